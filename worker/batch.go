@@ -56,13 +56,20 @@ type Fault struct {
 	Column string
 	// Value is the value as the source spelt it.
 	Value string
-	// Reason says what is wrong and what to do, such as "is not a whole number".
+	// Reason says what is wrong, such as "is not a whole number".
 	Reason string
+	// Hint names the option that would mend it, if there is one.
+	Hint Hint
+	// Swallowed is how many further rows of the source lie within this one, as
+	// behind a stray quote. Each counts as a bad row of its own.
+	Swallowed int
 }
 
 const mostShown = 80
 
-func (f Fault) String() string {
+func (f Fault) String() string { return f.Hint.after(f.cause()) }
+
+func (f Fault) cause() string {
 	switch {
 	case f.Column == "":
 		return f.Reason
@@ -96,3 +103,5 @@ type RowError struct {
 }
 
 func (e *RowError) Error() string { return e.Place + ": " + e.Fault.String() }
+
+func (e *RowError) hint() Hint { return e.Fault.Hint }

@@ -49,7 +49,7 @@ func (c *converter) mark(in *Batch) *Batch {
 	c.faults = append(c.faults[:0], in.Faults...)
 	at := 0
 	reject := func(row int, reason string) {
-		c.faults = append(c.faults, Fault{row, c.source[at].Name, in.Columns[at].Text(row), reason})
+		c.faults = append(c.faults, Fault{Row: row, Column: c.source[at].Name, Value: in.Columns[at].Text(row), Reason: reason})
 	}
 	columns := append(c.cast.Columns[:0], in.Columns...)
 	for i, cast := range c.casts {

@@ -36,6 +36,8 @@ type Counts struct {
 	// SourceBytes were read, and OutputBytes staged or sent.
 	SourceBytes int64 `json:"sourceBytes"`
 	OutputBytes int64 `json:"outputBytes"`
+	// Removed is the rows that a replace took away. It is nil for other loads.
+	Removed *int64 `json:"removed,omitempty"`
 }
 
 // Progress lets other goroutines watch a load. The zero value is ready.
@@ -43,6 +45,7 @@ type Progress struct {
 	read, written, rejected, sourceBytes, outputBytes atomic.Int64
 	// skipped rows are not among those read.
 	skipped atomic.Int64
+	removed atomic.Pointer[int64]
 
 	mu                    sync.Mutex
 	stage                 Stage
@@ -82,14 +85,17 @@ func (p *Progress) Mirror(s Snapshot) {
 }
 
 func (p *Progress) counts() Counts {
-	return Counts{p.read.Load(), p.written.Load(), p.rejected.Load(), p.sourceBytes.Load(), p.outputBytes.Load()}
+	return Counts{p.read.Load(), p.written.Load(), p.rejected.Load(), p.sourceBytes.Load(), p.outputBytes.Load(), p.removed.Load()}
 }
+
+func (p *Progress) setRemoved(rows int64) { p.removed.Store(&rows) }
 
 // restart forgets the counts of an attempt that was undone.
 func (p *Progress) restart(source SourceInfo) {
 	for _, count := range []*atomic.Int64{&p.read, &p.written, &p.rejected, &p.sourceBytes, &p.outputBytes, &p.skipped} {
 		count.Store(0)
 	}
+	p.removed.Store(nil)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.totalRows, p.totalBytes = source.Rows, source.Bytes

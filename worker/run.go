@@ -70,6 +70,10 @@ func (r *Run) mentionIdle(extension string) {
 // Written is the number of rows that were passed to the target.
 func (r *Run) Written() int64 { return r.progress.written.Load() }
 
+// Removed tells the user how many rows a replace takes away. A target calls it
+// before Publish.
+func (r *Run) Removed(rows int64) { r.progress.setRemoved(rows) }
+
 // Temporary announces something that the load is about to make. Whether the
 // load succeeds, fails or is killed, the name goes to Target.Discard, newest
 // first. It holds no secret.

@@ -35,6 +35,9 @@ type SourceInfo struct {
 	// Fingerprint changes whenever the rows may have. It is empty when the
 	// source cannot tell.
 	Fingerprint string
+	// IsExport is true of files and streams. One that has no rows may be the
+	// work of a producer that failed, whereas a database's empty result is an answer.
+	IsExport bool
 	// Notices tell the user what was chosen for them.
 	Notices []string
 }
@@ -55,6 +58,10 @@ type ScanOptions struct {
 	Unused []bool
 	// Notify, if any, takes what only the whole pass can tell, from Scan.Close.
 	Notify func(notice string)
+	// Skip, if any, counts lines that are neither rows nor the header. What is
+	// a noun for one of them, such as "title line" or "blank line". It may be
+	// called from any goroutine, and from Scan.Close.
+	Skip func(what string, lines int64)
 }
 
 // Scan is one pass over a source.

@@ -78,7 +78,7 @@ func (r *valuesReader) ReadPart(_ context.Context, emit func(*Batch) error) erro
 		r.batch.Bytes += int64(len(text.Data))
 		if cast != nil {
 			cast(text, r.batch.Columns[at], func(row int, reason string) {
-				r.batch.Faults = append(r.batch.Faults, Fault{row, column.Name, *rows[row][at], reason})
+				r.batch.Faults = append(r.batch.Faults, Fault{Row: row, Column: column.Name, Value: *rows[row][at], Reason: reason})
 			})
 		}
 	}

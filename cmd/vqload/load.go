@@ -42,7 +42,7 @@ func (c *loadCommand) Run(g *globals) error {
 
 // report turns a load's end into an exit status, with the flag that would help.
 func (c *loadCommand) report(record history.Record, err error) error {
-	_, isUsage := errors.AsType[worker.UsageError](err)
+	isUsage := worker.HasCode(err, worker.CodeUsage)
 	exists := errors.Is(err, worker.ErrExists)
 	switch {
 	case exists && looksExpanded(c.Source, c.Target):

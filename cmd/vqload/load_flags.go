@@ -25,16 +25,7 @@ type loadCommand struct {
 	Stage       string      `placeholder:"URI" help:"Where temporary files are staged, such as s3a://staging/vqload/."`
 	Set         []string    `sep:"none" placeholder:"KEY=VALUE" help:"A property for this run, or a Hadoop property such as fs.s3a.endpoint."`
 
-	Delimiter        *string `group:"Reading text" property:"delimiter" placeholder:"TEXT" help:"Field separator, such as ';' or '\\t'."`
-	Quote            *string `group:"Reading text" property:"quote" placeholder:"CHAR" help:"Quote character."`
-	RowSeparator     *string `group:"Reading text" property:"row_separator" placeholder:"TEXT" help:"Row separator, when it is not a line end."`
-	Header           *bool   `group:"Reading text" property:"header" negatable:"" help:"Whether the first row names the columns."`
-	SkipRows         *string `group:"Reading text" property:"skip_rows" placeholder:"N" help:"Lines above the header."`
-	SkipEmptyRows    *bool   `group:"Reading text" property:"skip_empty_rows" negatable:"" help:"Whether rows with only empty fields are left out."`
-	Encoding         *string `group:"Reading text" property:"encoding" placeholder:"NAME" help:"Encoding, such as windows-1252."`
-	DateFormat       *string `group:"Reading text" property:"date_format" placeholder:"FORMAT" help:"dmy, mdy, or a pattern such as dd.MM.yyyy."`
-	DecimalSeparator *string `group:"Reading text" property:"decimal_separator" placeholder:"CHAR" help:"'.' or ','."`
-	NullValue        *string `group:"Reading text" property:"null_value" placeholder:"TEXT" help:"Text that stands for NULL, such as '\\N'. Two backslashes are one, as in Sqoop."`
+	textFlags
 
 	DryRun      *bool   `group:"Safety" property:"dry_run" help:"Check every row and print the statements, but change nothing."`
 	Verify      *bool   `group:"Safety" property:"verify" help:"Read the target back, and compare the count and a checksum per column."`
@@ -77,13 +68,17 @@ func (c *loadCommand) transfer() (session.Transfer, error) {
 		}
 		t.Set[key] = value
 	}
-	if c.NullValue != nil {
-		c.NullValue = new(strings.ReplaceAll(*c.NullValue, `\\`, `\`))
-	}
-	for field, flag := range reflect.ValueOf(c).Elem().Fields() {
-		if key := field.Tag.Get("property"); key != "" && !flag.IsNil() {
-			t.Set[key] = fmt.Sprint(flag.Elem())
+	c.textFlags.addTo(t.Set)
+	addProperties(t.Set, c)
+	return t, nil
+}
+
+// addProperties adds the values of a struct's flags that have a property tag.
+func addProperties[Flags any](values map[string]string, flags *Flags) {
+	for field, flag := range reflect.ValueOf(flags).Elem().Fields() {
+		key := field.Tag.Get("property")
+		if key != "" && !flag.IsNil() {
+			values[key] = fmt.Sprint(flag.Elem())
 		}
 	}
-	return t, nil
 }

@@ -76,7 +76,7 @@ func execute(arguments []string) int {
 		return exitDone
 	}
 	exit := exitError{exitFailed, err}
-	if _, isUsage := errors.AsType[worker.UsageError](err); isUsage {
+	if worker.HasCode(err, worker.CodeUsage) {
 		exit.status = exitUsage
 	}
 	errors.As(err, &exit)

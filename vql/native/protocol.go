@@ -87,7 +87,7 @@ func failureOf(err error) *failure {
 	f := &failure{Message: err.Error(), Code: service.Code(err), Taken: errors.Is(err, worker.ErrExists)}
 	f.Syntax, _ = errors.AsType[*syntax.Error](err)
 	f.Row, _ = errors.AsType[*worker.RowError](err)
-	_, f.Usage = errors.AsType[worker.UsageError](err)
+	f.Usage = worker.HasCode(err, worker.CodeUsage)
 	return f
 }
 
@@ -102,7 +102,7 @@ func (f *failure) Unwrap() []error {
 	}
 	add(f.Syntax != nil, f.Syntax)
 	add(f.Row != nil, f.Row)
-	add(f.Usage, worker.UsageError{})
+	add(f.Usage, worker.Misuse("%s", f.Message))
 	add(f.Taken, worker.ErrExists)
 	add(f.Code == service.Cancelled && f.cause != nil, f.cause)
 	return kinds

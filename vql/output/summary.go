@@ -19,6 +19,9 @@ func Summary(load history.Record) string {
 			rejected += ", in " + load.Trace.RejectFile
 		}
 	}
+	if load.Removed != nil {
+		rejected = "; " + worker.Count(*load.Removed, "old row") + " removed" + rejected
+	}
 	switch {
 	case load.Earlier:
 		return fmt.Sprintf("%s was already done: %s into %s%s; nothing was loaded again", load.ID, rows, load.Into(), rejected)

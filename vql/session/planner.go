@@ -2,13 +2,9 @@ package session
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/catalog"
@@ -17,62 +13,6 @@ import (
 	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
 )
-
-// names is the catalog as one query sees it.
-type names struct {
-	x        *execution
-	database string
-	// reads are the views that the query has named.
-	reads []catalog.Name
-}
-
-func (n *names) View(ctx context.Context, ref syntax.Ref, where []syntax.Expr) (query.Input, error) {
-	name := catalog.NameIn(n.database, ref)
-	if !slices.Contains(n.reads, name) {
-		n.reads = append(n.reads, name)
-	}
-	if !n.x.trusted {
-		if err := n.x.demand(ctx, Need{Read, name}); err != nil {
-			return query.Input{}, err
-		}
-	}
-	in, err := n.x.resolve(ctx, name, where...)
-	if in.Name = name.String(); errors.Is(err, catalog.ErrNotFound) && !n.x.trusted {
-		err = n.x.suggestView(ctx, name, err)
-	}
-	return in, err
-}
-
-// suggestView adds to an error what a view that does not exist may be meant for.
-func (x *execution) suggestView(ctx context.Context, name catalog.Name, missing error) error {
-	if _, err := x.Catalog.View(ctx, name); err == nil {
-		return missing
-	}
-	isSource := func(name syntax.Name) bool {
-		_, err := x.Catalog.Entry(ctx, catalog.Ref{Kind: catalog.KindDataSource, Name: catalog.DataSourceIn(x.database, syntax.Ref{Name: name})})
-		return err == nil && IsAdministrator(ctx, x.user)
-	}
-	switch typed := name.InVQL(); {
-	case isSource(typed.Database):
-		return fmt.Errorf("%w; %s is a data source, whose table needs a view: CREATE TABLE %s FROM %[2]s", missing, typed.Database.Quoted(), typed.Name.Quoted())
-	case isSource(typed.Name):
-		return fmt.Errorf("%w; %s is a data source, which needs a view: CREATE TABLE name FROM %[2]s", missing, typed.Name.Quoted())
-	}
-	// The hint is worth no error of its own.
-	views, _ := x.Catalog.List(ctx, catalog.KindView, name.Database)
-	for _, view := range views {
-		const slips = 2
-		near := levenshtein.ComputeDistance(strings.ToLower(name.Name), strings.ToLower(view.Name.Name)) <= min(slips, len(name.Name)/3)
-		if near && x.demand(ctx, Need{Read, view.Name}) == nil {
-			return fmt.Errorf("%w; did you mean %s?", missing, syntax.Name(view.Name.Name).Quoted())
-		}
-	}
-	return fmt.Errorf("%w; LIST VIEWS ALL names those that do", missing)
-}
-
-func (n *names) Call(ctx context.Context, ref syntax.Ref, args, where []syntax.Expr) (query.Input, []syntax.Expr, error) {
-	return n.x.call(ctx, string(ref.Name), args, where)
-}
 
 // prepareQuery binds a query, and returns the views that it names.
 func (x *execution) prepareQuery(ctx context.Context, database string, q *syntax.Query) (*query.Query, []catalog.Name, error) {

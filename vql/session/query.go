@@ -8,66 +8,10 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/caching"
 	"github.com/vqload/vqload/vql/catalog"
-	"github.com/vqload/vqload/vql/origin"
 	"github.com/vqload/vqload/vql/plan"
-	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
 )
-
-// resolve is the one way from a view's name to its rows. It may leave out
-// those that fail one of the reader's conditions.
-func (x *execution) resolve(ctx context.Context, name catalog.Name, conditions ...syntax.Expr) (query.Input, error) {
-	// A definition can do without the cache, whose store may still lack its password.
-	if at, isCached, err := x.caches().Cached(ctx, name, conditions); isCached || err != nil && !x.defining {
-		return x.rowsAt(at, "the cache of "+name.String()), err
-	}
-	view, err := x.Catalog.View(ctx, name)
-	if err != nil {
-		return query.Input{}, err
-	}
-	if view.Class == catalog.Derived {
-		stored, err := syntax.ParseQuery(view.Query)
-		if err != nil {
-			return query.Input{}, err
-		}
-		return x.asDefiner().derived(name, stored), nil
-	}
-	at, err := x.Locate(ctx, view)
-	return x.rowsAt(at, name.String()), err
-}
-
-func (x *execution) rowsAt(at origin.Location, what string) query.Input {
-	return query.Input{
-		Columns: func(ctx context.Context) (worker.Schema, error) { return x.StoredColumns(ctx, at, x.overrides) },
-		Open:    func(ctx context.Context) (worker.Source, error) { return x.Open(ctx, at, x.overrides) },
-		Steps:   []string{fmt.Sprintf("read %s from data source %s", what, at.DataSource)},
-		Stored:  func(ctx context.Context) (*query.Stored, error) { return x.storedAt(ctx, at) },
-	}
-}
-
-// derived returns the rows of a view's own query.
-func (x *execution) derived(name catalog.Name, stored *syntax.Select) query.Input {
-	q := stored.Query
-	return query.Input{
-		Inline: &query.Definition{Query: q, Catalog: &names{x: x, database: name.Database}, Moves: x.movesOf(name.Database, stored.Context.Moves)},
-		Open:   func(ctx context.Context) (worker.Source, error) { return x.openQuery(ctx, name.Database, q) },
-		Columns: func(ctx context.Context) (worker.Schema, error) {
-			columns, _, err := x.check(ctx, name.Database, q)
-			if err != nil {
-				return nil, fmt.Errorf("view %s: %w", name, err)
-			}
-			return columns, nil
-		},
-	}
-}
-
-// asDefiner reads a stored query, whose views its users need not be allowed.
-func (x *execution) asDefiner() *execution {
-	definer := *x
-	definer.trusted = true
-	return &definer
-}
 
 func (x *execution) openQuery(ctx context.Context, database string, q *syntax.Query) (worker.Source, error) {
 	prepared, _, err := x.prepareQuery(ctx, database, q)

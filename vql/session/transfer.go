@@ -75,7 +75,7 @@ func (s *Session) Transfer(ctx context.Context, described Transfer, sink Sink) (
 		if !strings.ContainsAny(t.Target, "/:") {
 			err = fmt.Errorf("%s: %w; LIST DATASOURCES names the data sources", t.Target, err)
 		}
-		return record, worker.UsageError{Err: err}
+		return record, worker.Misuse("%w", err)
 	}
 	if hint, is := errors.AsType[*rowHint](err); is {
 		hint.option = "--max-errors N"
@@ -155,7 +155,7 @@ func (t *transfer) readSettings(ctx context.Context) error {
 		}
 	}
 	if err := errors.Join(t.addOptions(ctx, given), stores.CheckHadoop(t.hadoop, t.sink.Notice)); err != nil {
-		return worker.UsageError{Err: err}
+		return worker.Misuse("%w", err)
 	}
 	return nil
 }

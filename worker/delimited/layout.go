@@ -117,7 +117,7 @@ func (o *options) sniff(c *content) (*table, error) {
 	var g *guess
 	err = o.withHead(c, l, func() bool {
 		if o.fieldEnds != nil {
-			g = told.newGuess(newSyntax(o.fieldEnds, rowEnds, o.quote), c.head, c.ended)
+			g = told.newGuess(o.syntax(o.fieldEnds, rowEnds), c.head, c.ended)
 		} else {
 			g = told.bestGuess(c.head, c.ended, delimiters, rowEnds)
 		}
@@ -192,7 +192,7 @@ func (s *source) layOut(c *content) (*layout, error) {
 		return nil, err
 	}
 	if l.syntax = s.table.syntax; !slices.Equal(rowEnds, l.syntax.rowEnds) {
-		l.syntax = newSyntax(l.syntax.fieldEnds, rowEnds, s.options.quote)
+		l.syntax = s.options.syntax(l.syntax.fieldEnds, rowEnds)
 	}
 	l.width, l.order = len(s.table.names), s.inOrder
 	if !s.table.header && !l.rejects {

@@ -273,7 +273,7 @@ var sniffedDelimiters = []string{",", "\t", ";", "|", "\x01"}
 func (o *options) bestGuess(head []byte, ended bool, delimiters, rowEnds []string) (best *guess) {
 	var bestScore []int
 	for _, delimiter := range delimiters {
-		g := o.newGuess(newSyntax([]string{delimiter}, rowEnds, o.quote), head, ended)
+		g := o.newGuess(o.syntax([]string{delimiter}, rowEnds), head, ended)
 		if g == nil {
 			if !ended {
 				return nil
@@ -297,7 +297,7 @@ func (o *options) spacedGuess(g *guess, head []byte, ended bool) *guess {
 	if !bytes.Contains(head[first.start:first.next], []byte(delimiter+" ")) {
 		return nil
 	}
-	spaced := o.newGuess(newSyntax([]string{delimiter + " ", delimiter}, g.syntax.rowEnds, o.quote), head, ended)
+	spaced := o.newGuess(o.syntax([]string{delimiter + " ", delimiter}, g.syntax.rowEnds), head, ended)
 	if spaced == nil || !spaced.header || slices.ContainsFunc(spaced.records[spaced.first:], func(r record) bool { return r.tight }) {
 		return nil
 	}

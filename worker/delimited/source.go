@@ -148,7 +148,7 @@ func (s *source) findTable(ctx context.Context) error {
 	if rowEnds == nil {
 		rowEnds = lineEnds
 	}
-	s.table = &table{syntax: newSyntax(fieldEnds, rowEnds, o.quote), names: names, header: o.header, charset: o.charset}
+	s.table = &table{syntax: o.syntax(fieldEnds, rowEnds), names: names, header: o.header, charset: o.charset}
 	return nil
 }
 
@@ -225,7 +225,7 @@ func (s *source) schema() (schema worker.Schema) {
 }
 
 func (s *source) Info() worker.SourceInfo {
-	info := worker.SourceInfo{Name: s.name(), Schema: s.schema(), Ordered: true, RowBytes: s.rowBytes, Notices: s.notices()}
+	info := worker.SourceInfo{Name: s.name(), Schema: s.schema(), Ordered: true, IsExport: true, RowBytes: s.rowBytes, Notices: s.notices()}
 	var facts strings.Builder
 	for _, f := range s.files {
 		if f.recording != nil {

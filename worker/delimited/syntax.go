@@ -252,3 +252,8 @@ func (s *syntax) startsField(text []byte, end int) bool {
 	}
 	return starts
 }
+
+// syntax returns the syntax that has these separators and the user's other marks.
+func (o *options) syntax(fieldEnds, rowEnds []string) *syntax {
+	return newSyntax(fieldEnds, rowEnds, o.quote)
+}

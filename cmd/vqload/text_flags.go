@@ -1,0 +1,25 @@
+package main
+
+import "strings"
+
+// textFlags say how delimited text is read.
+type textFlags struct {
+	Delimiter        *string `group:"Reading text" property:"delimiter" placeholder:"TEXT" help:"Field separator, such as ';' or '\\t'."`
+	Quote            *string `group:"Reading text" property:"quote" placeholder:"CHAR" help:"Quote character."`
+	RowSeparator     *string `group:"Reading text" property:"row_separator" placeholder:"TEXT" help:"Row separator, when it is not a line end."`
+	Header           *bool   `group:"Reading text" property:"header" negatable:"" help:"Whether the first row names the columns."`
+	SkipRows         *string `group:"Reading text" property:"skip_rows" placeholder:"N" help:"Lines above the header."`
+	SkipEmptyRows    *bool   `group:"Reading text" property:"skip_empty_rows" negatable:"" help:"Whether rows with only empty fields are left out."`
+	Encoding         *string `group:"Reading text" property:"encoding" placeholder:"NAME" help:"Encoding, such as windows-1252."`
+	DateFormat       *string `group:"Reading text" property:"date_format" placeholder:"FORMAT" help:"dmy, mdy, or a pattern such as dd.MM.yyyy."`
+	DecimalSeparator *string `group:"Reading text" property:"decimal_separator" placeholder:"CHAR" help:"'.' or ','."`
+	NullValue        *string `group:"Reading text" property:"null_value" placeholder:"TEXT" help:"Text that stands for NULL, such as '\\N'. Two backslashes are one, as in Sqoop."`
+}
+
+// addTo adds the flags that were given to a load's property values.
+func (f textFlags) addTo(values map[string]string) {
+	if f.NullValue != nil {
+		f.NullValue = new(strings.ReplaceAll(*f.NullValue, `\\`, `\`))
+	}
+	addProperties(values, &f)
+}
