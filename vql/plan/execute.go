@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/worker"
+)
+
+func (j *job) execute(ctx context.Context) error {
+	j.plan.Progress, j.plan.Notify = &worker.Progress{}, j.Observer.Notice
+	ctx, forget := j.runtime.watch(ctx, j.record.ID, j.plan.Progress)
+	defer forget()
+	j.Observer.Started(j.record.ID, j.plan.Progress)
+
+	err := j.transfer(ctx)
+	r := &j.record
+	r.Ended, r.Status = time.Now(), statusOf(ctx, err)
+	if err != nil {
+		r.Error = err.Error()
+	}
+	return err
+}
+
+func (j *job) transfer(ctx context.Context) error {
+	source, err := j.Open(ctx)
+	if err != nil {
+		// A driver does not know why its context ended.
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	defer source.Close()
+	if err := j.place(ctx, source.Info().Name); err != nil {
+		return err
+	}
+	if j.Into.Out != nil {
+		// What has been printed cannot be taken back for a second attempt.
+		if err := worker.Settled(ctx, source); err != nil {
+			return err
+		}
+	}
+	j.plan.Source, j.record.Fingerprint = source, source.Info().Fingerprint
+	result, err := worker.Execute(ctx, j.plan)
+	r := &j.record
+	r.Snapshot, r.Schema, r.Statements, r.Trace = result.Snapshot, result.Schema, result.Statements, result.Trace
+	if err == nil && !result.Existed && j.Operation == "LOAD" && j.database != nil && (j.Mode == worker.Append || j.Mode == worker.Upsert) {
+		// The name may be misspelt.
+		j.Observer.Notice(fmt.Sprintf("there was no table %s to %s to, so the load creates it", r.Target, j.Mode))
+	}
+	for _, bad := range result.Rejects {
+		r.Rejects = append(r.Rejects, bad.Error())
+	}
+	return err
+}
+
+// place says where the load's temporary files and its rejects go.
+func (j *job) place(ctx context.Context, source string) error {
+	request, workDir := &j.plan.Request, ""
+	if j.Into.Connection != nil {
+		workDir = j.Into.Connection.WorkDir
+	}
+	base, err := request.Storage.Locate(ctx, cmp.Or(request.Stage, workDir, j.runtime.workFolder()))
+	if err != nil {
+		return fmt.Errorf("the staging location: %w", err)
+	}
+	request.Tag, request.FileTag = worker.NewTag(), j.record.Trace.Tag
+	request.Folder = base.Join(request.FileTag)
+
+	rejects := properties.RejectFile.Of(request.Settings)
+	if rejects == "" && !properties.DryRun.Of(request.Settings) {
+		// Rejects are in the source's dialect, which a .dat file has by its name.
+		extension := ".csv"
+		if strings.HasSuffix(source, ".dat") {
+			extension = ".dat"
+		}
+		rejects = filepath.Join(j.runtime.Home, "rejects", j.record.ID+extension)
+	}
+	if rejects != "" {
+		j.plan.RejectFile, err = request.Storage.Locate(ctx, rejects)
+	}
+	return err
+}
+
+func statusOf(ctx context.Context, err error) history.Status {
+	switch {
+	case err == nil:
+		return history.Done
+	case errors.Is(err, worker.ErrOutcomeUnknown):
+		return history.Unknown
+	case errors.Is(err, worker.ErrNotVerified):
+		return history.Unverified
+	case errors.Is(ctx.Err(), context.Canceled):
+		return history.Cancelled
+	}
+	return history.Failed
+}

@@ -1,0 +1,55 @@
+package plan
+
+import (
+	"context"
+	"io"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/worker"
+)
+
+// Load describes a load.
+type Load struct {
+	// Operation is one upper-case word, such as LOAD, INSERT, REFRESH or CACHE.
+	Operation string
+	// User and Trigger are for the history.
+	User, Trigger string
+	// From says what is loaded, without secrets, such as a path or a query. A
+	// rerun under the same execution ID must say the same.
+	From string
+	// Open opens the source, once the target is this load's alone. Load closes it.
+	Open func(ctx context.Context) (worker.Source, error)
+	Into Destination
+	Mode worker.Mode
+	// Key is as in worker.Request.
+	Key []string
+	// Overrides are the statement's property values.
+	Overrides map[string]string
+	// Observer is optional.
+	Observer Observer
+}
+
+// Destination is a table when Connection is set, standard output when Out is,
+// and else the file or folder at URI.
+type Destination struct {
+	Connection *Connection
+	Table      adapters.TableName
+	Out        io.Writer
+	URI        string
+	Hadoop     map[string]string
+	// Label is what people know the target as, when its own name is generated.
+	Label string
+}
+
+// Observer follows a load. Notice may be called from any goroutine.
+type Observer interface {
+	// Started gives the load's execution ID, and progress that may be polled
+	// until Runtime.Load returns.
+	Started(id string, progress *worker.Progress)
+	Notice(text string)
+}
+
+type unobserved struct{}
+
+func (unobserved) Started(string, *worker.Progress) {}
+func (unobserved) Notice(string)                    {}
