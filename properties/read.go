@@ -13,6 +13,8 @@ var (
 		readOption("delimiter", "delimiter", "Separates the fields of a source file. Without it, a comma, semicolon, tab or pipe is found."))
 	ReadQuote = declare(orNamed(character(), map[string]string{"none": "", "": ""}),
 		readOption("quote", "quote", `Encloses a value of a source file, and is doubled inside one. Without it, " does.`))
+	ReadEscape = declare(orNamed(character(), map[string]string{"none": "", "": ""}),
+		readOption("escape", "escape", "Makes the character after it part of a value, even a quote or a delimiter. Without it, none does."))
 	ReadRowSeparator = declare(separator(),
 		readOption("rowSeparator", "row_separator", "Ends a row of a source file. Without it, any line end does."))
 	ReadHeader = declare(boolean(),
@@ -21,6 +23,10 @@ var (
 		readOption("encoding", "encoding", "Encoding of a source file. Without it, UTF-8 or what a byte order mark says."))
 	ReadSkipRows = declare(number(0, math.MaxInt),
 		readOption("skipRows", "skip_rows", "Lines to skip at the start of each source file, such as a title."))
+	ReadSkipLastRows = declare(number(0, math.MaxInt),
+		readOption("skipLastRows", "skip_last_rows", "Lines to skip at the end of each source file, such as totals. Blank ones do not count."))
+	ReadPadRows = declare(boolean(),
+		readOption("padRows", "pad_rows", "Loads a row that lacks its last fields, with NULL for them."))
 	ReadDateFormat = declare(valueKind[string]{"dmy, mdy, ymd or a pattern such as dd/MM/yyyy", notBlank},
 		readOption("dateFormat", "date_format", "How a source file spells dates and timestamps."))
 	ReadDecimalSeparator = declare(kindOf("'.' or ','", func(text string) (string, bool) { return text, text == "." || text == "," }),

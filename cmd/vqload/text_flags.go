@@ -6,9 +6,12 @@ import "strings"
 type textFlags struct {
 	Delimiter        *string `group:"Reading text" property:"delimiter" placeholder:"TEXT" help:"Field separator, such as ';' or '\\t'."`
 	Quote            *string `group:"Reading text" property:"quote" placeholder:"CHAR" help:"Quote character."`
+	Escape           *string `group:"Reading text" property:"escape" placeholder:"CHAR" help:"Escape character, such as '\\'."`
 	RowSeparator     *string `group:"Reading text" property:"row_separator" placeholder:"TEXT" help:"Row separator, when it is not a line end."`
 	Header           *bool   `group:"Reading text" property:"header" negatable:"" help:"Whether the first row names the columns."`
 	SkipRows         *string `group:"Reading text" property:"skip_rows" placeholder:"N" help:"Lines above the header."`
+	SkipLastRows     *string `group:"Reading text" property:"skip_last_rows" placeholder:"N" help:"Lines below the table, such as totals."`
+	PadRows          *bool   `group:"Reading text" property:"pad_rows" help:"Give NULL for the last fields of a row that lacks them."`
 	SkipEmptyRows    *bool   `group:"Reading text" property:"skip_empty_rows" negatable:"" help:"Whether rows with only empty fields are left out."`
 	Encoding         *string `group:"Reading text" property:"encoding" placeholder:"NAME" help:"Encoding, such as windows-1252."`
 	DateFormat       *string `group:"Reading text" property:"date_format" placeholder:"FORMAT" help:"dmy, mdy, or a pattern such as dd.MM.yyyy."`

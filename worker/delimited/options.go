@@ -20,11 +20,14 @@ type options struct {
 	charset properties.Charset
 	// The separators are nil when they are not given.
 	fieldEnds, rowEnds []string
-	quote              string
+	// quote and escape are empty where the text has none.
+	quote, escape string
 
 	header, headerGiven bool
 	skipRows            int
 	skipGiven           bool
+	skipLastRows        int
+	padRows             bool
 	emptyRows           emptyRows
 
 	nullValue  string
@@ -41,6 +44,7 @@ func newOptions(input Input, staged bool) (*options, error) {
 		declared: input.Schema, staged: staged, charset: utf8Charset, quote: `"`,
 		header: properties.ReadHeader.Of(s), headerGiven: staged || properties.ReadHeader.IsSet(s),
 		skipRows: properties.ReadSkipRows.Of(s), skipGiven: staged || properties.ReadSkipRows.IsSet(s),
+		skipLastRows: properties.ReadSkipLastRows.Of(s), padRows: properties.ReadPadRows.Of(s), escape: properties.ReadEscape.Of(s),
 		nullValue: properties.ReadNullValue.Of(s), nullValues: input.NullValues,
 		mostRowBytes: int(properties.MaxRowSize.Of(s)), mostColumns: properties.MaxColumns.Of(s), concurrency: properties.Concurrency.Of(s),
 	}
@@ -109,6 +113,12 @@ func (o *options) nullValueOf(column string) string {
 		return text
 	}
 	return o.nullValue
+}
+
+// fingerprint changes with every option that can change the rows.
+func (o *options) fingerprint() string {
+	return fmt.Sprintf("%q %q %q %d %d %t %d %q %q %v %v", o.quote, o.escape, o.charset.Name, o.skipRows, o.skipLastRows, o.padRows,
+		o.emptyRows, o.nullValue, o.nullValues, o.numbers, o.dates)
 }
 
 // spell returns an option as a flag of the command line.
