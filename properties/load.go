@@ -24,6 +24,14 @@ var (
 		Key: ownGroup + "rejectFile", Alias: "reject_file", PerLoad: true, Values: "a new local file",
 		Help: "Where bad rows go. Without it they go to rejects/ in the home folder.",
 	})
+	AllowEmpty = declare(boolean(), Declaration{
+		Key: ownGroup + "allowEmpty", Default: "false", Alias: "allow_empty", AnyUser: true,
+		Help: "Lets a file or a pipe that has no rows be appended, upserted or put in the place of a target's rows.",
+	})
+	MinRows = declare(limit(), Declaration{
+		Key: ownGroup + "minRows", Default: "off", Alias: "min_rows", PerLoad: true, AnyUser: true,
+		Help: "Fails a load that would write fewer rows.",
+	})
 	DryRun = declare(boolean(), Declaration{
 		Key: ownGroup + "dryRun", Default: "false", Alias: "dry_run", PerLoad: true, AnyUser: true,
 		Help: "Checks every row and shows the statements, but changes nothing.",
@@ -82,7 +90,7 @@ var (
 var (
 	MaxRowSize = declare(byteSize("", 1<<30), Declaration{
 		Key: ownGroup + "limit.rowSize", Default: "64MiB", Alias: "max_row_size",
-		Help: "The longest row of a delimited file, and so the longest field.",
+		Help: "The largest row of a file, and so the largest field.",
 	})
 	MaxColumns = declare(number(1, 1_000_000), Declaration{
 		Key: ownGroup + "limit.columns", Default: "20000",

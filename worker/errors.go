@@ -178,3 +178,15 @@ func cutLast(text, part string) (before, after string, found bool) {
 	}
 	return text[:at], text[at+len(part):], true
 }
+
+// Advise adds a hint to an error, on a line of its own.
+func Advise(err error, hint Hint) error { return &advised{err, hint} }
+
+type advised struct {
+	cause  error
+	advice Hint
+}
+
+func (a *advised) Error() string { return a.cause.Error() + "\n" + a.advice.CommandLine }
+func (a *advised) Unwrap() error { return a.cause }
+func (a *advised) hint() Hint    { return a.advice }

@@ -40,7 +40,7 @@ type Result struct {
 	Schema Schema
 	// Existed is the Load's Existing.
 	Existed bool
-	// Statements are those that the target planned.
+	// Statements are those that the target planned or, if the load failed, those that it issued.
 	Statements []string
 	// Trace says whether the load was published, and what it left behind.
 	Trace Trace
@@ -81,6 +81,12 @@ func Execute(ctx context.Context, plan Plan) (Result, error) {
 		result.Schema, result.Statements, result.Rejects = run.load.Schema, run.load.Statements, run.rejects.first
 		result.Existed = run.load.Existing
 	}
+	if err != nil && !run.trace.Published {
+		result.Statements = run.issued
+		if !errors.Is(err, ErrOutcomeUnknown) {
+			result.Written, result.Removed = 0, nil
+		}
+	}
 	return result, err
 }
 
@@ -99,21 +105,26 @@ func limitError(what string, limit *properties.Declaration) error {
 }
 
 func (r *Run) attempt(ctx context.Context) error {
-	err := r.prepare(ctx)
-	switch {
-	case err != nil:
-	case properties.DryRun.Of(r.settings):
-		err = r.rehearse(ctx)
-	default:
-		if err = r.load.Run(ctx, r); err == nil && !r.trace.Published {
-			err = fmt.Errorf("%s ended its load without publishing it", r.plan.Target.Name())
-		}
-	}
-	if err = r.conclude(ctx, err); err != nil || r.verifier == nil {
+	err := r.conclude(ctx, Safely(func() error { return r.transfer(ctx) }))
+	if err != nil || r.verifier == nil {
 		return err
 	}
 	r.progress.enter(Verifying)
 	return r.verifier.verify(ctx, r.plan)
+}
+
+func (r *Run) transfer(ctx context.Context) error {
+	if err := r.prepare(ctx); err != nil {
+		return err
+	}
+	if properties.DryRun.Of(r.settings) {
+		return r.rehearse(ctx)
+	}
+	err := r.load.Run(ctx, r)
+	if err == nil && !r.trace.Published {
+		return fmt.Errorf("%s ended its load without publishing it", r.plan.Target.Name())
+	}
+	return err
 }
 
 // prepare agrees on types between source and target.

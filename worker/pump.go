@@ -63,10 +63,11 @@ func (r *Run) pump(ctx context.Context, workers int, partBytes int64, newSink fu
 	}
 	var readers, writers sync.WaitGroup
 	for _, drain := range drains {
-		writers.Go(func() { p.fail(drain(writing)) })
+		writers.Go(func() { p.fail(Safely(func() error { return drain(writing) })) })
 	}
+	work := func() error { return p.work(reading, writing, scan, newSink()) }
 	for range workers {
-		readers.Go(func() { p.fail(p.work(reading, writing, scan, newSink())) })
+		readers.Go(func() { p.fail(Safely(work)) })
 	}
 	readers.Wait()
 	p.fail(scan.Close())

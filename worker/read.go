@@ -31,10 +31,13 @@ func eachAtOnce(ctx context.Context, source Source, readers int, newVisitor func
 	var failure error
 	var failed sync.Once
 	read := func() {
-		visit, err := newVisitor()
-		if err == nil {
-			err = visitParts(ctx, source, scan, visit)
-		}
+		err := Safely(func() error {
+			visit, err := newVisitor()
+			if err != nil {
+				return err
+			}
+			return visitParts(ctx, source, scan, visit)
+		})
 		if err != nil {
 			failed.Do(func() { failure = err })
 			stop(err)

@@ -71,7 +71,9 @@ func (r *relay) deal(ctx context.Context) {
 		batches, rows, size = batches+1, rows+int64(batch.Rows), size+bytes
 		return context.Cause(ctx)
 	}
-	failure := eachPart(ctx, r.inner, func(reader Reader, _ int) error { return reader.ReadPart(ctx, pass) })
+	failure := Safely(func() error {
+		return eachPart(ctx, r.inner, func(reader Reader, _ int) error { return reader.ReadPart(ctx, pass) })
+	})
 	part.failure = failure
 	close(part.batches)
 }

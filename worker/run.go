@@ -23,6 +23,7 @@ type Run struct {
 
 	traceMu sync.Mutex
 	trace   Trace
+	issued  []string
 }
 
 // Concurrency is the most connections worth opening for this source.
@@ -69,6 +70,14 @@ func (r *Run) mentionIdle(extension string) {
 
 // Written is the number of rows that were passed to the target.
 func (r *Run) Written() int64 { return r.progress.written.Load() }
+
+// Issued notes a statement that is about to be sent to the target, and that
+// holds no secret. A failed load's record shows these in place of its plan.
+func (r *Run) Issued(statement string) {
+	r.traceMu.Lock()
+	defer r.traceMu.Unlock()
+	r.issued = append(r.issued, statement)
+}
 
 // Removed tells the user how many rows a replace takes away. A target calls it
 // before Publish.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"sync/atomic"
 )
 
@@ -13,6 +14,12 @@ type Pick struct {
 	// From is a position in the source's schema.
 	From int
 	Name string
+}
+
+// HintToLeaveOut says how a load does without some of its source's columns.
+func HintToLeaveOut(columns ...string) Hint {
+	list := strings.Join(columns, ",")
+	return Hint{CommandLine: "--exclude-columns " + shellWord(list), VQL: "a SELECT that does not list " + list}
 }
 
 // NoLimit is the limit of a Select that keeps every row.

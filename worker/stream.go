@@ -79,7 +79,7 @@ func (fill Fill) Into(consume func(io.Reader) error) error {
 	from, to := io.Pipe()
 	done := make(chan error, 1)
 	go func() {
-		err := fill(to)
+		err := Safely(func() error { return fill(to) })
 		to.CloseWithError(err)
 		done <- err
 	}()
