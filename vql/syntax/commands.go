@@ -3,7 +3,6 @@ package syntax
 import (
 	"strings"
 
-	"github.com/alecthomas/participle/v2"
 	"github.com/alecthomas/participle/v2/lexer"
 )
 
@@ -167,8 +166,7 @@ type Grant struct {
 	Privileges []Privilege `parser:"| @@ ( ',' @@ )*"`
 	Database   Name        `parser:"( 'ON' 'DATABASE'? @Name"`
 	// View is empty for a grant on the whole database.
-	View   Name         `parser:"( '.' @Name )? )? )"`
-	Policy *restriction `parser:"@@?"`
+	View Name `parser:"( '.' @Name )? )? )"`
 }
 
 // Privilege is a privilege in upper case, such as CONNECT, EXECUTE or WRITE.
@@ -184,33 +182,15 @@ func (p *Privilege) Parse(lex *lexer.PeekingLexer) error {
 	}
 	*p = Privilege(strings.ToUpper(lex.Next().Value))
 	accept(lex, "PRIVILEGES")
-	return new(restriction).refuse(lex)
-}
-
-// restriction refuses the grants that show only some rows or columns.
-type restriction struct{}
-
-// Parse implements participle.Parseable.
-func (r *restriction) Parse(lex *lexer.PeekingLexer) error {
-	if err := r.refuse(lex); err != nil {
-		return err
-	}
-	return participle.NextMatch
-}
-
-func (*restriction) refuse(lex *lexer.PeekingLexer) error {
-	if !wordSet("( WHEN CUSTOM").has(lex.Peek().Value) {
-		return nil
-	}
-	return unsupported(lex.Next().Pos, "column privileges, row restrictions and custom policies; grant a view that holds only what the user may see")
+	return nil
 }
 
 // List lists elements of one kind.
 type List struct {
 	statement
 	// What is DATABASES, USERS, ROLES, FOLDERS, VIEWS, DATASOURCES, WRAPPERS,
-	// PROPERTIES, PROPERTY CHANGES, LOADS or SCHEDULES.
-	What Keyword `parser:"'LIST' @('DATABASES' | 'USERS' | 'ROLES' | 'FOLDERS' | 'VIEWS' | 'DATASOURCES' | 'WRAPPERS' | 'PROPERTIES' | 'PROPERTY' 'CHANGES' | 'LOADS' | 'SCHEDULES')"`
+	// PROPERTIES, PROPERTY CHANGES, LOADS, SCHEDULES or RESTRICTIONS.
+	What Keyword `parser:"'LIST' @('DATABASES' | 'USERS' | 'ROLES' | 'FOLDERS' | 'VIEWS' | 'DATASOURCES' | 'WRAPPERS' | 'PROPERTIES' | 'PROPERTY' 'CHANGES' | 'LOADS' | 'SCHEDULES' | 'RESTRICTIONS')"`
 	// Kind is BASE (views), JDBC or DF (data sources and wrappers), ALL or empty.
 	Kind Keyword `parser:"@('BASE' | 'JDBC' | 'DF' | 'ALL')?"`
 	// For is the adapter whose properties are listed.

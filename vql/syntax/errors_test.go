@@ -73,10 +73,6 @@ func TestWhatIsLackingIsNamed(t *testing.T) {
 		"CREATE OR REPLACE DATASOURCE JSON j ROUTE HTTP 'x'":                   "DATASOURCE JSON",
 		"CREATE WRAPPER ldap w":                                                "WRAPPER LDAP",
 		"CREATE DATASOURCE DF f ROUTE HTTP 'c' GET 'u'":                        "ROUTE HTTP",
-		"CREATE OR REPLACE GLOBAL_SECURITY_POLICY p ENABLED = TRUE":            "GLOBAL_SECURITY_POLICY",
-		"ALTER USER u GRANT EXECUTE WHEN () THEN 'a = 1' ON d.v":               "row restrictions",
-		"ALTER USER u GRANT EXECUTE (a, b) ON d.v":                             "column privileges",
-		"ALTER USER u GRANT EXECUTE ON d.v CUSTOM policy":                      "custom policies",
 		"CREATE DATASOURCE JDBC d WITH PASS-THROUGH SESSION CREDENTIALS (a b)": "PASS-THROUGH",
 		"SELECT sum(a) OVER (ORDER BY b) FROM t":                               "window functions",
 	} {

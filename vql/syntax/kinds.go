@@ -90,6 +90,7 @@ func rules() map[string]rule {
 		"EXPLAIN":       ruleOf[Explain](),
 		"HELP":          ruleOf[Help](),
 		"CANCEL":        ruleOf[CancelLoad](),
+		"WAIVE":         ruleOf[Waive](),
 
 		"BEGIN,START,COMMIT,END,ROLLBACK": ruleOf[Transaction](),
 	}
@@ -117,7 +118,8 @@ func skippedHeads() map[string]string {
 		"stored procedure":    managed("VQL PROCEDURE", "PROCEDURE"),
 		"extension":           managed("JAR", "RESOURCE"),
 		"listener":            managed("LISTENER"),
-		"resource manager":    managed("RESOURCE_MANAGER"),
+		"resource manager":    managed("RESOURCE_MANAGER PLAN") + ",DROP RESOURCE_MANAGER RULE",
+		"drop of a policy":    "DROP GLOBAL_SECURITY_POLICY,DROP GLOBAL_SECURITY_POLICIES",
 		"web service":         managed("REST WEBSERVICE", "SOAP WEBSERVICE", "WEBSERVICE", "WIDGET") + ",DEPLOY,REDEPLOY,UNDEPLOY",
 	}
 }
@@ -125,8 +127,6 @@ func skippedHeads() map[string]string {
 // lackingHeads lists what must not be passed over in silence.
 func lackingHeads() map[string]string {
 	return map[string]string{
-		"global security policies (GLOBAL_SECURITY_POLICY), so it would show rows and columns that the policy hides": "" +
-			"CREATE GLOBAL_SECURITY_POLICY,ALTER GLOBAL_SECURITY_POLICY,ALTER GLOBAL_SECURITY_POLICIES",
 		"this listing; LIST VIEWS ALL names the tables and views, and HELP LIST the rest":   "LIST TABLES,SHOW TABLES,SHOW VIEWS,SHOW DATABASES",
 		"roles (ROLE); grant privileges to each user":                                       "CREATE ROLE,ALTER ROLE",
 		"ENCRYPT_PASSWORD; give passwords plain, and it encrypts them":                      "ENCRYPT_PASSWORD",

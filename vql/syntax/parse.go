@@ -72,6 +72,17 @@ func single(text string) (Raw, error) {
 
 // Parse returns a pointer to one of the package's statements, or an *Error.
 func (r Raw) Parse() (Statement, error) {
+	parsed, err := r.parse()
+	if _, skipped := parsed.(*Skipped); err == nil && !skipped {
+		return parsed, nil
+	}
+	if restriction := r.restriction(); restriction != nil {
+		return restriction, nil
+	}
+	return parsed, err
+}
+
+func (r Raw) parse() (Statement, error) {
 	head := headOf(r.Text)
 	if strings.HasPrefix(r.Text, "(") {
 		head = []string{"SELECT"}
