@@ -44,6 +44,9 @@ func Bind(name TableName, table *Table, request worker.Request, adapt func(worke
 	if table != nil && request.Mode == worker.Create {
 		return Binding{}, fmt.Errorf("table %s %w", name, worker.ErrExists)
 	}
+	if request.Mode == worker.Refresh {
+		request.Mode = worker.Recreate
+	}
 	b := Binding{Mode: request.Mode, Existing: table != nil && request.Mode != worker.Recreate}
 	inOrder := b.Existing && goesByPosition(table, request)
 	for i, column := range request.Schema {

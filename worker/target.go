@@ -21,9 +21,14 @@ const (
 	Replace Mode = "replace"
 	// Recreate swaps the definition too, when the source's columns differ.
 	Recreate Mode = "recreate"
+	// Refresh is a Recreate that keeps the table's keys, indexes and grants.
+	Refresh Mode = "refresh"
 	// Upsert updates the rows whose key matches, and inserts the others.
 	Upsert Mode = "upsert"
 )
+
+// Redefines reports whether the target's columns follow the source's.
+func (m Mode) Redefines() bool { return m == Recreate || m == Refresh }
 
 // ErrExists is wrapped by the refusal of an existing target in Create mode.
 var ErrExists = errors.New("already exists")
@@ -101,6 +106,13 @@ type Load struct {
 	// Checks are the target's further demands on values. Encoders and writers
 	// get only rows that passed, and reject none themselves.
 	Checks []Check
+	// Casts take the place of the usual conversion of some columns, by position.
+	// Many goroutines call them at once.
+	Casts map[int]Cast
+	// Hints say what to do about a bad value of some columns, by position.
+	Hints map[int]Hint
+	// Essences let a verification compare columns that the database respells.
+	Essences map[int]Essence
 	// TakesInfinity lets infinite dates and timestamps through.
 	TakesInfinity bool
 	// Delegated says that Run uses Request.Query and moves no rows. Take the
@@ -113,6 +125,9 @@ type Load struct {
 	// Publish. Until Publish the target's readers see no change.
 	Run func(ctx context.Context, run *Run) error
 }
+
+// Essence gives the same bytes for each spelling of a value. Many goroutines call it at once.
+type Essence func(text []byte) []byte
 
 // OrdinalColumn names the column that WithOrdinal adds.
 const OrdinalColumn = "vqload_ordinal"
