@@ -10,6 +10,7 @@ import (
 // the bad rows aside.
 type converter struct {
 	source Schema
+	load   *Load
 	casts  []Cast
 	checks []Check
 
@@ -21,11 +22,11 @@ type converter struct {
 
 func newConverter(source Schema, load *Load) (*converter, error) {
 	c := &converter{
-		source: source, checks: load.allChecks(),
+		source: source, load: load, checks: load.allChecks(),
 		cast: &Batch{}, kept: NewBatch(load.Schema), castInto: NewBatch(load.Schema).Columns,
 	}
 	for i, column := range source {
-		cast, err := NewCast(column.Type, load.Schema[i].Type)
+		cast, err := load.castOf(i, column)
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w; change the type on one side", column.Name, err)
 		}
@@ -63,6 +64,7 @@ func (c *converter) mark(in *Batch) *Batch {
 		at = check.Column
 		check.Test(columns[at], reject)
 	}
+	c.load.advise(c.source, c.faults)
 	*c.cast = Batch{Rows: in.Rows, Columns: columns, Bytes: in.Bytes, Skipped: in.Skipped, Faults: c.faults, Origin: in.Origin}
 	return c.cast
 }

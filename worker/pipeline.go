@@ -28,6 +28,9 @@ type Plan struct {
 	Resume Trace
 
 	// The rest is optional.
+	// Ledger is the statement's. Feeds says that this load is one of its feeders.
+	Ledger   *Ledger
+	Feeds    bool
 	Journal  Journal
 	Progress *Progress
 	Notify   func(notice string)
@@ -56,6 +59,9 @@ const cleanUpTime = 2 * time.Minute
 func Execute(ctx context.Context, plan Plan) (Result, error) {
 	if plan.Progress == nil {
 		plan.Progress = &Progress{}
+	}
+	if plan.Ledger == nil {
+		plan.Ledger = &Ledger{}
 	}
 	if plan.Notify == nil {
 		plan.Notify = func(string) {}
@@ -101,7 +107,7 @@ func WithTimeout(ctx context.Context, settings *properties.Settings) (context.Co
 }
 
 func limitError(what string, limit *properties.Declaration) error {
-	return fmt.Errorf("the load %s, which is the limit; raise '%s' to allow more", what, limit.Key)
+	return &Error{Code: CodeLimit, Err: fmt.Errorf("the load %s, which is the limit", what), Hint: Hintf("raise '%s' to allow more", limit.Key)}
 }
 
 func (r *Run) attempt(ctx context.Context) error {
@@ -179,7 +185,7 @@ func (r *Run) planTarget(ctx context.Context) error {
 // needsRows reports whether a control only works on rows that pass through.
 func (r *Run) needsRows() bool {
 	s := r.settings
-	return properties.Verify.Of(s) || !properties.MaxErrors.Of(s).IsZero() ||
+	return properties.Verify.Of(s) || !r.plan.Ledger.tolerance.IsZero() || !properties.MaxErrors.Of(s).IsZero() ||
 		properties.RowsPerSecond.Of(s) > 0 || properties.BytesPerSecond.Of(s) > 0 || properties.MaxRows.Of(s) > 0
 }
 
@@ -191,10 +197,14 @@ func (r *Run) agree(ctx context.Context, inferrer Inferrer) error {
 		t := r.load.Schema[i].Type
 		// Zoned text goes into a plain timestamp as UTC, like any zoned source.
 		zoneDropped := planned[i].Type.Kind == TimestampTZ && t.Kind == Timestamp
-		if fixed && !zoneDropped && r.plan.Request.Mode != Recreate {
+		if fixed && !zoneDropped && !r.plan.Request.Mode.Redefines() {
 			t.Length = 0
 			adopted[i], planned[i].Type = t, t
 		}
+	}
+	guesser, guesses := inferrer.(HeaderGuesser)
+	if guesses && len(r.load.Fixed) > 0 && !slices.Contains(r.load.Fixed, false) {
+		guesser.AcceptHeader()
 	}
 	if err := inferrer.Adopt(adopted); err != nil {
 		return err
@@ -212,6 +222,9 @@ func (r *Run) agree(ctx context.Context, inferrer Inferrer) error {
 func (r *Run) rehearse(ctx context.Context) error {
 	err := r.stream(ctx, r.Concurrency(), func(context.Context) (Writer, error) { return nowhere{}, nil })
 	if err != nil {
+		return err
+	}
+	if err := r.checkEnough(); err != nil {
 		return err
 	}
 	return r.rejects.commit()

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,17 +41,27 @@ type Counts struct {
 	Removed *int64 `json:"removed,omitempty"`
 }
 
+// Skipped is the lines of a source that were left out for one reason.
+type Skipped struct {
+	// What is such as "title line".
+	What  string `json:"what"`
+	Lines int64  `json:"lines"`
+}
+
+func (s Skipped) String() string { return Count(s.Lines, s.What) }
+
 // Progress lets other goroutines watch a load. The zero value is ready.
 type Progress struct {
 	read, written, rejected, sourceBytes, outputBytes atomic.Int64
-	// skipped rows are not among those read.
-	skipped atomic.Int64
-	removed atomic.Pointer[int64]
+	// filtered rows failed a WHERE, and are not among those read.
+	filtered atomic.Int64
+	removed  atomic.Pointer[int64]
 
 	mu                    sync.Mutex
 	stage                 Stage
 	since                 time.Time
 	times                 []StageTime
+	skipped               []Skipped
 	totalRows, totalBytes int64
 }
 
@@ -63,13 +74,15 @@ type Snapshot struct {
 	TotalBytes int64 `json:"totalBytes"`
 	// Times has the stages that have ended.
 	Times []StageTime `json:"times"`
+	// Skipped are the lines of the source that are neither rows nor a header.
+	Skipped []Skipped `json:"skipped,omitempty"`
 }
 
 // Snapshot returns the progress so far.
 func (p *Progress) Snapshot() Snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Snapshot{p.counts(), p.stage, p.totalRows, p.totalBytes, slices.Clone(p.times)}
+	return Snapshot{p.counts(), p.stage, p.totalRows, p.totalBytes, slices.Clone(p.times), slices.Clone(p.skipped)}
 }
 
 // Mirror makes this the progress of a load that runs in another process.
@@ -92,13 +105,40 @@ func (p *Progress) setRemoved(rows int64) { p.removed.Store(&rows) }
 
 // restart forgets the counts of an attempt that was undone.
 func (p *Progress) restart(source SourceInfo) {
-	for _, count := range []*atomic.Int64{&p.read, &p.written, &p.rejected, &p.sourceBytes, &p.outputBytes, &p.skipped} {
+	for _, count := range []*atomic.Int64{&p.read, &p.written, &p.rejected, &p.sourceBytes, &p.outputBytes, &p.filtered} {
 		count.Store(0)
 	}
 	p.removed.Store(nil)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.totalRows, p.totalBytes = source.Rows, source.Bytes
+	p.totalRows, p.totalBytes, p.skipped = source.Rows, source.Bytes, nil
+}
+
+// inherit starts from what a statement's feeders have left out.
+func (p *Progress) inherit(ledger *Ledger) {
+	p.read.Add(ledger.count)
+	p.rejected.Add(ledger.count)
+	for _, name := range slices.Sorted(maps.Keys(ledger.inputs)) {
+		for _, skipped := range ledger.inputs[name].skipped {
+			p.skip(skipped.What, skipped.Lines)
+		}
+	}
+}
+
+// inputRows counts the source's rows before any WHERE.
+func (p *Progress) inputRows() int64 { return p.read.Load() + p.filtered.Load() }
+
+func (p *Progress) skip(what string, lines int64) {
+	if lines == 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at := slices.IndexFunc(p.skipped, func(s Skipped) bool { return s.What == what })
+	if at < 0 {
+		at, p.skipped = len(p.skipped), append(p.skipped, Skipped{What: what})
+	}
+	p.skipped[at].Lines += lines
 }
 
 // enter ends the current stage and begins another, or none when that is empty.

@@ -46,8 +46,9 @@ func (r *Run) pump(ctx context.Context, workers int, partBytes int64, newSink fu
 	r.progress.enter(Transferring)
 	defer r.progress.enter(Loading)
 	p := &pump{
-		Run: r, options: ScanOptions{Readers: workers, PartBytes: partBytes, BatchRows: r.batchRows(), Notify: r.notifyOnce},
-		rows: newLimiter(properties.RowsPerSecond.Of(r.settings)), bytes: newLimiter(properties.BytesPerSecond.Of(r.settings)),
+		Run:     r,
+		options: ScanOptions{Readers: workers, PartBytes: partBytes, BatchRows: r.batchRows(), Notify: r.notifyOnce, Skip: r.progress.skip},
+		rows:    newLimiter(properties.RowsPerSecond.Of(r.settings)), bytes: newLimiter(properties.BytesPerSecond.Of(r.settings)),
 		mostRows: properties.MaxRows.Of(r.settings),
 	}
 	p.badPart.Store(math.MaxInt64)
@@ -72,7 +73,7 @@ func (r *Run) pump(ctx context.Context, workers int, partBytes int64, newSink fu
 	readers.Wait()
 	p.fail(scan.Close())
 	if writing.Err() == nil {
-		p.fail(r.rejects.checkShare())
+		p.fail(r.rejects.judge())
 	}
 	if writing.Err() == nil {
 		ended()
@@ -170,7 +171,7 @@ func (p *pump) work(reading, writing context.Context, scan Scan, out sink) error
 // account counts a batch, and holds the load to its limits.
 func (p *pump) account(ctx context.Context, in, good *Batch) error {
 	p.progress.read.Add(int64(in.Rows))
-	p.progress.skipped.Add(int64(in.Skipped))
+	p.progress.filtered.Add(int64(in.Skipped))
 	p.progress.sourceBytes.Add(in.Bytes)
 	if written := p.progress.written.Add(int64(good.Rows)); p.mostRows > 0 && written > p.mostRows {
 		return limitError(fmt.Sprintf("has more than %s rows", humanize.Comma(p.mostRows)), properties.MaxRows.Declaration)

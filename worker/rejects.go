@@ -1,13 +1,17 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"slices"
 	"sync"
 
 	"github.com/dustin/go-humanize"
+	"github.com/zeebo/xxh3"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
@@ -16,25 +20,64 @@ import (
 // rejectsShown is how many bad rows a Result lists.
 const rejectsShown = 10
 
-// rejects counts bad rows against the tolerance, and writes the reject file.
+// badRows is what a statement has set aside so far.
+type badRows struct {
+	count int64
+	first []*RowError
+	// header heads the last rows of the reject file. Each input has its own.
+	header []byte
+}
+
+// checkShare applies a tolerance in percent, once all rows are counted.
+func (b *badRows) checkShare(tolerance properties.Tolerance, all int64) error {
+	if tolerance.Percent == 0 || float64(b.count)*100 <= tolerance.Percent*float64(all) {
+		return nil
+	}
+	return b.tooMany(fmt.Sprintf("%s of %s rows are bad, which is more than %g%%",
+		humanize.Comma(b.count), humanize.Comma(all), tolerance.Percent))
+}
+
+func (b *badRows) tooMany(howMany string) error {
+	return &Error{Code: CodeBadInput, Err: fmt.Errorf("%s, so nothing was loaded; one of them is at %w", howMany, b.first[0])}
+}
+
+// rejects counts a run's bad rows against the tolerance, and writes the reject file.
 type rejects struct {
 	run       *Run
 	tolerance properties.Tolerance
 
-	mu     sync.Mutex
-	first  []*RowError
-	out    storage.Writer
+	mu sync.Mutex
+	badRows
+	// to is the file, or a feeder's spool. It is nil until a row is bad.
+	to     io.Writer
+	file   storage.Writer
 	buffer []byte
+	headed bool
 }
 
-// prepare refuses a reject file that exists: it may hold the only copy of
-// earlier rejects, or be the source itself.
+// prepare goes on from where the statement's feeders have left off.
 func (r *rejects) prepare(ctx context.Context) error {
-	r.tolerance = properties.MaxErrors.Of(r.run.settings)
-	file := r.run.plan.RejectFile
-	if r.tolerance.IsZero() || file.Store == nil {
+	plan := r.run.plan
+	r.badRows = plan.Ledger.badRows
+	r.first = slices.Clone(r.first)
+	if plan.Feeds {
+		r.tolerance = plan.Ledger.tolerance
 		return nil
 	}
+	r.tolerance = properties.MaxErrors.Of(r.run.settings)
+	r.run.progress.inherit(plan.Ledger)
+	if r.tolerance.IsZero() || plan.RejectFile.Store == nil {
+		return nil
+	}
+	if err := refuseExisting(ctx, plan.RejectFile); err != nil || r.count == 0 {
+		return err
+	}
+	return r.open(ctx)
+}
+
+// refuseExisting refuses a reject file that exists: it may hold the only copy
+// of earlier rejects, or be the source itself.
+func refuseExisting(ctx context.Context, file storage.Location) error {
 	_, err := file.Store.Stat(ctx, file.Path)
 	if err == nil {
 		return fmt.Errorf("the reject file %s exists; move it away or name another", file.URI())
@@ -60,64 +103,110 @@ func (r *rejects) add(ctx context.Context, batch *Batch, faults []Fault, part in
 		for n < len(faults) && faults[n].Row == faults[0].Row {
 			n++
 		}
-		bad := rowError(r.run.source.Name, batch, part, before, faults[0])
-		if len(r.first) < rejectsShown {
-			r.first = append(r.first, bad)
-		}
-		if rejected := r.run.progress.rejected.Add(1); r.tolerance.Percent == 0 && rejected > r.tolerance.Rows {
-			return r.tooMany(fmt.Sprintf("more than %s rows are bad", humanize.Comma(r.tolerance.Rows)))
-		}
-		if err := r.write(ctx, batch, faults[:n], bad.Error()); err != nil {
-			return fmt.Errorf("write the reject file: %w", err)
+		if err := r.addRow(ctx, batch, faults[:n], rowError(r.run.source.Name, batch, part, before, faults[0])); err != nil {
+			return err
 		}
 		faults = faults[n:]
 	}
 	return nil
 }
 
-// checkShare applies a tolerance in percent, once all rows are counted.
-func (r *rejects) checkShare() error {
-	counts := r.run.progress.counts()
-	all := counts.Read + r.run.progress.skipped.Load()
-	if r.tolerance.Percent == 0 || float64(counts.Rejected)*100 <= r.tolerance.Percent*float64(all) {
+func (r *rejects) addRow(ctx context.Context, batch *Batch, faults []Fault, bad *RowError) error {
+	var swallowed int64
+	for _, fault := range faults {
+		swallowed = max(swallowed, int64(fault.Swallowed))
+	}
+	r.run.progress.read.Add(swallowed)
+	r.run.progress.rejected.Add(1 + swallowed)
+	if r.isRepeat(batch, bad) {
 		return nil
 	}
-	return r.tooMany(fmt.Sprintf("%s of %s rows are bad, which is more than %g%%",
-		humanize.Comma(counts.Rejected), humanize.Comma(all), r.tolerance.Percent))
+	r.count += 1 + swallowed
+	if len(r.first) < rejectsShown {
+		r.first = append(r.first, bad)
+	}
+	if r.tolerance.Percent == 0 && r.count > r.tolerance.Rows {
+		return r.tooMany(fmt.Sprintf("more than %s rows are bad", humanize.Comma(r.tolerance.Rows)))
+	}
+	if err := r.write(ctx, batch, faults, bad.Error()); err != nil {
+		return fmt.Errorf("write the reject file: %w", err)
+	}
+	return nil
 }
 
-func (r *rejects) tooMany(howMany string) error {
-	return fmt.Errorf("%s, so nothing was loaded; one of them is at %w", howMany, r.first[0])
+// isRepeat reports whether an earlier feeder has set the same line of a file aside.
+func (r *rejects) isRepeat(batch *Batch, bad *RowError) bool {
+	_, isLine := batch.Origin.(Verbatim)
+	if !isLine || !r.run.plan.Feeds {
+		return false
+	}
+	places, place := r.run.plan.Ledger.places, xxh3.HashString(bad.Place)
+	known := places[place]
+	places[place] = true
+	return known
+}
+
+// judge applies a tolerance in percent. For a feeder, the statement's own load does.
+func (r *rejects) judge() error {
+	if r.run.plan.Feeds || r.tolerance.Percent == 0 {
+		return nil
+	}
+	return r.checkShare(r.tolerance, max(r.run.progress.inputRows(), r.run.plan.Ledger.inputRows()))
 }
 
 func (r *rejects) write(ctx context.Context, batch *Batch, faults []Fault, reason string) error {
-	file := r.run.plan.RejectFile
-	if file.Store == nil {
+	if r.run.plan.RejectFile.Store == nil && !r.run.plan.Feeds {
 		return nil
 	}
 	spelling, ok := batch.Origin.(Verbatim)
 	if !ok {
 		spelling = csvRejects{batch.Origin, r.run.source.Schema, batch, faults}
 	}
-	if r.out == nil {
-		if err := r.run.record(func(t *Trace) { t.RejectFile = file.URI() }); err != nil {
-			return err
-		}
-		// The file outlives the pass, and so its context.
-		out, err := file.Store.Create(context.WithoutCancel(ctx), file.Path, storage.CreateOptions{Private: true, Exclusive: true, Tag: r.run.trace.Tag})
-		if err != nil {
-			return err
-		}
-		r.out, r.buffer = out, spelling.AppendRejectHeader(nil)
+	if err := r.open(ctx); err != nil {
+		return err
 	}
-	if r.buffer = spelling.AppendReject(r.buffer, faults[0].Row, reason); len(r.buffer) < 64<<10 {
+	if !r.headed {
+		r.head(spelling.AppendRejectHeader(nil))
+	}
+	r.buffer = spelling.AppendReject(r.buffer, faults[0].Row, reason)
+	if len(r.buffer) < 64<<10 {
 		return nil
 	}
 	return r.flush()
 }
 
+// head starts this source's rows, unless the rows above have the same columns.
+func (r *rejects) head(header []byte) {
+	if !bytes.Equal(header, r.header) {
+		r.buffer = append(r.buffer, header...)
+	}
+	r.header, r.headed = header, true
+}
+
+func (r *rejects) open(ctx context.Context) (err error) {
+	plan := r.run.plan
+	if r.to != nil {
+		return nil
+	}
+	if plan.Feeds {
+		r.to, err = plan.Ledger.spoolWriter()
+		return err
+	}
+	if err := r.run.record(func(t *Trace) { t.RejectFile = plan.RejectFile.URI() }); err != nil {
+		return err
+	}
+	// The file outlives the pass, and so its context.
+	options := storage.CreateOptions{Private: true, Exclusive: true, Tag: r.run.trace.Tag}
+	file, err := plan.RejectFile.Store.Create(context.WithoutCancel(ctx), plan.RejectFile.Path, options)
+	if err != nil {
+		return err
+	}
+	r.to, r.file = file, file
+	return plan.Ledger.copyTo(file)
+}
+
 func (r *rejects) flush() error {
-	_, err := r.out.Write(r.buffer)
+	_, err := r.to.Write(r.buffer)
 	r.buffer = r.buffer[:0]
 	return err
 }
@@ -125,12 +214,16 @@ func (r *rejects) flush() error {
 // commit finishes the file. That comes before publishing, so that no kill can
 // leave the good rows loaded and the bad ones nowhere.
 func (r *rejects) commit() error {
-	if r.out == nil {
+	if plan := r.run.plan; plan.Feeds {
+		plan.Ledger.badRows = r.badRows
+		plan.Ledger.inputs[r.run.source.Name] = input{r.run.progress.inputRows(), r.run.progress.Snapshot().Skipped, r.run.source.Listings}
+	}
+	if r.to == nil {
 		return nil
 	}
 	err := r.flush()
-	if err == nil {
-		err = r.out.Commit()
+	if err == nil && r.file != nil {
+		err = r.file.Commit()
 	}
 	if errors.Is(err, fs.ErrExist) {
 		// Somebody else made it meanwhile, so it is not ours to remove.
@@ -143,44 +236,8 @@ func (r *rejects) commit() error {
 }
 
 func (r *rejects) abort() {
-	if r.out != nil {
+	if r.file != nil {
 		// Trace.Clear finishes what this cannot.
-		_ = r.out.Abort()
+		_ = r.file.Abort()
 	}
 }
-
-// csvRejects spells one bad row of a source that is not text.
-type csvRejects struct {
-	Origin
-	schema Schema
-	batch  *Batch
-	faults []Fault
-}
-
-func (c csvRejects) AppendRejectHeader(to []byte) []byte {
-	to = append(to, RejectColumn...)
-	for _, column := range c.schema {
-		to = appendQuoted(append(to, ','), column.Name)
-	}
-	return append(to, '\n')
-}
-
-func (c csvRejects) AppendReject(to []byte, row int, reason string) []byte {
-	to = appendQuoted(to, reason)
-	for at, v := range c.batch.Columns {
-		to = append(to, ',')
-		if !v.IsNull(row) {
-			to = appendQuoted(to, v.Text(row))
-			continue
-		}
-		for _, fault := range c.faults {
-			if fault.Column == c.schema[at].Name && fault.Value != "" {
-				to = appendQuoted(to, fault.Value)
-				break
-			}
-		}
-	}
-	return append(to, '\n')
-}
-
-func appendQuoted(to []byte, text string) []byte { return append(to, Enclose(text, `"`)...) }

@@ -109,6 +109,9 @@ func (r *Run) Publish(ctx context.Context, loaded int64, receipt string, commit 
 	if written := r.Written(); loaded != written {
 		return fmt.Errorf("%s counted %d rows, but %d were written; nothing was published", r.plan.Target.Name(), loaded, written)
 	}
+	if err := r.checkEnough(); err != nil {
+		return err
+	}
 	r.progress.enter(Publishing)
 	if err := r.rejects.commit(); err != nil {
 		return err

@@ -52,6 +52,10 @@ func (s *selection) Info() SourceInfo {
 	if s.limit != NoLimit {
 		info.Bytes, info.Rows, info.Fingerprint = 0, min(info.Rows, s.limit), ""
 	}
+	if s.limit == 0 {
+		// No rows is what was asked for.
+		info.IsExport = false
+	}
 	return info
 }
 

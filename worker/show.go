@@ -24,7 +24,7 @@ func Show(ctx context.Context, source Source, format Format, w io.Writer, concur
 		return 0, err
 	}
 	r := &Run{
-		plan: Plan{Source: source, Notify: func(string) {}}, settings: settings, progress: &Progress{},
+		plan: Plan{Source: source, Ledger: &Ledger{}, Notify: func(string) {}}, settings: settings, progress: &Progress{},
 		source: source.Info(), load: &Load{TakesInfinity: true},
 	}
 	r.rejects = &rejects{run: r}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+
+	"github.com/vqload/vqload/storage"
 )
 
 // Source is rows that can be read in parts, by several goroutines at once.
@@ -35,9 +37,13 @@ type SourceInfo struct {
 	// Fingerprint changes whenever the rows may have. It is empty when the
 	// source cannot tell.
 	Fingerprint string
+	// Unrepeatable says that two passes may give the rows in different orders, as a query does.
+	Unrepeatable bool
 	// IsExport is true of files and streams. One that has no rows may be the
 	// work of a producer that failed, whereas a database's empty result is an answer.
 	IsExport bool
+	// Listings are the files that the rows come from, so that a load can tell that it reads its own target.
+	Listings []storage.Listing
 	// Notices tell the user what was chosen for them.
 	Notices []string
 }
@@ -103,6 +109,13 @@ type Inferrer interface {
 	// Settle infers from every row, after which no reader returns
 	// ErrSampleMisled. It may change Info.
 	Settle(ctx context.Context) error
+}
+
+// HeaderGuesser is an Inferrer whose names may be a first row of data. Confirm
+// then fails, unless AcceptHeader was called.
+type HeaderGuesser interface {
+	// AcceptHeader says that an existing table has a column of each name.
+	AcceptHeader()
 }
 
 // RejectColumn heads the first column of a reject file, which holds the

@@ -16,14 +16,16 @@ type loadCommand struct {
 	Source string `arg:"" predictor:"file" help:"A path or glob, - for standard input, an s3://, hdfs:// or abfs:// URI, a database URI, a data source or a view."`
 	Target string `arg:"" optional:"" predictor:"file" help:"A .parquet, .csv or .dat file, a folder/ of Parquet files, - for standard output, a database URI, or a data source. Default: the embedded database."`
 
-	Table       string      `placeholder:"T" help:"Target table. Default: the name of the source file or table."`
-	SourceTable string      `placeholder:"T" xor:"source" help:"Table to read from a source database."`
-	Query       string      `placeholder:"SQL" xor:"source" help:"Query to run on a source database, in its own SQL."`
-	Schema      string      `placeholder:"COLUMNS" help:"The source's columns, such as 'id long, fee decimal(9,2)'. Default: inferred."`
-	Mode        worker.Mode `enum:"create,append,replace,upsert" default:"create" help:"What becomes of rows that are there: ${enum}."`
-	Key         []string    `placeholder:"A,B" help:"Key columns of an upsert. Default: the primary key."`
-	Stage       string      `placeholder:"URI" help:"Where temporary files are staged, such as s3a://staging/vqload/."`
-	Set         []string    `sep:"none" placeholder:"KEY=VALUE" help:"A property for this run, or a Hadoop property such as fs.s3a.endpoint."`
+	Table          string      `placeholder:"T" help:"Target table. Default: the name of the source file or table."`
+	SourceTable    string      `placeholder:"T" xor:"source" help:"Table to read from a source database."`
+	Query          string      `placeholder:"SQL" xor:"source" help:"Query to run on a source database, in its own SQL."`
+	Schema         string      `placeholder:"COLUMNS" help:"The source's columns, such as 'id long, fee decimal(9,2)'. Default: inferred."`
+	Columns        string      `placeholder:"LIST" help:"The source's columns to load, in order, such as 'a, b AS c'. Default: all."`
+	ExcludeColumns string      `placeholder:"A,B" help:"Source columns to leave out."`
+	Mode           worker.Mode `enum:"create,append,replace,upsert" default:"create" help:"What becomes of rows that are there: ${enum}."`
+	Key            []string    `placeholder:"A,B" help:"Key columns of an upsert. Default: the primary key."`
+	Stage          string      `placeholder:"URI" help:"Where temporary files are staged, such as s3a://staging/vqload/."`
+	Set            []string    `sep:"none" placeholder:"KEY=VALUE" help:"A property for this run, or a Hadoop property such as fs.s3a.endpoint."`
 
 	textFlags
 
@@ -31,7 +33,10 @@ type loadCommand struct {
 	Verify      *bool   `group:"Safety" property:"verify" help:"Read the target back, and compare the count and a checksum per column."`
 	MaxErrors   *string `group:"Safety" property:"max_errors" placeholder:"N|N%" help:"Send up to so many bad rows to a reject file, instead of failing."`
 	RejectFile  *string `group:"Safety" property:"reject_file" placeholder:"FILE" help:"Where they go. Default: rejects/ in the home folder."`
+	AllowEmpty  *bool   `group:"Safety" property:"allow_empty" help:"Take a file or a pipe that has no rows, even if that empties the target."`
+	MinRows     *string `group:"Safety" property:"min_rows" placeholder:"N" help:"Fail if there are fewer rows."`
 	ExecutionID *string `group:"Safety" property:"execution_id" name:"execution-id" placeholder:"ID" help:"Name the load, so that a rerun finishes it and never doubles rows."`
+	VisibleOnly *bool   `group:"Safety" property:"visible_only" help:"Copy or replace a table although policies or grants hide a part of it."`
 	AddColumns  *bool   `group:"Safety" property:"add_columns" help:"Add source columns that the table lacks."`
 
 	Concurrency       *string `group:"Resources" property:"concurrency" placeholder:"N" help:"AUTO, a number, or a multiple of the cores such as 2C."`
@@ -59,6 +64,7 @@ func (*loadCommand) Help() string {
 func (c *loadCommand) transfer() (session.Transfer, error) {
 	t := session.Transfer{
 		Source: c.Source, Target: c.Target, Table: c.Table, SourceTable: c.SourceTable, Query: c.Query, Schema: c.Schema,
+		Columns: c.Columns, ExcludeColumns: c.ExcludeColumns,
 		Mode: c.Mode, Key: c.Key, Stage: c.Stage, Set: map[string]string{}, In: os.Stdin, Out: os.Stdout,
 	}
 	for _, assignment := range c.Set {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/worker"
@@ -12,27 +13,39 @@ import (
 
 // Summary says in one line what a load did that did not fail.
 func Summary(load history.Record) string {
-	rows, rejected := worker.Count(load.Written, "row"), ""
-	if load.Rejected > 0 {
-		rejected = "; " + worker.Count(load.Rejected, "row") + " rejected"
-		if load.Trace.RejectFile != "" {
-			rejected += ", in " + load.Trace.RejectFile
-		}
-	}
-	if load.Removed != nil {
-		rejected = "; " + worker.Count(*load.Removed, "old row") + " removed" + rejected
-	}
+	rows, others := worker.Count(load.Written, "row"), otherRows(load)
 	switch {
 	case load.Earlier:
-		return fmt.Sprintf("%s was already done: %s into %s%s; nothing was loaded again", load.ID, rows, load.Into(), rejected)
+		return fmt.Sprintf("%s was already done: %s into %s%s; nothing was loaded again", load.ID, rows, load.Into(), others)
 	case load.Status == history.DryRun:
-		return fmt.Sprintf("Dry run: would load %s into %s%s; nothing was changed", rows, load.Into(), rejected)
+		return fmt.Sprintf("Dry run: would load %s into %s%s; nothing was changed", rows, load.Into(), others)
 	}
 	size := ""
 	if took := load.Took().Seconds(); load.SourceBytes > 0 && took > 0 {
 		size = fmt.Sprintf("%s, %s/s, ", humanize.IBytes(uint64(load.SourceBytes)), humanize.IBytes(uint64(float64(load.SourceBytes)/took)))
 	}
-	return fmt.Sprintf("Loaded %s into %s in %s (%s%s)%s", rows, load.Into(), Duration(load.Took()), size, load.ID, rejected)
+	return fmt.Sprintf("Loaded %s into %s in %s (%s%s)%s", rows, load.Into(), Duration(load.Took()), size, load.ID, others)
+}
+
+// otherRows accounts for the rows and lines that are not among those loaded.
+func otherRows(load history.Record) (text string) {
+	if load.Removed != nil {
+		text += "; " + worker.Count(*load.Removed, "old row") + " removed"
+	}
+	var skipped []string
+	for _, lines := range load.Skipped {
+		skipped = append(skipped, lines.String())
+	}
+	if skipped != nil {
+		text += "; " + english.WordSeries(skipped, "and") + " skipped"
+	}
+	if load.Rejected > 0 {
+		text += "; " + worker.Count(load.Rejected, "row") + " rejected"
+	}
+	if load.Rejected > 0 && load.Trace.RejectFile != "" {
+		text += ", in " + load.Trace.RejectFile
+	}
+	return text
 }
 
 // Duration spells a time with the digits that matter.

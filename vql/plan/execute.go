@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/worker"
 )
@@ -20,16 +17,24 @@ func (j *job) execute(ctx context.Context) error {
 	defer forget()
 	j.Observer.Started(j.record.ID, j.plan.Progress)
 
-	err := j.transfer(ctx)
+	err := worker.Safely(func() error { return j.transfer(ctx) })
 	r := &j.record
 	r.Ended, r.Status = time.Now(), statusOf(ctx, err)
 	if err != nil {
 		r.Error = err.Error()
 	}
+	if j.Sign != nil {
+		j.Sign(r)
+	}
 	return err
 }
 
 func (j *job) transfer(ctx context.Context) error {
+	j.plan.Ledger, j.plan.Feeds = j.Ledger, j.Feeds
+	if j.Ledger != nil && !j.Feeds {
+		j.Ledger.Open(j.plan.Request.Settings, j.Mode, j.runtime.workFolder())
+		defer j.Ledger.Close()
+	}
 	source, err := j.Open(ctx)
 	if err != nil {
 		// A driver does not know why its context ended.
@@ -39,8 +44,8 @@ func (j *job) transfer(ctx context.Context) error {
 	if err := j.place(ctx, source.Info().Name); err != nil {
 		return err
 	}
-	if j.Into.Out != nil {
-		// What has been printed cannot be taken back for a second attempt.
+	if j.Into.Out != nil || j.Feeds {
+		// What has been printed, or entered in the ledger, cannot be taken back for a second attempt.
 		if err := worker.Settled(ctx, source); err != nil {
 			return err
 		}
@@ -71,18 +76,8 @@ func (j *job) place(ctx context.Context, source string) error {
 	}
 	request.Tag, request.FileTag = worker.NewTag(), j.record.Trace.Tag
 	request.Folder = base.Join(request.FileTag)
-
-	rejects := properties.RejectFile.Of(request.Settings)
-	if rejects == "" && !properties.DryRun.Of(request.Settings) {
-		// Rejects are in the source's dialect, which a .dat file has by its name.
-		extension := ".csv"
-		if strings.HasSuffix(source, ".dat") {
-			extension = ".dat"
-		}
-		rejects = filepath.Join(j.runtime.Home, "rejects", j.record.ID+extension)
-	}
-	if rejects != "" {
-		j.plan.RejectFile, err = request.Storage.Locate(ctx, rejects)
+	if !j.Feeds {
+		j.plan.RejectFile, err = j.runtime.rejectFile(ctx, *request, j.record.ID, source)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -25,6 +26,11 @@ type Load struct {
 	Key []string
 	// Overrides are the statement's property values.
 	Overrides map[string]string
+	// Ledger, if any, is shared with the loads that Open starts. Feeds is true of those.
+	Ledger *worker.Ledger
+	Feeds  bool
+	// Sign, if set, notes in the record whose load it is. It is called as the load starts, and again as it ends.
+	Sign func(*history.Record)
 	// Observer is optional.
 	Observer Observer
 }

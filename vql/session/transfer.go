@@ -24,15 +24,18 @@ import (
 type Transfer struct {
 	// Source and Target are each a path, a URI, the name of a data source or a
 	// view, or "-" for In and Out. An empty Target is the embedded database.
-	Source      string      `json:"source"`
-	Target      string      `json:"target,omitempty"`
-	Table       string      `json:"table,omitempty"`
-	SourceTable string      `json:"sourceTable,omitempty"`
-	Query       string      `json:"query,omitempty"`
-	Schema      string      `json:"schema,omitempty"`
-	Mode        worker.Mode `json:"mode,omitempty"`
-	Key         []string    `json:"key,omitempty"`
-	Stage       string      `json:"stage,omitempty"`
+	Source      string `json:"source"`
+	Target      string `json:"target,omitempty"`
+	Table       string `json:"table,omitempty"`
+	SourceTable string `json:"sourceTable,omitempty"`
+	Query       string `json:"query,omitempty"`
+	Schema      string `json:"schema,omitempty"`
+	// Columns and ExcludeColumns are lists as worker.Choose takes them.
+	Columns        string      `json:"columns,omitempty"`
+	ExcludeColumns string      `json:"excludeColumns,omitempty"`
+	Mode           worker.Mode `json:"mode,omitempty"`
+	Key            []string    `json:"key,omitempty"`
+	Stage          string      `json:"stage,omitempty"`
 	// Set holds property values, and Hadoop properties such as fs.s3a.endpoint.
 	Set map[string]string `json:"set,omitempty"`
 
@@ -77,9 +80,6 @@ func (s *Session) Transfer(ctx context.Context, described Transfer, sink Sink) (
 		}
 		return record, worker.Misuse("%w", err)
 	}
-	if hint, is := errors.AsType[*rowHint](err); is {
-		hint.option = "--max-errors N"
-	}
 	// A kill may have come between an earlier load and its view.
 	if record.Trace.Published || errors.Is(err, worker.ErrExists) {
 		err = errors.Join(err, register(context.WithoutCancel(ctx)))
@@ -111,6 +111,7 @@ func (t *transfer) describe(ctx context.Context) (load loading, err error) {
 	if load, err = t.source(from, to); err != nil {
 		return load, err
 	}
+	t.chooseColumns(&load.Load)
 	load.Operation, load.Mode, load.Key = "LOAD", t.Mode, t.Key
 	if t.intoView = to.isView(); t.intoView {
 		err = t.aimAtView(ctx, &load, to.view)
@@ -198,6 +199,31 @@ func (t *transfer) source(from, to side) (load loading, err error) {
 		}
 	}
 	return load, err
+}
+
+// chooseColumns narrows a load to the columns that were asked for.
+func (t *transfer) chooseColumns(load *plan.Load) {
+	if t.Columns == "" && t.ExcludeColumns == "" {
+		return
+	}
+	if t.Columns != "" {
+		load.From += " (columns " + t.Columns + ")"
+	}
+	if t.ExcludeColumns != "" {
+		load.From += " (without " + t.ExcludeColumns + ")"
+	}
+	open := load.Open
+	load.Open = func(ctx context.Context) (worker.Source, error) {
+		source, err := open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		picks, err := worker.Choose(source.Info().Schema, t.Columns, t.ExcludeColumns)
+		if err != nil {
+			return nil, errors.Join(err, source.Close())
+		}
+		return worker.Select(source, picks, worker.NoLimit), nil
+	}
 }
 
 // refuseTextOptions keeps a flag such as --delimiter from passing for a

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/vqload/vqload/properties"
@@ -48,23 +47,13 @@ func (x *execution) writeAlone(ctx context.Context, load plan.Load) (history.Rec
 	return record, nil
 }
 
+// withRowHint adds to a bad row the option that would set it aside.
 func withRowHint(err error, overrides map[string]string) error {
-	if _, isBadRow := errors.AsType[*worker.RowError](err); isBadRow && overrides[properties.MaxErrors.Key] == "" {
-		return &rowHint{err, "CONTEXT ('max_errors' = 'N')"}
+	_, isBadRow := errors.AsType[*worker.RowError](err)
+	if !isBadRow || overrides[properties.MaxErrors.Key] != "" {
+		return err
 	}
-	return err
-}
-
-// rowHint adds to a bad row the option that would set it aside.
-type rowHint struct {
-	cause  error
-	option string
-}
-
-func (h *rowHint) Unwrap() error { return h.cause }
-
-func (h *rowHint) Error() string {
-	return fmt.Sprintf("%v\nto load the good rows and set the bad ones aside, add %s", h.cause, h.option)
+	return worker.Advise(err, worker.Hintf("to load the good rows and set the bad ones aside, add %s", worker.Option(properties.MaxErrors.Declaration, "N")))
 }
 
 // writeAndShow is write for a statement whose only result is a dry run's.
