@@ -41,13 +41,18 @@ type Config struct {
 // ErrNoTable is wrapped by the error for a table that does not exist.
 var ErrNoTable = errors.New("does not exist")
 
-// Database is a pool of connections. It is safe for concurrent use, lives as
-// long as the process, and keeps passwords out of its errors.
+// Database is a pool of connections. It is safe for concurrent use, and keeps
+// passwords out of its errors.
 type Database interface {
 	Dialect
-	// Place identifies the database, such as "postgresql://db:5432/sales". It
-	// holds no secret, and is the Place of its targets and sources.
+	// Place names the database for people, such as "postgresql://db:5432/sales".
+	// It holds no secret, and is the Place of its targets.
 	Place() string
+	// Identity does not connect.
+	Identity() Identity
+	// Resolve returns the one name that all spellings of a table share on its
+	// Server. The table need not exist. It asks the server only if it must.
+	Resolve(ctx context.Context, name TableName) (TableName, error)
 	// Table returns a table, which need not exist, as a target.
 	Table(name TableName) worker.Target
 	// Read opens a table or a query as a source, which is worker.Delegable.
@@ -69,6 +74,8 @@ type Relation struct {
 	SQL   string
 	// Ordered keeps the order of the query's rows, by reading it as one part.
 	Ordered bool
+	// Whole refuses a table of which the login sees only a part, unless properties.VisibleOnly is set.
+	Whole bool
 }
 
 // Dialect spells SQL for one database.

@@ -58,6 +58,11 @@ func (n TableName) Sibling(name string) TableName {
 	return n
 }
 
+// Lower returns the name in lower case, as a database keeps it that ignores case.
+func (n TableName) Lower() TableName {
+	return TableName{Catalog: strings.ToLower(n.Catalog), Schema: strings.ToLower(n.Schema), Name: strings.ToLower(n.Name)}
+}
+
 func (n TableName) join(quote func(string) string) string {
 	var parts []string
 	for _, part := range []string{n.Catalog, n.Schema, n.Name} {

@@ -3,6 +3,7 @@ package adapters
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"regexp"
@@ -21,6 +22,8 @@ type URI struct {
 	User, Password string
 	// Parameters are the others, by lower-case name. Config.Driver beats the URI.
 	Parameters map[string]string
+	// Options is a Digest of the password and of all parameters as they were given.
+	Options string
 }
 
 // ParameterStyle is how a database's URIs carry parameters.
@@ -70,6 +73,8 @@ func ParseURI(config Config, style ParameterStyle) (URI, error) {
 	}
 	u.User = cmp.Or(config.User, u.Take("user"), u.User)
 	u.Password = cmp.Or(config.Password, u.Take("password"), u.Password)
+	_, otherHosts, _ := strings.Cut(u.Hosts, ",")
+	u.Options = Digest(u.Password, otherHosts, fmt.Sprintf("%q", u.Parameters))
 	return u, nil
 }
 

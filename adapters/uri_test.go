@@ -13,6 +13,7 @@ func TestParseURI(t *testing.T) {
 		URI: "JDBC:MySQL://me:p@ss%2F@a,[::1]:7/my%20db?useSSL=true&Note=a+b&user=other", Driver: map[string]string{"USESSL": "false"},
 	}, adapters.QueryParameters)
 	require.NoError(t, err)
+	u.Options = ""
 	require.Equal(t, adapters.URI{
 		Scheme: "mysql", Hosts: "a,[::1]:7", Path: "my db", User: "other", Password: "p@ss/",
 		Parameters: map[string]string{"usessl": "false", "note": "a b"},

@@ -39,7 +39,7 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 	// Every warehouse of a workspace has the same tables.
 	place := "databricks://" + path.Join(w.url.Host, w.catalog, w.schema)
 	return hive.NewDatabase(hive.Server{
-		Engine: hive.Databricks, Place: place, Catalog: w.catalog, Schema: w.schema, Connect: w.connect, Volumes: w,
+		Engine: hive.Databricks, Place: place, Identity: w.identity, Connect: w.connect, Volumes: w,
 	}), nil
 }
 
@@ -48,6 +48,7 @@ type workspace struct {
 	url             url.URL
 	httpPath        string
 	catalog, schema string
+	identity        adapters.Identity
 	login           auth.Authenticator
 	transport       *http.Transport
 }
@@ -74,7 +75,12 @@ func parseWorkspace(config adapters.Config) (*workspace, error) {
 		return nil, errors.New("the database URI needs httpPath; copy the JDBC URL from the connection details of a SQL warehouse")
 	}
 	token := cmp.Or(config.Password, u.Take("pwd", "auth_accesstoken"), u.Password)
-	switch client, secret := u.Take("oauth2clientid"), u.Take("oauth2secret"); {
+	client, secret := u.Take("oauth2clientid"), u.Take("oauth2secret")
+	w.identity = adapters.Identity{
+		Server: adapters.NewServer("databricks", w.url.Host, ""),
+		Login:  adapters.Login{User: client, Catalog: w.catalog, Schema: w.schema, Options: u.Options},
+	}
+	switch {
 	case client != "" && cmp.Or(secret, token) != "":
 		w.login = m2m.NewAuthenticator(client, cmp.Or(secret, token), w.url.Hostname())
 	case token != "":

@@ -91,6 +91,23 @@ func (d *database) reserve(ctx context.Context, name adapters.TableName) (releas
 
 func (d *database) Place() string { return Name + ":" + d.file.path }
 
+func (d *database) Identity() adapters.Identity {
+	return adapters.Identity{Server: adapters.Server{Kind: Name, Database: d.file.path}}
+}
+
+// Resolve takes the file's own name for the catalog, which may also stand in the place of the schema main.
+func (d *database) Resolve(_ context.Context, name adapters.TableName) (adapters.TableName, error) {
+	name = name.Lower()
+	catalog, _, _ := strings.Cut(strings.ToLower(filepath.Base(d.file.path)), ".")
+	if name.Schema == "" || name.Catalog == "" && name.Schema == catalog {
+		name.Schema = "main"
+	}
+	return adapters.TableName{Schema: name.Schema, Name: name.Name}, nil
+}
+
+// SessionKey implements worker.Delegate. The file has no logins.
+func (t *target) SessionKey(*properties.Settings) string { return t.db.Place() }
+
 // ConnectEarly opens the file in the background, the first time that it is called.
 func (d *database) ConnectEarly() { go d.early.Do(d.file.openEarly) }
 

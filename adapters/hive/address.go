@@ -22,6 +22,8 @@ type address struct {
 	tls      *tls.Config
 	// session is the URI's own configuration of every session.
 	session map[string]string
+	// options is as in adapters.Login.
+	options string
 }
 
 // harmless are the JDBC parameters that have no bearing on this client.
@@ -43,6 +45,7 @@ func parseAddress(config adapters.Config, engine Engine) (*address, error) {
 		engine: engine, scheme: u.Scheme, database: cmp.Or(u.Path, "default"), session: map[string]string{},
 		user: cmp.Or(config.User, u.Take("uid"), u.User, lake.LoginName()), password: cmp.Or(config.Password, u.Take("pwd"), u.Password),
 	}
+	a.options = adapters.Digest(u.Options, configuration)
 	for _, pair := range strings.FieldsFunc(configuration, func(r rune) bool { return r == ';' }) {
 		name, value, _ := strings.Cut(pair, "=")
 		a.session[name] = value
@@ -76,5 +79,11 @@ func (a *address) takeTransport(u *adapters.URI) error {
 	return err
 }
 
-// place has the user, so that a query is delegated only to its own user.
+func (a *address) identity() adapters.Identity {
+	return adapters.Identity{
+		Server: adapters.NewServer("hive2", a.host, ""),
+		Login:  adapters.Login{User: a.user, Schema: a.database, Options: a.options},
+	}
+}
+
 func (a *address) place() string { return fmt.Sprintf("hive2://%s@%s/%s", a.user, a.host, a.database) }

@@ -18,8 +18,8 @@ import (
 type Server struct {
 	Engine Engine
 	Place  string
-	// Catalog and Schema complete the names of tables. Catalog may be empty.
-	Catalog, Schema string
+	// Identity has the Schema, and perhaps the Catalog, that complete the names of tables.
+	Identity adapters.Identity
 	// Connect opens a session with these parameters.
 	Connect func(ctx context.Context, parameters map[string]string) (Conn, error)
 	// Volumes is nil for a server that has none.
@@ -63,8 +63,35 @@ func (d *database) Table(name adapters.TableName) worker.Target {
 }
 
 func (d *database) resolve(name adapters.TableName) adapters.TableName {
-	name.Catalog, name.Schema = cmp.Or(name.Catalog, d.server.Catalog), cmp.Or(name.Schema, d.server.Schema)
+	login := d.server.Identity.Login
+	name.Catalog, name.Schema = cmp.Or(name.Catalog, login.Catalog), cmp.Or(name.Schema, login.Schema)
 	return name
+}
+
+// Resolve leaves out the catalog that Spark has by default.
+func (d *database) Resolve(ctx context.Context, name adapters.TableName) (_ adapters.TableName, err error) {
+	name = d.resolve(name)
+	if d.Engine == Databricks && name.Catalog == "" {
+		// Each workspace has a default of its own.
+		err = d.within(ctx, nil, catalogOnly, func(s session) error {
+			rows, err := s.Rows(ctx, "SELECT current_catalog()")
+			if len(rows) > 0 {
+				name.Catalog = rows[0][0]
+			}
+			return err
+		})
+	}
+	if strings.EqualFold(name.Catalog, "spark_catalog") {
+		name.Catalog = ""
+	}
+	return name.Lower(), err
+}
+
+func (d *database) Identity() adapters.Identity { return d.server.Identity }
+
+// SessionKey makes the database's tables a worker.Delegate.
+func (d *database) SessionKey(settings *properties.Settings) string {
+	return d.Identity().SessionKey(settings)
 }
 
 type session struct {

@@ -25,7 +25,7 @@ func adapter(named Engine, schemes ...string) adapters.Adapter {
 			return nil, err
 		}
 		return NewDatabase(Server{
-			Engine: a.engine, Place: a.place(), Schema: a.database,
+			Engine: a.engine, Place: a.place(), Identity: a.identity(),
 			Connect: func(ctx context.Context, parameters map[string]string) (Conn, error) {
 				return a.connectChecked(ctx, parameters)
 			},

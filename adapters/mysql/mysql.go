@@ -50,7 +50,7 @@ func (o options) open() (adapters.Database, error) {
 		return nil, err
 	}
 	d := &database{options: o}
-	d.Database = sqltable.New(d, connector, o.place)
+	d.Database = sqltable.New(d, connector, o.place, o.identity)
 	return d, nil
 }
 
@@ -138,6 +138,11 @@ func (d *database) resolve(table adapters.TableName) (adapters.TableName, error)
 		return table, fmt.Errorf("table %s is in no database; end the URI with /database, or write database.table", table)
 	}
 	return adapters.TableName{Schema: within, Name: table.Name}, nil
+}
+
+// Resolve keeps the letter case, which tells tables apart on most servers.
+func (d *database) Resolve(_ context.Context, table adapters.TableName) (adapters.TableName, error) {
+	return d.resolve(table)
 }
 
 // about narrows a view of information_schema to a table.

@@ -22,8 +22,9 @@ const connectTime = 30 * time.Second
 
 // options are what a URI says.
 type options struct {
-	driver *driver.Config
-	place  string
+	driver   *driver.Config
+	place    string
+	identity adapters.Identity
 	// tinyIsBoolean is tinyInt1isBit, and zeroDateIsNull is zeroDateTimeBehavior.
 	tinyIsBoolean, zeroDateIsNull bool
 }
@@ -45,6 +46,10 @@ func readURI(config adapters.Config) (options, error) {
 		driver: c, place: "mysql://" + c.Addr + "/" + c.DBName,
 		tinyIsBoolean:  !isOff(uri.Take("tinyint1isbit")),
 		zeroDateIsNull: strings.EqualFold(strings.ReplaceAll(uri.Take("zerodatetimebehavior"), "_", ""), "convertToNull"),
+	}
+	o.identity = adapters.Identity{
+		Server: adapters.NewServer("mysql", c.Addr, ""),
+		Login:  adapters.Login{User: c.User, Schema: c.DBName, Options: uri.Options},
 	}
 	if err := configureTLS(c, &uri); err != nil {
 		return o, err

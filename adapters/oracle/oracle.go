@@ -51,7 +51,7 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 
 func newDatabase(connector driver.Connector, login login, sqlldr string) folding {
 	d := &database{login: login, sqlldr: sqlldr}
-	d.Database = sqltable.New(d, connector, login.place)
+	d.Database = sqltable.New(d, connector, login.place, login.identity)
 	return folding{d}
 }
 
@@ -101,6 +101,15 @@ func (d *database) resolve(ctx context.Context, typed adapters.TableName, follow
 			return name, err
 		}
 	}
+}
+
+// Resolve follows synonyms, and names the schema.
+func (d *database) Resolve(ctx context.Context, table adapters.TableName) (adapters.TableName, error) {
+	table, err := d.resolve(ctx, table, true)
+	if err == nil && table.Schema == "" {
+		err = d.Row(ctx, "SELECT "+d.ownerOf(table)+" FROM dual", &table.Schema)
+	}
+	return table, err
 }
 
 // followSynonym returns the name itself when it is no synonym.

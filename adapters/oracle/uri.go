@@ -21,6 +21,7 @@ type login struct {
 	// descriptor is such as (DESCRIPTION=...), which both the driver and sqlldr take.
 	descriptor string
 	place      string
+	identity   adapters.Identity
 	options    url.Values
 }
 
@@ -119,8 +120,12 @@ func (l *login) readDescriptor() error {
 		l.options.Set("WALLET", strings.TrimSpace(wallet[1]))
 	}
 	l.options.Set("connStr", l.descriptor)
-	// The user is part of the place, because it is the default schema.
-	l.place = fmt.Sprintf("oracle://%s@%s/%s", l.user, net.JoinHostPort(first.Addr, fmt.Sprint(first.Port)), cmp.Or(info.ServiceName, info.SID))
+	address, service := net.JoinHostPort(first.Addr, fmt.Sprint(first.Port)), cmp.Or(info.ServiceName, info.SID)
+	l.place = fmt.Sprintf("oracle://%s@%s/%s", l.user, address, service)
+	l.identity = adapters.Identity{
+		Server: adapters.NewServer("oracle", address, strings.ToLower(service)),
+		Login:  adapters.Login{User: l.user, Options: adapters.Digest(l.password, l.options.Encode())},
+	}
 	return nil
 }
 

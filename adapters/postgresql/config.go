@@ -165,8 +165,23 @@ func tune(config *pgconn.Config, password string) {
 	})
 }
 
-// placeOf tells apart all that gives one query two meanings, since a source's
-// query is run by a target at the same place.
+// identityOf goes by what the driver will use, which may come from the environment.
+func identityOf(config *pgconn.Config) adapters.Identity {
+	address := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
+	// The last of these, and the other hosts, decide whether a standby answers.
+	options := []string{config.Password, fmt.Sprintf("%q", config.RuntimeParams), fmt.Sprintf("%p", config.ValidateConnect)}
+	for _, other := range config.Fallbacks {
+		if other.Host != config.Host || other.Port != config.Port {
+			options = append(options, other.Host, strconv.Itoa(int(other.Port)))
+		}
+	}
+	return adapters.Identity{
+		Server: adapters.NewServer(adapterName, address, cmp.Or(config.Database, config.User)),
+		Login:  adapters.Login{User: config.User, Options: adapters.Digest(options...)},
+	}
+}
+
+// placeOf is stored with loads and caches, so its spelling must stay.
 func placeOf(config *pgconn.Config) string {
 	place := url.URL{
 		Scheme: adapterName, User: url.User(config.User),

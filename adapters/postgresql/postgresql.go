@@ -27,8 +27,9 @@ func Adapter() adapters.Adapter {
 
 type database struct {
 	dialect
-	pool  *pgxpool.Pool
-	place string
+	pool     *pgxpool.Pool
+	place    string
+	identity adapters.Identity
 	// early, while set, gives the outcome of ConnectEarly.
 	early atomic.Pointer[chan error]
 }
@@ -43,10 +44,36 @@ func open(ctx context.Context, config adapters.Config) (adapters.Database, error
 	if err != nil {
 		return nil, err
 	}
-	return &database{pool: pool, place: place}, nil
+	return &database{pool: pool, place: place, identity: identityOf(&parsed.ConnConfig.Config)}, nil
 }
 
 func (db *database) Place() string { return db.place }
+
+func (db *database) Identity() adapters.Identity { return db.identity }
+
+// schemaQuery gives the schema of a table, or else the one that a new table goes to.
+const schemaQuery = `SELECT coalesce((pg_identify_object_as_address('pg_class'::regclass, to_regclass(%s), 0)).object_names[1], current_schema())`
+
+func (db *database) Resolve(ctx context.Context, name adapters.TableName) (adapters.TableName, error) {
+	if name.Schema != "" {
+		return adapters.TableName{Schema: name.Schema, Name: name.Name}, nil
+	}
+	s, err := db.connect(ctx)
+	if err != nil {
+		return name, err
+	}
+	defer s.release()
+	found, err := s.query(ctx, fmt.Sprintf(schemaQuery, literalOf(adapters.TableName{Name: name.Name})))
+	if err != nil {
+		return name, fmt.Errorf("look up table %s: %w", name, err)
+	}
+	return adapters.TableName{Schema: found.text(0), Name: name.Name}, nil
+}
+
+// SessionKey implements worker.Delegate.
+func (t *target) SessionKey(settings *properties.Settings) string {
+	return t.db.identity.SessionKey(settings)
+}
 
 func (db *database) Table(name adapters.TableName) worker.Target {
 	return &target{db: db, name: name}

@@ -2,6 +2,7 @@
 package sqlserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 		return nil, err
 	}
 	d := &database{}
-	d.Database = sqltable.New(d, mssql.NewConnectorConfig(login), place)
+	d.Database = sqltable.New(d, mssql.NewConnectorConfig(login), place, identityOf(login))
 	return d, nil
 }
 
@@ -104,6 +105,16 @@ func (d *database) resolve(ctx context.Context, table adapters.TableName) (adapt
 	query := "SELECT COALESCE(OBJECT_SCHEMA_NAME(" + d.objectID(adapters.TableName{Name: table.Name}) + "), SCHEMA_NAME(), N'dbo')"
 	err := d.Row(ctx, query, &table.Schema)
 	return table, err
+}
+
+// Resolve ignores letter case, as the default collation does.
+func (d *database) Resolve(ctx context.Context, table adapters.TableName) (adapters.TableName, error) {
+	table, err := d.resolve(ctx, table)
+	table.Catalog = cmp.Or(table.Catalog, d.Identity().Login.Catalog)
+	if err == nil && table.Catalog == "" {
+		err = d.Row(ctx, "SELECT DB_NAME()", &table.Catalog)
+	}
+	return table.Lower(), err
 }
 
 func (d *database) CountTables(table adapters.TableName) string {

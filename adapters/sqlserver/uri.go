@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/microsoft/go-mssqldb/msdsn"
@@ -65,6 +66,18 @@ func readURI(config adapters.Config) (login msdsn.Config, place string, err erro
 	login, err = msdsn.Parse(address.String())
 	login.User, login.Password = user, uri.Password
 	return login, place, err
+}
+
+func identityOf(login msdsn.Config) adapters.Identity {
+	address := login.Host
+	if login.Instance == "" {
+		address = net.JoinHostPort(login.Host, strconv.FormatUint(login.Port, 10))
+	}
+	options := adapters.Digest(login.Password, login.AppName, login.FailOverPartner, strconv.FormatBool(login.ReadOnlyIntent))
+	return adapters.Identity{
+		Server: adapters.NewServer("sqlserver", address, strings.ToLower(login.Instance)),
+		Login:  adapters.Login{User: login.User, Catalog: login.Database, Options: options},
+	}
 }
 
 // serverOf reads host\instance:port. A port beats an instance, as in JDBC.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -45,16 +46,17 @@ type Family interface {
 
 // Database is the part of an adapters.Database that the families share.
 type Database struct {
-	family Family
-	pool   *sql.DB
-	place  string
+	family   Family
+	pool     *sql.DB
+	place    string
+	identity adapters.Identity
 	// warming is closed when Warm's connection is in the pool, or has failed.
 	warming atomic.Pointer[chan struct{}]
 }
 
 // New returns the database behind a connector. It does not connect yet.
-func New(family Family, connector driver.Connector, place string) *Database {
-	return &Database{family: family, pool: sql.OpenDB(advising{connector, family}), place: place}
+func New(family Family, connector driver.Connector, place string, identity adapters.Identity) *Database {
+	return &Database{family: family, pool: sql.OpenDB(advising{connector, family}), place: place, identity: identity}
 }
 
 // Warm fills an empty pool in the background. After a failure the first use tries again.
@@ -106,8 +108,16 @@ func (a advising) Connect(ctx context.Context) (driver.Conn, error) {
 	return nil, fmt.Errorf("%w; %s", err, advice)
 }
 
-// Place identifies the database.
+// Place names the database.
 func (d *Database) Place() string { return d.place }
+
+// Identity says which server this is, and who logs in.
+func (d *Database) Identity() adapters.Identity { return d.identity }
+
+// SessionKey makes the database's tables a worker.Delegate.
+func (d *Database) SessionKey(settings *properties.Settings) string {
+	return d.identity.SessionKey(settings)
+}
 
 // Close closes the pool.
 func (d *Database) Close() error { return d.pool.Close() }
@@ -131,6 +141,10 @@ func (d *Database) EachRow(ctx context.Context, query string, fields []any, visi
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.place, err)
 	}
+	return scanEach(rows, fields, visit)
+}
+
+func scanEach(rows *sql.Rows, fields []any, visit func()) error {
 	defer rows.Close()
 	for rows.Next() {
 		if err := rows.Scan(fields...); err != nil {

@@ -17,8 +17,9 @@ import (
 // address is a JDBC URI, read.
 type address struct {
 	driver trino.Config
-	// authority has the user too, so that a query is delegated only to its own user.
+	// authority is user@host:port.
 	authority string
+	identity  adapters.Identity
 	// session holds the URI's session properties, which each query sends itself.
 	session map[string]string
 }
@@ -30,7 +31,7 @@ var harmless = []string{
 	"assumenullcatalogmeanscurrentcatalog", "ssltruststorepassword", "ssltruststoretype", "sslkeystoretype", "sslusesystemtruststore",
 }
 
-func parseAddress(config adapters.Config, isPresto bool) (address, error) {
+func parseAddress(config adapters.Config, kind string) (address, error) {
 	u, err := adapters.ParseURI(config, adapters.QueryParameters)
 	if err != nil {
 		return address{}, err
@@ -58,12 +59,16 @@ func parseAddress(config adapters.Config, isPresto bool) (address, error) {
 		server.User = url.UserPassword(server.User.Username(), u.Password)
 	}
 	a.authority, a.driver.ServerURI = server.User.Username()+"@"+server.Host, server.String()
+	a.identity = adapters.Identity{
+		Server: adapters.NewServer(kind, server.Host, ""),
+		Login:  adapters.Login{User: server.User.Username(), Catalog: a.driver.Catalog, Schema: a.driver.Schema, Options: u.Options},
+	}
 
 	base, err := takeTransport(&u)
 	if err != nil {
 		return address{}, err
 	}
-	a.driver.HTTPClient = &http.Client{Transport: &transport{base: base, isPresto: isPresto}}
+	a.driver.HTTPClient = &http.Client{Transport: &transport{base: base, isPresto: kind == "presto"}}
 	if zone := u.Take("timezone", "timezoneid"); zone != "" && !strings.EqualFold(zone, "UTC") {
 		return address{}, errors.New("sessions run in UTC, so that no timestamp is shifted; remove timezone from the database URI")
 	}

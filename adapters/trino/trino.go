@@ -13,6 +13,7 @@ import (
 	"github.com/trinodb/trino-go-client/trino"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -27,7 +28,7 @@ func adapter(engine string) adapters.Adapter {
 	open := func(_ context.Context, config adapters.Config) (adapters.Database, error) {
 		d := &database{engine: engine, isPresto: name == "presto"}
 		var err error
-		if d.address, err = parseAddress(config, d.isPresto); err != nil {
+		if d.address, err = parseAddress(config, name); err != nil {
 			return nil, err
 		}
 		connector, err := trino.NewConnector(&d.driver)
@@ -54,6 +55,17 @@ var _ adapters.Database = (*database)(nil)
 func (d *database) Place() string {
 	path := strings.TrimRight(d.driver.Catalog+"/"+d.driver.Schema, "/")
 	return fmt.Sprintf("%s://%s/%s", strings.ToLower(d.engine), d.authority, path)
+}
+
+func (d *database) Identity() adapters.Identity { return d.identity }
+
+// SessionKey makes the database's tables a worker.Delegate.
+func (d *database) SessionKey(settings *properties.Settings) string {
+	return d.identity.SessionKey(settings)
+}
+
+func (d *database) Resolve(_ context.Context, name adapters.TableName) (adapters.TableName, error) {
+	return d.resolve(name), nil
 }
 
 // TypeName takes Presto's timestamps for unsized until the server has been asked.

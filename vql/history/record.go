@@ -34,6 +34,8 @@ type Record struct {
 	ID        string `json:"id"`
 	Operation string `json:"operation"`
 	User      string `json:"user,omitempty"`
+	// UserID is the account that ran the load. It is 0 for the owner of the home folder, and in records older than this field.
+	UserID int64 `json:"userId,omitempty"`
 	// Trigger says what set off a load that nobody asked for by name.
 	Trigger string `json:"trigger,omitempty"`
 	Source  string `json:"source"`
@@ -45,10 +47,12 @@ type Record struct {
 	Label string      `json:"label,omitempty"`
 	Mode  worker.Mode `json:"mode"`
 
-	Status  Status    `json:"status"`
-	Error   string    `json:"error,omitempty"`
-	Started time.Time `json:"started"`
-	Ended   time.Time `json:"ended,omitzero"`
+	Status Status `json:"status"`
+	Error  string `json:"error,omitempty"`
+	// ErrorIsOpen says that Error holds nothing that the load's user may not read.
+	ErrorIsOpen bool      `json:"errorIsOpen,omitempty"`
+	Started     time.Time `json:"started"`
+	Ended       time.Time `json:"ended,omitzero"`
 	worker.Snapshot
 	// Schema is the target's columns that were loaded.
 	Schema worker.Schema `json:"schema,omitempty"`
