@@ -99,9 +99,10 @@ func readDialect(d *catalog.DataSource, s *syntax.CreateFileSource) error {
 		if err != nil {
 			return fmt.Errorf("ENDOFLINEDELIMITER: %w", err)
 		}
-		// Denodo takes any line end for \n, as our reader does by default.
-		if !slices.Contains([]string{"\n", "\r\n"}, separator) {
-			d.Properties[properties.ReadRowSeparator.Key] = string(*s.EndOfLine)
+		// Denodo takes any line end for \n, as our reader does.
+		d.Properties[properties.ReadRowSeparator.Key] = string(*s.EndOfLine)
+		if slices.Contains([]string{"\n", "\r\n"}, separator) {
+			d.Properties[properties.ReadRowSeparator.Key] = `\n`
 		}
 	}
 	if s.Header != nil {

@@ -206,9 +206,13 @@ func spellColumns(v catalog.View) (columns []string) {
 	return columns
 }
 
-// SpellMoves returns the clause with which a view keeps its plan.
-func SpellMoves(moves []syntax.Move) string {
-	clause := " CONTEXT (DATAMOVEMENTPLAN ="
+// SpellWithMoves returns the text in which a view keeps its query and its plan.
+func SpellWithMoves(q *syntax.Query, moves []syntax.Move) string {
+	clause := q.String() + " CONTEXT (DATAMOVEMENTPLAN ="
+	if q.Locale != "" {
+		// The query ends with a CONTEXT of its own.
+		clause = strings.TrimSuffix(q.String(), ")") + ", DATAMOVEMENTPLAN ="
+	}
 	for _, move := range moves {
 		to := "OFF"
 		if move.To != nil {

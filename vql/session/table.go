@@ -30,7 +30,7 @@ func (x *execution) createTable(ctx context.Context, s *syntax.CreateTable) (err
 		err = x.placeOnDataSource(ctx, &view, *s.From, string(s.Relation))
 	case s.Relation != "":
 		return errors.New("RELATION goes with FROM and a data source")
-	case len(s.SearchMethods) == 0 && !s.Exported:
+	case len(s.SearchMethods) == 0 && s.Locale == "":
 		x.sink.Notice(fmt.Sprintf("view %s has no rows behind it yet: CREATE TABLE makes a view of what exists, FROM a data source; CREATE REMOTE TABLE makes a table", view.Name))
 	default:
 		err = x.placeOnWrapper(ctx, &view, s.SearchMethods)

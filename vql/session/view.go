@@ -42,7 +42,7 @@ func (x *execution) createView(ctx context.Context, s *syntax.CreateView) error 
 		if err := x.demand(ctx, administer); err != nil {
 			return err
 		}
-		view.Query += define.SpellMoves(s.Context.Moves)
+		view.Query = define.SpellWithMoves(s.Query, s.Context.Moves)
 	}
 	return x.Catalog.Put(ctx, view, s.Replace)
 }

@@ -40,20 +40,24 @@ func checkClauses(tokens []lexer.Token) error {
 	return nil
 }
 
-func queryOf(s Statement) *Query {
+// QueryOf returns a statement's query, which may be nil, and the CONTEXT that
+// says how it runs.
+func QueryOf(s Statement) (*Query, Context) {
 	switch s := s.(type) {
 	case *Select:
-		return s.Query
+		return s.Query, s.Context
 	case *Insert:
-		return s.Query
+		return s.Query, s.Context
 	case *CreateView:
-		return s.Query
+		return s.Query, s.Context
 	case *CreateRemoteTable:
-		return s.Query
+		return s.Query, s.Context
 	case *CreateSummary:
-		return s.Query
+		return s.Query, s.Context
+	case *Refresh:
+		return nil, s.Context
 	}
-	return nil
+	return nil, Context{}
 }
 
 // check looks at a query's unions and joins. Subqueries in its expressions

@@ -50,7 +50,8 @@ type Show struct {
 // Transaction is BEGIN, COMMIT or ROLLBACK.
 type Transaction struct {
 	statement
-	Kind Keyword `parser:"@('BEGIN' | 'START' | 'COMMIT' | 'END' | 'ROLLBACK') ( Name | ',' )*"`
+	Kind     Keyword `parser:"@('BEGIN' | 'START' | 'COMMIT' | 'END' | 'ROLLBACK')"`
+	ReadOnly bool    `parser:"( @'ONLY' | Name | ',' )*"`
 }
 
 func (s *Transaction) finish(Raw) (Statement, error) {
@@ -80,7 +81,12 @@ type AlterDatabase struct {
 	DatabaseClauses
 }
 
-func (s *AlterDatabase) finish(Raw) (Statement, error) {
+func (s *CreateDatabase) finish(r Raw) (Statement, error) { return s, s.checkLogin(r) }
+
+func (s *AlterDatabase) finish(r Raw) (Statement, error) {
+	if err := s.checkLogin(r); err != nil {
+		return nil, err
+	}
 	if s.Cache == nil && s.Description == "" {
 		return &Skipped{Kind: "database setting"}, nil
 	}
@@ -89,8 +95,17 @@ func (s *AlterDatabase) finish(Raw) (Statement, error) {
 
 // DatabaseClauses are a database's settings.
 type DatabaseClauses struct {
-	Cache  *DatabaseCache `parser:"( 'CACHE' @@ | 'CHARSET' Name | 'AUTHENTICATION' 'LOCAL' | 'CHECK_VIEW_RESTRICTIONS' Name"`
-	Others []Ignored      `parser:"| ( 'COST' 'OPTIMIZATION' | 'QUERY' 'SIMPLIFICATION' | 'SUMMARY' 'REWRITE' | 'ODBC' 'AUTHENTICATION' | 'VCS' | 'DATA_MOVEMENT' | 'MEMORYCONFIG' ) Name? @@? )*"`
+	Cache *DatabaseCache `parser:"( 'CACHE' @@ | 'CHARSET' Name | 'AUTHENTICATION' 'LOCAL' | 'CHECK_VIEW_RESTRICTIONS' Name"`
+	// Login says how ODBC clients log in.
+	Login  Keyword   `parser:"| 'ODBC' 'AUTHENTICATION' @Name"`
+	Others []Ignored `parser:"| ( 'COST' 'OPTIMIZATION' | 'QUERY' 'SIMPLIFICATION' | 'SUMMARY' 'REWRITE' | 'VCS' | 'DATA_MOVEMENT' | 'MEMORYCONFIG' ) Name? @@? )*"`
+}
+
+func (c DatabaseClauses) checkLogin(r Raw) error {
+	if c.Login == "" || wordSet("NORMAL DEFAULT").has(string(c.Login)) {
+		return nil
+	}
+	return r.lacks("ODBC AUTHENTICATION " + string(c.Login) + "; its users log in with a password, so leave the clause out")
 }
 
 // DatabaseCache says where a database's views are cached.
@@ -204,6 +219,13 @@ func (s *List) finish(r Raw) (Statement, error) {
 	if s.Kind == "BASE" && s.What != "VIEWS" || (s.Kind == "JDBC" || s.Kind == "DF") && !sources || s.For != "" && s.What != "PROPERTIES" {
 		return nil, r.errorAt(0, "syntax error: BASE goes with VIEWS, JDBC and DF with DATASOURCES or WRAPPERS, and FOR with PROPERTIES")
 	}
+	inDatabase := sources || s.What == "VIEWS" || s.What == "FOLDERS"
+	if s.On != "" && !inDatabase {
+		return nil, r.errorAt(0, "syntax error: ON goes with FOLDERS, VIEWS, DATASOURCES or WRAPPERS")
+	}
+	if s.Limit != nil && !inDatabase && s.What != "LOADS" && s.What != "PROPERTY CHANGES" {
+		return nil, r.errorAt(0, "syntax error: LIST "+string(s.What)+" takes no LIMIT")
+	}
 	return s, nil
 }
 
@@ -247,6 +269,9 @@ func (s *Desc) finish(r Raw) (Statement, error) {
 	whole := s.VQL && (s.What == "" || s.What == "DATABASE")
 	if !whole && s.Load == "" && s.Name.Name == "" && s.Path == "" {
 		return nil, r.unexpected(len(r.Text), []string{"a name"})
+	}
+	if !s.VQL && len(s.Options) > 0 {
+		return nil, r.errorAt(0, "syntax error: options go with DESC VQL")
 	}
 	return s, nil
 }

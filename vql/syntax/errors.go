@@ -31,6 +31,25 @@ func (e *Error) Error() string {
 	return strings.TrimSuffix(place+": "+e.Message+"\n"+e.Excerpt, "\n")
 }
 
+// Unsupported is the error for what is valid in Denodo, and that vqload lacks.
+// A mistake in typing is never one.
+type Unsupported string
+
+func (u Unsupported) Error() string { return string(u) }
+
+// Lacks names an unsupported feature, and after a semicolon what to do instead.
+func Lacks(format string, arguments ...any) error {
+	return Unsupported("vqload does not support " + fmt.Sprintf(format, arguments...))
+}
+
+// Unwrap gives an Unsupported, or nil.
+func (e *Error) Unwrap() error {
+	if !e.Unsupported {
+		return nil
+	}
+	return Unsupported(e.Message)
+}
+
 // refusal is an error of the hand-written rules, which know what they wanted.
 type refusal struct {
 	at          lexer.Position

@@ -20,6 +20,8 @@ func (k kind) of(r Raw) (Statement, error) {
 	switch {
 	case k.skipped != "" && firstStatement(r.Text).open:
 		return nil, r.errorAt(0, "syntax error: a quote, comment or body in this statement is never closed")
+	case k.skipped != "" && k.skipped != "stored procedure" && wordsOf(r.Text).swallowsStatement():
+		return nil, r.errorAt(0, "syntax error: this statement runs into the next; end it with a semicolon")
 	case k.skipped != "":
 		return &Skipped{Kind: k.skipped}, nil
 	case k.lacking != nil:
@@ -93,34 +95,6 @@ func rules() map[string]rule {
 		"WAIVE":         ruleOf[Waive](),
 
 		"BEGIN,START,COMMIT,END,ROLLBACK": ruleOf[Transaction](),
-	}
-}
-
-// skippedHeads lists what exports carry that has no bearing on loads.
-func skippedHeads() map[string]string {
-	managed := func(objects ...string) string {
-		var heads []string
-		for _, object := range objects {
-			heads = append(heads, "CREATE "+object, "ALTER "+object, "DROP "+object)
-		}
-		return strings.Join(heads, ",")
-	}
-	return map[string]string{
-		"single user mode":    "ENTER SINGLE USER MODE,EXIT SINGLE USER MODE",
-		"ownership":           "CHOWN,CHOWNS",
-		"metadata encryption": "METADATA ENCRYPTION",
-		"web container":       "WEBCONTAINER",
-		"association":         managed("ASSOCIATION"),
-		"type":                managed("TYPE"),
-		"tag":                 managed("TAG", "TAGS"),
-		"statistics":          managed("VIEWSTATSUMMARY"),
-		"locale map":          managed("MAP"),
-		"stored procedure":    managed("VQL PROCEDURE", "PROCEDURE"),
-		"extension":           managed("JAR", "RESOURCE"),
-		"listener":            managed("LISTENER"),
-		"resource manager":    managed("RESOURCE_MANAGER PLAN") + ",DROP RESOURCE_MANAGER RULE",
-		"drop of a policy":    "DROP GLOBAL_SECURITY_POLICY,DROP GLOBAL_SECURITY_POLICIES",
-		"web service":         managed("REST WEBSERVICE", "SOAP WEBSERVICE", "WEBSERVICE", "WIDGET") + ",DEPLOY,REDEPLOY,UNDEPLOY",
 	}
 }
 

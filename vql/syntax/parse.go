@@ -101,11 +101,15 @@ func (r Raw) parseBy(rule rule) (Statement, error) {
 		return nil, err
 	}
 	parsed, err := rule.parse(tokens)
-	if err == nil {
-		err = cmp.Or(checkClauses(tokens), queryOf(parsed).check(Position{}))
-	}
 	if err != nil {
 		return nil, r.explain(err, rule, tokens)
+	}
+	query, context := QueryOf(parsed)
+	if err := cmp.Or(checkClauses(tokens), query.check(Position{})); err != nil {
+		return nil, r.explain(err, rule, tokens)
+	}
+	if locale, found := context.Options.Find("i18n"); found && query != nil {
+		query.Locale = strings.ToLower(locale.Value)
 	}
 	if unfinished, ok := parsed.(finisher); ok {
 		return unfinished.finish(r)

@@ -86,7 +86,10 @@ func TestWrapperAndBaseView(t *testing.T) {
 
 	long := sampled[*syntax.CreateTable](t, "TABLE trip I18N")
 	require.True(t, long.Columns[0].NotNull())
-	require.Equal(t, []syntax.SearchMethod{{Name: "trip", WrapperKind: "JDBC", Wrapper: syntax.Ref{Name: "trip"}}}, long.SearchMethods)
+	require.Equal(t, []syntax.SearchMethod{{
+		Name: "trip", Locale: "us_pst", WrapperKind: "JDBC", Wrapper: syntax.Ref{Name: "trip"},
+		Constraints: syntax.Names{"add", "id", "any", "opt", "any", "add", "fee", "nos", "zero"}, Outputs: syntax.Names{"fee", "id"},
+	}}, long.SearchMethods)
 
 	short := parse[*syntax.CreateTable](t, `CREATE TABLE t ("Unit Price":DECIMAL(12, 2), at timestamp with time zone) FROM f`)
 	require.Equal(t, []syntax.Column{{Name: "Unit Price", Type: "decimal(12,2)"}, {Name: "at", Type: "timestamp with time zone"}}, short.Columns)

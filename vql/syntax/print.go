@@ -110,7 +110,12 @@ func (a Alias) write(p *printer) {
 }
 
 // String returns VQL that parses to the same query.
-func (q *Query) String() string { return format(q) }
+func (q *Query) String() string {
+	if q.Locale == "" {
+		return format(q)
+	}
+	return format(q) + " CONTEXT ('i18n' = " + Text(q.Locale).Quoted() + ")"
+}
 
 func (q *Query) write(p *printer) {
 	writeAll(p, "WITH ", q.With)

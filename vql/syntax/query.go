@@ -48,6 +48,8 @@ type Query struct {
 	OrderBy []Order        `parser:"( 'ORDER' 'BY' @@ ( ',' @@ )* )?"`
 	Offset  Count          `parser:"( 'OFFSET' ( @(Number | String) | 'NULL' ) ( 'ROW' | 'ROWS' )?"`
 	Limit   *Count         `parser:"| 'LIMIT' ( @(Number | String) | 'ALL' | 'NULL' ) | 'FETCH' ( 'FIRST' | 'NEXT' ) @Number ( 'ROW' | 'ROWS' ) 'ONLY' )*"`
+	// Locale is the 'i18n' in the CONTEXT of the statement that this is the whole query of.
+	Locale string
 }
 
 // Common is a query that WITH names.

@@ -27,26 +27,6 @@ type Waive struct {
 	User Name `parser:"( 'FOR' 'USER' @Name )?"`
 }
 
-// words are a statement's tokens, which need not be valid.
-type words []lexer.Token
-
-func wordsOf(text string) (w words) {
-	for token := scan(text, 0); token.kind != lexer.EOF; token = scan(text, token.end) {
-		w = append(w, lexer.Token{Type: token.kind, Value: text[token.start:token.end]})
-	}
-	return w
-}
-
-func (w words) is(at int, set wordSet) bool { return 0 <= at && at < len(w) && set.has(w[at].Value) }
-
-// name is empty where there is none, or only a placeholder.
-func (w words) name(at int) Name {
-	if at >= len(w) || w[at].Type != nameToken || strings.Contains(w[at].Value, "${") {
-		return ""
-	}
-	return nameOf(w[at].Value)
-}
-
 // restriction looks at a whole statement, since one that lacks its semicolon
 // swallows the next.
 func (r Raw) restriction() *Restriction {

@@ -90,17 +90,13 @@ type DataLoad struct {
 	Tuning         []Tuning `parser:"| @@ )*"`
 }
 
-// Tuning is a setting of Denodo's connection pool or optimizer.
+// Tuning is a setting of Denodo's driver, connection pool or optimizer.
 type Tuning Option
-
-const tuningKeys wordSet = "CLASSPATH ISOLATIONLEVEL IGNORETRAILINGSPACES FETCHSIZE BATCHINSERTSIZE VALIDATIONQUERY " +
-	"INITIALSIZE MAXIDLE MINIDLE MAXACTIVE EXHAUSTEDACTION TESTONBORROW TESTONRETURN TESTWHILEIDLE TIMEBETWEENEVICTION " +
-	"NUMTESTPEREVICTION MINEVICTABLETIME POOLPREPAREDSTATEMENTS MAXOPENPREPAREDSTATEMENTS MAXSLEEPINGPS INITIALCAPACITYPS " +
-	"MAXWAIT USE_FOR_QUERY_OPTIMIZATION TRANSFER_RATE_FACTOR PROCESSING_UNITS CPUS_PER_PROCESSING_UNIT"
 
 // Parse implements participle.Parseable.
 func (t *Tuning) Parse(lex *lexer.PeekingLexer) error {
-	if !tuningKeys.has(lex.Peek().Value) {
+	key := lex.Peek().Value
+	if !idleTuning.has(key) && !wordSet("ISOLATIONLEVEL IGNORETRAILINGSPACES").has(key) {
 		return participle.NextMatch
 	}
 	return (*Option)(t).Parse(lex)
@@ -291,10 +287,14 @@ func (c *Column) Parse(lex *lexer.PeekingLexer) error {
 		switch {
 		case accept(lex, "NOT", "NULL"):
 			c.Attributes = append(c.Attributes, Option{Key: "notnull"})
-		case accept(lex, "TAGS"), lex.Peek().Value == "(":
+		case accept(lex, "TAGS"):
 			if lex.Peek().Value != "(" {
 				return demand(lex, "(")
 			}
+			if err := new(Ignored).Parse(lex); err != nil {
+				return err
+			}
+		case lex.Peek().Value == "(":
 			if err := c.Attributes.parse(lex); err != nil {
 				return err
 			}

@@ -238,10 +238,26 @@ type Ignored struct{}
 
 // Parse implements participle.Parseable.
 func (*Ignored) Parse(lex *lexer.PeekingLexer) error {
+	return parseEnclosed(lex, func(*lexer.Token) {})
+}
+
+// Names are the names and keywords of a part in parentheses, at any depth.
+type Names []Name
+
+// Parse implements participle.Parseable.
+func (n *Names) Parse(lex *lexer.PeekingLexer) error {
+	return parseEnclosed(lex, func(token *lexer.Token) {
+		if token.Type == nameToken {
+			*n = append(*n, nameOf(token.Value))
+		}
+	})
+}
+
+func parseEnclosed(lex *lexer.PeekingLexer, each func(*lexer.Token)) error {
 	if !accept(lex, "(") {
 		return participle.NextMatch
 	}
-	for depth := 1; depth > 0; lex.Next() {
+	for depth := 1; depth > 0; each(lex.Next()) {
 		switch token := lex.Peek(); {
 		case token.EOF():
 			return expected(lex, `")"`)

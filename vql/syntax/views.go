@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/alecthomas/participle/v2"
@@ -12,9 +13,9 @@ import (
 type CreateTable struct {
 	Creation
 	Name Ref `parser:"'TABLE' @@"`
-	// Exported is set by the I18N clause, which Denodo always writes.
-	Exported bool     `parser:"( @'I18N' Name )?"`
-	Columns  []Column `parser:"( '(' @@ ( ',' @@ )* ')' )?"`
+	// Locale is the I18N clause, which Denodo always writes.
+	Locale  Name     `parser:"( 'I18N' @Name )?"`
+	Columns []Column `parser:"( '(' @@ ( ',' @@ )* ')' )?"`
 	Labels
 	From     *Ref `parser:"| 'FROM' @@"`
 	Relation Text `parser:"| 'RELATION' '='? @String"`
@@ -64,9 +65,10 @@ type TimeToLive struct {
 
 // SearchMethod ties a base view to its wrapper.
 type SearchMethod struct {
-	Name        Name    `parser:"@Name '(' ( 'I18N' Name )?"`
-	Constraints Ignored `parser:"( 'CONSTRAINTS' @@ )?"`
-	Outputs     Ignored `parser:"( 'OUTPUTLIST' @@ )?"`
+	Name        Name  `parser:"@Name '('"`
+	Locale      Name  `parser:"( 'I18N' @Name )?"`
+	Constraints Names `parser:"( 'CONSTRAINTS' @@ )?"`
+	Outputs     Names `parser:"( 'OUTPUTLIST' @@ )?"`
 	// WrapperKind is JDBC, DF, or a kind that vqload lacks.
 	WrapperKind Keyword `parser:"'WRAPPER' '(' @Name"`
 	Wrapper     Ref     `parser:"@@ ')'"`
@@ -136,12 +138,29 @@ type AlterView struct {
 	Name Ref `parser:"'ALTER' ( 'VIEW' | 'TABLE' ) @@"`
 	Labels
 	Storage
-	Layout  *Ignored `parser:"| 'LAYOUT' @@ | 'I18N' Name"`
-	Context Context  `parser:"| @@ )+"`
+	Layout *Ignored `parser:"| 'LAYOUT' @@"`
+	Locale Name     `parser:"| 'I18N' @Name"`
+	// Owner is never set in a parsed AlterView: that form parses as *AlterOwner.
+	Owner   Name    `parser:"| 'OWNER' 'TO' @Name"`
+	Context Context `parser:"| @@ )+"`
+}
+
+// AlterOwner hands a view to another user, with whose rights it then reads.
+type AlterOwner struct {
+	statement
+	Name  Ref
+	Owner Name
 }
 
 func (s *AlterView) finish(r Raw) (Statement, error) {
-	if s.Cache != nil || s.TimeToLive != nil || len(s.SearchMethods) > 0 || s.Labels != (Labels{}) {
+	if s.Owner != "" {
+		if !reflect.DeepEqual(s, &AlterView{Name: s.Name, Owner: s.Owner}) {
+			return nil, r.errorAt(0, "syntax error: OWNER TO takes no other clause; give it a statement of its own")
+		}
+		return &AlterOwner{Name: s.Name, Owner: s.Owner}, nil
+	}
+	hasSettings := s.Locale != "" || len(s.Context.Options) > 0 || s.Labels != (Labels{})
+	if s.Cache != nil || s.TimeToLive != nil || len(s.SearchMethods) > 0 || hasSettings {
 		return s, nil
 	}
 	if s.Tuned || len(s.Indexes) > 0 {
@@ -213,8 +232,12 @@ type CreateSummary struct {
 }
 
 func (s *CreateSummary) finish(r Raw) (Statement, error) {
-	if s.Into.Name == "" && len(s.SearchMethods) == 0 {
+	isPlaced := s.Catalog != "" || s.Schema != "" || s.Relation != ""
+	if s.Into.Name == "" && (len(s.SearchMethods) == 0 || isPlaced) {
 		return nil, r.needs("INTO and a data source, before AS")
+	}
+	if s.Into.Name != "" && len(s.SearchMethods) > 0 {
+		return nil, r.errorAt(0, "a summary has either INTO or a search method; keep one")
 	}
 	return s, nil
 }

@@ -1,0 +1,127 @@
+package syntax
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/participle/v2/lexer"
+)
+
+// This file tells what a statement was meant to do, whether or not it parses.
+
+// words are a statement's tokens, which need not be valid.
+type words []lexer.Token
+
+func wordsOf(text string) (w words) {
+	for token := scan(text, 0); token.kind != lexer.EOF; token = scan(text, token.end) {
+		w = append(w, lexer.Token{Type: token.kind, Value: text[token.start:token.end]})
+	}
+	return w
+}
+
+func (w words) is(at int, set wordSet) bool { return 0 <= at && at < len(w) && set.has(w[at].Value) }
+
+// name is empty where there is none, or only a placeholder.
+func (w words) name(at int) Name {
+	if at >= len(w) || w[at].Type != nameToken || strings.Contains(w[at].Value, "${") {
+		return ""
+	}
+	return nameOf(w[at].Value)
+}
+
+func (w words) connectsAt(at int) bool { return w.is(at, "CONNECT") && w.is(at+1, "DATABASE USER") }
+
+// swallowsStatement is true where a semicolon is missing before a statement
+// that must not be passed over.
+func (w words) swallowsStatement() bool {
+	for at := 1; at < len(w); at++ {
+		if w.connectsAt(at) || w.is(at, "CREATE") && w.is(at+1, "OR") && w.is(at+2, "REPLACE") {
+			return true
+		}
+	}
+	return false
+}
+
+// Switch is the parts of a session that a statement changes.
+type Switch struct{ User, Database bool }
+
+// Connects says what a statement would change as a CONNECT. One that is
+// misspelt, or that lacks the semicolon before it, counts too.
+func (r Raw) Connects() (s Switch) {
+	w := wordsOf(r.Text)
+	start := 0
+	if len(w) > 0 && !w.is(0, "USE") && nearest(w[0].Value, []string{"CONNECT"}) == "" {
+		for start < len(w) && !w.connectsAt(start) {
+			start++
+		}
+	}
+	if start == len(w) {
+		return s
+	}
+	for at := start + 1; at < len(w); at++ {
+		// After those, a word is a name.
+		if !w.is(at-1, "DATABASE USER") {
+			s.User = s.User || w.is(at, "USER PASSWORD")
+			s.Database = s.Database || w.is(at, "DATABASE")
+		}
+	}
+	// CONNECT USER name PASSWORD 'text' has five words, and more may be a garbled database.
+	s.Database = s.Database || !s.User || len(w)-start > 5
+	return s
+}
+
+// Closes reports whether a statement starts as CLOSE does.
+func (r Raw) Closes() bool {
+	head := headOf(r.Text)
+	return len(head) > 0 && head[0] == "CLOSE"
+}
+
+// Definition is the element that a CREATE names.
+type Definition struct {
+	Replace bool
+	// What is VIEW for any kind of view, DATASOURCE or WRAPPER. Kind is the word after the last two.
+	What, Kind Keyword
+	Name       Ref
+}
+
+// Defines returns the view, data source or wrapper that a statement would make.
+func (r Raw) Defines() (d Definition, found bool) {
+	w := wordsOf(r.Text)
+	if !w.is(0, "CREATE") {
+		return d, false
+	}
+	at := 1
+	if w.is(1, "OR") && w.is(2, "REPLACE") {
+		d.Replace, at = true, 3
+	}
+	if w.is(at, "SUMMARY INTERFACE MATERIALIZED") {
+		at++
+	}
+	switch {
+	case w.is(at, "VIEW TABLE"):
+		d.What, at = "VIEW", at+1
+	case w.is(at, "DATASOURCE WRAPPER") && at+1 < len(w):
+		d.What, d.Kind, at = Keyword(strings.ToUpper(w[at].Value)), Keyword(strings.ToUpper(w[at+1].Value)), at+2
+	default:
+		return d, false
+	}
+	d.Name.Name = w.name(at)
+	if w.is(at+1, ".") {
+		d.Name = Ref{Database: d.Name.Name, Name: w.name(at + 2)}
+	}
+	return d, d.Name.Name != ""
+}
+
+// Mentions reports whether a statement has a text in quotes that passes a test.
+func (r Raw) Mentions(test func(text string) bool) bool {
+	return slices.ContainsFunc(wordsOf(r.Text), func(token lexer.Token) bool { return token.Type == stringToken && test(unquote(token.Value)) })
+}
+
+// IsDenodoFunction is true of the functions that Denodo has and vqload lacks.
+func IsDenodoFunction(name string) bool {
+	return wordSet("ACOS ARRAY_TO_STRING ASCII ASIN ATAN ATAN2 BASE64_TO_BLOB CHAR CONTEXTUALSUMMARY CONVERT_TIMEZONE COS COT " +
+		"CREATETYPEFROMXML DECRYPT DEGREES ENCRYPT ENDWITH FIRST FIRSTDAYOFWEEK FORMATNUMBER GETMILLISECOND GETSESSION " +
+		"GETTIMEFROMMILLIS GETTIMEINMILLIS GETVAR GETWEEK GROUP_CONCAT HASH IS_PROJECTED_FIELD JSONPATH LAST LASTDAYOFWEEK LIST " +
+		"LISTAGG MAP MEDIAN NEST NEXTWEEKDAY PI PREVIOUSWEEKDAY PROPERCASE RADIANS RAND REGEXP_COUNT REGISTER REPLACEMAP ROWNUM " +
+		"SIMILARITY SIN SPLIT STARTWITH TAN TEXTCONSTANT XMLQUERY XPATH XSLT").has(name)
+}
