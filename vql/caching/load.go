@@ -31,6 +31,8 @@ type cacheLoad struct {
 	displaces func(cache.Entry) bool
 	// announces makes what is built on the view due.
 	announces bool
+	// isOneOfAll says that the view's other entries are being loaded again too.
+	isOneOfAll bool
 	// revise, if set, corrects the entry before it is published.
 	revise func(*cache.Entry)
 }
@@ -59,9 +61,13 @@ func (x *Statement) fill(ctx context.Context, c *viewCache, load cacheLoad) (ent
 	frame.change(func() { frame.untidy = true })
 	_, err = x.changing(ctx, c, load.announces, func() (history.Record, error) {
 		record, err := x.writeEntry(ctx, c, load, &entry, nil)
+		var outdated []cache.Entry
+		if err == nil && record.Written > 0 && !load.isOneOfAll {
+			outdated, err = x.contradicted(ctx, c, entry)
+		}
 		if err == nil {
 			entry.Rows = record.Written
-			err = x.publish(context.WithoutCancel(ctx), c, load, &entry)
+			err = x.publish(context.WithoutCancel(ctx), c, load, &entry, outdated)
 		}
 		// Nobody reads the table until it is an entry.
 		record.Trace.Published, record.Status = err == nil, history.Done
@@ -70,7 +76,7 @@ func (x *Statement) fill(ctx context.Context, c *viewCache, load cacheLoad) (ent
 	return entry, err
 }
 
-func (x *Statement) publish(ctx context.Context, c *viewCache, load cacheLoad, entry *cache.Entry) error {
+func (x *Statement) publish(ctx context.Context, c *viewCache, load cacheLoad, entry *cache.Entry, outdated []cache.Entry) error {
 	if load.revise != nil {
 		load.revise(entry)
 	}
@@ -78,7 +84,7 @@ func (x *Statement) publish(ctx context.Context, c *viewCache, load cacheLoad, e
 	if err != nil {
 		return err
 	}
-	retired := cache.Displaced(live, *entry, properties.CachePartialEntries.Of(c.settings)-1)
+	retired := append(cache.Displaced(live, *entry, properties.CachePartialEntries.Of(c.settings)-1), outdated...)
 	for _, old := range live {
 		if load.displaces != nil && load.displaces(old) {
 			retired = append(retired, old)
@@ -191,7 +197,7 @@ func (x *Statement) reload(ctx context.Context, n cache.Node) error {
 	}
 	var rows int64
 	for _, pattern := range patterns {
-		entry, err := x.fill(ctx, c, cacheLoad{pattern: pattern})
+		entry, err := x.fill(ctx, c, cacheLoad{pattern: pattern, isOneOfAll: true})
 		if err != nil {
 			return err
 		}

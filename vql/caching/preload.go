@@ -111,7 +111,7 @@ func (p *Preload) Run(ctx context.Context) error {
 		}
 	}
 	if whole == nil || mode == allRows || p.where == nil && key == nil {
-		return p.replace(ctx)
+		return p.replaceWith(ctx, p.where)
 	}
 	// Only the rows that match are news, so only an increment moves the times on.
 	revise := func(e *cache.Entry) {
@@ -191,15 +191,12 @@ func (p *Preload) wholeEntry(ctx context.Context) (*cache.Entry, error) {
 
 func (p *Preload) key(ctx context.Context, isNeeded bool) ([]string, error) {
 	view := p.cache.view
-	key := view.PrimaryKey
 	if !isNeeded {
 		return nil, nil
 	}
-	if view.Class != catalog.Derived {
-		at, err := p.Locate(ctx, view)
-		if key = at.PrimaryKey; err != nil {
-			return nil, err
-		}
+	key, err := p.primaryKey(ctx, view)
+	if err != nil {
+		return nil, err
 	}
 	if len(key) == 0 {
 		return nil, fmt.Errorf("view %s has no primary key to match changed rows by; define it with PRIMARY KEY (...), "+
@@ -224,14 +221,14 @@ func (p *Preload) since(whole *cache.Entry) (syntax.Expr, error) {
 	return whole.Since(p.where, properties.CacheRefreshOverlap.Of(settings), !properties.CacheRefreshOverlap.IsSet(settings))
 }
 
-// replace loads an entry for the condition, which answers only what it covers.
-func (p *Preload) replace(ctx context.Context) error {
+// replaceWith loads an entry for a condition, which answers only what it covers.
+func (p *Preload) replaceWith(ctx context.Context, where syntax.Expr) error {
 	c := p.cache
 	dues, err := c.books.Ripe(ctx, c.node)
 	if err != nil {
 		return err
 	}
-	load := cacheLoad{pattern: cache.Pattern(p.where), announces: true}
+	load := cacheLoad{pattern: cache.Pattern(where), announces: true}
 	// The other entries of a cache that is due lack a change.
 	load.displaces = func(old cache.Entry) bool {
 		return p.Invalidation == allRows || len(dues) > 0 || old.Covers(load.pattern, false) ||
@@ -249,11 +246,25 @@ func (p *Preload) replace(ctx context.Context) error {
 
 // merge loads the view's rows that match, beside the cached ones that do not.
 func (p *Preload) merge(ctx context.Context, whole cache.Entry, revise func(*cache.Entry)) error {
+	key, err := p.primaryKey(ctx, p.cache.view)
+	if err != nil {
+		return err
+	}
+	// A row cannot change sides of a condition on its key alone.
+	isKey := func(c *syntax.ColumnRef) bool { return slices.Contains(key, string(c.Name)) }
+	if len(key) > 0 && syntax.Plain(p.where, isKey) == nil {
+		return p.mergeByKey(ctx, whole, key, revise)
+	}
 	query := p.query(p.cache.view.Name, p.where)
-	others := p.query(keptRows, &syntax.Unary{Op: "NOT", Operand: &syntax.Unary{Op: "IS TRUE", Operand: p.where}})
+	others := p.query(keptRows(0), &syntax.Unary{Op: "NOT", Operand: &syntax.Unary{Op: "IS TRUE", Operand: p.where}})
 	query.Rest = []syntax.SetOperation{{Op: "UNION", All: true, Term: others.First}}
+	return p.fillWithKept(ctx, whole, query, revise)
+}
+
+// fillWithKept loads a new whole entry from a query that reads the old one.
+func (p *Preload) fillWithKept(ctx context.Context, whole cache.Entry, query *syntax.Query, revise func(*cache.Entry)) error {
 	frame := frameOf(ctx)
-	frame.kept = &whole
+	frame.kept = []cache.Entry{whole}
 	_, err := p.fill(frame.enter(ctx), p.cache, cacheLoad{query: query, database: p.database, announces: true, revise: revise})
 	return err
 }
@@ -268,6 +279,16 @@ func (p *Preload) upsert(ctx context.Context, entry cache.Entry, key []string, r
 			return fmt.Errorf("view %s has no column %s, which its primary key names", c.view.Name, column)
 		}
 		stored[i] = names[at]
+	}
+	if !p.DryRun {
+		// The other entries may hold old versions of the rows that change.
+		live, err := c.books.Live(ctx, c.view.Name)
+		if err == nil {
+			err = c.books.Retire(ctx, slices.DeleteFunc(live, func(e cache.Entry) bool { return e.ID == entry.ID })...)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	load := cacheLoad{query: p.query(c.view.Name, p.where), database: p.database}
 	_, err := p.changing(ctx, c, !p.DryRun, func() (history.Record, error) { return p.writeEntry(ctx, c, load, &entry, stored) })

@@ -14,16 +14,20 @@ import (
 	"github.com/vqload/vqload/vql/syntax"
 )
 
-// keptRows names, in the query of a preload, the cached rows that it merges with.
-var keptRows = catalog.Name{Database: "vqload cache", Name: "kept rows"}
+// keptRows names, in a query of the cache's own, one of the frame's kept entries.
+func keptRows(at int) catalog.Name {
+	return catalog.Name{Database: "vqload cache", Name: fmt.Sprint("kept rows ", at+1)}
+}
 
 // Cached returns where a view's cached rows are, if it is to be read from
 // there, and loads them first if need be. Every row that the reader needs
 // meets the conditions, which it still applies itself.
 func (x *Statement) Cached(ctx context.Context, name catalog.Name, conditions []syntax.Expr) (_ origin.Location, isCached bool, err error) {
 	frame := frameOf(ctx)
-	if name == keptRows && frame.kept != nil {
-		return locationOf(catalog.View{Header: catalog.Header{Name: frame.kept.View}}, *frame.kept), true, nil
+	for at, kept := range frame.kept {
+		if name == keptRows(at) {
+			return locationOf(catalog.View{Header: catalog.Header{Name: kept.View}}, kept), true, nil
+		}
 	}
 	view, err := x.Catalog.View(ctx, name)
 	if err != nil {

@@ -49,8 +49,8 @@ type cacheFrame struct {
 	// holdsTable is set while a load has the lock of a summary's table. Reloads
 	// may be waiting for that, so the load must wait for none of them.
 	holdsTable bool
-	// kept is the entry that keptRows names.
-	kept *cache.Entry
+	// kept are the entries that keptRows names.
+	kept []cache.Entry
 	// asOf, if set, is lowered to that of each entry that is read.
 	asOf *time.Time
 }
