@@ -88,7 +88,8 @@ func TestWrapperAndBaseView(t *testing.T) {
 	require.True(t, long.Columns[0].NotNull())
 	require.Equal(t, []syntax.SearchMethod{{
 		Name: "trip", Locale: "us_pst", WrapperKind: "JDBC", Wrapper: syntax.Ref{Name: "trip"},
-		Constraints: syntax.Names{"add", "id", "any", "opt", "any", "add", "fee", "nos", "zero"}, Outputs: syntax.Names{"fee", "id"},
+		Constraints: syntax.Names{All: []syntax.Name{"add", "id", "any", "opt", "any", "add", "fee", "nos", "zero"}},
+		Outputs:     syntax.Names{All: []syntax.Name{"fee", "id"}},
 	}}, long.SearchMethods)
 
 	short := parse[*syntax.CreateTable](t, `CREATE TABLE t ("Unit Price":DECIMAL(12, 2), at timestamp with time zone) FROM f`)

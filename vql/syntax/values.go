@@ -241,14 +241,14 @@ func (*Ignored) Parse(lex *lexer.PeekingLexer) error {
 	return parseEnclosed(lex, func(*lexer.Token) {})
 }
 
-// Names are the names and keywords of a part in parentheses, at any depth.
-type Names []Name
+// Names holds the names and keywords of a part in parentheses, at any depth.
+type Names struct{ All []Name }
 
 // Parse implements participle.Parseable.
 func (n *Names) Parse(lex *lexer.PeekingLexer) error {
 	return parseEnclosed(lex, func(token *lexer.Token) {
 		if token.Type == nameToken {
-			*n = append(*n, nameOf(token.Value))
+			n.All = append(n.All, nameOf(token.Value))
 		}
 	})
 }
