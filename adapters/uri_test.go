@@ -13,10 +13,9 @@ func TestParseURI(t *testing.T) {
 		URI: "JDBC:MySQL://me:p@ss%2F@a,[::1]:7/my%20db?useSSL=true&Note=a+b&user=other", Driver: map[string]string{"USESSL": "false"},
 	}, adapters.QueryParameters)
 	require.NoError(t, err)
-	u.Options = ""
 	require.Equal(t, adapters.URI{
 		Scheme: "mysql", Hosts: "a,[::1]:7", Path: "my db", User: "other", Password: "p@ss/",
-		Parameters: map[string]string{"usessl": "false", "note": "a b"},
+		Parameters: map[string]string{"usessl": "false", "note": "a b"}, Options: uri.Options,
 	}, uri)
 	require.Equal(t, "a:3306,[::1]:7", uri.Address("3306"))
 	require.Equal(t, "a b", uri.Take("missing", "note"))

@@ -41,8 +41,10 @@ type Record struct {
 	Source  string `json:"source"`
 	// Fingerprint is the source's, when it has one.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	Place       string `json:"place"`
-	Target      string `json:"target"`
+	// Inputs are the files and pipes that were read, by name. Only a load that may be rerun has them.
+	Inputs map[string]Input `json:"inputs,omitempty"`
+	Place  string           `json:"place"`
+	Target string           `json:"target"`
 	// Label stands for a Target whose name is generated, such as a cache's table.
 	Label string      `json:"label,omitempty"`
 	Mode  worker.Mode `json:"mode"`
@@ -65,6 +67,12 @@ type Record struct {
 
 	// Earlier says that a run before this one had done the load.
 	Earlier bool `json:"-"`
+}
+
+// Input has checksums of a file, a folder or a pipe, and of the options that it was read with.
+type Input struct {
+	Content string `json:"content"`
+	Options string `json:"options"`
 }
 
 // Into names the target for people.

@@ -43,6 +43,9 @@ func (j *job) run(ctx context.Context) error {
 		Place: target.Place(), Target: target.Name(), Label: j.Into.Label, Mode: j.Mode,
 		Status: history.Running, Started: time.Now(), Settings: settings.Given(), Trace: worker.Trace{Tag: worker.NewTag()},
 	}
+	if j.Sign != nil {
+		j.Sign(&j.record)
+	}
 	if err := j.name(); err != nil {
 		return err
 	}
