@@ -14,6 +14,14 @@ var (
 		Key: ownGroup + "server.backgroundLoads", Default: "4",
 		Help: "How many of those may come from the queue. 0 pauses the queue.",
 	})
+	ServerQueries = declare(number(1, 10_000), Declaration{
+		Key: ownGroup + "server.queries", Default: "40",
+		Help: "SELECT statements that run at once in the server. More wait for their turn.",
+	})
+	ServerClientTimeout = declare(wait(), Declaration{
+		Key: ownGroup + "server.clientTimeout", Default: "1m",
+		Help: "How long the server waits for a client to take more of a result, before it ends the session.",
+	})
 	ServerQueueLength = declare(number(1, 100_000), Declaration{
 		Key: ownGroup + "server.queueLength", Default: "1000",
 		Help: "Background loads that may be pending. More are refused.",

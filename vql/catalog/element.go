@@ -170,12 +170,20 @@ type View struct {
 	LoadQuery string `json:"loadQuery,omitempty"`
 	// Reads are the views that the queries name.
 	Reads []Name `json:"reads,omitempty"`
+	// Owner is whose rights the queries run with. An older vqload recorded none.
+	Owner *Owner `json:"owner,omitempty"`
 
 	// TableUnclaimed marks a summary that has not been loaded, and may not
 	// replace a table that it finds in its place.
 	TableUnclaimed bool `json:"tableUnclaimed,omitempty"`
 
 	Cache Cache `json:"cache,omitzero"`
+}
+
+// Owner is a user. The ID is its account's, or 0 for the owner of the home folder.
+type Owner struct {
+	ID   int64  `json:"id"`
+	Name string `json:"name"`
 }
 
 func (View) kind() Kind { return KindView }

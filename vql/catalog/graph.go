@@ -50,3 +50,14 @@ func (c *Catalog) InOrder(ctx context.Context, elements []Entry) (ordered []Entr
 	}
 	return ordered, nil
 }
+
+// OwnedBy returns the views that a user's account owns.
+func (c *Catalog) OwnedBy(ctx context.Context, account int64) (views []Ref, _ error) {
+	// A data source's definition is not JSON, and only CASE fixes the order of the tests.
+	const isOwned = "WHERE CASE WHEN kind = 'view' THEN CAST(definition AS TEXT) ->> '$.owner.id' = ? END ORDER BY id"
+	found, err := c.entries(ctx, selectEntries+isOwned, account)
+	for _, e := range found {
+		views = append(views, e.Ref())
+	}
+	return views, err
+}

@@ -132,7 +132,7 @@ func (r *Runner) finish(ctx context.Context, end ending, interrupted bool) error
 		case interrupted:
 			job.Status, job.Resumed = Queued, true
 		default:
-			job.end(history.Failed, end.err.Error())
+			job.fail(end.err)
 		}
 	})
 	return err

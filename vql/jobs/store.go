@@ -3,6 +3,7 @@
 package jobs
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/state"
+	"github.com/vqload/vqload/worker"
 )
 
 // Queued is the status of a job that waits for its turn, or for a restart.
@@ -29,8 +31,10 @@ type Task struct {
 	UserID int64  `json:"userId"`
 	User   string `json:"user"`
 	// Sealed is the statement, encrypted. Shown is its text without secrets.
-	Sealed    []byte `json:"sealed,omitempty"`
-	Shown     string `json:"shown"`
+	Sealed []byte `json:"sealed,omitempty"`
+	Shown  string `json:"shown"`
+	// Digest tells the whole statement from any other. An older vqload stored none.
+	Digest    []byte `json:"digest,omitempty"`
 	Operation string `json:"operation"`
 	// Target orders jobs: those with the same one run one after the other.
 	Target string `json:"target"`
@@ -46,6 +50,8 @@ type Job struct {
 	Error     string         `json:"error,omitempty"`
 	Submitted time.Time      `json:"submitted"`
 	Ended     time.Time      `json:"ended,omitzero"`
+	// ErrorIsOpen is as in history.Record.
+	ErrorIsOpen bool `json:"errorIsOpen,omitempty"`
 	// Resumed says that it has been started before, and Crashes counts the
 	// servers that died while it ran.
 	Resumed bool `json:"resumed,omitempty"`
@@ -57,8 +63,31 @@ type Job struct {
 // IsPending reports whether the job has yet to end.
 func (j *Job) IsPending() bool { return j.Status == Queued || j.Status == history.Running }
 
+// CheckSame refuses a task under the job's ID, unless it is the same statement of the same user.
+func (j *Job) CheckSame(task Task) error {
+	if j.UserID == task.UserID && j.Shown == task.Shown && (j.Digest == nil || bytes.Equal(j.Digest, task.Digest)) {
+		return nil
+	}
+	return &worker.Error{
+		Code: worker.CodeRefused, Err: fmt.Errorf("the execution ID %s belongs to another load", j.ID), Hint: worker.Hintf("give this one its own"),
+	}
+}
+
 func (j *Job) end(status history.Status, failure string) {
-	j.Status, j.Error, j.Ended, j.Sealed = status, failure, time.Now(), nil
+	j.Status, j.Error, j.ErrorIsOpen, j.Ended, j.Sealed = status, failure, failure != "", time.Now(), nil
+}
+
+// withheld is a failure whose cause only administrators may see.
+type withheld interface {
+	error
+	Withheld() error
+}
+
+func (j *Job) fail(err error) {
+	j.end(history.Failed, err.Error())
+	if hidden, isHidden := errors.AsType[withheld](err); isHidden {
+		j.Error, j.ErrorIsOpen = hidden.Withheld().Error(), false
+	}
 }
 
 func (j *Job) endAsCancelled() { j.end(history.Cancelled, j.CancelledBy+" cancelled the load") }
@@ -143,10 +172,8 @@ func (s *Store) Submit(ctx context.Context, task Task, id string, most int) (job
 			return err
 		}
 		if len(earlier) > 0 && (earlier[0].IsPending() || earlier[0].Status == history.Done) {
-			if job = earlier[0]; job.UserID != task.UserID || job.Shown != task.Shown {
-				return fmt.Errorf("the execution ID %s belongs to another load; give this one its own", id)
-			}
-			return nil
+			job = earlier[0]
+			return job.CheckSame(task)
 		}
 		if _, err := tx.ExecContext(ctx, "DELETE FROM jobs WHERE id = ?", job.ID); err != nil {
 			return err

@@ -80,7 +80,8 @@ func (c *Client) call(ctx context.Context, asked request, r *receiver) (result, 
 	for e := (event{}); ; {
 		e = event{Output: e.Output[:0]}
 		if err := c.decoder.Decode(&e); err != nil {
-			return result{}, fmt.Errorf("%w before it answered (%w); in a new session, LIST LOADS shows what became of a load", ErrLost, err)
+			return result{}, fmt.Errorf("%w before it answered (%w); in a new session, LIST LOADS shows what became of a load; "+
+				"a server also hangs up on output that is not read within 'vqload.server.clientTimeout'", ErrLost, err)
 		}
 		if e.Done == nil {
 			if own == nil {

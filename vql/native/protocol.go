@@ -19,7 +19,7 @@ import (
 const (
 	// VersionParameter has the value Version, which changes with the messages.
 	VersionParameter = "vqload.protocol"
-	Version          = "2"
+	Version          = "3"
 	// OwnerParameter says that the password is the token in the home folder.
 	OwnerParameter = "vqload.owner"
 )
@@ -70,24 +70,39 @@ type result struct {
 // failure is an error that keeps, on the other side, the kinds that decide
 // messages and exit statuses.
 type failure struct {
-	Message      string
-	Code         service.SQLState
-	Syntax       *syntax.Error
-	Row          *worker.RowError
-	Usage, Taken bool
+	Message string
+	Code    service.SQLState
+	Syntax  *syntax.Error
+	Row     *worker.RowError
+	Fields  *fields
+	// Taken is worker.ErrExists, Unknown worker.ErrOutcomeUnknown and Lost ErrLost.
+	Taken, Unknown, Lost bool
 
 	// cause is why the client cancelled, if it did.
 	cause error
+}
+
+// fields are those of a worker.Error, with its cause as text.
+type fields struct {
+	Code         worker.Code
+	Place, Cause string
+	Hint         worker.Hint
+	Retryable    bool
 }
 
 func failureOf(err error) *failure {
 	if err == nil {
 		return nil
 	}
-	f := &failure{Message: err.Error(), Code: service.Code(err), Taken: errors.Is(err, worker.ErrExists)}
+	f := &failure{
+		Message: err.Error(), Code: service.Code(err),
+		Taken: errors.Is(err, worker.ErrExists), Unknown: errors.Is(err, worker.ErrOutcomeUnknown),
+	}
 	f.Syntax, _ = errors.AsType[*syntax.Error](err)
 	f.Row, _ = errors.AsType[*worker.RowError](err)
-	f.Usage = worker.HasCode(err, worker.CodeUsage)
+	if e, hasFields := errors.AsType[*worker.Error](err); hasFields {
+		f.Fields = &fields{e.Code, e.Place, e.Err.Error(), e.Hint, e.Retryable}
+	}
 	return f
 }
 
@@ -100,10 +115,14 @@ func (f *failure) Unwrap() []error {
 			kinds = append(kinds, kind)
 		}
 	}
+	if e := f.Fields; e != nil {
+		kinds = append(kinds, &worker.Error{Code: e.Code, Place: e.Place, Err: errors.New(e.Cause), Hint: e.Hint, Retryable: e.Retryable})
+	}
 	add(f.Syntax != nil, f.Syntax)
 	add(f.Row != nil, f.Row)
-	add(f.Usage, worker.Misuse("%s", f.Message))
 	add(f.Taken, worker.ErrExists)
+	add(f.Unknown, worker.ErrOutcomeUnknown)
+	add(f.Lost, ErrLost)
 	add(f.Code == service.Cancelled && f.cause != nil, f.cause)
 	return kinds
 }

@@ -46,6 +46,10 @@ func (p Peer) Serve(ctx context.Context, in io.Reader, out io.Writer) {
 	for {
 		select {
 		case <-ctx.Done():
+			if err := p.Session.Ended(); err != nil {
+				// The client takes this for the answer to its next request.
+				_ = encoder.Encode(event{Done: p.finish(result{}, err)})
+			}
 			return
 		case r := <-requests:
 			s := &sender{encoder: encoder, loads: map[string]*worker.Progress{}}
@@ -104,7 +108,14 @@ func (p Peer) answer(ctx context.Context, r request, s *sender, stdin *io.PipeRe
 		r.Transfer.Out = s
 		done.Load, err = p.Session.Transfer(ctx, *r.Transfer, s)
 	}
+	return p.finish(done, err)
+}
+
+func (p Peer) finish(done result, err error) *result {
 	done.Database, done.Failure = p.Session.Database(), failureOf(err)
+	if err != nil {
+		done.Failure.Lost = p.Session.Ended() != nil
+	}
 	return &done
 }
 

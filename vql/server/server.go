@@ -118,7 +118,7 @@ func (s *Server) listen(flag, address string) (net.Listener, error) {
 		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
 	s.undo = append(s.undo, func() { _ = listener.Close() })
-	return listener, nil
+	return s.service.Impatient(listener), nil
 }
 
 // reachable is a listener's address as this machine dials it.
@@ -166,7 +166,7 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	defer end(nil)
 	hangUp := func() { end(service.ErrStopping) }
 	site := &http.Server{
-		Handler: web.New(s.service), ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: web.New(s.service), ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	context.AfterFunc(open, func() { _ = site.Close() })
@@ -183,11 +183,12 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	})
 	parts.Go(func() { s.service.RunQueue(s.queue) })
 	parts.Go(s.maintain)
+	parts.Go(func() { s.service.Supervise(open) })
 	log.Info("listening", "sessions", s.sessions.Addr().String(), "console", s.Console, "home", s.service.Engine.Runtime.Home)
 
 	<-ctx.Done()
 	log.Info("draining", "time", properties.ServerDrainTime.Of(s.service.Settings()).String())
-	// A statement whose client reads nothing ends only with its connection.
+	// A client that reads very slowly could hold up a cancelled statement.
 	s.service.Drain(hurry, func() { time.AfterFunc(5*farewell, hangUp) })
 	last, cancel := context.WithTimeout(open, farewell)
 	defer cancel()

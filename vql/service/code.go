@@ -54,6 +54,9 @@ func Code(err error) SQLState {
 	if err == nil {
 		return Success
 	}
+	if withheld, ok := errors.AsType[*session.WithheldError](err); ok {
+		return Code(withheld.Withheld())
+	}
 	if coded, ok := errors.AsType[*CodedError](err); ok {
 		return coded.Code
 	}
@@ -70,8 +73,8 @@ func Code(err error) SQLState {
 		code SQLState
 	}{
 		{worker.ErrOutcomeUnknown, OutcomeUnknown},
-		{ErrStopping, ServerStops}, {context.Canceled, Cancelled}, {context.DeadlineExceeded, Cancelled},
 		{users.ErrLogin, BadPassword}, {session.ErrDenied, Denied},
+		{ErrStopping, ServerStops}, {context.Canceled, Cancelled}, {context.DeadlineExceeded, Cancelled},
 		{catalog.ErrNotFound, NotFound}, {history.ErrNoLoad, NotFound}, {catalog.ErrExists, Exists}, {worker.ErrExists, Exists},
 		{ErrCrowded, Crowded}, {jobs.ErrFull, QueueFull}, {session.ErrNotRunning, WrongState}, {session.ErrNotALoad, Unsupported},
 	} {

@@ -3,6 +3,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,11 @@ type Service struct {
 	// stopping is closed when no more statements are taken.
 	stopping chan struct{}
 	working  sync.WaitGroup
-	turns    turns
+	// loads and queries are the turns of statements.
+	loads, queries turns
+	// stalls and logins are what Supervise looks at.
+	stalls registry[stall]
+	logins registry[login]
 
 	mu       sync.Mutex
 	sessions int
@@ -46,8 +51,10 @@ func New(engine *session.Engine, log *slog.Logger) *Service {
 	s := &Service{Engine: engine, Log: log, stopping: make(chan struct{})}
 	s.aborted, s.abort = context.WithCancelCause(context.Background())
 	s.metrics = newMetrics(s)
-	s.turns.most = func() int { return properties.ServerLoads.Of(s.Settings()) }
-	engine.Admit, engine.Runtime.Watch = s.turns.take, s.watch
+	s.loads.most = func() int { return properties.ServerLoads.Of(s.Settings()) }
+	s.queries.most = func() int { return properties.ServerQueries.Of(s.Settings()) }
+	engine.Admit, engine.AdmitQuery, engine.Runtime.Watch = s.loads.take, s.queries.take, s.watch
+	engine.LogWithheld = func(user, text string) { log.Warn("withheld from the user", "user", user, "text", text) }
 	return s
 }
 
@@ -154,8 +161,12 @@ func (s *Service) RunQueue(store *jobs.Store) {
 
 func (s *Service) runJob(ctx context.Context, job jobs.Job) error {
 	log := s.Log.With("execution_id", job.ID, "user", job.User)
-	err := s.Guard(func() error { return s.Engine.RunJob(ctx, job, LogSink{Log: log}) })
+	running, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer s.logins.add(login{func(ctx context.Context) error { return s.Engine.CheckJob(ctx, job) }, end})()
+	err := s.Guard(func() error { return s.Engine.RunJob(running, job, LogSink{Log: log}) })
 	if err != nil && ctx.Err() == nil {
+		err = cmp.Or(context.Cause(running), err)
 		s.metrics.failedJobs.Inc()
 		log.Error("background load failed", "error", err)
 	}

@@ -17,6 +17,10 @@ type Session struct {
 	Environment map[string]string
 
 	service *Service
+	// alive ends with the session, and its cause says why.
+	alive  context.Context
+	end    context.CancelCauseFunc
+	forget func()
 }
 
 // Enter starts a session, which must be closed.
@@ -37,29 +41,57 @@ func (s *Service) Enter(ctx context.Context, user session.User, host, database s
 		return nil, ErrCrowded
 	}
 	s.sessions++
-	return &Session{Session: inner, service: s}, nil
+	entered := &Session{Session: inner, service: s}
+	entered.alive, entered.end = context.WithCancelCause(context.Background())
+	entered.forget = s.logins.add(login{inner.CheckLogins, entered.end})
+	return entered, nil
 }
 
 // Close ends the session.
 func (s *Session) Close() {
+	s.forget()
 	s.service.mu.Lock()
 	defer s.service.mu.Unlock()
 	s.service.sessions--
 }
 
+// Within returns a context that also ends when the server ends the session.
+func (s *Session) Within(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.alive, func() { cancel(context.Cause(s.alive)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// Ended says why the server has ended the session, or is nil.
+func (s *Session) Ended() error { return context.Cause(s.alive) }
+
+// AwaitFetch starts a wait for the client to ask for more rows. One that lasts too long ends the session.
+func (s *Session) AwaitFetch() (done func()) {
+	return s.service.awaitClient(s.Host, func() { s.end(errStalled) })
+}
+
 func (s *Session) work(ctx context.Context, work func(context.Context) error) error {
-	return s.service.Work(session.WithEnvironment(ctx, s.Environment), func(ctx context.Context) error {
-		if _, err := session.Credential(ctx, s.User()); err != nil {
-			return err
-		}
-		return work(ctx)
+	ctx, release := s.Within(ctx)
+	defer release()
+	return s.service.Work(session.WithEnvironment(ctx, s.Environment), work)
+}
+
+// Submit queues a statement that loads rows, and returns its execution ID.
+func (s *Session) Submit(ctx context.Context, text string) (id string, err error) {
+	err = s.work(ctx, func(ctx context.Context) error {
+		id, err = s.Session.Submit(ctx, text)
+		return err
 	})
+	return id, err
 }
 
 // Execute parses and runs a statement.
 func (s *Session) Execute(ctx context.Context, raw syntax.Raw, sink session.Sink) (outcome session.Outcome, err error) {
 	err = s.work(ctx, func(ctx context.Context) error {
-		outcome, err = s.Session.Execute(ctx, raw, s.filtered(ctx, sink))
+		outcome, err = s.Session.Execute(ctx, raw, sink)
 		return err
 	})
 	s.service.metrics.countStatement(err)
@@ -85,21 +117,4 @@ func (s *Session) Transfer(ctx context.Context, transfer session.Transfer, sink 
 	})
 	s.service.metrics.countStatement(err)
 	return load, err
-}
-
-// filteredSink passes on of a load only what its user may see.
-type filteredSink struct {
-	session.Sink
-	filter func() (func(*history.Record) bool, error)
-}
-
-func (s *Session) filtered(ctx context.Context, sink session.Sink) session.Sink {
-	return filteredSink{sink, func() (func(*history.Record) bool, error) { return s.LoadFilter(context.WithoutCancel(ctx)) }}
-}
-
-func (f filteredSink) Ended(load history.Record) {
-	if visible, err := f.filter(); err == nil {
-		visible(&load)
-		f.Sink.Ended(load)
-	}
 }

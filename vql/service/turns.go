@@ -48,6 +48,12 @@ func (t *turns) take(ctx context.Context, waiting func()) (leave func(), err err
 	}
 }
 
+func (t *turns) hasWaiters() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.waiters) > 0
+}
+
 // change alters the state, and then lets in whoever fits.
 func (t *turns) change(alter func()) {
 	most := t.most()

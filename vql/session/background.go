@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -52,6 +53,9 @@ func (s *Session) targetOf(statement syntax.Statement) (operation string, target
 // perform runs a prepared statement, in its turn, or queues it.
 func (x *execution) perform(ctx context.Context, statement syntax.Statement) error {
 	operation, target := x.targetOf(statement)
+	if _, isSelect := statement.(*syntax.Select); isSelect && operation == "" {
+		return x.inTurn(ctx, x.AdmitQuery, "queries", statement)
+	}
 	if operation == "" {
 		return x.dispatchWithCaches(ctx, statement)
 	}
@@ -64,12 +68,7 @@ func (x *execution) perform(ctx context.Context, statement syntax.Statement) err
 	} else if x.background && !x.isJob && IsServed(x.Runtime) {
 		return x.dispatchWithCaches(ctx, statement)
 	}
-	leave, err := x.admit(ctx)
-	if err != nil {
-		return err
-	}
-	defer leave()
-	return x.dispatchWithCaches(ctx, statement)
+	return x.inTurn(ctx, x.Admit, "loads", statement)
 }
 
 func (x *execution) readWaitOption(value string) error {
@@ -92,12 +91,12 @@ func (x *execution) enqueue(ctx context.Context, target catalog.Name) (queued bo
 	if err != nil {
 		return false, err
 	}
-	id, err := x.submit(ctx, statement, target)
-	if err == nil {
+	id, queued, err := x.submit(ctx, statement, target)
+	if queued {
 		x.outcome.Queued = id
 		x.sink.Notice(fmt.Sprintf("load %s is queued; DESC LOAD '%[1]s' shows how it goes", id))
 	}
-	return err == nil, err
+	return queued, err
 }
 
 // Submit queues a statement that loads rows, and returns its execution ID.
@@ -110,28 +109,60 @@ func (s *Session) Submit(ctx context.Context, text string) (string, error) {
 	if err := x.prepare(ctx, statement); err != nil {
 		return "", err
 	}
-	return x.submit(ctx, statement, catalog.Name{})
+	var id string
+	err = x.privately(ctx, statement, func() (err error) {
+		var queued bool
+		id, queued, err = x.submit(ctx, statement, catalog.Name{})
+		if queued || err != nil {
+			return err
+		}
+		x.isJob = true
+		return withHint(x.perform(ctx, statement))
+	})
+	return id, err
 }
 
-func (x *execution) submit(ctx context.Context, statement syntax.Statement, target catalog.Name) (string, error) {
+// submit queues the statement, unless the history has its load already. The
+// caller then runs it at once, which loads nothing again, and is refused if the
+// statement or its source has changed.
+func (x *execution) submit(ctx context.Context, statement syntax.Statement, target catalog.Name) (id string, queued bool, _ error) {
 	task, err := x.task(ctx, statement, target)
 	if err != nil {
-		return "", err
+		return "", false, err
 	}
-	id := x.overrides[properties.ExecutionID.Key]
+	id = x.overrides[properties.ExecutionID.Key]
 	if strings.Contains(id, "{") {
-		return "", errors.New("a background load keeps its execution ID over a restart, so that cannot be a template")
+		return "", false, errors.New("a background load keeps its execution ID over a restart, so that cannot be a template")
 	}
 	store, err := x.Jobs()
 	if err != nil {
-		return "", err
+		return "", false, err
+	}
+	if isRerun, err := x.isRerun(ctx, store, id); isRerun || err != nil {
+		return id, false, err
 	}
 	settings, err := x.Runtime.Settings("", nil, nil)
 	if err != nil {
-		return "", err
+		return "", false, err
 	}
 	job, err := store.Submit(ctx, task, id, properties.ServerQueueLength.Of(settings))
-	return job.ID, err
+	return job.ID, err == nil, err
+}
+
+// isRerun reports whether an execution ID is that of a load which has or may have published.
+func (x *execution) isRerun(ctx context.Context, store *jobs.Store, id string) (bool, error) {
+	if id == "" {
+		return false, nil
+	}
+	job, _, err := store.Get(ctx, id)
+	if err != nil || job.IsPending() {
+		return false, err
+	}
+	load, err := x.Runtime.Describe(id)
+	if errors.Is(err, history.ErrNoLoad) {
+		return false, nil
+	}
+	return load.Trace.Published || load.Status == history.Running || load.Status == history.Unknown, err
 }
 
 // task checks the prepared statement as far as is cheap, and readies it for storing.
@@ -164,9 +195,16 @@ func (x *execution) task(ctx context.Context, statement syntax.Statement, target
 	if err != nil {
 		return task, err
 	}
-	task = jobs.Task{UserID: userID(x.user), User: x.user.Name(), Shown: abridged(syntax.Mask(x.text)), Operation: operation, Target: target.String()}
+	task = x.newTask()
+	task.Operation, task.Target = operation, target.String()
 	task.Sealed, err = x.Catalog.Seal(plain)
 	return task, err
+}
+
+// newTask says whose statement it is, and which.
+func (x *execution) newTask() jobs.Task {
+	digest := sha256.Sum256([]byte(x.database + "\x00" + x.text))
+	return jobs.Task{UserID: userID(x.user), User: x.user.Name(), Shown: abridged(syntax.Mask(x.text)), Digest: digest[:]}
 }
 
 // abridged keeps the rows of a long INSERT out of listings.
@@ -193,13 +231,9 @@ func (e *Engine) RunJob(ctx context.Context, job jobs.Job, sink Sink) error {
 	if err != nil {
 		return err
 	}
-	var user User = OwnerNamed(job.User)
-	if job.UserID != 0 {
-		store, err := e.Users()
-		if err != nil {
-			return err
-		}
-		user = member{store, job.UserID, job.User}
+	user, err := e.userOf(job.UserID, job.User)
+	if err != nil {
+		return err
 	}
 	s, err := e.Enter(ctx, user, stored.Database)
 	if err != nil {
@@ -211,14 +245,23 @@ func (e *Engine) RunJob(ctx context.Context, job jobs.Job, sink Sink) error {
 		return err
 	}
 	x.overrides[properties.ExecutionID.Key] = job.ID
-	err = x.perform(ctx, statement)
+	err = x.privately(ctx, statement, func() error { return withHint(x.perform(ctx, statement)) })
 	if job.Resumed && (errors.Is(err, catalog.ErrExists) || errors.Is(err, worker.ErrExists)) {
 		// A CREATE that was done but for the note in the queue meets its own view.
 		if load, _ := e.Runtime.Describe(job.ID); load.Status == history.Done {
 			return nil
 		}
 	}
-	return withHint(err)
+	return err
+}
+
+// CheckJob fails once the user of a job is dropped.
+func (e *Engine) CheckJob(ctx context.Context, job jobs.Job) error {
+	user, err := e.userOf(job.UserID, job.User)
+	if err != nil {
+		return err
+	}
+	return e.NewSession(user).CheckLogins(ctx)
 }
 
 func triggerOf(job jobs.Job) string {

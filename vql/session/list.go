@@ -17,6 +17,8 @@ func (x *execution) list(ctx context.Context, s *syntax.List) error {
 		return x.listLoads(ctx, s.Limit)
 	case "USERS":
 		return x.listUsers(ctx, "")
+	case "RESTRICTIONS":
+		return x.listRestrictions(ctx)
 	case "SCHEDULES":
 		return x.listSchedules(ctx, "")
 	case "PROPERTY CHANGES":

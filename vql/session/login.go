@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/users"
@@ -14,12 +16,16 @@ import (
 // ErrDenied is wrapped by the error for a missing privilege.
 var ErrDenied = errors.New("permission denied")
 
+var errKeepsUser = errors.New("the console runs each script as the user who signed in; to be another user, sign out first")
+
 // member is a user with a password. Its privileges are looked up each time, so
 // a change holds at once in open sessions and in queued statements.
 type member struct {
 	store *users.Store
 	id    int64
 	name  string
+	// hash is that of the password that it logged in with. Stored work has none.
+	hash string
 }
 
 func (m member) Name() string { return m.name }
@@ -27,7 +33,7 @@ func (m member) Name() string { return m.name }
 func (m member) account(ctx context.Context) (users.Account, error) {
 	account, found, err := m.store.ByID(ctx, m.id)
 	if err == nil && !found {
-		err = fmt.Errorf("%w: the user %s has been dropped", ErrDenied, m.name)
+		err = fmt.Errorf("%w: the user %s does not exist, or has been dropped", ErrDenied, m.name)
 	}
 	return account, err
 }
@@ -45,7 +51,11 @@ func (m member) Allow(ctx context.Context, need Need) error {
 			return fmt.Errorf("%w: an administrator can allow this with ALTER USER %s GRANT %s ON %s", ErrDenied, m.name, each.Privilege, grantedOn(each.On))
 		}
 	}
-	return nil
+	if need.Privilege == Connect {
+		// Who is shut out can still log in and learn why.
+		return nil
+	}
+	return m.checkRestrictions(ctx, account)
 }
 
 func grantedOn(name catalog.Name) string { return strings.TrimSuffix(name.Database+"."+name.Name, ".") }
@@ -60,17 +70,50 @@ func (e *Engine) Authenticate(ctx context.Context, host, name, password string) 
 	if err != nil {
 		return nil, err
 	}
-	return member{store, account.ID, account.Name}, nil
+	return member{store, account.ID, account.Name, account.Hash}, nil
 }
 
-// Credential changes with a user's password. It fails once the user is dropped.
-func Credential(ctx context.Context, user User) (string, error) {
-	m, isMember := user.(member)
-	if !isMember {
-		return "", nil
+// passwords are what a session stands on. Any goroutine may check them.
+type passwords struct {
+	// logins are the session's user, and those that CLOSE returns to.
+	logins atomic.Pointer[[]login]
+	// chosen has the hashes of the passwords that the session has set itself.
+	chosen sync.Map
+}
+
+func (s *Session) noteLogins() {
+	s.passwords.logins.Store(new(append([]login{s.login}, s.earlier...)))
+}
+
+// CheckLogins fails once a user of the session is dropped, or another session
+// has changed its password. It may be called while a statement runs.
+func (s *Session) CheckLogins(ctx context.Context) error {
+	for _, l := range *s.passwords.logins.Load() {
+		m, isMember := l.user.(member)
+		if !isMember {
+			continue
+		}
+		account, err := m.account(ctx)
+		if err == nil {
+			err = s.checkPassword(m, account)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	account, err := m.account(ctx)
-	return account.Hash, err
+	return nil
+}
+
+func (s *Session) checkPassword(m member, account users.Account) error {
+	if _, isOwn := s.passwords.chosen.Load(account.Hash); isOwn || m.hash == "" || m.hash == account.Hash {
+		return nil
+	}
+	return fmt.Errorf("%w: the password of %s has changed, so this session has ended; log in again", ErrDenied, m.name)
+}
+
+// IsCurrent reports whether a user still has the password that it logged in with.
+func (e *Engine) IsCurrent(ctx context.Context, user User) bool {
+	return e.NewSession(user).CheckLogins(ctx) == nil
 }
 
 // OwnerNamed is the Owner, as a client of the server names it.
@@ -92,6 +135,9 @@ func userID(user User) int64 {
 func (e *Engine) Enter(ctx context.Context, user User, database string) (*Session, error) {
 	s := e.NewSession(user)
 	s.database = cmp.Or(database, catalog.Admin)
+	if err := s.CheckLogins(ctx); err != nil {
+		return nil, err
+	}
 	return s, s.checkLogin(ctx, s.login)
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
@@ -74,7 +73,8 @@ func (s *Session) needsOf(statement syntax.Statement) []Need {
 		// These ask when they know the new user, the load's user or the inner statement.
 		return nil
 	case *syntax.AlterUser:
-		if strings.EqualFold(string(st.Name), s.user.Name()) && len(st.Grants) == 0 {
+		// It asks for more when the account is not the user's own.
+		if len(st.Grants) == 0 {
 			return onDatabase(Connect, "")
 		}
 	case *syntax.Insert:

@@ -48,8 +48,8 @@ func (x *execution) call(ctx context.Context, name string, values, where []synta
 		return query.Input{}, nil, fmt.Errorf("vqload has no procedure %s; it has GET_PARAMETER, CREATE_REMOTE_TABLE, DROP_REMOTE_TABLE, "+
 			"CACHE_CONTENT and CLEAN_CACHE_DATABASE", strings.ToUpper(name))
 	}
-	if !p.anyUser && !x.trusted {
-		if err := x.demand(ctx, administer); err != nil {
+	if !p.anyUser {
+		if err := x.mayAdminister(ctx); err != nil {
 			return query.Input{}, nil, err
 		}
 	}

@@ -75,20 +75,28 @@ func (n *names) Call(ctx context.Context, ref syntax.Ref, args, where []syntax.E
 // resolve is the one way from a view's name to its rows. It may leave out
 // those that fail one of the reader's conditions.
 func (x *execution) resolve(ctx context.Context, name catalog.Name, conditions ...syntax.Expr) (query.Input, error) {
+	// A cache has names of its own, which the catalog lacks.
+	view, missing := x.Catalog.View(ctx, name)
+	if missing == nil {
+		if err := x.checkRead(ctx, view); err != nil {
+			return query.Input{}, err
+		}
+	}
 	// A definition can do without the cache, whose store may still lack its password.
 	if at, isCached, err := x.caches().Cached(ctx, name, conditions); isCached || err != nil && !x.defining {
 		return x.rowsAt(at, "the cache of "+name.String()), err
 	}
-	view, err := x.Catalog.View(ctx, name)
-	if err != nil {
-		return query.Input{}, err
+	if missing != nil {
+		return query.Input{}, missing
 	}
 	if view.Class == catalog.Derived {
 		stored, err := syntax.ParseQuery(view.Query)
 		if err != nil {
 			return query.Input{}, err
 		}
-		return x.asDefiner().derived(name, stored), nil
+		definer := x.asDefiner()
+		definer.owner = view.Owner
+		return definer.derived(name, stored), nil
 	}
 	at, err := x.Locate(ctx, view)
 	return x.rowsAt(at, name.String()), err
@@ -96,10 +104,22 @@ func (x *execution) resolve(ctx context.Context, name catalog.Name, conditions .
 
 func (x *execution) rowsAt(at origin.Location, what string) query.Input {
 	return query.Input{
-		Columns: func(ctx context.Context) (worker.Schema, error) { return x.StoredColumns(ctx, at, x.overrides) },
-		Open:    func(ctx context.Context) (worker.Source, error) { return x.Open(ctx, at, x.overrides) },
-		Steps:   []string{fmt.Sprintf("read %s from data source %s", what, at.DataSource)},
-		Stored:  func(ctx context.Context) (*query.Stored, error) { return x.storedAt(ctx, at) },
+		Columns: func(ctx context.Context) (worker.Schema, error) {
+			columns, err := x.StoredColumns(ctx, at, x.overrides)
+			if err != nil {
+				x.noteOpened()
+			}
+			return columns, err
+		},
+		Open: func(ctx context.Context) (worker.Source, error) {
+			x.noteOpened()
+			return x.Open(ctx, at, x.overrides)
+		},
+		Steps: []string{fmt.Sprintf("read %s from data source %s", what, at.DataSource)},
+		Stored: func(ctx context.Context) (*query.Stored, error) {
+			x.noteOpened()
+			return x.storedAt(ctx, at)
+		},
 	}
 }
 
@@ -120,6 +140,7 @@ func (x *execution) derived(name catalog.Name, stored *syntax.Select) query.Inpu
 }
 
 // asDefiner reads a stored query, whose views its users need not be allowed.
+// Its owner must be, which checkOwner has seen to.
 func (x *execution) asDefiner() *execution {
 	definer := *x
 	definer.trusted = true

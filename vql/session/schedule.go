@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net"
 	"slices"
 
+	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/caching"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker"
 )
 
 func (x *execution) createSchedule(ctx context.Context, s *syntax.CreateSchedule) error {
@@ -27,7 +32,9 @@ func (x *execution) createSchedule(ctx context.Context, s *syntax.CreateSchedule
 	if err != nil {
 		return err
 	}
-	if err := x.checkRepeatable(ctx, s.Inner.Statement); err != nil {
+	if err := inner.checkRepeatable(ctx, s.Inner.Statement); mayPass(err) {
+		x.sink.Notice(fmt.Sprintf("a run would fail now: %v", withHint(err)))
+	} else if err != nil {
 		return err
 	}
 	store, err := x.Jobs()
@@ -50,25 +57,116 @@ func (x *execution) createSchedule(ctx context.Context, s *syntax.CreateSchedule
 	return err
 }
 
-// checkRepeatable refuses now what would otherwise fail unwatched, run after run.
+// mayPass reports whether a failure can go away with nothing mended in vqload: a
+// server may start, and a file or a table may arrive.
+func mayPass(err error) bool {
+	failure, hasFields := errors.AsType[*worker.Error](err)
+	_, isNetwork := errors.AsType[net.Error](err)
+	return hasFields && failure.Retryable || isNetwork || errors.Is(err, fs.ErrNotExist) || errors.Is(err, adapters.ErrNoTable)
+}
+
+var errSecondRun = errors.New("the second run would find that the table exists; schedule CREATE OR REPLACE")
+
+// checkRepeatable refuses now what would otherwise fail unwatched, run after
+// run. It plans the statement as a run does, and moves no rows.
 func (x *execution) checkRepeatable(ctx context.Context, statement syntax.Statement) error {
-	replaces := true
+	var err error
 	switch s := statement.(type) {
 	case *syntax.CreateRemoteTable:
-		replaces = s.Replace
-	case *syntax.CreateSummary:
-		replaces = s.Replace
-	case *syntax.Refresh:
-		view, err := x.Catalog.View(ctx, x.name(s.Name))
-		if err == nil && view.Cache.Mode == catalog.CacheOff {
-			_, _, err = x.refreshLoad(ctx, view)
+		if !s.Replace {
+			return errSecondRun
 		}
+		_, err = x.remoteTableLoad(ctx, s)
+	case *syntax.CreateSummary:
+		if !s.Replace {
+			return errSecondRun
+		}
+		err = x.checkSummaryTarget(ctx, s)
+	case *syntax.Refresh:
+		return x.checkRefreshable(ctx, s.Name)
+	case *syntax.Select:
+		return x.checkPreload(ctx, s.Query)
+	case *syntax.Insert:
+		if s.Query == nil {
+			return x.checkValues(ctx, s)
+		}
+		_, err = x.insertLoad(ctx, s)
+	}
+	if err != nil {
 		return err
 	}
-	if !replaces {
-		return errors.New("the second run would find that the table exists; schedule CREATE OR REPLACE")
+	q, database := x.queryIn(statement)
+	columns, _, err := x.check(ctx, database, q)
+	if insert, isInsert := statement.(*syntax.Insert); isInsert && err == nil {
+		return x.checkInsert(ctx, insert, columns)
 	}
-	return nil
+	return err
+}
+
+func (x *execution) checkSummaryTarget(ctx context.Context, s *syntax.CreateSummary) error {
+	if s.Into.Name == "" {
+		return errors.New("a summary without INTO loads nothing; schedule its REFRESH")
+	}
+	table, err := placed(x.name(s.Name).Database, string(s.Name.Name), s.Placement)
+	if err == nil {
+		_, err = x.Connection(ctx, table.dataSource)
+	}
+	return err
+}
+
+func (x *execution) checkRefreshable(ctx context.Context, name syntax.Ref) error {
+	view, err := x.Catalog.View(ctx, x.name(name))
+	if err != nil {
+		return err
+	}
+	if !hasOwnTable(view) && view.Cache.Mode != catalog.CacheOff {
+		_, err := x.caches().NewPreload(ctx, x.database, syntax.SelectAll(name))
+		return err
+	}
+	_, q, err := x.refreshLoad(ctx, view)
+	if err == nil {
+		_, _, err = x.asDefiner().check(ctx, view.Name.Database, q)
+	}
+	return err
+}
+
+// checkPreload follows task, which has bound the query.
+func (x *execution) checkPreload(ctx context.Context, q *syntax.Query) error {
+	view, err := caching.PreloadedView(x.database, q)
+	if err != nil {
+		return err
+	}
+	if err := x.demand(ctx, Need{Write, view}); err != nil {
+		return err
+	}
+	_, err = x.caches().NewPreload(ctx, x.database, q)
+	return err
+}
+
+func (x *execution) checkValues(ctx context.Context, s *syntax.Insert) error {
+	load, err := x.insertLoad(ctx, s)
+	if err != nil {
+		return err
+	}
+	return tryOpening(caching.WithoutLoads(ctx), load.Open)
+}
+
+// checkInsert refuses a query whose columns do not match those of its target.
+func (x *execution) checkInsert(ctx context.Context, s *syntax.Insert, columns worker.Schema) error {
+	into, err := x.viewTarget(ctx, s.Into)
+	if err != nil {
+		return err
+	}
+	noRows := func(context.Context) (worker.Source, error) { return worker.NewValues("the query", columns, nil), nil }
+	return tryOpening(ctx, renaming(into.Location, noRows, texts(s.Columns)))
+}
+
+func tryOpening(ctx context.Context, open opener) error {
+	source, err := open(ctx)
+	if err != nil {
+		return err
+	}
+	return source.Close()
 }
 
 // schedules returns the one of a name, or all when that is empty, among those

@@ -8,6 +8,7 @@ import (
 	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/plan"
 	"github.com/vqload/vqload/vql/state"
+	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/vql/users"
 )
 
@@ -18,12 +19,17 @@ const ServerFile = "server.json"
 // services are the parts of an Engine that few local commands need, so their
 // files are opened on first use.
 type services struct {
-	// Admit, if set, makes a statement that loads rows wait for its turn.
-	Admit func(ctx context.Context, waiting func()) (leave func(), err error)
+	// Admit and AdmitQuery, if set, make a load and a SELECT wait for their turns.
+	Admit, AdmitQuery Admission
+	// LogWithheld, if set, takes the messages that a user may not see.
+	LogWithheld func(user, text string)
 
 	users state.Lazy[*users.Store]
 	jobs  state.Lazy[*jobs.Store]
 }
+
+// Admission waits for a turn. It calls waiting unless that comes at once.
+type Admission func(ctx context.Context, waiting func()) (leave func(), err error)
 
 // Users returns the users, and the record of their changes to properties.
 func (e *Engine) Users() (*users.Store, error) {
@@ -47,11 +53,15 @@ func IsServed(runtime *plan.Runtime) bool {
 	return release == nil && err == nil
 }
 
-// admit waits for a load's turn. It comes before any lock is taken, so that
-// whoever has a turn never waits for one who has none.
-func (x *execution) admit(ctx context.Context) (leave func(), err error) {
-	if x.Admit == nil {
-		return func() {}, nil
+// inTurn waits for a turn among others of a kind, and runs the statement. That
+// comes before any lock is taken, so whoever has a turn never waits for one who has none.
+func (x *execution) inTurn(ctx context.Context, admit Admission, others string, statement syntax.Statement) error {
+	if admit != nil {
+		leave, err := admit(ctx, func() { x.sink.Notice("waiting for one of the server's other " + others + " to end") })
+		if err != nil {
+			return err
+		}
+		defer leave()
 	}
-	return x.Admit(ctx, func() { x.sink.Notice("waiting for one of the server's other loads to end") })
+	return x.dispatchWithCaches(ctx, statement)
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/vqload/vqload/vql/caching"
 	"github.com/vqload/vqload/vql/catalog"
@@ -46,9 +47,14 @@ type Session struct {
 	// WorkingFolder is where relative paths start. Empty is the process's own.
 	WorkingFolder string
 	// Host is where a client of the server comes from.
-	Host        string
+	Host string
+	// KeepsUser refuses CONNECT USER, for a client whose next session would be the first user's again.
+	KeepsUser   bool
 	script      *script
 	transaction transaction
+	passwords   passwords
+	// privacy is that of the running statement, unless its user is an administrator.
+	privacy atomic.Pointer[privacy]
 }
 
 // login is what CONNECT changes.
@@ -59,7 +65,9 @@ type login struct {
 
 // NewSession starts a session in the admin database.
 func (e *Engine) NewSession(user User) *Session {
-	return &Session{Engine: e, login: login{user, catalog.Admin}}
+	s := &Session{Engine: e, login: login{user, catalog.Admin}}
+	s.noteLogins()
+	return s
 }
 
 // Database names the current database.
@@ -86,6 +94,10 @@ type execution struct {
 	trusted bool
 	// defining checks a query that is to be stored.
 	defining bool
+	// owner is the user whose stored query is being read, if it records one.
+	owner *catalog.Owner
+	// ledger accounts for the bad rows of a query's inputs. See loadFrom.
+	ledger *worker.Ledger
 }
 
 // Execute parses and runs a statement.
@@ -108,11 +120,12 @@ func (x *execution) run(ctx context.Context, statement syntax.Statement) (Outcom
 	if err := x.prepare(ctx, statement); err != nil {
 		return Outcome{}, err
 	}
-	err := x.perform(ctx, statement)
+	defer x.noteLogins()
+	err := x.privately(ctx, statement, func() error { return withHint(x.perform(ctx, statement)) })
 	if x.outcome.Queued != "" && !x.dryRun {
 		x.transaction.noteLoad()
 	}
-	return x.outcome, withHint(err)
+	return x.outcome, err
 }
 
 // Describe returns the columns that a statement would yield, or none, without
@@ -125,7 +138,7 @@ func (s *Session) Describe(ctx context.Context, statement syntax.Statement) (wor
 	}
 	switch statement.(type) {
 	case *syntax.Select, *syntax.List, *syntax.Desc, *syntax.Explain, *syntax.Help:
-		err := x.dispatch(ctx, statement)
+		err := x.privately(ctx, statement, func() error { return x.dispatch(ctx, statement) })
 		return columns.schema, err
 	case *syntax.Insert, *syntax.CreateRemoteTable, *syntax.CreateSummary, *syntax.Refresh:
 		if x.dryRun {
@@ -140,7 +153,13 @@ func (x *execution) prepare(ctx context.Context, statement syntax.Statement) err
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
+	if err := x.CheckLogins(ctx); err != nil {
+		return err
+	}
 	if err := x.demand(ctx, x.needsOf(statement)...); err != nil {
+		return err
+	}
+	if err := x.checkRefresh(ctx, statement); err != nil {
 		return err
 	}
 	if err := x.readOptions(ctx, statement); err != nil {
@@ -195,11 +214,18 @@ func (x *execution) dispatch(ctx context.Context, statement syntax.Statement) er
 		return as("CREATE USER", x.createUser(ctx, s))
 	case *syntax.AlterUser:
 		return as("ALTER USER", x.alterUser(ctx, s))
+	case *syntax.Restriction:
+		return as("RESTRICT", x.restrict(ctx, s))
+	case *syntax.Waive:
+		return as("WAIVE RESTRICTION", x.waive(ctx, s))
 	case *syntax.CreateSchedule:
 		return as("CREATE SCHEDULE", x.createSchedule(ctx, s))
 	case *syntax.CancelLoad:
 		return as("CANCEL LOAD", x.CancelLoad(ctx, string(s.ID)))
 	case *syntax.Connect:
+		if s.User != "" && x.KeepsUser {
+			return errKeepsUser
+		}
 		return as("CONNECT", x.connect(ctx, s))
 	case *syntax.Close:
 		return as("CLOSE", x.disconnect())

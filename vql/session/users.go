@@ -28,7 +28,11 @@ func (x *execution) createUser(ctx context.Context, s *syntax.CreateUser) error 
 }
 
 func (x *execution) alterUser(ctx context.Context, s *syntax.AlterUser) error {
+	notAdministrator := x.demand(ctx, administer)
 	return x.putUser(ctx, string(s.Name), s.Password, s.Grants, func(account *users.Account) error {
+		if notAdministrator != nil && account.ID != userID(x.user) {
+			return notAdministrator
+		}
 		if account.ID == 0 {
 			return fmt.Errorf("user %s %w", s.Name, catalog.ErrNotFound)
 		}
@@ -49,8 +53,15 @@ func (x *execution) putUser(ctx context.Context, name string, password *syntax.P
 		if hash, err = users.Hash(string(password.Value)); err != nil {
 			return err
 		}
+		x.passwords.chosen.Store(hash, true)
 	}
 	return store.Put(ctx, name, func(account *users.Account) error {
+		if m, isMember := x.user.(member); isMember && m.id == account.ID {
+			// The password may have changed while the new one was hashed.
+			if err := x.checkPassword(m, *account); err != nil {
+				return err
+			}
+		}
 		if err := prepare(account); err != nil {
 			return err
 		}
@@ -132,7 +143,14 @@ func (x *execution) dropUser(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return store.Drop(ctx, name)
+	account, err := store.Get(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := store.Drop(ctx, account); err != nil {
+		return err
+	}
+	return x.noteOrphans(ctx, account.ID)
 }
 
 func (x *execution) forgetGrants(ctx context.Context, dropped []catalog.Ref) error {

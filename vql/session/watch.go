@@ -13,25 +13,23 @@ import (
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/jobs"
-	"github.com/vqload/vqload/worker"
 )
 
 // ErrNotRunning is wrapped by the error for a load that cannot be cancelled.
 var ErrNotRunning = errors.New("cannot be cancelled")
 
-// LoadFilter returns what says whether the session's user may see a load, and
+// loadFilter returns what says whether the session's user may see a load, and
 // blanks what it may not see of it. Those who are not administrators see their
-// own loads, without settings, places or rejected values.
-func (s *Session) LoadFilter(ctx context.Context) (func(*history.Record) bool, error) {
+// own loads, which go by account and never by name.
+func (s *Session) loadFilter(ctx context.Context) (func(*history.Record) bool, error) {
 	m, isMember := s.user.(member)
 	if !isMember || IsAdministrator(ctx, m) {
 		return func(*history.Record) bool { return true }, nil
 	}
-	account, err := m.account(ctx)
+	_, err := m.account(ctx)
 	return func(load *history.Record) bool {
-		load.Settings, load.Statements, load.Rejects, load.Schema = nil, nil, nil, nil
-		load.Source, load.Place, load.Fingerprint, load.Trace = "", "", "", worker.Trace{Published: load.Trace.Published}
-		return load.User == account.Name && load.Started.After(account.Created)
+		redact(load)
+		return load.UserID == m.id
 	}, err
 }
 
@@ -41,9 +39,17 @@ func withJob(load history.Record, job jobs.Job) history.Record {
 		// Somebody has run it again since.
 		return load
 	}
-	if load.ID == "" {
+	if load.UserID == 0 && load.User == job.User && load.Trigger == triggerOf(job) && load.Started.After(job.Submitted) {
+		// An older vqload recorded the account in the job alone.
+		load.UserID = job.UserID
+	}
+	if load.UserID != job.UserID && load.Trace.Published {
+		// Somebody else has loaded under this ID, so the job cannot.
+		return load
+	}
+	if load.ID == "" || load.UserID != job.UserID {
 		load = history.Record{
-			ID: job.ID, Operation: job.Operation, User: job.User, Trigger: triggerOf(job), Source: job.Shown,
+			ID: job.ID, Operation: job.Operation, User: job.User, UserID: job.UserID, Trigger: triggerOf(job), Source: job.Shown,
 			Target: strings.TrimPrefix(job.Target, catalog.Admin+"."), Started: job.Submitted,
 		}
 	}
@@ -51,9 +57,9 @@ func withJob(load history.Record, job jobs.Job) history.Record {
 	case load.Status == job.Status, load.Status == history.Unknown, load.Status == history.Unverified:
 	case load.Status == history.Done && !job.IsPending():
 		// The rows are in, whatever went wrong after that.
-		load.Error = job.Error
+		load.Error, load.ErrorIsOpen = job.Error, job.ErrorIsOpen
 	default:
-		load.Status, load.Error, load.Ended = job.Status, job.Error, job.Ended
+		load.Status, load.Error, load.ErrorIsOpen, load.Ended = job.Status, job.Error, job.ErrorIsOpen, job.Ended
 	}
 	return load
 }
@@ -61,7 +67,7 @@ func withJob(load history.Record, job jobs.Job) history.Record {
 // Loads returns at most so many of the loads that the user may see, with those
 // in the queue: the running ones, and then the newest.
 func (s *Session) Loads(ctx context.Context, most int) ([]history.Record, error) {
-	visible, err := s.LoadFilter(ctx)
+	visible, err := s.loadFilter(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +136,7 @@ func (e *Engine) anyLoad(ctx context.Context, id string) (history.Record, error)
 
 // Load returns one of the loads that the user may see.
 func (s *Session) Load(ctx context.Context, id string) (history.Record, error) {
-	visible, err := s.LoadFilter(ctx)
+	visible, err := s.loadFilter(ctx)
 	if err != nil {
 		return history.Record{}, err
 	}
@@ -145,13 +151,27 @@ func (s *Session) Load(ctx context.Context, id string) (history.Record, error) {
 // learning of them from a rerun.
 func (x *execution) checkExecutionID(ctx context.Context) error {
 	id := x.overrides[properties.ExecutionID.Key]
-	if id == "" || IsAdministrator(ctx, x.user) {
+	if id == "" {
 		return nil
 	}
-	if _, err := x.Load(ctx, id); !errors.Is(err, history.ErrNoLoad) {
+	if !IsAdministrator(ctx, x.user) {
+		if _, err := x.Load(ctx, id); err != nil && !errors.Is(err, history.ErrNoLoad) {
+			return err
+		}
+	}
+	if x.background || x.text == "" || !IsServed(x.Runtime) {
+		return nil
+	}
+	// The history does not know a load that is still in the queue.
+	store, err := x.Jobs()
+	if err != nil {
 		return err
 	}
-	return nil
+	job, _, err := store.Get(ctx, id)
+	if err == nil && job.Status == jobs.Queued {
+		err = job.CheckSame(x.newTask())
+	}
+	return err
 }
 
 // CancelLoad stops a load, which rolls back after this has returned.

@@ -53,6 +53,7 @@ type Store struct {
 var migrations = []string{`
 	CREATE TABLE users (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE COLLATE NOCASE, account TEXT NOT NULL);
 	CREATE TABLE property_changes (id INTEGER PRIMARY KEY, at INTEGER NOT NULL, user TEXT NOT NULL, key TEXT NOT NULL, old TEXT, new TEXT);`,
+	restrictionTables,
 }
 
 // Open opens the users of a home folder.
@@ -103,6 +104,16 @@ func (s *Store) ByID(ctx context.Context, id int64) (Account, bool, error) {
 // List returns every user, by name.
 func (s *Store) List(ctx context.Context) ([]Account, error) { return find(ctx, s.db, "true") }
 
+// Hashes returns each user's password hash, by ID.
+func (s *Store) Hashes(ctx context.Context) (map[int64]string, error) {
+	accounts, err := s.List(ctx)
+	hashes := map[int64]string{}
+	for _, account := range accounts {
+		hashes[account.ID] = account.Hash
+	}
+	return hashes, err
+}
+
 // Put changes a user, or makes one: then change is given an account with no ID.
 func (s *Store) Put(ctx context.Context, name string, change func(*Account) error) error {
 	return state.Transact(ctx, s.db, func(tx *sql.Tx) error {
@@ -132,15 +143,11 @@ func save(ctx context.Context, tx *sql.Tx, account Account) error {
 }
 
 // Drop removes a user.
-func (s *Store) Drop(ctx context.Context, name string) error {
-	account, err := s.Get(ctx, name)
-	if err != nil {
-		return err
-	}
+func (s *Store) Drop(ctx context.Context, account Account) error {
 	if account.Name == Admin {
 		return errors.New("the user admin cannot be dropped; give it a password that nobody knows instead")
 	}
-	_, err = s.db.ExecContext(ctx, "DELETE FROM users WHERE id = ?", account.ID)
+	_, err := s.db.ExecContext(ctx, "DELETE FROM users WHERE id = ?", account.ID)
 	return err
 }
 

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"context"
 	"crypto/rand"
 	"maps"
 	"net"
@@ -22,9 +21,9 @@ const (
 
 // visit is a login to the console. It ends when the password changes.
 type visit struct {
-	user                 session.User
-	credential, database string
-	ends                 time.Time
+	user     session.User
+	database string
+	ends     time.Time
 }
 
 type visits struct {
@@ -44,15 +43,11 @@ func (v *visits) add(added visit) (token string) {
 	return token
 }
 
-func (v *visits) find(ctx context.Context, token string) (visit, bool) {
+func (v *visits) find(token string) (visit, bool) {
 	v.mu.Lock()
+	defer v.mu.Unlock()
 	found := v.byToken[token]
-	v.mu.Unlock()
-	if time.Now().After(found.ends) {
-		return visit{}, false
-	}
-	credential, err := session.Credential(ctx, found.user)
-	return found, err == nil && credential == found.credential
+	return found, time.Now().Before(found.ends)
 }
 
 func hostOf(r *http.Request) string {
@@ -87,11 +82,7 @@ func (s *site) logIn(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer entered.Close()
-	credential, err := session.Credential(r.Context(), user)
-	if err != nil {
-		return err
-	}
-	setCookie(w, r, s.visits.add(visit{user, credential, given.Database, time.Now().Add(visitTime)}), 0)
+	setCookie(w, r, s.visits.add(visit{user, given.Database, time.Now().Add(visitTime)}), 0)
 	return call{w, r, entered}.whoAmI()
 }
 
@@ -115,7 +106,7 @@ func (s *site) identify(r *http.Request) (v visit, err error) {
 		v.user, err = s.service.Authenticate(r.Context(), hostOf(r), name, password)
 		return v, err
 	}
-	if v, found := s.visits.find(r.Context(), tokenOf(r)); found {
+	if v, found := s.visits.find(tokenOf(r)); found && s.service.Engine.IsCurrent(r.Context(), v.user) {
 		return v, nil
 	}
 	return v, &service.CodedError{Code: service.BadPassword, Message: "log in, or give a user and a password by basic authentication"}
@@ -139,6 +130,8 @@ func (s *site) inSession(handle func(call) error) handler {
 			return err
 		}
 		defer entered.Close()
+		_, _, isAPI := r.BasicAuth()
+		entered.KeepsUser = !isAPI
 		return handle(call{w, r, entered})
 	}
 }

@@ -128,6 +128,7 @@ func (r *result) appendRow(to []byte, batch *worker.Batch, row int) []byte {
 
 // suspend waits for the client to fetch more. Anything else ends the result.
 func (r *result) suspend() error {
+	defer r.session.AwaitFetch()()
 	r.send(&pgproto3.PortalSuspended{})
 	for {
 		m, err := r.next(r.ctx)

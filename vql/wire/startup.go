@@ -57,6 +57,8 @@ func (c *connection) serve(ctx context.Context, known func()) error {
 	if err := errors.Join(c.ready(), c.conn.SetDeadline(time.Time{})); err != nil {
 		return err
 	}
+	ctx, release := c.session.Within(ctx)
+	defer release()
 	if startup.Parameters[native.VersionParameter] == "" {
 		return c.converse(ctx)
 	}
