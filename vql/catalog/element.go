@@ -80,6 +80,8 @@ type Header struct {
 	Class       Class  `json:"class,omitempty"`
 	Folder      string `json:"folder,omitempty"`
 	Description string `json:"description,omitempty"`
+	// Refusal is why the element's latest definition was refused. The one before is kept, but gives no rows.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 func (h Header) header() Header { return h }
@@ -156,6 +158,9 @@ type View struct {
 	// each time it is read.
 	Columns    worker.Schema `json:"columns,omitempty"`
 	PrimaryKey []string      `json:"primaryKey,omitempty"`
+
+	// Locale is a base view's I18N, which says how its source spells numbers and times.
+	Locale string `json:"locale,omitempty"`
 
 	// The rows of a base view or a summary are at Wrapper's origin, if it has
 	// one, and else at Origin.

@@ -53,22 +53,29 @@ func (s *Session) targetOf(statement syntax.Statement) (operation string, target
 // perform runs a prepared statement, in its turn, or queues it.
 func (x *execution) perform(ctx context.Context, statement syntax.Statement) error {
 	operation, target := x.targetOf(statement)
-	if _, isSelect := statement.(*syntax.Select); isSelect && operation == "" {
-		return x.inTurn(ctx, x.AdmitQuery, "queries", statement)
-	}
-	if operation == "" {
+	_, isSelect := statement.(*syntax.Select)
+	admit := x.admit
+	switch {
+	case operation == "" && isSelect:
+		admit = x.admitQuery
+	case operation == "":
 		return x.dispatchWithCaches(ctx, statement)
-	}
-	// A cache load queues itself, since its SELECT may still have rows to return.
-	if operation != "CACHE" {
-		if queued, err := x.enqueue(ctx, target); queued || err != nil {
+	case operation != "CACHE":
+		queued, err := x.enqueue(ctx, target)
+		if queued || err != nil {
 			x.outcome.Command = "QUEUED"
 			return err
 		}
-	} else if x.background && !x.isJob && IsServed(x.Runtime) {
-		return x.dispatchWithCaches(ctx, statement)
+	case x.background && !x.isJob && IsServed(x.Runtime):
+		// A cache load queues itself, since its SELECT may still have rows to return.
+		admit = x.admitQuery
 	}
-	return x.inTurn(ctx, x.Admit, "loads", statement)
+	leave, err := admit(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return x.dispatchWithCaches(ctx, statement)
 }
 
 func (x *execution) readWaitOption(value string) error {

@@ -8,7 +8,6 @@ import (
 	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/plan"
 	"github.com/vqload/vqload/vql/state"
-	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/vql/users"
 )
 
@@ -53,15 +52,20 @@ func IsServed(runtime *plan.Runtime) bool {
 	return release == nil && err == nil
 }
 
-// inTurn waits for a turn among others of a kind, and runs the statement. That
-// comes before any lock is taken, so whoever has a turn never waits for one who has none.
-func (x *execution) inTurn(ctx context.Context, admit Admission, others string, statement syntax.Statement) error {
-	if admit != nil {
-		leave, err := admit(ctx, func() { x.sink.Notice("waiting for one of the server's other " + others + " to end") })
-		if err != nil {
-			return err
-		}
-		defer leave()
+// admit waits for a load's turn. It comes before any lock is taken, so that
+// whoever has a turn never waits for one who has none.
+func (x *execution) admit(ctx context.Context) (leave func(), err error) {
+	return x.awaitTurn(ctx, x.Admit, "loads")
+}
+
+// admitQuery waits for the turn of a SELECT, which bounds the memory that results hold.
+func (x *execution) admitQuery(ctx context.Context) (leave func(), err error) {
+	return x.awaitTurn(ctx, x.AdmitQuery, "queries")
+}
+
+func (x *execution) awaitTurn(ctx context.Context, admit Admission, others string) (leave func(), err error) {
+	if admit == nil {
+		return func() {}, nil
 	}
-	return x.dispatchWithCaches(ctx, statement)
+	return admit(ctx, func() { x.sink.Notice("waiting for one of the server's other " + others + " to end") })
 }

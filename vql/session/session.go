@@ -202,6 +202,8 @@ func (x *execution) dispatch(ctx context.Context, statement syntax.Statement) er
 		return as("CREATE VIEW", x.createView(ctx, s))
 	case *syntax.AlterView:
 		return as("ALTER VIEW", x.alterView(ctx, s))
+	case *syntax.AlterOwner:
+		return as("ALTER VIEW", x.alterOwner(ctx, s.Name, string(s.Owner)))
 	case *syntax.CreateDatabase:
 		return as("CREATE DATABASE", x.createDatabase(ctx, s))
 	case *syntax.AlterDatabase:

@@ -88,6 +88,28 @@ func privilegesOf(named syntax.Privilege) []Privilege {
 	return nil
 }
 
+// holderOf returns what includes one of Denodo's finer privileges, if anything does.
+func holderOf(named syntax.Privilege) Privilege {
+	switch named {
+	case "INSERT", "UPDATE", "DELETE", "CREATE", "CREATE_VIEW", "CREATE_FOLDER":
+		return Write
+	case "METADATA":
+		return Read
+	case "ADMIN", "FILE", "CREATE_DATA_SOURCE":
+		return Administer
+	}
+	return ""
+}
+
+// errStillHeld refuses a REVOKE that would take nothing away.
+func errStillHeld(account *users.Account, named syntax.Privilege, holder Privilege) error {
+	what := string(holder)
+	if account.Admin {
+		what = "ROLE " + administratorRole
+	}
+	return fmt.Errorf("%s has %s, which includes %s; revoke that instead", account.Name, what, named)
+}
+
 func (x *execution) applyGrant(ctx context.Context, account *users.Account, grant syntax.Grant) error {
 	if len(grant.Roles) > 0 {
 		return x.applyRoles(account, grant)
@@ -102,6 +124,9 @@ func (x *execution) applyGrant(ctx context.Context, account *users.Account, gran
 	}
 	for _, named := range grant.Privileges {
 		privileges := privilegesOf(named)
+		if holder := holderOf(named); grant.Revoke && holder != "" && account.Has(string(holder), on) {
+			return errStillHeld(account, named, holder)
+		}
 		if privileges == nil {
 			x.sink.Notice(fmt.Sprintf("the privilege %s has no effect in vqload, which has CONNECT, READ and WRITE", named))
 		}
