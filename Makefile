@@ -22,9 +22,18 @@ dist:
 	cp -R README.md CHANGELOG.md docs examples dist/$(DIST)
 	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
 
+# The packages whose goroutines share memory, and the server's tests, run under
+# the race detector. The others run without it.
+RACED = $(shell go list ./worker/... ./storage/... ./vql/... ./adapters/files ./adapters/embedded \
+	./adapters/postgresql ./adapters/mysql ./test/server)
+UNRACED = $(filter-out $(RACED),$(shell go list ./...))
+
 # Two packages at a time: they share one set of servers, which need the cores too.
+GO_TEST := go test -count=1 -vet=off -p 2 -timeout 45m
+
 test: lint
-	VQLOAD_ENGINES_QUICK=true $(ENGINES) run -- go test -count=1 -vet=off -p 2 -timeout 45m ./...
+	@VQLOAD_ENGINES_QUICK=true $(ENGINES) run -- sh -c \
+		'$(GO_TEST) $(UNRACED); status=$$?; $(GO_TEST) -race $(RACED) && exit $$status'
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
