@@ -159,7 +159,7 @@ func reword(text string, err error) string {
 			text = reword(text, cause)
 		}
 	}
-	hinted, hasHint := err.(interface{ hint() Hint }) //nolint:errorlint // As above.
+	hinted, hasHint := err.(interface{ hint() Hint })
 	if !hasHint {
 		return text
 	}

@@ -170,16 +170,27 @@ func (r *Run) planTarget(ctx context.Context) error {
 	}
 	request := r.plan.Request
 	request.Schema = r.source.Schema
-	if delegable, ok := r.plan.Source.(Delegable); ok && !r.needsRows() {
-		if place, query := delegable.Query(); place == r.plan.Target.Place() {
-			request.Query = query
-		}
-	}
+	request.Query = r.delegableQuery()
 	load, err := r.plan.Target.Plan(ctx, request)
 	if err == nil {
 		r.load = load
 	}
 	return err
+}
+
+// delegableQuery returns the source's query if the target would run it as the
+// very login that would read it, and else nothing.
+func (r *Run) delegableQuery() string {
+	source, isQuery := r.plan.Source.(Delegable)
+	target, canRun := r.plan.Target.(Delegate)
+	if !isQuery || !canRun || r.needsRows() {
+		return ""
+	}
+	sessionKey, query := source.Query()
+	if sessionKey != target.SessionKey(r.settings) {
+		return ""
+	}
+	return query
 }
 
 // needsRows reports whether a control only works on rows that pass through.

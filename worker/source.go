@@ -134,6 +134,6 @@ type Verbatim interface {
 
 // Delegable is a Source that a database can read by itself.
 type Delegable interface {
-	// Query returns the database's Place and a query for all rows and columns.
-	Query() (place, sql string)
+	// Query returns the database's Delegate.SessionKey and a query for all rows and columns.
+	Query() (sessionKey, sql string)
 }

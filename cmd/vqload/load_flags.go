@@ -74,7 +74,7 @@ func (c *loadCommand) transfer() (session.Transfer, error) {
 		}
 		t.Set[key] = value
 	}
-	c.textFlags.addTo(t.Set)
+	c.addTo(t.Set)
 	addProperties(t.Set, c)
 	return t, nil
 }

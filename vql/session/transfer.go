@@ -254,6 +254,7 @@ func (t *transfer) relation(from side) (load plan.Load, err error) {
 		return load, worker.Misuse("the source is a database; say what to read with either --source-table or --query")
 	}
 	if t.SourceTable != "" {
+		relation.Whole = true
 		if relation.Table, err = adapters.ParseTableName(t.SourceTable); err != nil {
 			return load, worker.Misuse("--source-table: %w", err)
 		}
