@@ -71,16 +71,13 @@ func (x *execution) move(ctx context.Context, load plan.Load) error {
 	load.User, load.Trigger, load.Overrides = x.user.Name(), x.trigger, maps.Clone(x.overrides)
 	for _, key := range []string{
 		properties.ExecutionID.Key, properties.DryRun.Key, properties.RejectFile.Key, properties.PartitionBy.Key,
-		properties.MaxRows.Key, properties.SplitColumn.Key,
+		properties.MaxRows.Key, properties.MinRows.Key, properties.SplitColumn.Key,
 	} {
 		delete(load.Overrides, key)
 	}
-	record, err := x.Runtime.Load(ctx, load)
-	if record.Rejected > 0 && err == nil {
-		x.sink.Ended(record)
-		x.outcome.Rejected += record.Rejected
-	}
-	return withRowHint(err, x.overrides)
+	load.Ledger, load.Feeds, load.Sign = x.ledger, x.ledger != nil, x.sign
+	_, err := x.Runtime.Load(ctx, load)
+	return err
 }
 
 // storedAt tells the planner which table holds a base view's rows.

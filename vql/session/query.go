@@ -46,26 +46,39 @@ func (x *execution) selectRows(ctx context.Context, s *syntax.Select) (err error
 			}
 		}()
 	}
-	prepared, _, err := x.prepareQuery(ctx, x.database, s.Query)
+	reader := x.withLedger()
+	prepared, _, err := reader.prepareQuery(ctx, x.database, s.Query)
 	if err != nil {
 		return err
 	}
 	if x.describing {
 		return x.sink.Columns(prepared.Schema())
 	}
-	env := x.environment(ctx)
-	env.Shown = true
-	source, err := prepared.Open(ctx, env)
-	if err != nil {
-		return err
+	open := func(ctx context.Context) (worker.Source, error) {
+		env := reader.environment(ctx)
+		env.Shown = true
+		return prepared.Open(ctx, env)
 	}
-	return withRowHint(x.emit(ctx, source), x.overrides)
+	source, rejected, err := x.Runtime.OpenShown(ctx, plan.Load{Open: open, Overrides: x.overrides, Ledger: reader.ledger, Observer: x.sink})
+	if err == nil {
+		x.outcome.Rejected += rejected
+		err = x.emit(ctx, source)
+	}
+	return withRowHint(err, x.overrides)
+}
+
+// withLedger returns the execution for one query, whose moves share a ledger.
+func (x *execution) withLedger() *execution {
+	reader := *x
+	reader.ledger = &worker.Ledger{}
+	return &reader
 }
 
 // loadFrom starts the description of a load from a query.
 func (x *execution) loadFrom(operation, database string, q *syntax.Query) loading {
-	open := func(ctx context.Context) (worker.Source, error) { return x.openQuery(ctx, database, q) }
-	return loading{plan.Load{Operation: operation, From: q.String(), Open: open}, func(ctx context.Context) error {
+	reader := x.withLedger()
+	open := func(ctx context.Context) (worker.Source, error) { return reader.openQuery(ctx, database, q) }
+	return loading{plan.Load{Operation: operation, From: q.String(), Open: open, Ledger: reader.ledger}, func(ctx context.Context) error {
 		_, _, err := x.prepareQuery(ctx, database, q)
 		return err
 	}}

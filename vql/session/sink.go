@@ -173,7 +173,7 @@ func (l *listing) source() worker.Source { return worker.NewValues("the result",
 
 func (x *execution) emitScript(ctx context.Context, lines []string) error {
 	script := &listing{schema: scriptSchema()}
-	for _, line := range lines {
+	for _, line := range x.shownScript(lines) {
 		script.add(line)
 	}
 	return x.emit(ctx, script.source())

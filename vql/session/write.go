@@ -32,7 +32,7 @@ func (x *execution) write(ctx context.Context, load loading) (history.Record, er
 // property values and observer.
 func (x *execution) writeAlone(ctx context.Context, load plan.Load) (history.Record, error) {
 	load.User, load.Overrides, load.Observer = x.user.Name(), x.overrides, x.sink
-	load.Trigger = cmp.Or(load.Trigger, x.trigger)
+	load.Trigger, load.Sign = cmp.Or(load.Trigger, x.trigger), x.sign
 	record, err := x.Runtime.Load(x.sharingIn(ctx, load), load)
 	if record.ID != "" {
 		x.sink.Ended(record)
