@@ -21,12 +21,20 @@ func (j *job) execute(ctx context.Context) error {
 	r := &j.record
 	r.Ended, r.Status = time.Now(), statusOf(ctx, err)
 	if err != nil {
-		r.Error = err.Error()
+		r.Error = j.word(err)
 	}
 	if j.Sign != nil {
 		j.Sign(r)
 	}
 	return err
+}
+
+// word spells an error for the history, with hints in its user's terms.
+func (j *job) word(err error) string {
+	if j.ByFlags {
+		return err.Error()
+	}
+	return worker.InVQL(err).Error()
 }
 
 func (j *job) transfer(ctx context.Context) error {
@@ -59,7 +67,7 @@ func (j *job) transfer(ctx context.Context) error {
 		j.Observer.Notice(fmt.Sprintf("there was no table %s to %s to, so the load creates it", r.Target, j.Mode))
 	}
 	for _, bad := range result.Rejects {
-		r.Rejects = append(r.Rejects, bad.Error())
+		r.Rejects = append(r.Rejects, j.word(bad))
 	}
 	return err
 }

@@ -29,6 +29,8 @@ type Load struct {
 	// Ledger, if any, is shared with the loads that Open starts. Feeds is true of those.
 	Ledger *worker.Ledger
 	Feeds  bool
+	// ByFlags says that the user describes loads with flags, and not in VQL.
+	ByFlags bool
 	// Sign, if set, notes in the record whose load it is. It is called as the load starts, and again as it ends.
 	Sign func(*history.Record)
 	// Observer is optional.

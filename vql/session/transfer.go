@@ -112,7 +112,7 @@ func (t *transfer) describe(ctx context.Context) (load loading, err error) {
 		return load, err
 	}
 	t.chooseColumns(&load.Load)
-	load.Operation, load.Mode, load.Key = "LOAD", t.Mode, t.Key
+	load.Operation, load.Mode, load.Key, load.ByFlags = "LOAD", t.Mode, t.Key, true
 	if t.intoView = to.isView(); t.intoView {
 		err = t.aimAtView(ctx, &load, to.view)
 	} else {
