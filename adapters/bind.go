@@ -19,13 +19,16 @@ type Table struct {
 	// Reordered says that some columns may have been moved to the end, as a
 	// Hive-style table's partitions are.
 	Reordered bool
+	// Equipped says that it has keys, indexes or grants, which a Refresh keeps.
+	// Alters says that a load can drop and retype its columns in one transaction.
+	Equipped, Alters bool
 }
 
 // Binding is how a source's columns meet a table's.
 type Binding struct {
 	// Mode is what the load comes to: Create for any mode on a missing table,
-	// and Replace for a Recreate that changes no column. An upsert stays one,
-	// because its keys may repeat.
+	// Replace for a Recreate that changes no column, and one of those two for
+	// a Refresh. An upsert stays one, because its keys may repeat.
 	Mode worker.Mode
 	// Existing says that the table exists and keeps its definition.
 	Existing bool
@@ -33,6 +36,8 @@ type Binding struct {
 	Schema worker.Schema
 	// Added are the columns to add to an existing table.
 	Added worker.Schema
+	// Dropped and Retyped name the columns that a Refresh changes, if the table Alters.
+	Dropped, Retyped []string
 	// Key is the positions of an upsert's key columns in Schema.
 	Key []int
 }
@@ -45,6 +50,9 @@ func Bind(name TableName, table *Table, request worker.Request, adapt func(worke
 		return Binding{}, fmt.Errorf("table %s %w", name, worker.ErrExists)
 	}
 	if request.Mode == worker.Refresh {
+		if table != nil && table.Equipped {
+			return bindRefresh(name, table, request.Schema, adapt)
+		}
 		request.Mode = worker.Recreate
 	}
 	b := Binding{Mode: request.Mode, Existing: table != nil && request.Mode != worker.Recreate}
@@ -81,8 +89,8 @@ func Bind(name TableName, table *Table, request worker.Request, adapt func(worke
 		return b, fmt.Errorf("table %s: %w", name, err)
 	}
 	if b.Existing {
-		if err := b.checkCover(table, request); err != nil {
-			return b, fmt.Errorf("table %s %w", name, err)
+		if err := b.checkCover(name, table, request); err != nil {
+			return b, err
 		}
 	}
 	if b.Mode == worker.Upsert {
@@ -130,20 +138,44 @@ func (b *Binding) checkDistinct(source worker.Schema) error {
 	return nil
 }
 
-func (b *Binding) checkCover(table *Table, request worker.Request) error {
-	if len(b.Added) == len(request.Schema) && isUnnamed(request.Schema) {
-		advice := "say --no-header if it has them all in that order, --schema if it has others, or --header if its first row names them"
-		if isHeaderless(request) {
-			advice = fmt.Sprintf("name its %s with --schema", worker.Count(len(request.Schema), "column"))
+var schemaOption = worker.Hint{CommandLine: "--schema", VQL: "the view's column list"}
+
+func headerOption(value string) worker.Hint {
+	return worker.Option(properties.ReadHeader.Declaration, value)
+}
+
+// checkNames refuses a source that has none of the table's columns, and may have no header.
+func checkNames(name TableName, table *Table, request worker.Request) error {
+	has := strings.Join(table.Columns.Names(), ", ")
+	if !isUnnamed(request.Schema) {
+		if !request.IsText || len(request.Schema) != len(table.Columns) || properties.ReadHeader.IsSet(request.Settings) {
+			return nil
 		}
-		if len(request.Schema) == 1 {
-			advice += "; it was read as one column, so check --delimiter too"
+		hint := worker.Hintf("if the first row is data, give %s; if it is a header, give %s", headerOption("false"), headerOption("true"))
+		return Refuse(hint, "table %s has no column %s (it has %s)", name, strings.Join(request.Schema.Names(), ", "), has)
+	}
+	hint := worker.Hintf("say %s if it has them all in that order, %s if it has others, or %s if its first row names them",
+		headerOption("false"), schemaOption, headerOption("true"))
+	if isHeaderless(request) {
+		hint = worker.Hintf("name its %s with %s", worker.Count(len(request.Schema), "column"), schemaOption)
+	}
+	if len(request.Schema) == 1 {
+		hint = worker.Hintf("%s; it was read as one column, so check %s too", hint, worker.Option(properties.ReadDelimiter.Declaration, ""))
+	}
+	return Refuse(hint, "table %s has the columns %s, but the source names none", name, has)
+}
+
+func (b *Binding) checkCover(name TableName, table *Table, request worker.Request) error {
+	if len(b.Added) == len(request.Schema) {
+		if err := checkNames(name, table, request); err != nil {
+			return err
 		}
-		return fmt.Errorf("has the columns %s, but the source names none; %s", strings.Join(table.Columns.Names(), ", "), advice)
 	}
 	if len(b.Added) > 0 && !properties.AddColumns.Of(request.Settings) {
-		return fmt.Errorf("has no column %s (it has %s); rename or leave out what it lacks, or add it with --add-columns or CONTEXT ('%s' = 'true')",
-			strings.Join(b.Added.Names(), ", "), strings.Join(table.Columns.Names(), ", "), properties.AddColumns.Alias)
+		hint := worker.Hintf("rename what it lacks, leave that out with %s, or add it with %s",
+			worker.HintToLeaveOut(b.Added.Names()...), worker.Option(properties.AddColumns.Declaration, "true"))
+		return Refuse(hint, "table %s has no column %s (it has %s)",
+			name, strings.Join(b.Added.Names(), ", "), strings.Join(table.Columns.Names(), ", "))
 	}
 	// An upsert may only update, and then needs no value for the others.
 	if b.Mode == worker.Upsert {
@@ -152,7 +184,7 @@ func (b *Binding) checkCover(table *Table, request worker.Request) error {
 	loaded := b.Schema.Names()
 	for _, column := range table.Columns {
 		if column.NotNull && !slices.Contains(loaded, column.Name) && !slices.Contains(table.Filled, column.Name) {
-			return fmt.Errorf("needs a value for the column %s, which the source lacks", column.Name)
+			return fmt.Errorf("table %s needs a value for the column %s, which the source lacks", name, column.Name)
 		}
 	}
 	return nil
@@ -164,7 +196,8 @@ func (b *Binding) findKey(name TableName, table *Table, request worker.Request) 
 		key = table.PrimaryKey
 	}
 	if len(key) == 0 {
-		return fmt.Errorf("table %s has no primary key; name the key of the upsert with --key, or after ON DUPLICATE KEY", name)
+		option := worker.Hint{CommandLine: "with --key", VQL: "after ON DUPLICATE KEY"}
+		return Refuse(worker.Hintf("name the key of the upsert %s", option), "table %s has no primary key", name)
 	}
 	for _, column := range key {
 		at := b.Schema.Index(column)

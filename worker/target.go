@@ -65,6 +65,8 @@ const (
 type Request struct {
 	// Schema is the source's.
 	Schema Schema
+	// IsText says that the source is text, whose first row may be taken for its names.
+	IsText bool
 	Mode   Mode
 	// Key names the columns of an upsert. Empty means the primary key.
 	Key []string

@@ -19,7 +19,9 @@ import (
 // which needs no order and no memory. After an upsert the other rows are
 // unknown, so it looks for each written row instead.
 type verifier struct {
-	schema   Schema
+	schema Schema
+	// essences has one for each column that is not compared as it is written.
+	essences []Essence
 	key      []int
 	readers  int
 	expected checksums
@@ -44,10 +46,16 @@ func newVerifier(ctx context.Context, plan Plan, load *Load, readers int) (*veri
 		return nil, fmt.Errorf("%s cannot be read back, so the load cannot be verified", plan.Target.Name())
 	}
 	v := &verifier{schema: load.Schema, key: load.Key, readers: readers, expected: checksums{columns: make([]atomic.Uint64, len(load.Schema))}}
-	for _, column := range v.schema {
-		if isRespelt(&column) && column.Type.Length == 0 {
+	for at, from := range plan.Source.Info().Schema {
+		column := load.Schema[at]
+		essence, known := load.Essences[at]
+		if !known {
+			essence, known = essenceOf(from, column)
+		}
+		if !known {
 			plan.Notify(fmt.Sprintf("column %s is verified for NULLs only, since the database respells a %s", column.Name, column.Native))
 		}
+		v.essences = append(v.essences, essence)
 	}
 	switch {
 	case load.Key != nil:
@@ -164,7 +172,7 @@ func (v *verifier) add(c *checksums, batch *Batch) {
 	c.rows.Add(int64(batch.Rows))
 	for i := range c.columns {
 		var sum uint64
-		for _, hash := range room.of(&v.schema[i], batch.Columns[i]) {
+		for _, hash := range room.of(v.essences[i], batch.Columns[i]) {
 			sum += hash
 		}
 		c.columns[i].Add(sum)
@@ -174,7 +182,7 @@ func (v *verifier) add(c *checksums, batch *Batch) {
 func (v *verifier) hashRows(batch *Batch) (keys, rows []uint64) {
 	var room hashRoom
 	combine := func(into []uint64, at int) {
-		for row, hash := range room.of(&v.schema[at], batch.Columns[at]) {
+		for row, hash := range room.of(v.essences[at], batch.Columns[at]) {
 			if hash != 0 {
 				into[row] += mix(hash + uint64(at))
 			}
@@ -194,7 +202,7 @@ func (v *verifier) hashRows(batch *Batch) (keys, rows []uint64) {
 type hashRoom []uint64
 
 // of returns a hash for each value, equal numbers alike, and 0 for a NULL.
-func (h *hashRoom) of(column *Column, v *Vector) []uint64 {
+func (h *hashRoom) of(essence Essence, v *Vector) []uint64 {
 	if v == nil {
 		return nil
 	}
@@ -218,11 +226,10 @@ func (h *hashRoom) of(column *Column, v *Vector) []uint64 {
 			all[row] = mix(math.Float64bits(f))
 		}
 	case InSpans:
-		asWritten := column.Type.Kind != Decimal && !isRespelt(column)
 		for row := range v.Present {
 			value := v.Bytes(row)
-			if !asWritten {
-				value = essence(column, value)
+			if essence != nil {
+				value = essence(value)
 			}
 			all[row] = xxh3.Hash(value)
 		}
@@ -233,22 +240,29 @@ func (h *hashRoom) of(column *Column, v *Vector) []uint64 {
 	return all
 }
 
-// essence is the part of a value that a database gives back as it got it.
-func essence(column *Column, value []byte) []byte {
+// essenceOf is nil for a column that gives a value back as it got it. A
+// database respells its own types that pass as text, such as JSON, UUIDs and
+// padded characters, unless they come from a column of the same type.
+func essenceOf(from, to Column) (_ Essence, known bool) {
 	switch {
-	case column.Type.Kind == Decimal && bytes.IndexByte(value, '.') >= 0:
-		return bytes.TrimSuffix(bytes.TrimRight(value, "0"), []byte("."))
-	case !isRespelt(column):
-		return value
-	case column.Type.Length > 0:
-		return bytes.TrimRight(value, " ")
+	case to.Type.Kind == Decimal:
+		return withoutLastZeros, true
+	case to.Type.Kind != Text || to.Native == "":
+		return nil, true
+	case to.Type.Length > 0:
+		return func(text []byte) []byte { return bytes.TrimRight(text, " ") }, true
+	case from.Native == to.Native:
+		return nil, true
 	}
-	return nil
+	return func([]byte) []byte { return nil }, false
 }
 
-// isRespelt is true of a database's own types that pass as text, such as JSON,
-// UUIDs and padded characters.
-func isRespelt(column *Column) bool { return column.Type.Kind == Text && column.Native != "" }
+func withoutLastZeros(number []byte) []byte {
+	if bytes.IndexByte(number, '.') < 0 {
+		return number
+	}
+	return bytes.TrimSuffix(bytes.TrimRight(number, "0"), []byte("."))
+}
 
 // mix is the output function of SplitMix64. It does not map 0 to 0, which is a NULL's hash.
 func mix(x uint64) uint64 {

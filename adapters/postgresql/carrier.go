@@ -27,7 +27,7 @@ func (p *plan) stagesFiles() bool {
 	return p.request.Stage != "" || properties.DelimitedIsSet(p.request.Settings)
 }
 
-func (p *plan) carrier() (carrier, error) {
+func (p *plan) chooseCarrier() (carrier, error) {
 	if p.stagesFiles() {
 		d, err := stagedDialect(p.request.Settings)
 		if err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/vqload/vqload/adapters"
 )
 
@@ -28,10 +30,32 @@ type relation struct {
 	// rowSecurity says that policies apply to this user.
 	rowSecurity           bool
 	hasTriggers, hasRules bool
-	primaryKey            []string
-	columns               []attribute
-	// shape is the answer to attributesQuery, by which a change is noticed.
-	shape [][][]byte
+	// skipsRows says that a trigger may keep a row from being inserted or updated.
+	skipsRows bool
+	// divertsRows says that a rule runs in place of an INSERT or an UPDATE.
+	divertsRows bool
+	primaryKey  []string
+	columns     []attribute
+	// facts are what the plan rests on. They are asked for again under the load's lock.
+	facts []fact
+}
+
+// fact is a query of the catalog, and its answer.
+type fact struct {
+	query string
+	rows  [][][]byte
+}
+
+// ask runs queries in one round trip, and keeps their answers as facts.
+func (r *relation) ask(ctx context.Context, s *session, queries ...string) ([]*pgconn.Result, error) {
+	results, err := s.exec(ctx, queries...)
+	if err != nil {
+		return nil, err
+	}
+	for at, query := range queries {
+		r.facts = append(r.facts, fact{query, results[at].Rows})
+	}
+	return results, nil
 }
 
 // attribute is a column of a relation.
@@ -51,7 +75,15 @@ type attribute struct {
 const nameQuery = `SELECT to_regclass(%[1]s), CASE WHEN %[2]s IS NOT NULL THEN %[3]s END, has_schema_privilege(%[2]s, 'CREATE')`
 
 const relationQuery = `SELECT (SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relkind, has_schema_privilege(relnamespace, 'CREATE'),
-	has_table_privilege(oid, 'SELECT'), row_security_active(oid), relhastriggers, relhasrules FROM pg_class WHERE oid = to_regclass(%s)`
+	has_table_privilege(oid, 'SELECT'), row_security_active(oid), relhastriggers, relhasrules, relhassubclass
+FROM pg_class WHERE oid = to_regclass(%s)`
+
+// interceptorsQuery finds row triggers that fire before a change, and rules that
+// run in its place. It takes any table with heirs to have such a trigger.
+const interceptorsQuery = `SELECT relkind = 'r' AND relhassubclass OR EXISTS (SELECT FROM pg_trigger WHERE tgtype & 3 = 3
+		AND (tgrelid = c.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid)))),
+	EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND is_instead AND ev_type IN ('2', '3'))
+FROM pg_class c WHERE oid = to_regclass(%s)`
 
 // attributesQuery leaves out the default collation, whose OID is 100.
 const attributesQuery = `SELECT attname, atttypid, atttypmod, format_type(atttypid, atttypmod),
@@ -95,17 +127,27 @@ func (s *session) describe(ctx context.Context, name adapters.TableName) (*relat
 }
 
 func (r *relation) describe(ctx context.Context, s *session, literal string) error {
-	results, err := s.exec(ctx, fmt.Sprintf(relationQuery, literal), fmt.Sprintf(attributesQuery, literal))
+	results, err := r.ask(ctx, s, fmt.Sprintf(relationQuery, literal), fmt.Sprintf(attributesQuery, literal))
 	if err != nil || len(results[0].Rows) == 0 {
 		return err
 	}
 	f := row(results[0].Rows[0])
 	r.name.Schema, r.kind, r.mayCreate, r.mayRead = f.text(0), f.text(1), f.flag(2), f.flag(3)
-	r.rowSecurity, r.hasTriggers, r.hasRules, r.shape = f.flag(4), f.flag(5), f.flag(6), results[1].Rows
-	r.columns = make([]attribute, len(r.shape))
-	types := make([]*sqlType, len(r.shape))
-	for at := range r.shape {
-		f := row(r.shape[at])
+	r.rowSecurity, r.hasTriggers, r.hasRules = f.flag(4), f.flag(5), f.flag(6)
+	attributes := results[1].Rows
+	if hasHeirs := f.flag(7); r.isTable() && (r.hasTriggers || r.hasRules || hasHeirs) {
+		results, err := r.ask(ctx, s, fmt.Sprintf(interceptorsQuery, literal))
+		if err != nil {
+			return err
+		}
+		for _, found := range results[0].Rows {
+			r.skipsRows, r.divertsRows = row(found).flag(0), row(found).flag(1)
+		}
+	}
+	r.columns = make([]attribute, len(attributes))
+	types := make([]*sqlType, len(attributes))
+	for at := range attributes {
+		f := row(attributes[at])
 		r.columns[at] = attribute{
 			name: f.text(0), sqlType: typeIn(f), collate: f.text(4),
 			notNull: f.flag(5), filled: f.flag(6), generated: f.flag(7), always: f.flag(8), sequence: f.text(9), mayAdvance: f.flag(10) && r.mayRead,
@@ -127,6 +169,11 @@ func (r *relation) isPassive() bool {
 	return r.kind == plainTable && !r.rowSecurity && !r.hasTriggers && !r.hasRules
 }
 
+// mayDropRows reports whether an INSERT or an UPDATE may pass over a row without an error.
+func (r *relation) mayDropRows() bool {
+	return r.kind == view || r.rowSecurity || r.skipsRows || r.divertsRows
+}
+
 func (r *relation) isTable() bool { return r.kind == plainTable || r.kind == partitionedTable }
 
 // table is nil when the relation does not exist.
@@ -134,7 +181,7 @@ func (r *relation) table() *adapters.Table {
 	if r.kind == "" {
 		return nil
 	}
-	table := &adapters.Table{PrimaryKey: r.primaryKey}
+	table := &adapters.Table{PrimaryKey: r.primaryKey, Equipped: r.isTable(), Alters: true}
 	for _, a := range r.columns {
 		table.Columns = append(table.Columns, a.column(a.name, a.notNull || a.required))
 		if a.filled || a.hasDefault {
@@ -175,7 +222,7 @@ func (s *session) references(ctx context.Context, r *relation) ([]reference, err
 	if !r.hasTriggers && r.kind != partitionedTable {
 		return nil, nil
 	}
-	results, err := s.exec(ctx, fmt.Sprintf(referencesQuery, literalOf(r.name)))
+	results, err := r.ask(ctx, s, fmt.Sprintf(referencesQuery, literalOf(r.name)))
 	if err != nil {
 		return nil, fmt.Errorf("look up the foreign keys to %s: %w", r.name, err)
 	}

@@ -26,6 +26,8 @@ type field struct {
 	wire   wire
 	vector *worker.Vector
 	name   string
+	// array is the type of a wireArray.
+	array *sqlType
 }
 
 // decoder turns the messages of a binary COPY TO, which hold one row each, into batches.
@@ -149,6 +151,8 @@ func (d *decoder) setRare(f *field, value []byte) {
 		v.Ints[row] = int64(int16(be.Uint16(value)))
 	case wireFloat4:
 		v.Floats[row] = float64(math.Float32frombits(be.Uint32(value)))
+	case wireArray:
+		v.SetAppended(row, f.array.appendJSON(v.Data, value))
 	case wireJSONB:
 		v.SetBytes(row, bytes.TrimPrefix(value, []byte{jsonbFormat}))
 	case wireUUID:

@@ -11,6 +11,9 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/worker"
 )
 
 // The SQLSTATE codes that steer a load.
@@ -51,7 +54,8 @@ func (e serverError) Error() string {
 func (e serverError) advice() string {
 	switch e.Code {
 	case uniqueViolation:
-		return "remove the repeated keys, or update their rows with --mode upsert"
+		// See explain.
+		return ""
 	case "23503":
 		return "load the referenced table first, and keep the rows that others refer to"
 	case "23502", "23514", "23P01":
@@ -63,7 +67,7 @@ func (e serverError) advice() string {
 	case "28P01", "28000":
 		return "check the user, the password, sslmode and the server's pg_hba.conf"
 	case "2BP01":
-		return "drop what depends on the table, or keep its columns with --mode replace"
+		return "drop what depends on the table, or load the columns that it has"
 	case "3D000":
 		return "check the database's name in the URI"
 	case invalidSchema:
@@ -92,6 +96,10 @@ func (e serverError) advice() string {
 // explain words an error of a statement.
 func explain(ctx context.Context, err error) error {
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && ctx.Err() == nil {
+		if failure.Code == uniqueViolation {
+			hint := worker.Hintf("remove the repeated keys, or update their rows with %s", adapters.UpsertOption)
+			return adapters.Refuse(hint, "%w", serverError{failure})
+		}
 		return serverError{failure}
 	}
 	switch {

@@ -12,22 +12,23 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker"
 )
 
 // job carries a plan out.
 type job struct {
-	db *database
+	*plan
 	script
 	carrier
 	// begin starts the transaction that publishes.
 	begin string
-	// columns is the list that COPY fills.
-	columns string
+	// columnList is what COPY fills.
+	columnList string
 
 	files []worker.StagedFile
-	// claimed counts the files that a session has taken, and loaded the rows that the server has.
-	claimed, loaded atomic.Int64
+	// claimed counts the files that a session has taken, and copied the rows that COPY has.
+	claimed, copied atomic.Int64
 }
 
 func (j *job) copyStatement(frozen bool) string {
@@ -35,7 +36,7 @@ func (j *job) copyStatement(frozen bool) string {
 	if frozen {
 		options += ", FREEZE"
 	}
-	return fmt.Sprintf("COPY %s (%s) FROM STDIN (%s)", j.into.SQL(j.db), j.columns, options)
+	return fmt.Sprintf("COPY %s (%s) FROM STDIN (%s)", j.into.SQL(j.db), j.columnList, options)
 }
 
 // opening is all that comes before the rows, when one connection does the load.
@@ -47,19 +48,11 @@ func (j *job) opening() []step {
 }
 
 func (j *job) statements() []string {
-	fill := j.delegated
+	fill := j.delegated.sql
 	if fill == "" {
 		fill = j.copyStatement(false)
 	}
 	return slices.Concat([]string{"BEGIN"}, textOf(j.opening()), []string{fill}, textOf(j.after), []string{"COMMIT"})
-}
-
-func textOf(steps []step) []string {
-	statements := make([]string, len(steps))
-	for i, s := range steps {
-		statements[i] = s.sql
-	}
-	return statements
 }
 
 func (j *job) run(ctx context.Context, run *worker.Run) (err error) {
@@ -89,30 +82,25 @@ func (j *job) run(ctx context.Context, run *worker.Run) (err error) {
 	if err != nil {
 		return err
 	}
-	receipt, err := leader.perform(ctx, closing, append(slices.Clip(j.after), step{sql: receiptQuery}))
+	var receipt string
+	askReceipt := step{sql: receiptQuery, check: func(result *pgconn.Result) error {
+		receipt = row(result.Rows[0]).text(0)
+		return nil
+	}}
+	err = leader.perform(ctx, run, closing, append(slices.Clip(j.after), askReceipt))
 	if j.lasting && hasCode(err, duplicateTable, uniqueViolation) {
-		return fmt.Errorf("the table %w, since another session has just made it; run the load again with another --mode", worker.ErrExists)
+		return adapters.TableAppeared(j.table.name, j.request.Mode)
 	}
 	if err != nil {
 		return err
 	}
-	return run.Publish(ctx, j.loaded.Load(), row(receipt.Rows[0]).text(0), leader.commit)
-}
-
-// perform runs some statements and then the steps in one round trip, and returns the last result.
-func (s *session) perform(ctx context.Context, first []string, steps []step) (*pgconn.Result, error) {
-	results, err := s.exec(ctx, slices.Concat(first, textOf(steps))...)
-	if err != nil {
-		return nil, err
+	if j.countsRemoved() {
+		run.Removed(j.removed)
 	}
-	for i, result := range results[len(results)-len(steps):] {
-		if check := steps[i].check; check != nil {
-			if err := check(result); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return results[len(results)-1], nil
+	return run.Publish(ctx, j.copied.Load()+j.loaded, receipt, func(ctx context.Context) error {
+		run.Issued("COMMIT")
+		return leader.commit(ctx)
+	})
 }
 
 var errRolledBack = errors.New("the server rolled the transaction back")
@@ -127,17 +115,14 @@ func (s *session) commit(ctx context.Context) error {
 
 // fillAlone leaves the transaction open, so a failure leaves nothing to clear up.
 func (j *job) fillAlone(ctx context.Context, run *worker.Run, s *session) error {
-	if _, err := s.perform(ctx, []string{j.begin}, j.opening()); err != nil {
+	run.Issued("BEGIN")
+	if err := s.perform(ctx, run, []string{j.begin}, j.opening()); err != nil {
 		return err
 	}
-	if j.delegated == "" {
+	if j.delegated.sql == "" {
 		return j.copyRows(ctx, run, []*session{s}, j.copyStatement(j.create != ""))
 	}
-	results, err := s.exec(ctx, j.delegated)
-	if err == nil {
-		j.loaded.Store(results[0].CommandTag.RowsAffected())
-	}
-	return err
+	return s.perform(ctx, run, nil, []step{j.delegated})
 }
 
 // beginFilling does not wait for the disk. The commit that publishes comes
@@ -152,6 +137,7 @@ func (j *job) fillTogether(ctx context.Context, run *worker.Run, leader *session
 	// A CREATE that was given up on could still succeed after the clean-up.
 	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
+	run.Issued(j.create)
 	if _, err := leader.exec(creating, beginFilling, j.create, "COMMIT", beginFilling); err != nil {
 		return err
 	}
@@ -174,6 +160,7 @@ func (j *job) fillTogether(ctx context.Context, run *worker.Run, leader *session
 // the rows flow, so that they never take the connection that the source needs,
 // and stay nil when there is none to spare.
 func (j *job) copyRows(ctx context.Context, run *worker.Run, sessions []*session, statement string) error {
+	run.Issued(statement)
 	wanted, finish := context.WithCancel(ctx)
 	defer finish()
 	stream := func(ctx context.Context, at int, feed func(consume func(io.Reader) error) error) error {
@@ -184,7 +171,7 @@ func (j *job) copyRows(ctx context.Context, run *worker.Run, sessions []*session
 		}
 		return feed(func(rows io.Reader) error {
 			tag, err := sessions[at].CopyFrom(ctx, rows, statement)
-			j.loaded.Add(tag.RowsAffected())
+			j.copied.Add(tag.RowsAffected())
 			return explain(ctx, err)
 		})
 	}
@@ -201,7 +188,8 @@ func (j *job) copyRows(ctx context.Context, run *worker.Run, sessions []*session
 	group, ctx := errgroup.WithContext(ctx)
 	for at := range sessions {
 		group.Go(func() error {
-			return stream(ctx, at, func(consume func(io.Reader) error) error { return j.readStaged(ctx, consume) })
+			feed := func(consume func(io.Reader) error) error { return j.readStaged(ctx, consume) }
+			return worker.Safely(func() error { return stream(ctx, at, feed) })
 		})
 	}
 	return group.Wait()

@@ -27,7 +27,7 @@ const (
 // the columns of pg_range that name a type.
 const partsQuery = `SELECT t.oid, form, part, modifier, label, typnotnull, typdefault IS NOT NULL FROM pg_type t, LATERAL (
 	SELECT 'd', typbasetype, typtypmod, NULL, 0 WHERE typtype = 'd'
-	UNION ALL SELECT 'array', typelem, NULL, NULL, 0 WHERE typinput = 'array_in'::regproc
+	UNION ALL SELECT 'array', typelem, NULL, typdelim::text, 0 WHERE typinput = 'array_in'::regproc
 	UNION ALL SELECT 'geometry', 'float8'::regtype, NULL, NULL, 0 WHERE typtype = 'b' AND typcategory = 'G' AND typnamespace = 'pg_catalog'::regnamespace
 	UNION ALL SELECT 'c', atttypid, atttypmod, NULL, attnum FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped
 	UNION ALL SELECT typtype::text, rngsubtype, NULL, NULL, 0 FROM pg_range WHERE t.oid IN (%[2]s)
@@ -86,7 +86,7 @@ func (t *sqlType) add(f row) *sqlType {
 		if made != composite {
 			part.modifier = t.modifier
 		}
-		t.form, t.parts = made, append(t.parts, part)
+		t.form, t.parts, t.delimiter = made, append(t.parts, part), f.text(4)
 		return part
 	default:
 		t.sample = f.text(4)

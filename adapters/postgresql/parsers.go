@@ -2,6 +2,7 @@ package postgresql
 
 import (
 	"bytes"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ import (
 // refuse. Comparing a text with what the server makes of it cannot stand in
 // for this, since many types respell what they keep whole.
 func parserTest(parser string) worker.Test {
-	const plain = `(0|[1-9]\d*)`
+	const plain, number = `(0|[1-9]\d*)`, `[-+]?[\d.]+(?:[eE][-+]?\d+)?`
 	switch parser {
 	case "tsvectorin":
 		return worker.EachValue(keepsPositions,
@@ -27,6 +28,21 @@ func parserTest(parser string) worker.Test {
 		return numbersTest(pgtype.Float8OID)
 	case "vector_in":
 		return numbersTest(pgtype.Float4OID)
+	case "halfvec_in":
+		return sqlType{form: geometry, parts: []*sqlType{{oid: pgtype.Float4OID, modifier: -1, parser: halfParser}}}.partsTest()
+	case halfParser:
+		return fitsHalf
+	case "sparsevec_in":
+		return foundNumbersTest(`:\s*(`+number+`)`, pgtype.Float4OID)
+	case "geometry_in", "geography_in":
+		// Hexadecimal WKB has no number after a space, a comma or a bracket.
+		return foundNumbersTest(`[\s,(\[](`+number+`)`, pgtype.Float8OID)
+	case "line_in":
+		coefficients, braced := numbersTest(pgtype.Float8OID), matching(`^\s*\{`, "is not a line written {A,B,C}; the server keeps no points of one")
+		return func(v *worker.Vector, reject worker.Reject) {
+			braced(v, reject)
+			coefficients(v, reject)
+		}
 	case "seg_in":
 		return lacking(`[1-9](\.?\d){5}(\.?0)*\.?[1-9]|\+-`, "is not a seg with its ends written out in at most 6 digits each")
 	case "oidin", "xidin", "xid8in", "cidin":
@@ -56,6 +72,36 @@ func lacking(pattern, reason string) worker.Test {
 // numbersTest is for a type that is numbers of another, between brackets and commas.
 func numbersTest(oid uint32) worker.Test {
 	return sqlType{form: geometry, parts: []*sqlType{{oid: oid, modifier: -1}}}.partsTest()
+}
+
+// foundNumbersTest is for a type with numbers of another, which a pattern's group finds.
+func foundNumbersTest(pattern string, oid uint32) worker.Test {
+	find, test := regexp.MustCompile(pattern).FindAllSubmatch, sqlType{oid: oid, modifier: -1}.textTest()
+	return func(v *worker.Vector, reject worker.Reject) {
+		var found items
+		for row := range v.Present {
+			for _, match := range find(v.Bytes(row), -1) {
+				found.add(match[1], row)
+			}
+		}
+		test(found.vector(), func(item int, reason string) { reject(found.rows[item], reason) })
+	}
+}
+
+// halfParser marks the floats in a halfvec, which are no type of their own.
+const halfParser = "half"
+
+// fitsHalf rejects the floats that 16 bits do not hold.
+func fitsHalf(v *worker.Vector, reject worker.Reject) {
+	const largest, digits, leastExponent = 65504, 11, -24
+	for row := range v.Present {
+		f := v.Floats[row]
+		_, exponent := math.Frexp(f)
+		units := math.Ldexp(f, -max(exponent-digits, leastExponent))
+		if math.Abs(f) > largest || units != math.Trunc(units) {
+			reject(row, "would be rounded to 16 bits; use a vector column")
+		}
+	}
 }
 
 const spaces = " \t\n\v\f\r"

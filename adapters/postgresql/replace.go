@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/worker"
 )
 
 // obstacles lists the foreign keys that matter to a replace. One from the table
@@ -41,28 +40,37 @@ func (p *plan) deleteOld(condition string) (steps []step) {
 	}
 	for _, r := range p.obstacles() {
 		if r.spreads {
-			steps = append(steps, findingNothing(
-				fmt.Sprintf("SELECT ROW(%s) FROM %s WHERE (%[1]s) IN (SELECT %[3]s FROM %[4]s)", adapters.QuoteAll(p.db, r.columns), r.from, adapters.QuoteAll(p.db, r.key), old),
-				func(found row) error {
-					return fmt.Errorf("rows of %s refer to the key %s, which the new rows lack, and would be deleted or changed with it; delete them first, or use --mode upsert", r.from, found[0])
-				}))
+			steps = append(steps, p.findingNoReferrer(r, old))
 		}
 	}
-	if steps = append(steps, stepf("DELETE FROM %s", old)); p.table.isPassive() {
+	deletion := stepf("DELETE FROM %s", old).adding(&p.removed)
+	if len(steps) > 0 {
+		// A cascade may take long, so it must not start when it would be undone.
+		deletion.onlyIf = func() bool { return true }
+	}
+	steps = append(steps, deletion)
+	if p.table.isPassive() {
 		return steps
 	}
 	return append(steps, findingNothing("SELECT 1 FROM "+old, func(row) error {
-		return fmt.Errorf("a policy, trigger or rule of table %s keeps old rows from being deleted; change it, or use --mode upsert", p.table.name)
+		return adapters.Refuse(worker.Hintf("change it, or use %s", adapters.UpsertOption),
+			"a policy, trigger or rule of table %s keeps old rows from being deleted", p.table.name)
 	}))
 }
 
-func findingNothing(query string, failure func(found row) error) step {
-	return step{query + " LIMIT 1", func(result *pgconn.Result) error {
-		if len(result.Rows) == 0 {
-			return nil
-		}
-		return failure(result.Rows[0])
-	}}
+// findingNoReferrer uses INTERSECT, which the server never runs as a nested loop.
+func (p *plan) findingNoReferrer(r reference, old string) step {
+	query := fmt.Sprintf("SELECT ROW(%s) FROM (SELECT %[1]s FROM %s WHERE (%[1]s) IS NOT NULL INTERSECT SELECT %[3]s FROM %s) referred",
+		adapters.QuoteAll(p.db, r.columns), r.from, adapters.QuoteAll(p.db, r.key), old)
+	return findingNothing(query, func(found row) error {
+		return adapters.Refuse(worker.Hintf("delete them first, or use %s", adapters.UpsertOption),
+			"rows of %s refer to the key %s, which the new rows lack, and would be deleted or changed with it", r.from, found[0])
+	})
+}
+
+// countsRemoved reports whether the load takes old rows away, and may count them.
+func (p *plan) countsRemoved() bool {
+	return p.Mode == worker.Replace || p.Mode == worker.Recreate && p.table.mayRead
 }
 
 // overwrite makes the rows that stay what a fresh insert would make them.
@@ -78,7 +86,7 @@ func (p *plan) overwrite(staging string, key []string) step {
 		}
 	}
 	for _, a := range p.table.columns {
-		if !slices.Contains(p.Schema.Names(), a.name) && !isReferenced(a.name) {
+		if !slices.Contains(p.Schema.Names(), a.name) && !isReferenced(a.name) && !slices.Contains(p.Dropped, a.name) {
 			assignments = append(assignments, p.db.Quote(a.name)+" = DEFAULT")
 		}
 	}

@@ -67,6 +67,10 @@ var errRetyped = errors.New("its columns have changed meanwhile; run it again")
 
 func (s *scan) open(ctx context.Context, options worker.ScanOptions) (err error) {
 	statements := []string{s.begin()}
+	if s.needsAll {
+		// A policy that came after the table was described is then an error.
+		statements = append(statements, "SET LOCAL row_security = off")
+	}
 	if s.lockable {
 		// A snapshot from before the lock could find the table truncated.
 		statements = append(statements, "LOCK TABLE "+s.from+" IN ACCESS SHARE MODE")
@@ -133,7 +137,11 @@ func (s *scan) NewReader(ctx context.Context) (worker.Reader, error) {
 	r.decoder = decoder{batch: worker.NewBatch(s.info.Schema), batchRows: s.batchRows}
 	r.batch.Origin = r
 	for _, at := range s.used {
-		r.fields = append(r.fields, field{s.types[at].wire(), r.batch.Columns[at], s.info.Schema[at].Name})
+		f := field{wire: s.types[at].wire(), vector: r.batch.Columns[at], name: s.info.Schema[at].Name}
+		if s.types[at].form == array {
+			f.wire, f.array = wireArray, &s.types[at]
+		}
+		r.fields = append(r.fields, f)
 	}
 	return r, nil
 }

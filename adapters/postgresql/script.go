@@ -1,7 +1,6 @@
 package postgresql
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -22,37 +21,37 @@ type script struct {
 	shared bool
 	// lasting says that into becomes the table.
 	lasting bool
-	// delegated, when set, fills into in place of COPY.
-	delegated string
+	// delegated, when it has SQL, fills into in place of COPY.
+	delegated step
 	// before and after surround the filling, in the transaction that publishes.
 	before, after []step
 }
 
-// step is a statement, and what its result must meet for the load to commit.
-type step struct {
-	sql   string
-	check func(*pgconn.Result) error
+// tally is what a script's steps have counted so far.
+type tally struct {
+	// loaded is the rows of a delegated query, and removed the old rows of a replace.
+	loaded, removed int64
 }
 
-func stepf(format string, arguments ...any) step { return step{sql: fmt.Sprintf(format, arguments...)} }
-
-func (p *plan) script() script {
+func (p *plan) writeScript() script {
 	var sc script
 	switch key := p.referencedKey(); {
 	case !p.Existing:
 		sc = p.newTable()
-	// COPY cannot merge, pass row security or fill a view. Adding a column
+	// COPY cannot merge, pass row security or fill a view. To alter a column
 	// shuts readers out, so it waits until the rows are at hand.
-	case p.Mode == worker.Upsert, key != nil, p.table.rowSecurity, p.table.kind == view, len(p.Added) > 0:
+	case p.Mode == worker.Upsert, key != nil, p.table.rowSecurity, p.table.kind == view, p.altersColumns():
 		sc = p.throughStaging(key)
 	default:
 		return p.inPlace()
 	}
 	if p.mayDelegate() {
-		sc.delegated, sc.shared = p.insertQuery(sc.into), false
+		sc.delegated, sc.shared = step{sql: p.insertQuery(sc.into)}.adding(&p.loaded), false
 	}
 	return sc
 }
+
+func (p *plan) altersColumns() bool { return len(p.Added)+len(p.Dropped)+len(p.Retyped) > 0 }
 
 func (p *plan) tableSQL() string { return p.table.name.SQL(p.db) }
 
@@ -103,6 +102,10 @@ func (p *plan) newTable() script {
 		sc.after = append(p.keepLastOfKeys(into), stepf("ALTER TABLE %s DROP COLUMN %s", into, worker.OrdinalColumn))
 	}
 	if p.table.kind != "" {
+		sc.after = append(sc.after, p.lock()...)
+		if p.countsRemoved() {
+			sc.after = append(sc.after, counting("SELECT count(*) FROM "+p.tableSQL(), &p.removed))
+		}
 		sc.after = append(sc.after, stepf("DROP TABLE %s", p.tableSQL()))
 	}
 	sc.after = append(sc.after, stepf("ALTER TABLE %s RENAME TO %s", into, p.db.Quote(p.table.name.Name)))
@@ -119,11 +122,14 @@ func (p *plan) inPlace() script {
 	switch {
 	case p.Mode == worker.Replace && p.mayDelegate() && p.table.isPassive():
 		// In one statement the query still sees the old rows, which it may be reading.
-		sc.delegated = fmt.Sprintf("WITH vqload_old AS (DELETE FROM %s RETURNING 1) %s WHERE (SELECT count(*) FROM vqload_old) >= 0", p.tableSQL(), p.insertQuery(sc.into))
+		const swap = "WITH vqload_old AS (DELETE FROM %s RETURNING 1), vqload_new AS (%s WHERE (SELECT count(*) FROM vqload_old) >= 0 RETURNING 1) " +
+			"SELECT (SELECT count(*) FROM vqload_new), (SELECT count(*) FROM vqload_old)"
+		sc.delegated = counting(fmt.Sprintf(swap, p.tableSQL(), p.insertQuery(sc.into)), &p.loaded, &p.removed)
 	case p.Mode == worker.Replace:
 		sc.before = append(sc.before, p.deleteOld("")...)
-	case p.mayDelegate():
-		sc.delegated = p.insertQuery(sc.into)
+	// Nobody counts a delegated query's rows before the table takes them.
+	case p.mayDelegate() && !p.table.mayDropRows():
+		sc.delegated = step{sql: p.insertQuery(sc.into)}.adding(&p.loaded)
 	}
 	return sc
 }
@@ -142,7 +148,13 @@ func (p *plan) throughStaging(key []string) script {
 	if p.Mode == worker.Upsert {
 		sc.after = p.keepLastOfKeys(staging)
 	}
+	if key != nil {
+		sc.after = []step{p.analyze(staging, key)}
+	}
 	sc.after = append(sc.after, p.lock()...)
+	for _, name := range p.Dropped {
+		sc.after = append(sc.after, stepf("ALTER TABLE %s DROP COLUMN %s", p.tableSQL(), p.db.Quote(name)))
+	}
 	for at, column := range p.Schema {
 		if slices.Contains(p.Added, column) {
 			sc.after = append(sc.after, stepf("ALTER TABLE %s ADD COLUMN %s", p.tableSQL(), p.columns[at].definition()))
@@ -158,20 +170,31 @@ func (p *plan) moveOver(staging string, key []string) []step {
 		return p.merge(staging)
 	case key != nil:
 		gone := fmt.Sprintf("NOT EXISTS (SELECT FROM %s s WHERE %s)", staging, p.sameKey(key, p.tableSQL()))
-		return append(p.deleteOld(gone), takingAll(staging, p.overwrite(staging, key), p.insertNew(staging, key))...)
+		overwrite := p.overwrite(staging, key).adding(&p.removed)
+		return slices.Concat(p.retype(""), p.deleteOld(gone), takingAll(staging, overwrite, p.insertNew(staging, key)))
 	case p.Mode == worker.Replace:
-		return append(p.deleteOld(""), takingAll(staging, p.insertAll(staging))...)
+		return slices.Concat(p.deleteOld(""), p.retype(" USING NULL"), takingAll(staging, p.insertAll(staging)))
 	}
 	return takingAll(staging, p.insertAll(staging))
+}
+
+// retype gives columns their new types. The server rebuilds their indexes.
+func (p *plan) retype(using string) (steps []step) {
+	for _, a := range p.columns {
+		if slices.Contains(p.Retyped, a.name) {
+			steps = append(steps, stepf("ALTER TABLE %s ALTER COLUMN %s TYPE %s%s", p.tableSQL(), p.db.Quote(a.name), a.sqlType.name, using))
+		}
+	}
+	return steps
 }
 
 // takingAll checks that some steps together move every row of a staging table.
 func takingAll(staging string, steps ...step) []step {
 	var moved int64
 	for at := range steps {
-		steps[at].check = func(result *pgconn.Result) error { moved += result.CommandTag.RowsAffected(); return nil }
+		steps[at] = steps[at].adding(&moved)
 	}
-	return append(steps, step{"SELECT count(*) FROM " + staging, func(result *pgconn.Result) error {
+	return append(steps, step{sql: "SELECT count(*) FROM " + staging, check: func(result *pgconn.Result) error {
 		if staged := row(result.Rows[0]).number(0); moved < staged {
 			return fmt.Errorf("the table took %d of %d rows; look for keys that repeat, or a trigger or policy that drops rows", moved, staged)
 		}
@@ -196,13 +219,12 @@ func (p *plan) qualified(table string, names []string) string {
 	return adapters.EachName(p.db, names, strings.ReplaceAll(table, "%", "%%")+".%s", ", ")
 }
 
-var errRedefined = errors.New("the table's columns have changed meanwhile; run the load again")
-
-// lock keeps other writers out of all but an append, and lets readers in.
+// lock keeps other writers out of all but an append, and lets readers in. It
+// fails the load if the table is no longer as the plan found it.
 func (p *plan) lock() []step {
 	mode := "SHARE ROW EXCLUSIVE"
 	switch {
-	case len(p.Added) > 0:
+	case p.altersColumns():
 		mode = "ACCESS EXCLUSIVE"
 	case p.Mode == worker.Append:
 		mode = "ROW EXCLUSIVE"
@@ -210,12 +232,17 @@ func (p *plan) lock() []step {
 		// This also holds up new rows that would refer to old ones.
 		mode = "EXCLUSIVE"
 	}
-	return []step{stepf("LOCK TABLE %s IN %s MODE", p.tableSQL(), mode), {fmt.Sprintf(attributesQuery, literalOf(p.table.name)), func(result *pgconn.Result) error {
-		if !reflect.DeepEqual(result.Rows, p.table.shape) {
-			return errRedefined
-		}
-		return nil
-	}}}
+	changed := adapters.TableChanged(p.table.name)
+	steps := []step{{sql: fmt.Sprintf("LOCK TABLE %s IN %s MODE", p.tableSQL(), mode), ifMissing: changed}}
+	for _, f := range p.table.facts {
+		steps = append(steps, step{sql: f.query, check: func(result *pgconn.Result) error {
+			if !reflect.DeepEqual(result.Rows, f.rows) {
+				return changed
+			}
+			return nil
+		}})
+	}
+	return steps
 }
 
 // advanceSequence takes a sequence as a literal, a column and its table. A

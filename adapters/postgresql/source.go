@@ -16,6 +16,8 @@ import (
 type source struct {
 	db   *database
 	info worker.SourceInfo
+	// sessionKey is as in worker.Delegate.
+	sessionKey string
 	// from is a table or a query in brackets, and columns are its columns, in SQL.
 	from    string
 	columns []string
@@ -23,6 +25,8 @@ type source struct {
 	// lockable says that from is a table that LOCK TABLE takes.
 	lockable bool
 	isQuery  bool
+	// needsAll says that from is a table of which no policy may hide a row.
+	needsAll bool
 	// pages is that of the largest partition. It is 0 when from cannot be read
 	// by ranges of pages.
 	pages int64
@@ -38,11 +42,11 @@ func (db *database) Read(ctx context.Context, from adapters.Relation, settings *
 		return nil, err
 	}
 	defer s.release()
-	src := &source{db: db, isQuery: from.SQL != ""}
+	src := &source{db: db, sessionKey: db.identity.SessionKey(settings), isQuery: from.SQL != ""}
 	if src.isQuery {
 		err = src.describeQuery(ctx, s, sqlrows.Trim(from.SQL))
 	} else {
-		err = src.describeTable(ctx, s, from.Table)
+		err = src.describeTable(ctx, s, from, settings)
 	}
 	if err != nil {
 		return nil, err
@@ -92,9 +96,20 @@ func (src *source) describeQuery(ctx context.Context, s *session, query string) 
 		t := sqlType{oid: fields[i].DataTypeOID, modifier: fields[i].TypeModifier, name: row(found).text(0)}
 		src.types, src.info.Schema = append(src.types, t), append(src.info.Schema, t.column(fields[i].Name, false))
 	}
+	if err := src.resolveTypes(ctx, s); err != nil {
+		return fmt.Errorf("%s: %w", src.info.Name, err)
+	}
 	// The line end closes a comment that may end the query.
 	src.from = "(" + query + "\n) q(" + strings.Join(src.columns, ", ") + ")"
 	return nil
+}
+
+func (src *source) resolveTypes(ctx context.Context, s *session) error {
+	types := make([]*sqlType, len(src.types))
+	for at := range types {
+		types[at] = &src.types[at]
+	}
+	return s.resolve(ctx, types...)
 }
 
 // missingTable is the server's own error, which also counts as adapters.ErrNoTable.
@@ -106,14 +121,14 @@ func (src *source) Info() worker.SourceInfo { return src.info }
 
 func (src *source) Close() error { return nil }
 
-func (src *source) Query() (place, sql string) {
+func (src *source) Query() (sessionKey, sql string) {
 	named := make([]string, len(src.columns))
 	for i, column := range src.columns {
 		if named[i] = column; src.isQuery {
 			named[i] += " AS " + src.db.Quote(src.info.Schema[i].Name)
 		}
 	}
-	return src.db.place, src.selection(named)
+	return src.sessionKey, src.selection(named)
 }
 
 func (src *source) selection(expressions []string) string {

@@ -3,8 +3,10 @@ package postgresql
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
 )
 
 // A fresh connection is slow to plan each join, aggregate and operator that it
@@ -12,12 +14,15 @@ import (
 const (
 	// sizeQuery takes a condition on the OID.
 	sizeQuery = `SELECT relkind, pg_table_size(oid), reltuples::bigint, pg_relation_size(oid), current_setting('block_size'), relam, relhassubclass,
-	(pg_identify_object_as_address(tableoid, oid, 0)).object_names[1], has_table_privilege(oid, 'SELECT') FROM pg_class WHERE oid %s`
-	columnsQuery = `SELECT attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull FROM pg_attribute
+	(pg_identify_object_as_address(tableoid, oid, 0)).object_names[1], has_table_privilege(oid, 'SELECT'), row_security_active(oid)
+FROM pg_class WHERE oid %s`
+	columnsQuery = `SELECT attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull,
+	has_column_privilege(attrelid, attnum, 'SELECT') FROM pg_attribute
 WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
 )
 
-func (src *source) describeTable(ctx context.Context, s *session, name adapters.TableName) error {
+func (src *source) describeTable(ctx context.Context, s *session, from adapters.Relation, settings *properties.Settings) error {
+	name := from.Table
 	if err := checkName(name); err != nil {
 		return err
 	}
@@ -34,7 +39,18 @@ func (src *source) describeTable(ctx context.Context, s *session, name adapters.
 	name = adapters.TableName{Schema: table.text(7), Name: name.Name}
 	src.info.Name, src.from = "table "+name.String(), name.SQL(src.db)
 	src.lockable = mayRead && (kind == plainTable || kind == partitionedTable)
-	if err := src.takeColumns(ctx, s, results[1].Rows); err != nil {
+	columns := results[1].Rows
+	visible := slices.DeleteFunc(slices.Clone(columns), func(found [][]byte) bool { return !row(found).flag(5) })
+	switch hidesColumns := 0 < len(visible) && len(visible) < len(columns); {
+	case from.NeedsAll(settings) && table.flag(9):
+		return adapters.HiddenRows.RefuseCopy(name)
+	case from.NeedsAll(settings) && hidesColumns:
+		return adapters.HiddenColumns.RefuseCopy(name)
+	case from.Whole && hidesColumns:
+		columns = visible
+	}
+	src.needsAll = from.NeedsAll(settings) && src.lockable
+	if err := src.takeColumns(ctx, s, columns); err != nil {
 		return fmt.Errorf("look up the columns of %s: %w", name, err)
 	}
 	if kind == partitionedTable {
@@ -50,12 +66,10 @@ func (src *source) describeTable(ctx context.Context, s *session, name adapters.
 
 // takeColumns takes the answer to columnsQuery.
 func (src *source) takeColumns(ctx context.Context, s *session, columns [][][]byte) error {
-	src.types = make([]sqlType, len(columns))
-	types := make([]*sqlType, len(columns))
-	for at, found := range columns {
-		src.types[at], types[at] = typeIn(found), &src.types[at]
+	for _, found := range columns {
+		src.types = append(src.types, typeIn(found))
 	}
-	if err := s.resolve(ctx, types...); err != nil {
+	if err := src.resolveTypes(ctx, s); err != nil {
 		return err
 	}
 	for at, t := range src.types {

@@ -56,7 +56,7 @@ func TestTypesAndValuesSurviveACopy(t *testing.T) {
 	}
 	got, err := workertest.Read(t.Context(), s.source(`SELECT '10.0.0.1'::inet, ROW(1, 'a'), ARRAY['2024-01-02 03:00Z'::timestamptz], 1 AS n, 2 AS n -- twice`))
 	require.NoError(t, err)
-	require.Equal(t, rows{{"10.0.0.1", "(1,a)", `{"2024-01-02 03:00:00+00"}`, "1", "2"}}, got)
+	require.Equal(t, rows{{"10.0.0.1", "(1,a)", `["2024-01-02 03:00:00+00"]`, "1", "2"}}, got)
 }
 
 func TestValuesThatABatchCannotHoldAreBadRows(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -21,6 +22,7 @@ func (t *target) Name() string  { return t.name.String() }
 // plan is a load that is bound to its table.
 type plan struct {
 	adapters.Binding
+	tally
 	db      *database
 	request worker.Request
 	table   *relation
@@ -58,18 +60,28 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 			return nil, err
 		}
 	}
-	carrier, err := p.carrier()
+	carrier, err := p.chooseCarrier()
 	if err != nil {
 		return nil, err
 	}
-	j := &job{db: t.db, carrier: carrier, script: p.script(), begin: beginWriting, columns: adapters.QuoteAll(t.db, p.Batches().Names())}
-	if j.delegated != "" {
+	j := &job{plan: p, carrier: carrier, script: p.writeScript(), begin: beginWriting, columnList: adapters.QuoteAll(t.db, p.Batches().Names())}
+	if j.delegated.sql != "" {
 		j.begin += inUTC
 	}
 	load := p.Load()
 	load.TakesInfinity, load.Notices, load.Run = true, p.notices, j.run
-	load.Delegated, load.Statements = j.delegated != "", j.statements()
+	load.Delegated, load.Statements = j.delegated.sql != "", j.statements()
 	load.Checks = append(p.checks(s.ParameterStatus("server_encoding")), carrier.checks...)
+	load.Casts, load.Essences = map[int]worker.Cast{}, map[int]worker.Essence{}
+	for at, from := range request.Schema {
+		t := &p.columns[at].sqlType
+		if t.form == array && from.Type.Kind == worker.Text {
+			load.Casts[at] = t.castToArray
+		}
+		if essence := t.essence(from); essence != nil {
+			load.Essences[at] = essence
+		}
+	}
 	return load, nil
 }
 
@@ -92,7 +104,7 @@ func (p *plan) bind(ctx context.Context, s *session) (err error) {
 	})
 	for _, column := range p.Schema {
 		a, found := p.table.attribute(column.Name)
-		if !found || !p.Existing {
+		if !found || !p.Existing || slices.Contains(p.Retyped, column.Name) {
 			a = attribute{name: column.Name, sqlType: made[column.Name], notNull: column.NotNull}
 		}
 		p.columns = append(p.columns, a)
@@ -135,7 +147,9 @@ func (p *plan) admit(ctx context.Context, s *session) error {
 	case len(p.Batches()) > mostColumns:
 		return fmt.Errorf("a PostgreSQL table holds at most %d columns, and this load needs %d; leave some out", mostColumns, len(p.Batches()))
 	case generated >= 0:
-		return fmt.Errorf("table %s computes its column %s itself; leave it out of the source", name, p.columns[generated].name)
+		return adapters.RefuseComputed(name, p.columns[generated].name)
+	case p.Mode == worker.Replace && p.table.rowSecurity && !properties.VisibleOnly.Of(p.request.Settings):
+		return adapters.HiddenRows.RefuseReplace(name)
 	case p.table.kind == view && p.Existing && p.Mode != worker.Replace && len(p.Added) == 0:
 		return nil
 	case p.table.kind != "" && !p.table.isTable():
@@ -149,8 +163,8 @@ func (p *plan) admit(ctx context.Context, s *session) error {
 	}
 	dependents, err := s.dependents(ctx, p.table)
 	if len(dependents) > 0 {
-		return fmt.Errorf("table %s has other columns than the source, and cannot be made anew while %s depends on it; drop that, or keep the columns with --mode replace",
-			name, strings.Join(dependents, ", "))
+		return adapters.Refuse(worker.Hintf("drop that, or keep the columns with %s", adapters.ReplaceOption),
+			"table %s has other columns than the source, and cannot be made anew while %s depends on it", name, strings.Join(dependents, ", "))
 	}
 	p.notices = append(p.notices, fmt.Sprintf("table %s has other columns than the source, so it is made anew, without its indexes, constraints, partitions, policies and grants", name))
 	return err

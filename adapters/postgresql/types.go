@@ -25,6 +25,8 @@ const (
 	wireBytes
 	wireJSONB
 	wireUUID
+	// wireArray is the text of an array that is read.
+	wireArray
 	wireDate
 	wireTimestamp
 )
@@ -80,6 +82,8 @@ type sqlType struct {
 	// parts are the types of the values inside it, which form spells.
 	form  form
 	parts []*sqlType
+	// delimiter stands between the elements of an array.
+	delimiter string
 	// parser names the function that reads its text, which no renaming of the type changes.
 	parser string
 	// sample is 1,111,111 as money in the server's locale.

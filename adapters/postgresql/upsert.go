@@ -10,11 +10,16 @@ import (
 
 // keepLastOfKeys readies a staging table for its merge.
 func (p *plan) keepLastOfKeys(staging string) []step {
-	steps := []step{{sql: "SET LOCAL work_mem = '128MB'"}, stepf("ANALYZE %s (%s)", staging, adapters.QuoteAll(p.db, p.KeyNames()))}
+	steps := []step{{sql: "SET LOCAL work_mem = '128MB'"}, p.analyze(staging, p.KeyNames())}
 	if p.mergeFindsRepeats() {
 		return steps
 	}
 	return append(steps, p.deleteRepeats(staging))
+}
+
+// analyze keeps the server from taking a staging table for a small one.
+func (p *plan) analyze(staging string, key []string) step {
+	return stepf("ANALYZE %s (%s)", staging, adapters.QuoteAll(p.db, key))
 }
 
 // deleteRepeats deletes the few rows that a later one overrides. That costs a
@@ -35,9 +40,36 @@ func (p *plan) mergeFindsRepeats() bool {
 		slices.Equal(slices.Sorted(slices.Values(p.KeyNames())), slices.Sorted(slices.Values(p.table.primaryKey)))
 }
 
-// merge needs no unique index, and no value for the columns that it leaves
-// alone, unlike ON CONFLICT.
+// merge checks that every row arrived, where the table may drop some.
 func (p *plan) merge(staging string) []step {
+	changes := p.changes(staging)
+	if !p.table.mayDropRows() {
+		return changes
+	}
+	key := p.KeyNames()
+	joined := fmt.Sprintf("%s s LEFT JOIN %s t ON %s", staging, p.tableSQL(), p.sameKey(key, "t"))
+	var due, changed int64
+	count := "SELECT count(*) FROM " + joined
+	if len(p.ValueNames()) == 0 {
+		count += " WHERE (" + p.qualified("t", key) + ") IS NULL"
+	}
+	for at := range changes {
+		changes[at] = changes[at].adding(&changed)
+	}
+	// A short count alone proves nothing: a trigger may skip an update that changes no value.
+	values := p.ValueNames()
+	compare := findingNothing(fmt.Sprintf("SELECT ROW(%s) FROM %s WHERE (%s) IS NULL OR ROW(%s)::text <> ROW(%s)::text",
+		p.qualified("s", key), joined, p.qualified("t", key), p.qualified("t", values), p.qualified("s", values)), func(found row) error {
+		return adapters.Refuse(worker.Hintf("look for a trigger, rule or policy that drops rows"),
+			"table %s did not take the row with the key %s, so nothing was loaded", p.table.name, found[0])
+	})
+	compare.onlyIf = func() bool { return changed < due || p.table.divertsRows }
+	return slices.Concat([]step{counting(count, &due)}, changes, []step{compare})
+}
+
+// changes needs no unique index, and no value for the columns that it leaves
+// alone, unlike ON CONFLICT.
+func (p *plan) changes(staging string) []step {
 	switch merge := p.Merge(p.db, p.table.name, staging); {
 	case p.mergeFindsRepeats():
 		// A key column may be named like the variable found.
@@ -50,12 +82,7 @@ func (p *plan) merge(staging string) []step {
 	if len(p.ValueNames()) == 0 {
 		return []step{insert}
 	}
-	steps := []step{p.update(staging, p.KeyNames(), adapters.EachName(p.db, p.ValueNames(), "%[1]s = s.%[1]s", ", ")), insert}
-	if p.table.rowSecurity {
-		// Where MERGE fails, UPDATE skips the rows that a policy keeps from it.
-		return takingAll(staging, steps...)
-	}
-	return steps
+	return []step{p.update(staging, p.KeyNames(), adapters.EachName(p.db, p.ValueNames(), "%[1]s = s.%[1]s", ", ")), insert}
 }
 
 func (p *plan) update(staging string, key []string, assignments string) step {

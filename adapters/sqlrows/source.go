@@ -31,11 +31,13 @@ type Cursor interface {
 
 // Spec is what an adapter knows of the rows.
 type Spec struct {
-	Place    string
-	Dialect  adapters.Dialect
-	From     adapters.Relation
-	Schema   worker.Schema
-	Settings *properties.Settings
+	Place string
+	// SessionKey is as in worker.Delegate.
+	SessionKey string
+	Dialect    adapters.Dialect
+	From       adapters.Relation
+	Schema     worker.Schema
+	Settings   *properties.Settings
 	// Rows is an estimate, or 0.
 	Rows int64
 	// Select has an entry per column, or is nil. An entry that is not empty is
@@ -121,11 +123,11 @@ func (s *source) Info() worker.SourceInfo { return s.info }
 
 func (s *source) Close() error { return nil }
 
-func (s *source) Query() (place, query string) {
+func (s *source) Query() (sessionKey, query string) {
 	if s.From.SQL != "" {
-		return s.Place, s.From.SQL
+		return s.SessionKey, s.From.SQL
 	}
-	return s.Place, "SELECT " + adapters.QuoteAll(s.Dialect, s.Schema.Names()) + " FROM " + From(s.Dialect, s.From)
+	return s.SessionKey, "SELECT " + adapters.QuoteAll(s.Dialect, s.Schema.Names()) + " FROM " + From(s.Dialect, s.From)
 }
 
 // selection returns the query for a scan, and the position in Schema of each

@@ -23,7 +23,7 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	if err != nil {
 		return nil, err
 	}
-	spec := sqlrows.Spec{Place: d.Place(), Dialect: d, From: from, Settings: settings}
+	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings}
 	isolation.applyTo(&spec, properties.SplitColumn.Of(settings) != "")
 	for _, c := range found.Own {
 		var expression string
