@@ -95,7 +95,9 @@ func (s *Store) Keys() []string {
 			continue
 		}
 		for _, adapter := range s.adapters {
-			keys = append(keys, d.KeyFor(adapter))
+			if d.checkAdapter(adapter) == nil {
+				keys = append(keys, d.KeyFor(adapter))
+			}
 		}
 	}
 	return keys

@@ -95,6 +95,11 @@ func (s *Store) overlay(settings *Settings, layer map[string]string, general, ad
 			}
 		case key.Declaration.PerLoad && general == FromGeneralKey:
 			return perLoadError(key)
+		case key.checkAdapter() != nil:
+			// Only what an earlier version stored, or an edit by hand, gets here.
+			if key.Adapter == settings.adapter {
+				settings.notices = append(settings.notices, fmt.Sprintf("'%s' has no effect: %v", key.Name, key.checkAdapter()))
+			}
 		case key.Adapter == "":
 			settings.values[key.Declaration] = Value{key.Declaration.Key, layer[name], general}
 		case key.Adapter == settings.adapter:

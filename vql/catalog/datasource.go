@@ -23,6 +23,9 @@ const (
 	WorkDirKey = "WORK_DIR"
 )
 
+// SQLLoaderKey is the key of Bulk that names Oracle's loader.
+const SQLLoaderKey = "SQLLDR_EXECUTABLE_LOCATION"
+
 // DataSource is a database or some files. It is encrypted at rest as a whole.
 // Any text in it may refer to environment variables as ${env:NAME}.
 type DataSource struct {
@@ -44,6 +47,8 @@ type DataSource struct {
 	Bulk          map[string]string `json:"bulk,omitempty"`
 	TargetCatalog string            `json:"targetCatalog,omitempty"`
 	TargetSchema  string            `json:"targetSchema,omitempty"`
+	// TrimsText cuts trailing spaces from the texts that the data source's views give.
+	TrimsText bool `json:"trimsText,omitempty"`
 
 	// For DF.
 	FilePattern string `json:"filePattern,omitempty"`

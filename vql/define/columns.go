@@ -22,9 +22,57 @@ func Columns(columns []syntax.Column, exported bool) (schema worker.Schema, err 
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", name, err)
 		}
+		if err := checkAttributes(column.Name, column.Attributes); err != nil {
+			return nil, err
+		}
 		schema = append(schema, worker.Column{Name: name, Type: catalog.SizedBy(t, catalog.SourceType(column.Attributes)), NotNull: column.NotNull()})
 	}
 	return schema, nil
+}
+
+var errObligatory = syntax.Lacks("fields that a query must give a value for (OBL); grant a view that has the condition instead")
+
+// checkAttributes refuses those of a column or a field that are neither used nor idle.
+func checkAttributes(name syntax.Name, attributes syntax.Options) error {
+	for _, attribute := range attributes {
+		switch key := strings.ToLower(attribute.Key); {
+		case key == "obl":
+			return fmt.Errorf("column %s: %w", name, errObligatory)
+		case key == "extern":
+			return errInputs
+		case key != "notnull" && catalog.SourceType(syntax.Options{attribute}) == nil && !syntax.IdleAttributes.Has(key):
+			return fmt.Errorf("column %s: vqload does not know the attribute %s; mend it, or leave it out", name, attribute.Key)
+		}
+	}
+	return nil
+}
+
+// CheckSearchMethods refuses those that let a query see less than the whole view.
+func CheckSearchMethods(methods []syntax.SearchMethod, columns worker.Schema) error {
+	for _, method := range methods {
+		constraints := method.Constraints.All
+		for at, word := range constraints {
+			// After ADD, it is a column's name.
+			if word == "obl" && at > 0 && constraints[at-1] != "add" {
+				return fmt.Errorf("search method %s: %w", method.Name, errObligatory)
+			}
+		}
+		for _, column := range columns {
+			isOutput := func(name syntax.Name) bool { return strings.EqualFold(string(name), column.Name) }
+			if len(method.Outputs.All) > 0 && !slices.ContainsFunc(method.Outputs.All, isOutput) {
+				return syntax.Lacks("an OUTPUTLIST that hides the column %s; list it there, or leave it out of the view", column.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// Locale returns the I18N with which a view reads its source: its search method's, or else its own.
+func Locale(own syntax.Name, methods []syntax.SearchMethod) string {
+	if len(methods) > 0 && methods[0].Locale != "" {
+		return string(methods[0].Locale)
+	}
+	return string(own)
 }
 
 func columnType(name string, exported bool) (worker.Type, error) {

@@ -4,6 +4,7 @@ package define
 
 import (
 	"errors"
+	"fmt"
 	"path"
 	"strings"
 
@@ -37,7 +38,7 @@ func FolderPath(typed syntax.Text) string {
 	return strings.TrimSuffix(path.Clean("/"+strings.ToLower(string(typed))), "/")
 }
 
-var errInputs = errors.New("vqload does not support wrappers with inputs (@{...} variables and EXTERN fields); read all rows, and filter them in a view")
+var errInputs = syntax.Lacks("wrappers with inputs (@{...} variables and EXTERN fields); read all rows, and filter them in a view")
 
 // Wrapper reads CREATE WRAPPER.
 func (r Reader) Wrapper(s *syntax.CreateWrapper) (catalog.Wrapper, error) {
@@ -55,6 +56,12 @@ func (r Reader) Wrapper(s *syntax.CreateWrapper) (catalog.Wrapper, error) {
 	for _, field := range s.Fields {
 		if field.Extern {
 			return w, errInputs
+		}
+		if err := checkAttributes(field.Name, field.Attributes); err != nil {
+			return w, err
+		}
+		if field.NullValue != nil && w.Class != catalog.DF {
+			return w, fmt.Errorf("field %s: NULLVALUE is for DF wrappers; use NULLIF in a view", field.Name)
 		}
 		w.Fields = append(w.Fields, catalog.Field{
 			Name: string(field.Name), Source: field.Source, Properties: catalog.SourceType(field.Attributes), NullValue: (*string)(field.NullValue),

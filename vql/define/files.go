@@ -35,7 +35,7 @@ func (r Reader) FileSource(s *syntax.CreateFileSource) (d catalog.DataSource, er
 	for _, option := range s.Authentication {
 		key, known := hadoopKeyOf(option.Key)
 		if !known {
-			return d, fmt.Errorf("vqload does not support %s in AUTHENTICATION; give Hadoop's properties in CUSTOM_PROPERTIES", option.Key)
+			return d, syntax.Lacks("%s in AUTHENTICATION; give Hadoop's properties in CUSTOM_PROPERTIES", option.Key)
 		}
 		keep(&d, &d.Hadoop, key, option)
 	}
@@ -55,16 +55,16 @@ func (r Reader) FileSource(s *syntax.CreateFileSource) (d catalog.DataSource, er
 func refuseFileClauses(s *syntax.CreateFileSource) error {
 	switch {
 	case s.TuplePattern != "", s.HeaderPattern != "":
-		return errors.New("vqload does not support TUPLEPATTERN and HEADERPATTERN; it reads files that have a COLUMNDELIMITER")
+		return syntax.Lacks("TUPLEPATTERN and HEADERPATTERN; it reads files that have a COLUMNDELIMITER")
 	case s.Begin != nil && s.Begin.Pattern != "", s.End != nil && s.End.Pattern != "":
-		return errors.New("vqload does not support BEGINDELIMITER and ENDDELIMITER; CONTEXT ('skip_rows' = '3') skips lines at the start")
+		return syntax.Lacks("BEGINDELIMITER and ENDDELIMITER; CONTEXT ('skip_rows' = '3') skips lines at the start")
 	case strings.Contains(string(s.Route.Path), "@{"):
-		return errors.New("vqload does not support @{...} variables in a ROUTE; give a folder, a glob or a FILENAMEPATTERN")
+		return syntax.Lacks("@{...} variables in a ROUTE; give a folder, a glob or a FILENAMEPATTERN")
 	}
 	for _, filter := range s.Filters {
 		// The reader knows gzip when it sees it.
-		if filter.Kind != "GUNZIP" {
-			return fmt.Errorf("vqload does not support FILTER (%s); it reads plain, gzip and zstd files", filter.Kind)
+		if filter.Kind != "GUNZIP" || len(filter.Options) > 0 {
+			return syntax.Lacks("FILTER (%s); it reads plain, gzip and zstd files", filter.Kind)
 		}
 	}
 	return nil
@@ -126,7 +126,7 @@ func (r Reader) checkReadOptions(d *catalog.DataSource) error {
 		if err != nil {
 			return err
 		}
-		if !strings.HasPrefix(key.Name, "vqload.read.") && key.Name != properties.MaxRowSize.Key {
+		if key.Declaration == nil || key.Declaration.Reach() != properties.Files || key.Adapter != "" {
 			return fmt.Errorf("'%s' is not about reading files; give it in the CONTEXT of the statement that loads them", key.Name)
 		}
 		if _, twice := checked[key.Name]; twice {

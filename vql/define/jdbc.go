@@ -1,11 +1,13 @@
 package define
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/plan"
 	"github.com/vqload/vqload/vql/syntax"
@@ -26,7 +28,7 @@ func (r Reader) JDBCSource(s *syntax.CreateJDBCSource) (catalog.DataSource, erro
 	}
 	// Exports list a driver's Kerberos properties also where Kerberos is off.
 	if use, _ := s.Kerberos.Find("useKerberos"); strings.EqualFold(use.Value, "true") {
-		return d, errors.New("vqload does not support KERBEROSPROPERTIES with useKerberos; give the data source a USERNAME and USERPASSWORD")
+		return d, syntax.Lacks("KERBEROSPROPERTIES with useKerberos; give the data source a USERNAME and USERPASSWORD")
 	}
 	if s.Password.Encrypted && d.Password != "" {
 		d.Undecipherable = append(d.Undecipherable, "USERPASSWORD")
@@ -40,7 +42,66 @@ func (r Reader) JDBCSource(s *syntax.CreateJDBCSource) (catalog.DataSource, erro
 	if err := errors.Join(r.readBulk(&d, s.Load.Bulk), r.checkJDBC(&d), r.checkHadoop(d.Hadoop)); err != nil {
 		return d, err
 	}
-	return d, nil
+	return d, r.readSettings(&d, s)
+}
+
+// readSettings refuses what the data source would ignore. ALTER does not ask,
+// since a stored data source may be older than the check.
+func (r Reader) readSettings(d *catalog.DataSource, s *syntax.CreateJDBCSource) error {
+	// The name is empty where only the environment tells the adapter.
+	adapter, _ := r.Runtime.AdapterOf(connectionOf(d))
+	for name := range d.Properties {
+		key, err := r.Runtime.Properties.ParseKey(name)
+		if err == nil {
+			err = key.CheckInDatabase(adapter.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, option := range s.Load.ExternalTables {
+		if !syntax.IdleExternalTables.Has(option.Key) {
+			return fmt.Errorf("USEEXTERNALTABLES has no %s; it has ONMOVEREAD and ONMOVEWRITE", option.Key)
+		}
+	}
+	for _, setting := range slices.Concat(s.Tuning, s.Load.Tuning) {
+		var err error
+		switch value := strings.ToUpper(setting.Value); strings.ToUpper(setting.Key) {
+		case "IGNORETRAILINGSPACES":
+			d.TrimsText = value == "TRUE"
+			if !d.TrimsText && value != "FALSE" {
+				err = errors.New("IGNORETRAILINGSPACES takes TRUE or FALSE")
+			}
+		case "ISOLATIONLEVEL":
+			err = checkIsolation(value, adapter.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkIsolation takes the levels that vqload's reads meet anyway. Each is one
+// statement, which sees one moment of committed rows.
+func checkIsolation(level, adapter string) error {
+	switch level {
+	case "TRANSACTION_NONE", "TRANSACTION_READ_UNCOMMITTED", "TRANSACTION_READ_COMMITTED":
+	case "TRANSACTION_REPEATABLE_READ", "TRANSACTION_SERIALIZABLE":
+		// SQL Server's statements do not, unless the database allows snapshots.
+		if adapter == "sqlserver" {
+			return syntax.Lacks("ISOLATIONLEVEL = %s on SQL Server; leave it out, and set ALLOW_SNAPSHOT_ISOLATION in the database", level)
+		}
+	default:
+		return fmt.Errorf("there is no ISOLATIONLEVEL %s; write TRANSACTION_READ_COMMITTED, or leave the clause out", level)
+	}
+	return nil
+}
+
+func connectionOf(d *catalog.DataSource) plan.Connection {
+	c := plan.Connection{Name: d.Name.Name, Adapter: d.Adapter, Properties: d.Properties}
+	c.Config.URI = d.URI
+	return c
 }
 
 // AlterJDBCSource applies ALTER DATASOURCE JDBC to a data source.
@@ -113,9 +174,12 @@ func (r Reader) readBulk(d *catalog.DataSource, options syntax.Options) (err err
 			keep(d, &d.Hadoop, hadoop, option)
 		case place != &d.Bulk:
 			keep(d, place, option.Key, option)
+		case syntax.IdleBulk.Has(key):
+		case key != catalog.StageKey && key != catalog.WorkDirKey && key != catalog.SQLLoaderKey:
+			return fmt.Errorf("vqload does not know %s in BULK_LOAD_CONFIGURATION; it takes %s, %s, %s, %s and the keys of AWS",
+				key, catalog.StageKey, catalog.WorkDirKey, hadoopKey, catalog.SQLLoaderKey)
 		default:
-			isPath := key == catalog.StageKey || key == catalog.WorkDirKey || strings.HasSuffix(key, "_LOCATION") && strings.Contains(option.Value, "/")
-			if isPath {
+			if key != catalog.SQLLoaderKey || strings.Contains(option.Value, "/") {
 				if option.Value, err = r.WholePath(option.Value); err != nil {
 					return err
 				}
@@ -133,26 +197,17 @@ func (r Reader) checkJDBC(d *catalog.DataSource) (err error) {
 			return err
 		}
 	}
-	for name := range d.Properties {
-		key, err := r.Runtime.Properties.ParseKey(name)
-		if err != nil {
-			return err
-		}
-		if key.Declaration != nil && key.Declaration.PerLoad {
-			return fmt.Errorf("'%s' holds for one load only; give it in that statement's CONTEXT", key.Name)
-		}
-	}
 	if slices.Contains([]string{"", "generic"}, d.Adapter) && strings.HasPrefix(d.URI, "${env:") {
 		return nil
 	}
-	c := plan.Connection{Name: d.Name.Name, Adapter: d.Adapter, Properties: d.Properties}
-	c.Config.URI = d.URI
-	if len(d.Properties) == 0 {
-		if _, err = r.Runtime.AdapterOf(c); err != nil {
-			return fmt.Errorf("data source %s: %w", d.Name, err)
-		}
-		return nil
+	_, err = r.Runtime.AdapterOf(connectionOf(d))
+	switch {
+	case err != nil && properties.IsDenodoAdapter(cmp.Or(d.Adapter, plan.SchemeOf(d.URI))):
+		return fmt.Errorf("data source %s: %w", d.Name, syntax.Unsupported(err.Error()))
+	case err != nil:
+		return fmt.Errorf("data source %s: %w", d.Name, err)
+	case len(d.Properties) > 0:
+		_, err = r.Runtime.ConnectionSettings(connectionOf(d), nil)
 	}
-	_, err = r.Runtime.ConnectionSettings(c, nil)
 	return err
 }

@@ -112,6 +112,9 @@ func SpellDataSource(d catalog.DataSource) string {
 	if d.Password != "" {
 		s.clause("USERPASSWORD = " + value("USERPASSWORD", d.Password))
 	}
+	if d.TrimsText {
+		s.clause("IGNORETRAILINGSPACES = TRUE")
+	}
 	s.list("PROPERTIES ", options(d.Driver))
 	bulk := options(d.Bulk)
 	if len(d.Hadoop) > 0 {
@@ -162,6 +165,9 @@ func SpellWrapper(w catalog.Wrapper) string {
 // SpellView returns a view's statements. It takes the class of the view's wrapper, if it has one.
 func SpellView(v catalog.View, wrapper catalog.Class) string {
 	s := newSpelling(map[catalog.Class]string{catalog.Base: "TABLE", catalog.Derived: "VIEW", catalog.Summary: "SUMMARY VIEW"}[v.Class], v.Header)
+	if v.Locale != "" && v.Class == catalog.Base {
+		s.WriteString(" I18N " + quoteName(v.Locale))
+	}
 	if len(v.Columns) > 0 {
 		s.WriteString(" " + bracketed(spellColumns(v)))
 	}

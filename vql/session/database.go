@@ -132,9 +132,6 @@ func (x *execution) dropElement(ctx context.Context, ref catalog.Ref, cascade bo
 	if len(dropped) > 1 {
 		x.sink.Notice("also dropped " + catalog.Enumerate(dropped[1:]))
 	}
-	if ref == catalog.DatabaseRef(x.database) {
-		x.database = catalog.Admin
-	}
 	return x.forgetGrants(ctx, dropped)
 }
 

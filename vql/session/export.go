@@ -33,7 +33,12 @@ func (x *execution) export(ctx context.Context, s *syntax.Desc) error {
 		if in := entry.Name.Database; in != "" && in != database {
 			script, database = append(script, "CONNECT DATABASE "+syntax.Name(in).Quoted()+";"), in
 		}
-		if script = append(script, statement+";"); setting != "" {
+		owner, err := x.spellOwner(ctx, entry)
+		if err != nil {
+			return err
+		}
+		script = append(append(script, statement+";"), owner...)
+		if setting != "" {
 			settings = append(settings, setting+";")
 		}
 	}
@@ -48,12 +53,18 @@ func (x *execution) export(ctx context.Context, s *syntax.Desc) error {
 func (x *execution) exported(ctx context.Context, s *syntax.Desc) ([]catalog.Entry, error) {
 	withDependencies := true
 	for _, option := range s.Options {
-		switch key, yes := strings.ToLower(option.Key), strings.EqualFold(option.Value, "yes"); {
+		key, yes := strings.ToLower(option.Key), strings.EqualFold(option.Value, "yes")
+		switch {
+		case !yes && !strings.EqualFold(option.Value, "no"):
+			return nil, fmt.Errorf("'%s' takes yes or no", option.Key)
 		case key == "includedependencies":
 			withDependencies = yes
-		case key == "replaceexistingelements" && yes, key != "replaceexistingelements" && !yes:
+		case key == "replaceexistingelements" && yes, syntax.IdleExport.Has(key) && !yes:
+		case key == "replaceexistingelements", syntax.IdleExport.Has(key):
+			return nil, fmt.Errorf("the script always says CREATE OR REPLACE, drops nothing, and holds only databases, folders, "+
+				"data sources, wrappers and views; leave out '%s'", option.Key)
 		default:
-			x.sink.Notice(fmt.Sprintf("'%s' has no effect: the script always says CREATE OR REPLACE, and drops nothing", option.Key))
+			return nil, fmt.Errorf("DESC VQL has no option '%s'; it has 'includeDependencies'", option.Key)
 		}
 	}
 	chosen, err := x.chosenForExport(ctx, s)
@@ -121,18 +132,28 @@ func (x *execution) definitionOf(ctx context.Context, e catalog.Entry) (create, 
 		return define.SpellFolder(e.Header), "", nil
 	case catalog.KindDataSource:
 		source, err := x.Catalog.DataSource(ctx, e.Name)
-		return define.SpellDataSource(source), "", err
+		return x.unlessWithdrawn(source.Header, define.SpellDataSource(source)), "", err
 	case catalog.KindWrapper:
 		wrapper, err := x.Catalog.Wrapper(ctx, e.Name)
-		return define.SpellWrapper(wrapper), "", err
+		return x.unlessWithdrawn(wrapper.Header, define.SpellWrapper(wrapper)), "", err
 	}
 	view, err := x.Catalog.View(ctx, e.Name)
 	if err != nil {
 		return "", "", err
 	}
 	if view.Wrapper == nil {
-		return define.SpellView(x.withTableColumns(ctx, view), ""), "", nil
+		return x.unlessWithdrawn(view.Header, define.SpellView(x.withTableColumns(ctx, view), "")), "", nil
 	}
 	wrapper, err := x.Catalog.Entry(ctx, catalog.Ref{Kind: catalog.KindWrapper, Name: *view.Wrapper})
-	return define.SpellView(view, wrapper.Class), "", err
+	return x.unlessWithdrawn(view.Header, define.SpellView(view, wrapper.Class)), "", err
+}
+
+// unlessWithdrawn makes a comment of a definition that must not answer, here or elsewhere.
+func (x *execution) unlessWithdrawn(header catalog.Header, statement string) string {
+	err := header.Usable()
+	if err == nil {
+		return statement
+	}
+	x.sink.Notice(err.Error())
+	return "-- " + strings.NewReplacer("\n", "\n-- ", "\r", "\r-- ").Replace(statement)
 }

@@ -22,37 +22,28 @@ type options struct {
 	caching   caching.Options
 }
 
-// optionsOf returns the clauses of a statement that say how it is to run.
-func optionsOf(statement syntax.Statement) (syntax.Context, syntax.Options) {
+// optionsClause returns a statement's OPTIONS.
+func optionsClause(statement syntax.Statement) syntax.Options {
 	switch s := statement.(type) {
-	case *syntax.Select:
-		return s.Context, nil
-	case *syntax.Insert:
-		return s.Context, nil
 	case *syntax.Refresh:
-		return s.Context, s.Options
+		return s.Options
 	case *syntax.CreateRemoteTable:
-		return s.Context, s.Options
+		return s.Options
 	case *syntax.CreateSummary:
-		return s.Context, s.Options
-	case *syntax.Explain:
-		return optionsOf(s.Inner.Statement)
+		return s.Options
 	}
-	return syntax.Context{}, nil
-}
-
-// steersDenodo is true of the keys that tune Denodo's own engine or editor,
-// and change no row.
-func steersDenodo(key string) bool {
-	return slices.Contains([]string{
-		"i18n", "formatted", "swap", "swapsize", "maxresultsize", "simplify", "costoptimized", "nodelegateviews",
-		"summary_rewrite", "batch_insert_size", "data_movement_bulk_load", "compute_stats_on_target",
-		"data_movement_clean_resources", "data_movement_clean_resources_on_error",
-	}, key)
+	return nil
 }
 
 func (x *execution) readOptions(ctx context.Context, statement syntax.Statement) error {
-	clause, more := optionsOf(statement)
+	if explain, isExplain := statement.(*syntax.Explain); isExplain {
+		statement = explain.Inner.Statement
+	}
+	_, clause := syntax.QueryOf(statement)
+	if _, isView := statement.(*syntax.CreateView); isView {
+		// A view's CONTEXT is a part of its definition.
+		clause = syntax.Context{}
+	}
 	x.overrides, x.moves = map[string]string{}, clause.Moves
 	if len(x.moves) > 0 {
 		// Moving a view makes a table in a data source.
@@ -60,12 +51,24 @@ func (x *execution) readOptions(ctx context.Context, statement syntax.Statement)
 			return err
 		}
 	}
-	return x.addOptions(ctx, slices.Concat(more, clause.Options))
+	given := slices.Concat(optionsClause(statement), withoutLocale(statement, clause.Options))
+	if err := x.takeOptions(ctx, given, loadsRows(statement)); err != nil {
+		return err
+	}
+	return x.checkOptionsFit(ctx, statement)
 }
 
+// addOptions takes the options of a load.
 func (x *execution) addOptions(ctx context.Context, given syntax.Options) error {
+	return x.takeOptions(ctx, given, true)
+}
+
+func (x *execution) takeOptions(ctx context.Context, given syntax.Options, loads bool) error {
 	for _, option := range given {
-		if err := x.addOption(ctx, strings.ToLower(option.Key), option.Value); err != nil {
+		if option.Encrypted || option.Nested != nil {
+			return fmt.Errorf("'%s' takes a plain value in single quotes", option.Key)
+		}
+		if err := x.addOption(ctx, strings.ToLower(option.Key), option.Value, loads); err != nil {
 			return err
 		}
 	}
@@ -77,8 +80,11 @@ func (x *execution) addOptions(ctx context.Context, given syntax.Options) error 
 	return err
 }
 
-func (x *execution) addOption(ctx context.Context, name, value string) error {
-	if steersDenodo(name) {
+func (x *execution) addOption(ctx context.Context, name, value string, loads bool) error {
+	if name == localeKey {
+		return checkStrayLocale(value)
+	}
+	if syntax.IdleContext.Has(name) {
 		x.sink.Notice(fmt.Sprintf("'%s' steers Denodo's own engine, and has no effect in vqload", name))
 		return nil
 	}
@@ -100,11 +106,8 @@ func (x *execution) addOption(ctx context.Context, name, value string) error {
 			return fmt.Errorf("'%s': %w", key.Name, err)
 		}
 	}
-	if key.Declaration == properties.DryRun.Declaration && key.Adapter != "" {
-		return fmt.Errorf("a dry run is of the whole statement; write '%s'", properties.DryRun.Alias)
-	}
-	if key.Declaration == properties.ExecutionID.Declaration && key.Adapter != "" {
-		return fmt.Errorf("an execution ID is of the whole statement; write '%s'", properties.ExecutionID.Alias)
+	if err := key.CheckInStatement(loads); err != nil {
+		return err
 	}
 	if key.Declaration == properties.RejectFile.Declaration && value != "" {
 		// The value goes into the history.
@@ -115,14 +118,4 @@ func (x *execution) addOption(ctx context.Context, name, value string) error {
 	}
 	x.overrides[key.Name] = value
 	return err
-}
-
-// refuseOptions is for a definition, which keeps no options for later reads.
-func refuseOptions(what string, clause syntax.Context) error {
-	for _, option := range clause.Options {
-		if !steersDenodo(strings.ToLower(option.Key)) {
-			return fmt.Errorf("%s cannot keep the CONTEXT key '%s'; give it in the statement that reads or loads the rows", what, option.Key)
-		}
-	}
-	return nil
 }

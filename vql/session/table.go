@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,8 @@ import (
 )
 
 func (x *execution) createTable(ctx context.Context, s *syntax.CreateTable) (err error) {
-	view := catalog.View{Header: x.reader().Header(s.Name, catalog.Base, s.Labels)}
-	if err := errors.Join(refuseOptions("a base view", s.Context), x.reader().Cache(&view, s.Storage)); err != nil {
+	view := catalog.View{Header: x.reader().Header(s.Name, catalog.Base, s.Labels), Locale: define.Locale(s.Locale, s.SearchMethods)}
+	if err := errors.Join(refuseOptions("a base view", s.Context, nil), x.reader().Cache(&view, s.Storage)); err != nil {
 		return err
 	}
 	if view.Columns, err = define.Columns(s.Columns, s.From == nil); err != nil {
@@ -84,12 +85,15 @@ func (x *execution) placeOnWrapper(ctx context.Context, view *catalog.View, meth
 	}
 	method := methods[0]
 	if method.WrapperKind != "JDBC" && method.WrapperKind != "DF" {
-		return fmt.Errorf("vqload does not support %s wrappers; it has JDBC for databases and DF for files", method.WrapperKind)
+		return syntax.Lacks("%s wrappers; it has JDBC for databases and DF for files", method.WrapperKind)
 	}
 	for _, other := range methods {
 		if other.Wrapper != method.Wrapper {
-			return errors.New("vqload does not support search methods on different wrappers; keep one")
+			return syntax.Lacks("search methods on different wrappers; keep one")
 		}
+	}
+	if err := define.CheckSearchMethods(methods, view.Columns); err != nil {
+		return err
 	}
 	view.Wrapper, view.Origin = new(catalog.NameIn(view.Name.Database, method.Wrapper)), nil
 	if _, err := x.entry(ctx, catalog.Ref{Kind: catalog.KindWrapper, Name: *view.Wrapper}, method.WrapperKind); err != nil {
@@ -107,7 +111,10 @@ func (x *execution) alterView(ctx context.Context, s *syntax.AlterView) error {
 	if len(s.SearchMethods) > 0 && view.Class == catalog.Derived {
 		return fmt.Errorf("view %s is derived, and has no search method", view.Name)
 	}
-	if err := errors.Join(refuseOptions("a view", s.Context), x.placeOnWrapper(ctx, &view, s.SearchMethods)); err != nil {
+	if s.Locale != "" && view.Class != catalog.Base {
+		return fmt.Errorf("view %s is no base view; give 'i18n' in the CONTEXT of its query", view.Name)
+	}
+	if err := errors.Join(refuseOptions("ALTER VIEW", s.Context, nil), x.placeOnWrapper(ctx, &view, s.SearchMethods)); err != nil {
 		return err
 	}
 	if err := x.invalidate(ctx, view, s.Cache); err != nil {
@@ -117,6 +124,7 @@ func (x *execution) alterView(ctx context.Context, s *syntax.AlterView) error {
 		if len(s.SearchMethods) > 0 {
 			stored.Wrapper, stored.Origin = view.Wrapper, nil
 		}
+		stored.Locale = cmp.Or(define.Locale(s.Locale, s.SearchMethods), stored.Locale)
 		if s.Folder != "" {
 			stored.Folder = define.FolderPath(s.Folder)
 		}

@@ -14,9 +14,9 @@ import (
 
 func (x *execution) createView(ctx context.Context, s *syntax.CreateView) error {
 	if len(s.Parameters) > 0 {
-		return errors.New("vqload does not support views with USING PARAMETERS; filter in the query that reads the view")
+		return syntax.Lacks("views with USING PARAMETERS; filter in the query that reads the view")
 	}
-	if err := refuseOptions("a view", s.Context); err != nil {
+	if err := refuseOptions("a view", s.Context, s.Query); err != nil {
 		return err
 	}
 	view := catalog.View{Header: x.reader().Header(s.Name, catalog.Derived, s.Labels)}
@@ -50,6 +50,7 @@ func (x *execution) createView(ctx context.Context, s *syntax.CreateView) error 
 // keepQuery checks a query that a view is to store, and notes what it reads.
 // It returns the query's text and columns.
 func (x *execution) keepQuery(ctx context.Context, view *catalog.View, q *syntax.Query) (string, worker.Schema, error) {
+	view.Owner = x.asOwner()
 	definition := *x
 	definition.defining = true
 	columns, reads, err := definition.check(ctx, view.Name.Database, q)
@@ -80,9 +81,13 @@ func (x *execution) keepQueryText(ctx context.Context, view *catalog.View, text 
 	parsed, err := syntax.ParseQuery(text)
 	if err != nil {
 		// The place is within the string, so the error must not pass for the statement's.
-		return "", nil, errors.New("the query in quotes, " + err.Error())
+		message := "the query in quotes, " + err.Error()
+		if _, unsupported := errors.AsType[syntax.Unsupported](err); unsupported {
+			return "", nil, syntax.Unsupported(message)
+		}
+		return "", nil, errors.New(message)
 	}
-	if err := refuseOptions("a stored query", parsed.Context); err != nil {
+	if err := refuseOptions("a stored query", parsed.Context, parsed.Query); err != nil {
 		return "", nil, err
 	}
 	text, _, err = x.keepQuery(ctx, view, parsed.Query)

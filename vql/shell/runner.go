@@ -126,7 +126,7 @@ func (r *Runner) explain(ctx context.Context, statement syntax.Raw, err error) s
 func (r *Runner) statement(ctx context.Context, statement syntax.Raw) error {
 	statement, err := statement.Expand(r.lookUp)
 	if err != nil {
-		return err
+		return r.unfilled(ctx, statement.Unfilled(), err)
 	}
 	p := newPrinter(r)
 	outcome, err := r.Executor.Execute(ctx, statement, p)
@@ -148,6 +148,17 @@ func (r *Runner) statement(ctx context.Context, statement syntax.Raw) error {
 		r.Monitor.Print(outcome.Command)
 	}
 	return nil
+}
+
+// unfilled lets the session know of a failure, since a CONNECT or a restriction
+// that fails matters to later statements.
+func (r *Runner) unfilled(ctx context.Context, statement syntax.Raw, cause error) error {
+	_, err := r.Executor.Execute(ctx, statement, session.Discard{})
+	parsed, _ := statement.Parse()
+	if _, restricts := parsed.(*syntax.Restriction); restricts || errors.Is(err, native.ErrLost) {
+		return err
+	}
+	return cause
 }
 
 // lookUp leaves alone what is not a placeholder of an export: a reference to

@@ -12,8 +12,10 @@ import (
 // words are a statement's tokens, which need not be valid.
 type words []lexer.Token
 
-func wordsOf(text string) (w words) {
-	for token := scan(text, 0); token.kind != lexer.EOF; token = scan(text, token.end) {
+func wordsOf(text string) words { return firstWords(text, len(text)) }
+
+func firstWords(text string, most int) (w words) {
+	for token := scan(text, 0); token.kind != lexer.EOF && len(w) < most; token = scan(text, token.end) {
 		w = append(w, lexer.Token{Type: token.kind, Value: text[token.start:token.end]})
 	}
 	return w
@@ -66,7 +68,7 @@ func (r Raw) Connects() (s Switch) {
 		}
 	}
 	// CONNECT USER name PASSWORD 'text' has five words, and more may be a garbled database.
-	s.Database = s.Database || !s.User || len(w)-start > 5
+	s.Database = s.Database || !s.User || len(w)-start > 5 && w[start+5].Type == nameToken
 	return s
 }
 
@@ -86,7 +88,8 @@ type Definition struct {
 
 // Defines returns the view, data source or wrapper that a statement would make.
 func (r Raw) Defines() (d Definition, found bool) {
-	w := wordsOf(r.Text)
+	const longest = 8 // CREATE OR REPLACE WRAPPER DF database . name
+	w := firstWords(r.Text, longest)
 	if !w.is(0, "CREATE") {
 		return d, false
 	}
@@ -112,8 +115,17 @@ func (r Raw) Defines() (d Definition, found bool) {
 	return d, d.Name.Name != ""
 }
 
-// Mentions reports whether a statement has a text in quotes that passes a test.
-func (r Raw) Mentions(test func(text string) bool) bool {
+// HasName reports whether a statement has a name anywhere.
+func (r Raw) HasName(name Name) bool {
+	return slices.ContainsFunc(wordsOf(r.Text), func(token lexer.Token) bool { return token.Type == nameToken && nameOf(token.Value) == name })
+}
+
+// Unfilled returns a statement that cannot run, in place of one whose
+// placeholders lack their values. A session still learns what it was meant to do.
+func (r Raw) Unfilled() Raw { return Raw{Text: r.Text + " ${value}", Pos: r.Pos} }
+
+// HasText reports whether a statement has a text in quotes that passes a test.
+func (r Raw) HasText(test func(text string) bool) bool {
 	return slices.ContainsFunc(wordsOf(r.Text), func(token lexer.Token) bool { return token.Type == stringToken && test(unquote(token.Value)) })
 }
 

@@ -1,0 +1,144 @@
+package properties
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Reach says where a property has an effect. Anywhere else it is refused.
+type Reach int
+
+// The reaches.
+const (
+	// Everywhere is at every level, for queries and loads.
+	Everywhere Reach = iota + 1
+	// Loads is Everywhere, but for a statement that loads nothing.
+	Loads
+	// WholeQuery is for all of a query or a load, and so not for one adapter or data source.
+	WholeQuery
+	// WholeLoad is WholeQuery, but for a statement that loads nothing.
+	WholeLoad
+	// Files is for a statement, or a data source of files.
+	Files
+	// Installation is for SET alone, and all adapters.
+	Installation
+)
+
+// reaches is by the key after its group. A name that ends with a dot stands for
+// all that start with it.
+var reaches = map[Reach]string{
+	Everywhere: "encoding fieldSeparator quoteCharacter rowSeparator parquet. decimal. fileSize concurrency sizeSampling maxErrors " +
+		"splitColumn visibleOnly engine. s3. storage. limit.timeout limit.columns limit.embeddedMemory limit.stagingBytes " +
+		"query.maxJoinExpansion",
+	Loads:        "bulk. executionIdTemplate verify addColumns partitionBy allowEmpty minRows limit.rows limit.rowsPerSecond limit.bytesPerSecond",
+	WholeQuery:   "dryRun query.engine",
+	WholeLoad:    "executionId rejectFile cache.triggers cache.refreshOverlap query.shareThreshold",
+	Files:        "read. limit.rowSize",
+	Installation: "server. cache.parallelReloads cache.partialEntries " + denodoCacheGroup,
+}
+
+func (d *Declaration) isAmong(names string) bool {
+	own := strings.TrimPrefix(d.Key, groupOf(d.Key))
+	return slices.ContainsFunc(strings.Fields(names), func(name string) bool {
+		return own == name || strings.HasSuffix(name, ".") && strings.HasPrefix(own, name)
+	})
+}
+
+// Reach is 0 for a property that the table lacks, which a test rules out.
+func (d *Declaration) Reach() Reach {
+	for reach, names := range reaches {
+		if d.isAmong(names) {
+			return reach
+		}
+	}
+	return 0
+}
+
+// adapters names those that use the property, or none if any may.
+func (d *Declaration) adapters() []string {
+	switch {
+	case d.isAmong("bulk.batchSize"):
+		return []string{"sqlserver", "oracle"}
+	case d.isAmong("bulk.tableLock bulk.keepNulls bulk.checkConstraints"):
+		return []string{"sqlserver"}
+	case d.isAmong("bulk.emptyAsNull bulk.textAsClob"):
+		return []string{"oracle"}
+	case d.isAmong("engine.stagingSchema"):
+		return []string{"trino", "presto"}
+	case d.isAmong("engine."):
+		return []string{"trino", "presto", "spark", "hive", "impala", "databricks"}
+	case d.isAmong("limit.embeddedMemory"):
+		return []string{"embedded"}
+	}
+	return nil
+}
+
+// checkAdapter refuses a property for an adapter that could only ignore it. The adapter may be empty.
+func (d *Declaration) checkAdapter(adapter string) error {
+	switch reach, users := d.Reach(), d.adapters(); {
+	case adapter == "":
+	case reach == Installation:
+		return fmt.Errorf("'%s' holds for all adapters and data sources alike; give it with SET, under that key", d.Key)
+	case reach == WholeQuery, reach == WholeLoad:
+		return fmt.Errorf("'%s' holds for the whole statement, not for one adapter or data source; write '%s'", d.Key, d.Alias)
+	case reach == Files:
+		return fmt.Errorf("'%s' is about reading files, not about a database; write '%s'", d.Key, d.Alias)
+	case users != nil && !slices.Contains(users, adapter):
+		return fmt.Errorf("'%s' is for %s, and has no effect on %s; leave it out", d.Key, strings.Join(users, ", "), adapter)
+	}
+	return nil
+}
+
+// checkAdapter refuses a key that has no effect at any level.
+func (k Key) checkAdapter() error {
+	if k.Declaration == nil {
+		return nil
+	}
+	return k.Declaration.checkAdapter(k.Adapter)
+}
+
+// checkOwn refuses those of Denodo's keys that SET keeps for the sake of exports.
+func (k Key) checkOwn() error {
+	if k.Declaration == nil && groupOf(k.Name) == "" {
+		return fmt.Errorf("there is no property '%s' in vqload; leave it out", k.Name)
+	}
+	return k.checkAdapter()
+}
+
+// CheckInStatement refuses a key that a statement would ignore. Loads says
+// whether the statement loads rows.
+func (k Key) CheckInStatement(loads bool) error {
+	if err := k.checkOwn(); err != nil || k.Declaration == nil {
+		return err
+	}
+	switch reach := k.Declaration.Reach(); {
+	case reach == Installation:
+		return fmt.Errorf("'%s' holds for all statements alike; give it with SET", k.Name)
+	case !loads && (reach == Loads || reach == WholeLoad):
+		return fmt.Errorf("'%s' is about a load, and this statement loads nothing; leave it out", k.Name)
+	}
+	return nil
+}
+
+// CheckInDatabase refuses a key that the data source of a database would ignore.
+// The adapter is empty where only the environment tells it.
+func (k Key) CheckInDatabase(adapter string) error {
+	if err := k.checkOwn(); err != nil || k.Declaration == nil {
+		return err
+	}
+	switch {
+	case k.Declaration.PerLoad:
+		return fmt.Errorf("'%s' holds for one load only; give it in that statement's CONTEXT", k.Name)
+	case adapter != "" && k.Adapter != "" && k.Adapter != adapter:
+		return fmt.Errorf("'%s' is for %s, and the data source is %s; write '%s'", k.Name, k.Adapter, adapter, k.Declaration.Key)
+	case adapter == "" && k.Declaration.adapters() != nil:
+		return nil
+	case adapter == "":
+		adapter = "any"
+	}
+	return k.Declaration.checkAdapter(adapter)
+}
+
+// IsDenodoAdapter reports whether a database is one that only Denodo loads.
+func IsDenodoAdapter(name string) bool { return slices.Contains(denodoAdapters, name) }
