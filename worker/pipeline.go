@@ -170,6 +170,7 @@ func (r *Run) planTarget(ctx context.Context) error {
 	}
 	request := r.plan.Request
 	request.Schema = r.source.Schema
+	_, request.IsText = r.plan.Source.(Inferrer)
 	request.Query = r.delegableQuery()
 	load, err := r.plan.Target.Plan(ctx, request)
 	if err == nil {

@@ -39,6 +39,9 @@ type SourceInfo struct {
 	Fingerprint string
 	// Unrepeatable says that two passes may give the rows in different orders, as a query does.
 	Unrepeatable bool
+	// IsVerbatim says that the Origin of each batch is Verbatim, so a bad row is
+	// whole whichever columns are read.
+	IsVerbatim bool
 	// IsExport is true of files and streams. One that has no rows may be the
 	// work of a producer that failed, whereas a database's empty result is an answer.
 	IsExport bool
