@@ -20,25 +20,31 @@ const globCharacters = "*?[{"
 // skipped unless they are asked for, as in Hadoop. A path that exists is never
 // read as a glob. Finding nothing is an error that matches fs.ErrNotExist.
 func Expand(ctx context.Context, location Location) ([]File, error) {
+	listing, err := List(ctx, location)
+	return listing.Files, err
+}
+
+// List is Expand for files that are to be looked at again.
+func List(ctx context.Context, location Location) (Listing, error) {
 	entry, err := location.Store.Stat(ctx, location.Path)
 	switch {
 	case err == nil && !entry.IsDir:
-		return []File{{Location: location, Entry: entry}}, nil
+		return Listing{At: location, Files: []File{{Location: location, Entry: entry}}}, nil
 	case err == nil:
-		return expandBelow(ctx, location, location.Path, nil)
+		return listBelow(ctx, location, matcherBelow(location.Path, nil))
 	case !errors.Is(err, fs.ErrNotExist):
-		return nil, err
+		return Listing{}, err
 	case !strings.ContainsAny(location.Path, globCharacters):
-		return nil, noFilesError(location.URI() + " does not exist; check the path")
+		return Listing{}, noFilesError(location.URI() + " does not exist; check the path")
 	}
 	base, pattern, err := splitGlob(ctx, location)
 	if err != nil {
-		return nil, err
+		return Listing{}, err
 	}
 	if !doublestar.ValidatePattern(pattern) {
-		return nil, fmt.Errorf("%s is neither a file nor a valid pattern; close each '[' and '{'", location.URI())
+		return Listing{}, fmt.Errorf("%s is neither a file nor a valid pattern; close each '[' and '{'", location.URI())
 	}
-	return expandBelow(ctx, location, base, strings.Split(pattern, "/"))
+	return listBelow(ctx, location, matcherBelow(base, strings.Split(pattern, "/")))
 }
 
 // splitGlob cuts a path into its longest literal folder and the pattern below.
@@ -68,31 +74,37 @@ type Walker interface {
 	Walk(ctx context.Context, dir string, want func(path string) bool) ([]Entry, error)
 }
 
-func expandBelow(ctx context.Context, location Location, base string, pattern []string) ([]File, error) {
-	match := matcher{prefix: strings.TrimSuffix(base, "/") + "/", pattern: pattern}
-	var entries []Entry
-	var err error
-	if walker, ok := location.Store.(Walker); ok {
-		entries, err = walker.Walk(ctx, base, match.mayMatch)
-	} else {
-		entries, err = location.Store.List(ctx, base)
+// walk asks want about each file, and on a Walker about each folder too.
+func walk(ctx context.Context, folder Location, want func(path string) bool) ([]Entry, error) {
+	if walker, ok := folder.Store.(Walker); ok {
+		return walker.Walk(ctx, folder.Path, want)
 	}
+	entries, err := folder.Store.List(ctx, folder.Path)
+	return slices.DeleteFunc(entries, func(entry Entry) bool { return !want(entry.Path) }), err
+}
+
+func listBelow(ctx context.Context, location Location, match matcher) (Listing, error) {
+	listing := Listing{At: location, match: &match, marks: marks{}}
+	base := match.base()
+	entries, err := walk(ctx, location.At(base), func(path string) bool {
+		listing.marks.note(base, path)
+		return match.mayMatch(path)
+	})
 	if err != nil {
-		return nil, err
+		return Listing{}, err
 	}
-	var files []File
 	for _, entry := range entries {
 		if match.matches(entry.Path) {
-			files = append(files, File{Location: location.At(entry.Path), Entry: entry})
+			listing.Files = append(listing.Files, File{Location: location.At(entry.Path), Entry: entry})
 		}
 	}
 	switch {
-	case len(files) > 0:
-		return files, nil
-	case pattern == nil:
-		return nil, noFilesError("the folder " + location.URI() + " holds no files (names that start with '.' or '_' are skipped)")
+	case len(listing.Files) > 0:
+		return listing, nil
+	case match.pattern == nil:
+		return Listing{}, noFilesError("the folder " + location.URI() + " holds no files (names that start with '.' or '_' are skipped)")
 	default:
-		return nil, noFilesError("no file matches " + location.URI() + "; check the pattern")
+		return Listing{}, noFilesError("no file matches " + location.URI() + "; check the pattern")
 	}
 }
 
@@ -101,6 +113,12 @@ type matcher struct {
 	prefix  string
 	pattern []string
 }
+
+func matcherBelow(base string, pattern []string) matcher {
+	return matcher{prefix: strings.TrimSuffix(base, "/") + "/", pattern: pattern}
+}
+
+func (m matcher) base() string { return path.Clean(m.prefix) }
 
 func (m matcher) names(path string) []string {
 	return strings.Split(strings.TrimPrefix(path, m.prefix), "/")

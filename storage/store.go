@@ -5,6 +5,7 @@ package storage
 import (
 	"context"
 	"io"
+	"io/fs"
 	"time"
 )
 
@@ -30,6 +31,10 @@ type Store interface {
 	// Remove deletes a file, or a folder with all below it, and what
 	// unfinished writes left there. A missing path is not an error.
 	Remove(ctx context.Context, path string) error
+	// WithLock calls do while no other process holds the lock of path, and waits
+	// for one that does. The lock of a dead process expires, and a caller with
+	// its tag takes it over at once. If the lock is lost, do's context ends.
+	WithLock(ctx context.Context, path, tag string, do func(context.Context) error) error
 }
 
 // CreateOptions tunes one Create.
@@ -42,9 +47,26 @@ type CreateOptions struct {
 	Scratch bool
 	// Exclusive makes Commit fail with fs.ErrExist rather than replace a file.
 	Exclusive bool
+	// IfVersion makes Commit fail with ErrChanged unless it replaces the file of
+	// this Entry.Version.
+	IfVersion string
 	// Tag goes into the name of the unfinished file, so that Abandon can tell
 	// it from those of other writers. It holds letters, digits, '-' and '_'.
 	Tag string
+}
+
+// IsConditional reports whether Commit depends on what is at the path.
+func (o CreateOptions) IsConditional() bool { return o.Exclusive || o.IfVersion != "" }
+
+// Conflict is the error of a Commit that finds a version at its path, or "" for no file.
+func (o CreateOptions) Conflict(version string) error {
+	switch {
+	case o.Exclusive && version != "":
+		return fs.ErrExist
+	case o.IfVersion != "" && version != o.IfVersion:
+		return ErrChanged
+	}
+	return nil
 }
 
 // Writer is a file being written. Write may return before the bytes have
@@ -88,7 +110,7 @@ type Entry struct {
 	Size     int64
 	Modified time.Time
 	IsDir    bool
-	// Version changes with the file, on the stores that are Reopeners.
+	// Version changes with the file.
 	Version string
 	// IsStream marks a local pipe or device. It has no size, and can be read
 	// only once, with Read.

@@ -79,7 +79,7 @@ func (r *Run) Stage(ctx context.Context, staging Staging) ([]StagedFile, error) 
 
 // fingerprint is empty when a rerun could not trust the staged files.
 func (r *Run) fingerprint(staging Staging) string {
-	if r.source.Fingerprint == "" || !r.source.Ordered {
+	if r.source.Fingerprint == "" || !r.source.Ordered || r.source.Unrepeatable {
 		return ""
 	}
 	// A file without rows shows the names and types that the target chose for the files.
@@ -254,7 +254,7 @@ func (s *stager) roll(parts int) error {
 	s.out, s.files = nil, append(s.files, s.current)
 	checkpoint := Checkpoint{s.checkpoint.Fingerprint, parts, s.files}
 	s.committing.Go(func() error {
-		if err := out.Commit(); err != nil || checkpoint.Fingerprint == "" {
+		if err := Safely(out.Commit); err != nil || checkpoint.Fingerprint == "" {
 			return err
 		}
 		return s.record(func(t *Trace) { t.Checkpoint = checkpoint })

@@ -25,17 +25,17 @@ type contents struct {
 	rewrite func(ctx context.Context, format worker.Format, w io.Writer, file worker.File) error
 }
 
-func (t *Target) contents(ctx context.Context, entry storage.Entry, request worker.Request) (contents, error) {
+func (t *Target) contents(ctx context.Context, file storage.File, request worker.Request) (contents, error) {
 	if _, isCSV := t.kind.(csvKind); isCSV {
-		columns, lineEnd, err := readHeader(ctx, t.at)
+		columns, lineEnd, err := readHeader(ctx, file)
 		if len(columns) == 1 && len(request.Schema) > 1 && strings.ContainsAny(columns[0].Name, ";\t|") {
 			err = fmt.Errorf("cannot append to %s, which is not separated by commas; load it into a new .csv file, and append to that", t.Name())
 		}
 		return contents{csvKind{lineEnd: lineEnd}, columns, func(ctx context.Context, _ worker.Format, w io.Writer, _ worker.File) error {
-			return copyText(ctx, t.at, w, lineEnd)
+			return copyText(ctx, file, w, lineEnd)
 		}}, err
 	}
-	files := []storage.File{{Location: t.at, Entry: entry}}
+	files := []storage.File{file}
 	open := func(ctx context.Context) (worker.Source, error) {
 		return t.kind.open(ctx, files, request.Schema, request.Settings)
 	}
@@ -95,8 +95,8 @@ func reencode(ctx context.Context, source worker.Source, encoder worker.Encoder,
 }
 
 // readHeader returns the columns of a CSV file, as text, and its line end.
-func readHeader(ctx context.Context, at storage.Location) (worker.Schema, string, error) {
-	in, err := at.Store.Open(ctx, at.Path)
+func readHeader(ctx context.Context, at storage.File) (worker.Schema, string, error) {
+	in, err := at.Open(ctx)
 	if err != nil {
 		return nil, "", err
 	}
@@ -123,8 +123,8 @@ func readHeader(ctx context.Context, at storage.Location) (worker.Schema, string
 }
 
 // copyText copies a file byte for byte, and ends its last line.
-func copyText(ctx context.Context, at storage.Location, w io.Writer, lineEnd string) error {
-	in, err := at.Store.Open(ctx, at.Path)
+func copyText(ctx context.Context, at storage.File, w io.Writer, lineEnd string) error {
+	in, err := at.Open(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"io/fs"
 	"path"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 )
@@ -16,11 +19,15 @@ import (
 // A file is written beside its place and renamed into it. Appending writes it
 // anew, old rows first, since a half-appended file could not be undone.
 func (t *Target) planFile(ctx context.Context, request worker.Request) (*worker.Load, error) {
+	var looking errgroup.Group
+	looking.Go(func() error { return refuseTable(storage.RefuseTableFile(ctx, t.at)) })
 	entry, err := t.at.Store.Stat(ctx, t.at.Path)
-	found := err == nil
+	found, inTable := err == nil, looking.Wait()
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return nil, err
+	case inTable != nil:
+		return nil, inTable
 	case entry.IsDir:
 		return nil, fmt.Errorf("%s is a folder; end the target in / to write Parquet files into it", t.Name())
 	case entry.IsStream:
@@ -28,9 +35,13 @@ func (t *Target) planFile(ctx context.Context, request worker.Request) (*worker.
 	case found && request.Mode == worker.Create:
 		return nil, fmt.Errorf("%s %w", t.Name(), worker.ErrExists)
 	}
+	var before []storage.File
+	if found {
+		before = []storage.File{{Location: t.at, Entry: entry}}
+	}
 	old := contents{kind: t.kind}
 	if request.Mode == worker.Append && entry.Size > 0 {
-		if old, err = t.contents(ctx, entry, request); err != nil {
+		if old, err = t.contents(ctx, before[0], request); err != nil {
 			return nil, err
 		}
 	}
@@ -42,17 +53,34 @@ func (t *Target) planFile(ctx context.Context, request worker.Request) (*worker.
 	load.Run = func(ctx context.Context, run *worker.Run) error {
 		out, sum := &pending{store: t.at.Store, run: run}, &fileReceipt{Path: t.at.Path}
 		defer out.close()
+		if request.Mode == worker.Append {
+			sum.AppendedTo = &entry.Version
+		}
+		counting, stopCounting := context.WithCancel(ctx)
+		defer stopCounting()
+		reportRemoved := t.countRemoved(counting, run, request, before)
 		err := run.Pipe(ctx, old.before(ctx, format, load.Schema), 1, func(_ context.Context, _ int, fill worker.Fill) error {
 			// The first rows are encoded meanwhile.
-			if err := out.create(ctx, t.at.Path, storage.CreateOptions{Exclusive: !found, Tag: request.FileTag}); err != nil {
+			options := storage.CreateOptions{Exclusive: !found, IfVersion: entry.Version, Tag: request.FileTag}
+			if err := out.create(ctx, t.at.Path, options); err != nil {
 				return err
 			}
 			return fill(io.MultiWriter(sum, out))
 		})
 		if err != nil {
-			return err
+			return cmp.Or(t.asChange(err), err)
 		}
-		return run.Publish(ctx, run.Written(), note(receipt{File: sum}), out.publish)
+		reportRemoved()
+		return run.Publish(ctx, run.Written(), note(receipt{File: sum}), func(ctx context.Context) error {
+			err := out.publish(ctx)
+			if errors.Is(err, fs.ErrExist) {
+				return withdraw(run, t.changed("another writer made the file"))
+			}
+			if changed := t.asChange(err); changed != nil {
+				return withdraw(run, changed)
+			}
+			return err
+		})
 	}
 	return load, nil
 }
@@ -100,6 +128,8 @@ type fileReceipt struct {
 	Path string `json:"path"`
 	Size int64  `json:"size"`
 	CRC  uint32 `json:"crc"`
+	// AppendedTo is the version of the file that an append read, or "" for no file.
+	AppendedTo *string `json:"appendedTo,omitempty"`
 }
 
 func (r *fileReceipt) Write(p []byte) (int, error) {
@@ -108,22 +138,33 @@ func (r *fileReceipt) Write(p []byte) (int, error) {
 }
 
 func (r *fileReceipt) recover(ctx context.Context, store storage.Store) (worker.Outcome, error) {
-	in, err := store.Open(ctx, r.Path)
-	if errors.Is(err, fs.ErrNotExist) {
+	entry, err := store.Stat(ctx, r.Path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), err == nil && r.AppendedTo != nil && entry.Version == *r.AppendedTo:
 		return worker.NotPublished, nil
-	}
-	if err != nil {
+	case err != nil:
 		return worker.Unknown, err
 	}
-	defer in.Close()
-	found := fileReceipt{Path: r.Path}
-	if in.Size() == r.Size {
-		if _, err := io.Copy(&found, in); err != nil {
-			return worker.Unknown, err
-		}
-		if found == *r {
-			return worker.Published, nil
+	// Another writer may have appended to the rows of an append.
+	if entry.Size == r.Size || r.AppendedTo != nil && entry.Size > r.Size {
+		if arrived, err := r.startsFile(ctx, store); err != nil || arrived {
+			return worker.Published, err
 		}
 	}
+	if r.AppendedTo != nil {
+		// The rows may be among those that another writer has written anew, and a rerun would double them.
+		return worker.Unknown, nil
+	}
 	return worker.NotPublished, nil
+}
+
+func (r *fileReceipt) startsFile(ctx context.Context, store storage.Store) (bool, error) {
+	in, err := store.Open(ctx, r.Path)
+	if err != nil {
+		return false, err
+	}
+	defer in.Close()
+	var found fileReceipt
+	_, err = io.Copy(&found, io.LimitReader(in, r.Size))
+	return found.Size == r.Size && found.CRC == r.CRC, err
 }

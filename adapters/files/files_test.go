@@ -85,19 +85,20 @@ func numbered(n int) (rows workertest.Rows) {
 	return rows
 }
 
+var everyStore = map[string]func(*testing.T) (string, map[string]string){
+	"local": func(t *testing.T) (string, map[string]string) { return t.TempDir(), nil },
+	"hdfs":  func(t *testing.T) (string, map[string]string) { return engines.HDFS(t).NewFolder(t), nil },
+	"s3": func(t *testing.T) (string, map[string]string) {
+		return "s3a://" + engines.MinIO(t).NewBucket(t), engines.MinIO(t).Hadoop()
+	},
+	"azure": func(t *testing.T) (string, map[string]string) {
+		return engines.Azurite(t).NewContainer(t), engines.Azurite(t).Hadoop()
+	},
+}
+
 // Each load verifies itself, by reading the whole target back.
 func TestEveryModeOnEveryStore(t *testing.T) {
-	stores := map[string]func(*testing.T) (string, map[string]string){
-		"local": func(t *testing.T) (string, map[string]string) { return t.TempDir(), nil },
-		"hdfs":  func(t *testing.T) (string, map[string]string) { return engines.HDFS(t).NewFolder(t), nil },
-		"s3": func(t *testing.T) (string, map[string]string) {
-			return "s3a://" + engines.MinIO(t).NewBucket(t), engines.MinIO(t).Hadoop()
-		},
-		"azure": func(t *testing.T) (string, map[string]string) {
-			return engines.Azurite(t).NewContainer(t), engines.Azurite(t).Hadoop()
-		},
-	}
-	for store, open := range stores {
+	for store, open := range everyStore {
 		for _, name := range []string{"t.parquet", "t.csv", "t.dat", "t/"} {
 			t.Run(store+"/"+name, func(t *testing.T) {
 				root, hadoop := open(t)

@@ -1,13 +1,13 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,29 +17,37 @@ import (
 
 // inventory is what a folder holds.
 type inventory struct {
-	parts []storage.File
+	entries []storage.Entry
+	parts   []storage.File
 	// foreign is a file that a swap of the folder would take with it.
 	foreign string
 	// stranger is a visible file that is not Parquet.
 	stranger string
 }
 
+func (i inventory) has(file storage.File) bool {
+	return file.Entry.IsAmong(i.entries)
+}
+
 func (t *Target) inventory(ctx context.Context) (found inventory, err error) {
-	var isFile bool
-	var looking sync.WaitGroup
-	looking.Go(func() {
-		entry, err := t.at.Store.Stat(ctx, t.at.Path)
-		isFile = err == nil && !entry.IsDir
+	var looking errgroup.Group
+	looking.Go(func() error {
+		return worker.Safely(func() error {
+			if entry, err := t.at.Store.Stat(ctx, t.at.Path); err == nil && !entry.IsDir {
+				return fmt.Errorf("%s is a file, not a folder", t.Name())
+			}
+			return nil
+		})
 	})
-	entries, err := t.at.Store.List(ctx, t.at.Path)
-	if looking.Wait(); isFile {
-		return found, fmt.Errorf("%s is a file, not a folder", t.Name())
+	found.entries, err = storage.ListPlainFolder(ctx, t.at)
+	if err := cmp.Or(looking.Wait(), refuseTable(err)); err != nil {
+		return found, err
 	}
-	for _, entry := range entries {
+	for _, entry := range found.entries {
 		name := "/" + strings.TrimLeft(strings.TrimPrefix(entry.Path, t.at.Path), "/")
 		switch {
 		case name == "/_SUCCESS" || strings.HasSuffix(name, ".crc"):
-		case strings.HasPrefix(name, "/_vqload_"):
+		case strings.HasPrefix(name, "/_vqload_"), storage.IsClaim(name):
 		case strings.Contains(name, "/.") || strings.Contains(name, "/_"):
 			found.foreign = name[1:]
 		case strings.HasSuffix(name, ".parquet"):
@@ -48,7 +56,7 @@ func (t *Target) inventory(ctx context.Context) (found inventory, err error) {
 			found.stranger = name[1:]
 		}
 	}
-	return found, err
+	return found, nil
 }
 
 func (t *Target) planFolder(ctx context.Context, request worker.Request) (*worker.Load, error) {
@@ -75,38 +83,76 @@ func (t *Target) planFolder(ctx context.Context, request worker.Request) (*worke
 	publisher := t.publisher(found, request)
 	staging.Folder = t.at.At(publisher.stagingFolder())
 	load.Statements = []string{"write Parquet files in " + staging.Folder.URI(), "move them to " + t.Name()}
+	_, swaps := publisher.(*swap)
+	check := func(ctx context.Context) error {
+		if swaps && request.Mode != worker.Replace && len(found.parts) == 0 {
+			if err := undoKilledSwaps(ctx, t.at); err != nil {
+				return err
+			}
+		}
+		return t.checkFolder(ctx, found, columns, swaps)
+	}
 	load.Run = func(ctx context.Context, run *worker.Run) error {
 		sole := &pending{store: t.at.Store, run: run}
 		defer sole.close()
-		if m, merges := publisher.(*merge); merges && !t.movesInOneStep() {
+		if m, merges := publisher.(*merge); merges && !movesInOneStep(t.at) {
 			// This saves a copy. It is not for further files: stores drop old uploads,
 			// so a merge that a kill had stopped could not always be finished.
 			m.first, staging.Sole = sole, func(name string) (storage.Writer, error) {
 				return sole, sole.create(ctx, path.Join(m.Folder, name), storage.CreateOptions{Tag: request.FileTag})
 			}
 		}
+		counting, stopCounting := context.WithCancel(ctx)
+		defer stopCounting()
+		reportRemoved := t.countRemoved(counting, run, request, found.parts)
 		files, err := run.Stage(ctx, staging)
+		if errors.Is(err, fs.ErrNotExist) {
+			// Another load's swap takes the staged files away with the old folder.
+			return cmp.Or(check(ctx), err)
+		}
 		if err != nil {
 			return err
 		}
+		reportRemoved()
 		receipt, err := publisher.prepare(run, files)
 		if err != nil {
 			return err
 		}
-		return run.Publish(ctx, run.Written(), note(receipt), func(ctx context.Context) error { return publisher.publish(ctx, t.at) })
+		return run.Publish(ctx, run.Written(), note(receipt), func(ctx context.Context) error {
+			return t.publishFolder(ctx, run, publisher, check)
+		})
 	}
 	return load, nil
 }
 
-func (t *Target) movesInOneStep() bool {
-	return t.at.IsLocal() || strings.HasPrefix(t.at.Root, "hdfs:")
+// publishFolder checks and publishes under one lock, so that no other load comes between.
+func (t *Target) publishFolder(ctx context.Context, run *worker.Run, publisher publisher, check func(context.Context) error) error {
+	begun := false
+	err := publisher.locked(ctx, t.at, func(ctx context.Context) error {
+		if err := check(ctx); err != nil {
+			return err
+		}
+		begun = true
+		return publisher.publish(ctx, t.at)
+	})
+	if !begun {
+		return withdraw(run, err)
+	}
+	return err
+}
+
+func movesInOneStep(at storage.Location) bool {
+	return at.IsLocal() || strings.HasPrefix(at.Root, "hdfs:")
 }
 
 // publisher is a way to get staged files into a folder.
 type publisher interface {
 	stagingFolder() string
 	prepare(run *worker.Run, files []worker.StagedFile) (receipt, error)
+	// locked holds the folder's lock, which publish and recover need.
+	locked(ctx context.Context, at storage.Location, do func(context.Context) error) error
 	publish(ctx context.Context, at storage.Location) error
+	recover(ctx context.Context, store storage.Store) (worker.Outcome, error)
 }
 
 // publisher prefers to swap whole folders, which takes one step.
@@ -114,8 +160,7 @@ func (t *Target) publisher(found inventory, request worker.Request) publisher {
 	keepsOld := request.Mode == worker.Append && len(found.parts) > 0
 	canSwap := strings.HasPrefix(t.at.Root, "hdfs:") && t.at.Path != "/" || t.at.IsLocal() && isSwappable(t.at.Path)
 	if canSwap && !keepsOld && found.foreign == "" {
-		beside := path.Join(path.Dir(t.at.Path), "_"+request.FileTag)
-		return &swap{Folder: t.at.Path, New: beside, Old: beside + "_old"}
+		return newSwap(t.at.Path, request.FileTag)
 	}
 	m := &merge{Folder: t.at.Path, From: path.Join(t.at.Path, "_"+request.FileTag)}
 	if !keepsOld {
@@ -124,44 +169,6 @@ func (t *Target) publisher(found inventory, request worker.Request) publisher {
 		}
 	}
 	return m
-}
-
-// swap puts a new folder in the place of the old one.
-type swap struct {
-	Folder string `json:"folder"`
-	New    string `json:"new"`
-	Old    string `json:"old"`
-	// Witness names a file that only the new folder has.
-	Witness string `json:"witness"`
-}
-
-func (s *swap) stagingFolder() string { return s.New }
-
-func (s *swap) prepare(run *worker.Run, files []worker.StagedFile) (receipt, error) {
-	s.Witness = files[0].Name
-	return receipt{Swap: s}, run.Temporary(note(leftover{Path: s.Old}))
-}
-
-func (s *swap) publish(ctx context.Context, at storage.Location) error {
-	if at.IsLocal() && exchange(s.New, s.Folder) {
-		return nil
-	}
-	if err := at.Store.Rename(ctx, s.Folder, s.Old); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return at.Store.Rename(ctx, s.New, s.Folder)
-}
-
-// recover puts the old folder back if the new one did not arrive.
-func (s *swap) recover(ctx context.Context, store storage.Store) (worker.Outcome, error) {
-	if arrived, err := exists(ctx, store, path.Join(s.Folder, s.Witness)); err != nil || arrived {
-		return worker.Published, err
-	}
-	aside, err := exists(ctx, store, s.Old)
-	if err == nil && aside {
-		err = store.Rename(ctx, s.Old, s.Folder)
-	}
-	return worker.NotPublished, err
 }
 
 // merge moves the new files in, and then removes the old ones.
@@ -181,6 +188,14 @@ func (m *merge) prepare(_ *worker.Run, files []worker.StagedFile) (receipt, erro
 		m.Names = append(m.Names, file.Name)
 	}
 	return receipt{Merge: m}, nil
+}
+
+// locked takes a lock within the folder too. Every load can reach that one, and
+// it tells readers that the files may be a mix of old and new.
+func (m *merge) locked(ctx context.Context, at storage.Location, do func(context.Context) error) error {
+	return lockBeside(ctx, at.At(m.Folder), tagOf(m.From), func(ctx context.Context) error {
+		return at.Store.WithLock(ctx, storage.InnerLock(m.Folder), tagOf(m.From), do)
+	})
 }
 
 func (m *merge) publish(ctx context.Context, at storage.Location) error {
@@ -220,7 +235,7 @@ func atOnce(names []string, do func(string) error) error {
 	var group errgroup.Group
 	group.SetLimit(8)
 	for _, name := range names {
-		group.Go(func() error { return do(name) })
+		group.Go(func() error { return worker.Safely(func() error { return do(name) }) })
 	}
 	return group.Wait()
 }

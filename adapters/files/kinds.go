@@ -83,7 +83,7 @@ func (k csvKind) format(schema worker.Schema, _ *properties.Settings) (checkedFo
 }
 
 func (csvKind) open(ctx context.Context, files []storage.File, _ worker.Schema, _ *properties.Settings) (worker.Source, error) {
-	schema, _, err := readHeader(ctx, files[0].Location)
+	schema, _, err := readHeader(ctx, files[0])
 	if err != nil {
 		return nil, err
 	}

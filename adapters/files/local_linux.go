@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/vqload/vqload/storage"
 )
 
 // isSwappable reports whether a folder can be renamed away: it is no mount
@@ -16,7 +18,8 @@ func isSwappable(folder string) bool {
 	}
 	working, _ := os.Getwd()
 	return unix.Stat(filepath.Dir(folder), &parent) == nil && own.Dev == parent.Dev && own.Ino != parent.Ino &&
-		int(own.Uid) == os.Geteuid() && withoutLinks(working) != folder && unix.Access(filepath.Dir(folder), unix.W_OK) == nil
+		int(own.Uid) == os.Geteuid() && storage.Location{Path: working}.WithoutLinks().Path != folder &&
+		unix.Access(filepath.Dir(folder), unix.W_OK) == nil
 }
 
 // exchange swaps two folders in one step, where the file system can. The new

@@ -19,9 +19,11 @@ import (
 
 // Target is a file or a folder.
 type Target struct {
-	at     storage.Location
-	kind   kind
-	folder bool
+	// given is the location as the user spelt it, and at has its links followed,
+	// so that a rename replaces the file behind a link rather than the link.
+	given, at storage.Location
+	kind      kind
+	folder    bool
 
 	// What the last Plan wrote, which a text file does not say of itself.
 	schema   worker.Schema
@@ -47,11 +49,18 @@ func Locate(ctx context.Context, stores storage.Resolver, uri string) (*Target, 
 		return nil, ErrUnknownEnding
 	}
 	var err error
-	if t.at, err = stores.Locate(ctx, uri); err == nil && t.at.IsLocal() {
-		t.at.Path = withoutLinks(t.at.Path)
+	if t.given, err = stores.Locate(ctx, uri); err != nil {
+		return nil, err
 	}
-	return t, err
+	t.at = t.given.WithoutLinks()
+	return t, nil
 }
+
+// Given is the location as the user spelt it.
+func (t *Target) Given() storage.Location { return t.given }
+
+// Holds reports whether a file is the target or lies in it, under any of its names.
+func (t *Target) Holds(file storage.Location) bool { return t.at.Holds(file.WithoutLinks()) }
 
 // Place is the store.
 func (t *Target) Place() string { return cmp.Or(t.at.Root, "file://") }
@@ -69,10 +78,11 @@ func (t *Target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 		plan = t.planFolder
 	}
 	load, err := plan(ctx, request)
-	if err == nil {
-		t.schema, t.settings = load.Schema, request.Settings
+	if err != nil {
+		return nil, cmp.Or(t.asChange(err), err)
 	}
-	return load, err
+	t.schema, t.settings = load.Schema, request.Settings
+	return load, nil
 }
 
 func refuseKeys(request worker.Request) error {
@@ -134,7 +144,7 @@ type leftover struct {
 	Tag  string `json:"tag,omitempty"`
 }
 
-// receipt says what a publish does. Exactly one field is set.
+// receipt says what a publish does. One field is set, or none if it did nothing.
 type receipt struct {
 	File  *fileReceipt `json:"file,omitempty"`
 	Swap  *swap        `json:"swap,omitempty"`
@@ -162,17 +172,26 @@ func (t *Target) Discard(ctx context.Context, name string) error {
 }
 
 // Recover looks at what a publish left, and completes or undoes it.
-func (t *Target) Recover(ctx context.Context, text string) (worker.Outcome, error) {
+func (t *Target) Recover(ctx context.Context, text string) (outcome worker.Outcome, err error) {
 	var r receipt
+	var folder publisher
 	switch err := json.Unmarshal([]byte(text), &r); {
 	case err != nil:
 		return worker.Unknown, err
 	case r.File != nil:
 		return r.File.recover(ctx, t.at.Store)
 	case r.Swap != nil:
-		return r.Swap.recover(ctx, t.at.Store)
+		folder = r.Swap
+	case r.Merge != nil:
+		folder = r.Merge
+	default:
+		return worker.NotPublished, nil
 	}
-	return r.Merge.recover(ctx, t.at.Store)
+	err = folder.locked(ctx, t.at, func(ctx context.Context) (err error) {
+		outcome, err = folder.recover(ctx, t.at.Store)
+		return err
+	})
+	return outcome, err
 }
 
 func exists(ctx context.Context, store storage.Store, path string) (bool, error) {

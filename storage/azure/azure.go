@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
@@ -167,6 +168,13 @@ func (b blobs) awaitCopy(ctx context.Context, path string) error {
 	return err
 }
 
+func (b blobs) Touch(ctx context.Context, path string) error {
+	_, err := call(ctx, b.Store, func() (blockblob.UploadResponse, error) {
+		return b.blob(path).Upload(ctx, streaming.NopCloser(strings.NewReader("")), nil)
+	})
+	return b.explain("write", path, err)
+}
+
 func (b blobs) Delete(ctx context.Context, path string) error {
 	_, err := call(ctx, b.Store, func() (blob.DeleteResponse, error) { return b.blob(path).Delete(ctx, nil) })
 	if err = b.explain("delete", path, err); errors.Is(err, fs.ErrNotExist) {
@@ -177,12 +185,13 @@ func (b blobs) Delete(ctx context.Context, path string) error {
 
 func entryOf(path string, size *int64, modified *time.Time, version *azcore.ETag, metadata map[string]*string) storage.Entry {
 	return storage.Entry{
-		Path: path, Size: value(size), Modified: value(modified),
-		// A listing leaves out the quotes that a header has.
-		Version: `"` + strings.Trim(string(value(version)), `"`) + `"`,
-		IsDir:   isFolder(metadata) || value(size) == 0 && strings.HasSuffix(path, "/"),
+		Path: path, Size: value(size), Modified: value(modified), Version: versionOf(version),
+		IsDir: isFolder(metadata) || value(size) == 0 && strings.HasSuffix(path, "/"),
 	}
 }
+
+// versionOf adds the quotes that a header has and a listing leaves out.
+func versionOf(tag *azcore.ETag) string { return `"` + strings.Trim(string(value(tag)), `"`) + `"` }
 
 // isFolder knows the folders of a Data Lake account, and those that Hadoop makes.
 func isFolder(metadata map[string]*string) bool {

@@ -2,13 +2,14 @@ package azure
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/md5"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
 	"io"
-	"io/fs"
+	"net/http"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
@@ -28,15 +29,15 @@ func (s *Store) Create(ctx context.Context, path string, options storage.CreateO
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	u := &upload{store: s, path: path, id: rand.Text(), exclusive: options.Exclusive}
+	u := &upload{store: s, path: path, id: rand.Text(), options: options}
 	return remote.NewWriter(ctx, u, remote.Parts{Size: 8 << 20, Underway: 24 << 20, Limit: blockblob.MaxBlocks}), nil
 }
 
 type upload struct {
-	store     *Store
-	path, id  string
-	exclusive bool
-	blocks    int // known with the last one, and zero for a file sent whole
+	store    *Store
+	path, id string
+	options  storage.CreateOptions
+	blocks   int // known with the last one, and zero for a file sent whole
 }
 
 func (u *upload) Explain(err error) error { return u.store.explain("write", u.path, err) }
@@ -82,7 +83,10 @@ func (u *upload) Publish(ctx context.Context) error {
 // conclude sends the request that makes the blob appear.
 func (u *upload) conclude(ctx context.Context, request func(map[string]*string, *blob.AccessConditions) error) error {
 	var conditions *blob.AccessConditions
-	if u.exclusive {
+	if u.options.IfVersion != "" {
+		conditions = &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(u.options.IfVersion))}}
+	}
+	if u.options.Exclusive {
 		conditions = &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}}
 	}
 	failure := u.store.retrier.Do(ctx, func() error { return scrub(request(map[string]*string{writeIDKey: &u.id}, conditions)) })
@@ -94,8 +98,10 @@ func (u *upload) conclude(ctx context.Context, request func(map[string]*string, 
 	switch found, err := u.store.properties(ctx, u.path); {
 	case err == nil && metadataValue(found.Metadata, writeIDKey) == u.id:
 		return nil
-	case err == nil && u.exclusive:
-		return fs.ErrExist
+	case err == nil:
+		return cmp.Or(u.options.Conflict(versionOf(found.ETag)), failure)
+	case refusalIn(err).status == http.StatusNotFound:
+		return cmp.Or(u.options.Conflict(""), failure)
 	}
 	return failure
 }

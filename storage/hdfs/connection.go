@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/colinmarc/hdfs/v2"
+
+	"github.com/vqload/vqload/storage"
 )
 
 // connection is a client that is made on first use.
@@ -41,4 +43,4 @@ func (c *connection) close() {
 }
 
 // hangUp ignores the error of a connection that was already cut.
-func hangUp(client *hdfs.Client) { _ = client.Close() }
+func hangUp(client *hdfs.Client) { _ = storage.Safely(client.Close) }

@@ -4,6 +4,7 @@ package hdfs
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"path"
@@ -83,9 +84,10 @@ func interruptible[Result any](ctx context.Context, work func() (Result, error))
 	var result, none Result
 	done := make(chan error, 1)
 	go func() {
-		var err error
-		result, err = work()
-		done <- err
+		done <- storage.Safely(func() (err error) {
+			result, err = work()
+			return err
+		})
 	}()
 	select {
 	case err := <-done:
@@ -232,14 +234,32 @@ func (s *Store) Remove(ctx context.Context, path string) error {
 	return err
 }
 
-// Abandon deletes the unfinished copies of target that carry tag.
+// Abandon deletes the unfinished copies of target that carry tag, and that tag's lock.
 func (s *Store) Abandon(ctx context.Context, target, tag string) error {
-	dir, prefix := path.Split(storage.UnfinishedPrefix(target, tag))
-	siblings, err := s.readDir(ctx, path.Clean(dir))
+	siblings, err := s.startingWith(ctx, storage.UnfinishedPrefix(target, tag))
 	for _, sibling := range siblings {
-		if strings.HasPrefix(sibling.Name(), prefix) {
-			err = errors.Join(err, s.Remove(ctx, dir+sibling.Name()))
-		}
+		err = errors.Join(err, s.Remove(ctx, sibling.Path))
 	}
 	return err
+}
+
+// startingWith returns the files and folders of one folder whose paths start with prefix.
+func (s *Store) startingWith(ctx context.Context, prefix string) (entries []storage.Entry, _ error) {
+	dir, start := path.Split(prefix)
+	children, err := s.readDir(ctx, path.Clean(dir))
+	for _, child := range children {
+		if strings.HasPrefix(child.Name(), start) {
+			entries = append(entries, storage.EntryOf(dir+child.Name(), child))
+		}
+	}
+	return entries, err
+}
+
+// WithLock makes a claim as a folder, which takes one request. Each new folder
+// within it gives it the NameNode's time.
+func (s *Store) WithLock(ctx context.Context, target, tag string, do func(context.Context) error) error {
+	claim := func(ctx context.Context, claim string) error {
+		return s.explain("lock", target, s.do(ctx, func(client *hdfs.Client) error { return client.MkdirAll(path.Join(claim, rand.Text()), 0o777) }))
+	}
+	return remote.Lock{Stat: s.Stat, Claim: claim, Claims: s.startingWith, Withdraw: s.Remove}.Hold(ctx, target, tag, do)
 }

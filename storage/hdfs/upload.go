@@ -3,6 +3,7 @@ package hdfs
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -188,9 +189,39 @@ func (u *upload) Publish(ctx context.Context) error {
 	if info.Size() != u.sent {
 		return fmt.Errorf("HDFS holds %d bytes of the %d that were written; check the DataNodes and run the load again", info.Size(), u.sent)
 	}
-	err = u.store.rename(ctx, u.temporary, u.target, fileID(info), u.options.Exclusive)
-	u.published = err == nil
-	return err
+	rename := func(ctx context.Context) error {
+		err := u.checkVersion(ctx)
+		if err == nil {
+			err = u.store.rename(ctx, u.temporary, u.target, fileID(info), u.options.Exclusive)
+		}
+		u.published = err == nil
+		return err
+	}
+	if !u.options.IsConditional() {
+		return rename(ctx)
+	}
+	// HDFS has no rename with a condition.
+	return u.store.WithLock(ctx, u.target, cmp.Or(u.options.Tag, rand.Text()), rename)
+}
+
+// checkVersion opens the file, since only that shows what another program is still appending.
+func (u *upload) checkVersion(ctx context.Context) error {
+	if u.options.IfVersion == "" {
+		return nil
+	}
+	old, err := ask(ctx, u.store, func(client *hdfs.Client) (*pinnedFile, error) { return pin(client, u.target) })
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errErasureCoded) {
+		// It can be replaced, though it cannot be read.
+		old = &pinnedFile{}
+		old.info, err = u.store.stat(ctx, u.target)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return u.options.Conflict("")
+	}
+	if err != nil {
+		return err
+	}
+	return u.options.Conflict(versionOf(old.info))
 }
 
 func (u *upload) Discard(ctx context.Context) error {
@@ -201,7 +232,7 @@ func (u *upload) Discard(ctx context.Context) error {
 		u.busy.Lock()
 		defer u.busy.Unlock()
 		if u.file != nil {
-			_ = u.file.Abandon() // This only frees the connection to the DataNode.
+			_ = storage.Safely(u.file.Abandon) // This only frees the connection to the DataNode.
 		}
 	}()
 	return u.store.Remove(ctx, u.temporary)

@@ -22,6 +22,7 @@ var (
 	_ storage.Store     = Store{}
 	_ storage.Abandoner = Store{}
 	_ storage.Walker    = Store{}
+	_ storage.Reopener  = Store{}
 )
 
 // New returns the local store.
@@ -36,7 +37,7 @@ func (Store) Stat(ctx context.Context, path string) (storage.Entry, error) {
 	if err != nil {
 		return storage.Entry{}, explain("read", path, err)
 	}
-	return storage.EntryOf(path, info), nil
+	return describe(path, info), nil
 }
 
 // List returns every file below dir.
@@ -55,7 +56,7 @@ func (Store) Walk(ctx context.Context, dir string, want func(string) bool) ([]st
 			return unlessGone(path, err)
 		case !info.IsDir():
 			if parents != nil {
-				entries = append(entries, storage.EntryOf(path, info))
+				entries = append(entries, describe(path, info))
 			}
 			return nil
 		case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
@@ -117,10 +118,13 @@ func (Store) Remove(ctx context.Context, path string) error {
 	return nil
 }
 
-// Abandon deletes the unfinished copies of path that carry tag.
+// Abandon deletes the unfinished copies of path that carry tag, and a lock that nobody holds.
 func (s Store) Abandon(ctx context.Context, path, tag string) error {
-	prefix := storage.UnfinishedPrefix(followLink(path), tag)
-	dir, name := filepath.Split(prefix)
+	path = followLink(path)
+	if release, _ := TryLock(lockFile(path)); release != nil {
+		release()
+	}
+	dir, name := filepath.Split(storage.UnfinishedPrefix(path, tag))
 	siblings, err := os.ReadDir(dir)
 	if err != nil && !isMissing(err) {
 		return explain("list", dir, err)

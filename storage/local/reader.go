@@ -12,17 +12,29 @@ import (
 
 // Open opens a file or a pipe. Reading fails with storage.ErrChanged once a
 // file's size or time differs from what it was here.
-func (Store) Open(ctx context.Context, path string) (storage.Reader, error) {
+func (s Store) Open(ctx context.Context, path string) (storage.Reader, error) {
+	return s.Reopen(ctx, storage.Entry{Path: path})
+}
+
+// Reopen also fails if the file is no longer of the entry's version.
+func (Store) Reopen(ctx context.Context, entry storage.Entry) (storage.Reader, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	path := entry.Path
 	file, err := os.Open(path)
+	if isMissing(err) && entry.Version != "" {
+		err = storage.ErrChanged
+	}
 	if err != nil {
 		return nil, explain("read", path, err)
 	}
 	info, err := file.Stat()
 	if err == nil && info.IsDir() {
 		err = storage.ErrIsFolder
+	}
+	if err == nil && entry.Version != "" && describe(path, info).Version != entry.Version {
+		err = storage.ErrChanged
 	}
 	if err != nil {
 		return nil, errors.Join(explain("read", path, err), file.Close())

@@ -123,6 +123,24 @@ func (w *writer) publish() error {
 	if w.options.Exclusive {
 		return renameExclusive(w.file.Name(), w.path)
 	}
+	if w.options.IfVersion != "" {
+		return Store{}.WithLock(w.ctx, w.path, w.options.Tag, w.replaceVersion)
+	}
+	return os.Rename(w.file.Name(), w.path)
+}
+
+// replaceVersion needs the lock. Other programs do not take that, so it looks at the last moment.
+func (w *writer) replaceVersion(ctx context.Context) error {
+	if err := awaitClose(ctx, w.path); err != nil {
+		return err
+	}
+	old, err := Store{}.Stat(ctx, w.path)
+	if err != nil && !isMissing(err) {
+		return err
+	}
+	if err := w.options.Conflict(old.Version); err != nil {
+		return err
+	}
 	return os.Rename(w.file.Name(), w.path)
 }
 

@@ -252,6 +252,10 @@ func (s *Store) copyThrough(ctx context.Context, from storage.Entry, to string) 
 	return target.Commit()
 }
 
+func (o objects) Touch(ctx context.Context, path string) error {
+	return o.explain("write", path, o.put(ctx, &s3.PutObjectInput{Key: key(path)}, nil))
+}
+
 func (o objects) Delete(ctx context.Context, path string) error {
 	_, err := call(ctx, o.Store, (*s3.Client).DeleteObject, &s3.DeleteObjectInput{Bucket: o.bucket, Key: key(path)})
 	if err = o.explain("delete", path, err); errors.Is(err, fs.ErrNotExist) {

@@ -9,7 +9,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"hash/crc32"
-	"io/fs"
 	"net/http"
 	"slices"
 	"sync"
@@ -54,8 +53,9 @@ func (u *upload) Explain(err error) error { return u.store.explain("write", u.pa
 func (u *upload) Send(ctx context.Context, part remote.Part) error {
 	s := u.store
 	if part.IsWholeFile() {
-		return u.conclude(ctx, func(ifNoneMatch *string) error {
-			return s.put(ctx, &s3.PutObjectInput{Key: key(u.path), IfNoneMatch: ifNoneMatch, Metadata: u.metadata}, part.Data)
+		return u.conclude(ctx, func(c condition) error {
+			input := &s3.PutObjectInput{Key: key(u.path), IfMatch: c.ifMatch, IfNoneMatch: c.ifNoneMatch, Metadata: u.metadata}
+			return s.put(ctx, input, part.Data)
 		})
 	}
 	if err := u.begin(ctx); err != nil {
@@ -137,10 +137,10 @@ func (u *upload) Publish(ctx context.Context) error {
 		return nil
 	}
 	slices.SortFunc(u.parts, func(a, b types.CompletedPart) int { return cmp.Compare(*a.PartNumber, *b.PartNumber) })
-	err := u.conclude(ctx, func(ifNoneMatch *string) error {
+	err := u.conclude(ctx, func(c condition) error {
 		return u.store.do(ctx, func(client *s3.Client) error {
 			completed, err := client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
-				Bucket: u.store.bucket, Key: key(u.path), UploadId: u.id, IfNoneMatch: ifNoneMatch,
+				Bucket: u.store.bucket, Key: key(u.path), UploadId: u.id, IfMatch: c.ifMatch, IfNoneMatch: c.ifNoneMatch,
 				MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts},
 			})
 			if err == nil && completed.ETag == nil {
@@ -155,31 +155,49 @@ func (u *upload) Publish(ctx context.Context) error {
 	return err
 }
 
+// condition is what a request demands of the object that it replaces.
+type condition struct{ ifMatch, ifNoneMatch *string }
+
 // conclude sends the request that makes the object appear.
-func (u *upload) conclude(ctx context.Context, request func(ifNoneMatch *string) error) error {
-	var condition *string
-	if u.options.Exclusive {
-		// Some servers ignore the condition, so look as well.
-		if _, err := u.store.head(ctx, u.path); err == nil {
-			return fs.ErrExist
+func (u *upload) conclude(ctx context.Context, request func(condition) error) error {
+	// Other servers may ignore the condition, so look as well.
+	if u.options.IsConditional() && u.store.product.Load() != amazon {
+		if _, err := u.look(ctx); err != nil {
+			return err
 		}
-		condition = aws.String("*")
 	}
-	err := request(condition)
-	if condition != nil && statusOf(err) == http.StatusNotImplemented {
-		err = request(nil)
+	demanded := condition{ifMatch: optional(u.options.IfVersion)}
+	if u.options.Exclusive {
+		demanded.ifNoneMatch = aws.String("*")
 	}
-	if err != nil && u.landed(ctx) {
+	failure := request(demanded)
+	if u.options.IsConditional() && statusOf(failure) == http.StatusNotImplemented {
+		failure = request(condition{})
+	}
+	if failure == nil {
 		return nil
 	}
-	return err
-}
-
-func (u *upload) landed(ctx context.Context) bool {
 	ctx, cancel := remote.CleanUpContext(ctx)
 	defer cancel()
+	landed, conflict := u.look(ctx)
+	if landed {
+		return nil
+	}
+	return cmp.Or(conflict, failure)
+}
+
+// look tells whether the object is this upload's or, if not, breaks its condition.
+func (u *upload) look(ctx context.Context) (landed bool, conflict error) {
 	head, err := u.store.head(ctx, u.path)
-	return err == nil && head.Metadata[writeIDKey] == u.metadata[writeIDKey]
+	switch {
+	case statusOf(err) == http.StatusNotFound:
+		return false, u.options.Conflict("")
+	case err != nil:
+		return false, nil
+	case head.Metadata[writeIDKey] == u.metadata[writeIDKey]:
+		return true, nil
+	}
+	return false, u.options.Conflict(aws.ToString(head.ETag))
 }
 
 func (u *upload) Discard(ctx context.Context) error {

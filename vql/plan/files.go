@@ -5,12 +5,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path"
-	"regexp"
-	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
@@ -52,28 +52,42 @@ func (r *Runtime) OpenFiles(ctx context.Context, f Files, overrides map[string]s
 	}
 	if f.Stdin != nil {
 		input.Stdin = &notParquet{in: bufio.NewReader(f.Stdin)}
+		if err := announceInput(ctx, f, &input); err != nil {
+			return nil, err
+		}
 		return delimited.Open(ctx, input)
 	}
 	at, err := r.resolver(f.Hadoop, settings).Locate(ctx, f.URI)
 	if err != nil {
 		return nil, err
 	}
-	if input.Files, err = f.list(ctx, at); err != nil {
-		return nil, err
+	listing, err := f.list(ctx, at)
+	if err != nil {
+		return nil, explainFiles(err)
 	}
-	if is, err := isParquet(ctx, input.Files[0]); err != nil {
-		return nil, err
-	} else if !is {
-		return delimited.Open(ctx, input)
+	input.Files = listing.Files
+	if err := announceInput(ctx, f, &input); err != nil {
+		return nil, explainFiles(err)
 	}
-	if f.IfParquet != nil {
+	listed := &listedSource{listing: listing}
+	inParquet, err := isParquet(ctx, input.Files[0])
+	switch {
+	case err != nil:
+	case !inParquet:
+		listed.isText = true
+		listed.Source, err = delimited.Open(ctx, input)
+	case f.IfParquet != nil:
 		return nil, f.IfParquet
+	default:
+		listed.Source, err = parquet.OpenBelow(ctx, at.Path, input.Files)
 	}
-	source, err := parquet.OpenBelow(ctx, at.Path, input.Files)
-	if err != nil || f.Schema == nil {
-		return source, err
+	if err != nil {
+		return nil, listed.blameWriter(ctx, err)
 	}
-	return Declare(source, f.Schema)
+	if inParquet && f.Schema != nil {
+		return Declare(listed, f.Schema)
+	}
+	return listed.asSource(), nil
 }
 
 // Declare is worker.Declare, except that it closes the source when it fails.
@@ -85,20 +99,21 @@ func Declare(source worker.Source, schema worker.Schema) (worker.Source, error) 
 	return declared, nil
 }
 
-func (f Files) list(ctx context.Context, at storage.Location) ([]storage.File, error) {
-	files, err := storage.Expand(ctx, at)
-	if err != nil || f.Pattern == "" {
-		return files, err
-	}
-	pattern, err := regexp.Compile("^(?:" + f.Pattern + ")$")
-	if err != nil {
-		return nil, fmt.Errorf("FILENAMEPATTERN: %w", err)
-	}
-	files = slices.DeleteFunc(files, func(file storage.File) bool { return !pattern.MatchString(path.Base(file.Path)) })
-	if len(files) == 0 {
-		return nil, fmt.Errorf("no file in %s has a name that matches the regular expression %s", at.URI(), f.Pattern)
-	}
-	return files, nil
+// list gives a load that is publishing into the folder a moment to end.
+func (f Files) list(ctx context.Context, at storage.Location) (storage.Listing, error) {
+	return backoff.Retry(ctx, func() (storage.Listing, error) {
+		listing, err := storage.List(ctx, at)
+		if err == nil && f.Pattern != "" {
+			listing, err = listing.Named(f.Pattern)
+		}
+		if err == nil {
+			err = listing.RefuseTables(ctx)
+		}
+		if err != nil && !errors.Is(err, storage.ErrPublishing) {
+			return listing, backoff.Permanent(err)
+		}
+		return listing, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(3*time.Second))
 }
 
 // isParquet looks at the content, since Hive's files have no extension.

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/vqload/vqload/worker"
 )
 
 const (
@@ -106,7 +108,7 @@ func (p *prefetched) load(file io.ReaderAt, chunks []stretch, limit int64) error
 	for _, s := range p.stretches {
 		for start := s.start; start < s.end; start += requestBytes {
 			to := p.buffer[s.at+start-s.start:][:min(requestBytes, s.end-start)]
-			requests.Go(func() error { return readAt(file, to, start) })
+			requests.Go(func() error { return worker.Safely(func() error { return readAt(file, to, start) }) })
 		}
 	}
 	return requests.Wait()

@@ -40,12 +40,13 @@ func OpenBelow(ctx context.Context, root string, files []storage.File) (worker.S
 	footers, ctx := errgroup.WithContext(ctx)
 	footers.SetLimit(footerReaders)
 	for i, file := range files {
-		footers.Go(func() (err error) {
+		describe := func() (err error) {
 			if err = context.Cause(ctx); err == nil {
 				s.files[i], err = describeFile(ctx, file)
 			}
 			return err
-		})
+		}
+		footers.Go(func() error { return worker.Safely(describe) })
 	}
 	if err := footers.Wait(); err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func OpenBelow(ctx context.Context, root string, files []storage.File) (worker.S
 }
 
 func (s *source) describe(schema worker.Schema) {
-	s.info = worker.SourceInfo{Name: s.files[0].URI(), Schema: schema, Ordered: true}
+	s.info = worker.SourceInfo{Name: s.files[0].URI(), Schema: schema, Ordered: true, IsExport: true}
 	if len(s.files) > 1 {
 		s.info.Name += fmt.Sprintf(" and %d more", len(s.files)-1)
 	}

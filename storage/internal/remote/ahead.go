@@ -3,6 +3,8 @@ package remote
 import (
 	"slices"
 	"sync"
+
+	"github.com/vqload/vqload/storage"
 )
 
 // Together these cover some tens of milliseconds of a fast parser's input.
@@ -56,7 +58,10 @@ func (r *reader) fillWindow() {
 			if before != nil {
 				<-before.done // Its stream goes on here.
 			}
-			_, s.err = r.fetch(s.buffer[:size], s.start)
+			s.err = storage.Safely(func() error {
+				_, err := r.fetch(s.buffer[:size], s.start)
+				return err
+			})
 		}()
 	}
 }

@@ -21,11 +21,13 @@ type Objects interface {
 	// Scan passes on the objects whose paths start with prefix, until visit returns false.
 	Scan(ctx context.Context, prefix string, visit func(storage.Entry) bool) error
 	Copy(ctx context.Context, from storage.Entry, to string) error
+	// Touch writes an empty object, in one request.
+	Touch(ctx context.Context, path string) error
 	// Delete succeeds when the object is missing.
 	Delete(ctx context.Context, path string) error
 }
 
-// Folders gives objects the Stat, List, Rename and Remove of a storage.Store.
+// Folders gives objects the Stat, List, Rename, Remove and WithLock of a storage.Store.
 type Folders struct {
 	Objects Objects
 	// Root is the URI of the bucket or container.
@@ -55,7 +57,13 @@ func UnlessNoRoot(err error) error {
 // Meanwhile starts a request, so that it shares a round trip with the next. It
 // returns the way to wait for the answer.
 func Meanwhile[Answer any](request func() (Answer, error)) func() (Answer, error) {
-	answer := sync.OnceValues(request)
+	answer := sync.OnceValues(func() (answer Answer, err error) {
+		err = storage.Safely(func() (err error) {
+			answer, err = request()
+			return err
+		})
+		return answer, err
+	})
 	go func() { _, _ = answer() }()
 	return answer
 }
@@ -171,7 +179,7 @@ func eachFile(ctx context.Context, entries []storage.Entry, do func(context.Cont
 	group.SetLimit(parallelRequests)
 	for _, entry := range entries {
 		if !entry.IsDir {
-			group.Go(func() error { return do(ctx, entry) })
+			group.Go(func() error { return storage.Safely(func() error { return do(ctx, entry) }) })
 		}
 	}
 	return group.Wait()

@@ -146,7 +146,7 @@ func (w *writer) send(last bool) {
 		if w.sending.Err() != nil {
 			return
 		}
-		if err := w.upload.Send(w.sending, part); err != nil {
+		if err := storage.Safely(func() error { return w.upload.Send(w.sending, part) }); err != nil {
 			w.stop(err)
 		}
 		w.spare <- part.Data[:0]

@@ -1,0 +1,89 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker"
+)
+
+// changed is the failure of a load whose target is no longer what it read.
+func (t *Target) changed(how string) error {
+	return &worker.Error{
+		Code: worker.CodeTargetChanged, Place: t.Name(), Retryable: true,
+		Err:  fmt.Errorf("%s during this load, so nothing was published", how),
+		Hint: worker.Hintf("run the load again when the other writer has finished"),
+	}
+}
+
+// asChange rewords a store's refusal to read or replace the target file. It
+// returns nil for any other error, such as a source's.
+func (t *Target) asChange(err error) error {
+	_, isWorded := errors.AsType[*worker.Error](err)
+	switch {
+	case isWorded:
+		return nil
+	case errors.Is(err, storage.ErrBeingWritten):
+		return t.changed("another program had the file open for writing")
+	case errors.Is(err, storage.ErrChanged):
+		return t.changed("another writer changed the file")
+	}
+	return nil
+}
+
+// withdraw records that a publish certainly did nothing. Recover could not tell
+// so by itself after another load has written the same bytes.
+func withdraw(run *worker.Run, failure error) error {
+	return errors.Join(failure, run.Amend(note(receipt{})))
+}
+
+// checkFolder fails unless the folder is still what the load planned with.
+func (t *Target) checkFolder(ctx context.Context, before inventory, columns worker.Schema, swaps bool) error {
+	now, err := t.inventory(ctx)
+	if err != nil {
+		return err
+	}
+	arrived := slices.DeleteFunc(slices.Clone(now.parts), before.has)
+	switch {
+	case len(now.parts)-len(arrived) < len(before.parts):
+		return t.changed("another writer changed or removed files of the folder")
+	case now.stranger != "" || swaps && now.foreign != "":
+		return t.changed("another writer added " + cmp.Or(now.stranger, now.foreign))
+	case len(arrived) == 0:
+		return nil
+	case columns != nil:
+		// Appends of the same columns do not disturb each other.
+		if theirs, err := parquetColumns(ctx, arrived); err == nil && slices.Equal(theirs, columns) {
+			return nil
+		}
+	}
+	return t.changed("another writer added " + path.Base(arrived[0].Path))
+}
+
+// lockBeside holds the lock of a folder that could be swapped. That lies beside
+// it, where a user who cannot swap the folder may be unable to write.
+func lockBeside(ctx context.Context, folder storage.Location, tag string, do func(context.Context) error) error {
+	if !movesInOneStep(folder) || folder.Path == "/" {
+		return do(ctx)
+	}
+	held := false
+	err := folder.Store.WithLock(ctx, folder.Path, tag, func(ctx context.Context) error {
+		held = true
+		return do(ctx)
+	})
+	if !held && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)) {
+		return do(ctx)
+	}
+	return err
+}
+
+// tagOf returns the FileTag in the name of a staging folder.
+func tagOf(staging string) string { return strings.TrimPrefix(path.Base(staging), "_") }

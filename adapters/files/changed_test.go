@@ -1,0 +1,214 @@
+package files_test
+
+import (
+	"context"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/vqload/vqload/adapters/adaptertest"
+	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/test/engines"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/workertest"
+)
+
+func onEveryStore(t *testing.T, names []string, test func(t *testing.T, p place)) {
+	for store, open := range everyStore {
+		for _, name := range names {
+			t.Run(store+"/"+name, func(t *testing.T) {
+				root, hadoop := open(t)
+				test(t, place{t: t, uri: root + "/out/" + name, hadoop: hadoop})
+			})
+		}
+	}
+}
+
+func (p place) location() storage.Location {
+	at, err := p.plan(nil, worker.Create).Request.Storage.Locate(p.t.Context(), p.uri)
+	require.NoError(p.t, err)
+	return at
+}
+
+// ids has DuckDB read copies of the target's files.
+func (p place) ids() string {
+	files, err := storage.Expand(p.t.Context(), p.location())
+	require.NoError(p.t, err)
+	copies := p.t.TempDir()
+	for _, file := range files {
+		in, err := file.Open(p.t.Context())
+		require.NoError(p.t, err)
+		content, err := io.ReadAll(in)
+		require.NoError(p.t, err)
+		require.NoError(p.t, in.Close())
+		require.NoError(p.t, os.WriteFile(path.Join(copies, path.Base(file.Path)), content, 0o600))
+	}
+	return engines.DuckDB(p.t).Query(p.t, "SELECT string_agg(id::text, ' ' ORDER BY id) FROM '"+copies+"/*"+path.Ext(files[0].Path)+"'")
+}
+
+// overlap loads one row, and calls meanwhile after the load has read its target.
+func (p place) overlap(mode worker.Mode, id string, meanwhile func()) (worker.Result, error) {
+	var once sync.Once
+	source := adaptertest.Interrupt(workertest.Source(p.t, "id long", workertest.Rows{{id}}), 1, func() error {
+		once.Do(meanwhile)
+		return nil
+	})
+	plan := p.plan(source, mode)
+	plan.Request.Settings = workertest.Settings(p.t, "", nil)
+	return worker.Execute(p.t.Context(), plan)
+}
+
+func (p place) loadID(mode worker.Mode, id string) {
+	_, err := p.overlap(mode, id, func() {})
+	require.NoError(p.t, err)
+}
+
+func requireTargetChanged(t *testing.T, err error) {
+	t.Helper()
+	var failure *worker.Error
+	require.ErrorAs(t, err, &failure)
+	require.Equal(t, worker.CodeTargetChanged, failure.Code, "%v", err)
+	require.True(t, failure.Retryable)
+	require.NotErrorIs(t, err, worker.ErrOutcomeUnknown)
+}
+
+func TestATargetThatChangedIsNotPublished(t *testing.T) {
+	onEveryStore(t, []string{"t.csv", "t.parquet", "t/"}, func(t *testing.T, p place) {
+		// The other load writes the very same rows, which must not pass for this one's.
+		_, err := p.overlap(worker.Create, "1", func() { p.loadID(worker.Create, "1") })
+		requireTargetChanged(t, err)
+
+		other := p
+		other.uri = strings.NewReplacer("s3a://", "s3://", "abfss://", "wasbs://").Replace(p.uri)
+		_, err = p.overlap(worker.Append, "2", func() { other.loadID(worker.Append, "2") })
+		if strings.HasSuffix(p.uri, "/") {
+			require.NoError(t, err)
+			require.Equal(t, "1 2 2", p.ids())
+		} else {
+			requireTargetChanged(t, err)
+			require.Equal(t, "1 2", p.ids())
+		}
+		for _, mode := range []worker.Mode{worker.Append, worker.Replace} {
+			p.loadID(worker.Replace, "3")
+			_, err = p.overlap(mode, "4", func() { other.loadID(worker.Replace, "5") })
+			requireTargetChanged(t, err)
+			require.Equal(t, "5", p.ids())
+		}
+		require.Len(t, p.snapshot(), 1)
+	})
+}
+
+func TestOneOfSeveralReplacesOfAFolderWins(t *testing.T) {
+	onEveryStore(t, []string{"t/"}, func(t *testing.T, p place) {
+		p.loadID(worker.Create, "0")
+		ids := []string{"1", "2", "3"}
+		failures := make([]error, len(ids))
+		var planned, loads sync.WaitGroup
+		planned.Add(len(ids))
+		for i, id := range ids {
+			loads.Go(func() {
+				_, failures[i] = p.overlap(worker.Replace, id, func() {
+					planned.Done()
+					planned.Wait()
+				})
+			})
+		}
+		loads.Wait()
+		var winners []string
+		for i, err := range failures {
+			if err == nil {
+				winners = append(winners, ids[i])
+			} else {
+				requireTargetChanged(t, err)
+			}
+		}
+		require.Equal(t, []string{p.ids()}, winners)
+	})
+}
+
+func TestASwapSparesAFileThatArrivedMeanwhile(t *testing.T) {
+	p := place{t: t, uri: t.TempDir() + "/t/"}
+	p.loadID(worker.Create, "1")
+	_, err := p.overlap(worker.Replace, "2", func() { require.NoError(t, os.WriteFile(p.uri+"notes.txt", nil, 0o600)) })
+	requireTargetChanged(t, err)
+	require.FileExists(t, p.uri+"notes.txt")
+}
+
+func TestAFileThatAnotherProgramHasOpenIsNotReplaced(t *testing.T) {
+	p := place{t: t, uri: t.TempDir() + "/t.csv"}
+	p.loadID(worker.Create, "1")
+	logger, err := os.OpenFile(p.uri, os.O_APPEND|os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = p.overlap(worker.Append, "2", func() {})
+	requireTargetChanged(t, err)
+	_, err = logger.WriteString("3\n")
+	require.NoError(t, err)
+	require.NoError(t, logger.Close())
+	require.Equal(t, "1 3", p.ids())
+}
+
+// dying lets so many renames through, which leaves a swap as a kill would.
+type dying struct {
+	storage.Store
+	renames *int
+}
+
+func (d dying) Rename(ctx context.Context, from, to string) error {
+	if *d.renames--; *d.renames < 0 {
+		return errRename
+	}
+	return d.Store.Rename(ctx, from, to)
+}
+
+func TestAnotherLoadPutsBackAFolderThatAKilledSwapTookAway(t *testing.T) {
+	p := place{t: t, uri: engines.HDFS(t).NewFolder(t) + "/t/"}
+	p.loadID(worker.Create, "1")
+	killed := p
+	killed.wrap = func(store storage.Store) storage.Store { return dying{store, new(1)} }
+	result, err := killed.overlap(worker.Replace, "2", func() {})
+	require.ErrorIs(t, err, worker.ErrOutcomeUnknown)
+
+	_, err = p.overlap(worker.Append, "3", func() {})
+	requireTargetChanged(t, err)
+	p.loadID(worker.Append, "3")
+	require.NoError(t, result.Trace.Decide(t.Context(), p.plan(nil, worker.Replace).Target))
+	require.False(t, result.Trace.Published)
+	require.Equal(t, "1 3", p.ids())
+}
+
+func TestReceiptsOfEarlierVersionsAreRecovered(t *testing.T) {
+	p := place{t: t, uri: t.TempDir() + "/t/"}
+	p.loadID(worker.Create, "1")
+	folder := path.Clean(p.uri)
+	staged := path.Dir(folder) + "/_vqload_a"
+	require.NoError(t, os.Rename(folder, staged+"_old"))
+	receipt := `{"swap":{"folder":"` + folder + `","new":"` + staged + `","old":"` + staged + `_old","witness":"part-00000-vqload_a.parquet"}}`
+	outcome, err := p.plan(nil, worker.Replace).Target.Recover(t.Context(), receipt)
+	require.NoError(t, err)
+	require.Equal(t, worker.NotPublished, outcome)
+	require.Equal(t, "1", p.ids())
+}
+
+func TestAReplaceCountsTheRowsThatItRemoves(t *testing.T) {
+	onEveryStore(t, []string{"t.csv", "t.dat", "t.parquet", "t/"}, func(t *testing.T, p place) {
+		p.load(worker.Create, schema, numbered(1500))
+		result, err := p.overlap(worker.Replace, "1", func() {})
+		require.NoError(t, err)
+		require.Equal(t, new(int64(1500)), result.Removed)
+	})
+}
+
+func TestATableIsNoTarget(t *testing.T) {
+	lake := t.TempDir()
+	require.NoError(t, os.Mkdir(lake+"/_delta_log", 0o700))
+	for _, name := range []string{"/", "/day=1/", "/new.parquet"} {
+		err := place{t: t, uri: lake + name}.try(worker.Append, schema, numbered(1))
+		require.ErrorContains(t, err, "Delta Lake")
+		require.True(t, worker.HasCode(err, worker.CodeRefused))
+	}
+}

@@ -1,0 +1,71 @@
+package files
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/parquet"
+)
+
+// mostCountedBytes bounds a text file that is read only to count its rows.
+const mostCountedBytes = 16 << 20
+
+// countRemoved counts the rows that a replace takes away, while the new ones are
+// written. The function that it returns waits, and tells the user. Old files that
+// cannot be read are still replaced.
+func (t *Target) countRemoved(ctx context.Context, run *worker.Run, request worker.Request, old []storage.File) (report func()) {
+	if len(old) == 0 || request.Mode == worker.Append {
+		return func() {}
+	}
+	if size := old[0].Entry.Size; t.kind != (parquetKind{}) && size > mostCountedBytes {
+		return func() {
+			run.Notify(fmt.Sprintf("the old %s has %s, whose rows were not counted", t.Name(), humanize.IBytes(uint64(size))))
+		}
+	}
+	var removed atomic.Int64
+	counted := make(chan error, 1)
+	go func() {
+		var files errgroup.Group
+		files.SetLimit(16)
+		for _, file := range old {
+			files.Go(func() error {
+				return worker.Safely(func() error {
+					rows, err := t.countRows(ctx, file, request)
+					removed.Add(rows)
+					return err
+				})
+			})
+		}
+		counted <- files.Wait()
+	}()
+	return func() {
+		if <-counted == nil {
+			run.Removed(removed.Load())
+		}
+	}
+}
+
+func (t *Target) countRows(ctx context.Context, file storage.File, request worker.Request) (rows int64, _ error) {
+	switch {
+	case file.Entry.Size == 0:
+		return 0, nil
+	case t.kind == parquetKind{}:
+		return parquet.CountRows(ctx, file)
+	}
+	source, err := t.kind.open(ctx, []storage.File{file}, nil, request.Settings)
+	if err != nil {
+		return 0, err
+	}
+	defer source.Close()
+	err = worker.Each(ctx, worker.Select(source, nil, worker.NoLimit), func(batch *worker.Batch) error {
+		rows += int64(batch.Rows)
+		return nil
+	})
+	return rows, err
+}

@@ -1,0 +1,39 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func inodeVersion(info fs.FileInfo) string {
+	status := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprint(status.Ino, status.Ctim.Nano())
+}
+
+// writersOf asks for a read lease, which Linux refuses while any program has the
+// file open for writing. Only the file's owner and root may ask.
+func writersOf(file *os.File) writers {
+	var system unix.Statfs_t
+	if unix.Fstatfs(int(file.Fd()), &system) != nil {
+		return unknownWriters
+	}
+	switch uint32(system.Type) {
+	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC:
+		// These refuse a lease for reasons of their own.
+		return unknownWriters
+	}
+	_, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return someWriters
+	case err != nil:
+		return unknownWriters
+	}
+	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // Closing the file would end it too.
+	return noWriters
+}

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package local
+
+import (
+	"io/fs"
+	"os"
+)
+
+func inodeVersion(fs.FileInfo) string { return "" }
+
+func writersOf(*os.File) writers { return unknownWriters }

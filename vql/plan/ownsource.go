@@ -1,0 +1,53 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/vqload/vqload/adapters/files"
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker"
+)
+
+// refuseOwnSource keeps a load from reading what it writes, unless the user
+// gave the same name for both.
+func refuseOwnSource(plan worker.Plan, source worker.SourceInfo) error {
+	target, isFile := plan.Target.(*files.Target)
+	for _, listing := range source.Listings {
+		if !isFile || isOnPurpose(listing, target, plan.Request.Mode) {
+			continue
+		}
+		own := slices.IndexFunc(listing.Files, func(file storage.File) bool { return target.Holds(file.Location) })
+		if own >= 0 {
+			return &worker.Error{
+				Code: worker.CodeRefused, Place: listing.At.URI(),
+				Err:  fmt.Errorf("the source includes %s, so the load would read its own target", listing.Files[own].URI()),
+				Hint: worker.Hintf("move the target out of the source, or narrow the source; to rewrite in place, give both the same path"),
+			}
+		}
+	}
+	rejects := plan.RejectFile
+	if rejects.Store == nil || properties.MaxErrors.Of(plan.Request.Settings).IsZero() {
+		return nil
+	}
+	refuse := func(cause string) error {
+		hint := worker.Hintf("choose a path elsewhere with %s", worker.Option(properties.RejectFile.Declaration, ""))
+		return &worker.Error{Code: worker.CodeRefused, Err: fmt.Errorf("the reject file %s %s", rejects.URI(), cause), Hint: hint}
+	}
+	if isFile && target.Holds(rejects) {
+		return refuse("is the target, or lies in it")
+	}
+	for _, listing := range source.Listings {
+		if listing.Takes(rejects) {
+			return refuse("would be read as part of " + listing.At.URI() + " the next time")
+		}
+	}
+	return nil
+}
+
+// isOnPurpose reports whether the source's path spells out the target's. A glob
+// that feeds its own folder is so only in a replace, as an append would grow with each run.
+func isOnPurpose(listing storage.Listing, target *files.Target, mode worker.Mode) bool {
+	return target.Given().Holds(listing.Folder()) && (!listing.IsGlob() || mode != worker.Append)
+}
