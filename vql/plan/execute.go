@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/vqload/vqload/vql/history"
@@ -50,6 +51,13 @@ func (j *job) transfer(ctx context.Context) error {
 	}
 	defer source.Close()
 	if err := j.place(ctx, source.Info().Name); err != nil {
+		return err
+	}
+	info := source.Info()
+	if j.Ledger != nil {
+		info.Listings = slices.Concat(info.Listings, j.Ledger.Listings())
+	}
+	if err := refuseOwnSource(j.plan, info); err != nil {
 		return err
 	}
 	if j.Into.Out != nil || j.Feeds {
