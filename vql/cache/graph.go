@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/vqload/vqload/worker"
 )
 
 // Graph says which nodes are built on which.
@@ -87,7 +89,7 @@ func (g Graph) Run(ctx context.Context, chosen map[Node]bool, limit int, reload 
 			return Failure{n, n, context.Cause(ctx)}
 		}
 		defer turns.Release(1)
-		return Failure{n, n, reload(n)}
+		return Failure{n, n, worker.Safely(func() error { return reload(n) })}
 	}
 	var all sync.WaitGroup
 	for n, t := range tasks {

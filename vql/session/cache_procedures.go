@@ -45,6 +45,7 @@ func runCacheContent(ctx context.Context, x *execution, in arguments, out *listi
 		return err
 	}
 	contents, err := x.Caches.Contents(ctx, choose)
+	isAdministrator := IsAdministrator(ctx, x.user)
 	for _, c := range contents {
 		var id, conditions, rows string
 		if c.ID != 0 {
@@ -52,6 +53,10 @@ func runCacheContent(ctx context.Context, x *execution, in arguments, out *listi
 		}
 		if c.Live {
 			rows = whole(c.Rows)
+		}
+		if !isAdministrator {
+			// These may quote rows, or other users' queries.
+			c.Reason, c.Conditions = "", nil
 		}
 		out.add(id, c.View.Database, c.View.Name, conditions, strings.Join(c.Conditions, " AND "), strings.Join(c.Columns.Names(), ", "),
 			instant(c.Expires), c.Status, instant(c.Loaded), rows, c.DataSource.String(), c.Table.String(), c.Reason)

@@ -157,6 +157,9 @@ func (x *execution) refreshLoad(ctx context.Context, view catalog.View) (loading
 	if !hasOwnTable(view) {
 		return loading{}, nil, fmt.Errorf("view %s has no query to load; REFRESH is for summaries, cached views and the views that CREATE_REMOTE_TABLE makes", view.Name)
 	}
+	if err := x.checkOwner(ctx, view); err != nil {
+		return loading{}, nil, err
+	}
 	stored, err := syntax.ParseQuery(cmp.Or(view.LoadQuery, view.Query))
 	if err != nil {
 		return loading{}, nil, err
@@ -167,7 +170,7 @@ func (x *execution) refreshLoad(ctx context.Context, view catalog.View) (loading
 	case view.TableUnclaimed:
 		load.Mode = worker.Create
 	case len(at.Columns) == 0:
-		load.Mode = worker.Recreate
+		load.Mode = worker.Refresh
 	default:
 		load.Mode, load.Open = worker.Replace, renaming(at, load.Open, nil)
 	}
