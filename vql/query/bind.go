@@ -3,7 +3,6 @@ package query
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,11 +12,9 @@ import (
 	"github.com/vqload/vqload/worker"
 )
 
-// maxColumns stops views that double at each level before they fill the memory.
-const maxColumns = 1_000_000
-
 // binder resolves names and types.
 type binder struct {
+	views
 	columns int
 	// now is the one moment of the whole query.
 	now time.Time
@@ -33,7 +30,9 @@ type scope struct {
 	catalog Catalog
 	commons map[syntax.Name]common
 	fields  []field
-	outer   *scope
+	// byName has the fields by their folded names.
+	byName map[string][]field
+	outer  *scope
 }
 
 // common is a query that WITH names, and where it was written.
@@ -94,9 +93,6 @@ func (s *scope) table(ctx context.Context, q *syntax.Query) (*relation, error) {
 }
 
 func (s *scope) query(ctx context.Context, q *syntax.Query) (r *relation, err error) {
-	if s.columns > maxColumns {
-		return nil, errors.New("the query is too large once its views are written out; cache some of them")
-	}
 	for _, with := range q.With {
 		next := s.inner()
 		next.commons = map[syntax.Name]common{with.Name: {with, s}}
@@ -167,7 +163,7 @@ func (s *scope) compound(ctx context.Context, q *syntax.Query) (*relation, error
 		return r, nil
 	}
 	result := s.inner()
-	result.fields = fieldsOf(r, "")
+	result.setFields(fieldsOf(r, ""))
 	return result.finish(ctx, s.over(r, r.columns), &syntax.Block{}, q.OrderBy)
 }
 
@@ -240,15 +236,21 @@ func (s *scope) block(ctx context.Context, block *syntax.Block, order []syntax.O
 	if r.where, err = s.conditions(ctx, "WHERE", where.all); err != nil {
 		return nil, err
 	}
+	taken := map[string]bool{}
 	for _, item := range block.Items {
-		if err := s.item(ctx, r, item); err != nil {
+		before := len(r.columns)
+		if err := s.item(ctx, r, item, taken); err != nil {
 			return nil, err
+		}
+		for _, c := range r.columns[before:] {
+			taken[worker.LooseName(c.Name)] = true
 		}
 	}
 	return s.finish(ctx, r, block, order)
 }
 
-func (s *scope) item(ctx context.Context, r *relation, item syntax.Item) error {
+// item adds an item of a select list to r. Taken has the loose names of r's columns.
+func (s *scope) item(ctx context.Context, r *relation, item syntax.Item, taken map[string]bool) error {
 	if item.Star != nil {
 		table, before := string(item.Star.Table), len(r.columns)
 		for _, f := range s.fields {
@@ -272,7 +274,7 @@ func (s *scope) item(ctx context.Context, r *relation, item syntax.Item) error {
 			name = value.column.Name
 		}
 	case *syntax.Call:
-		if schemaOf(r.columns).Index(string(e.Name)) < 0 {
+		if !taken[worker.LooseName(string(e.Name))] {
 			name = string(e.Name)
 		}
 	}
@@ -334,10 +336,10 @@ func (s *scope) resultExpr(ctx context.Context, e syntax.Expr, result []*column)
 // withAliases adds the names of result columns that FROM does not have.
 func (s *scope) withAliases(result []*column) *scope {
 	wider := *s
-	wider.fields = slices.Clone(s.fields)
+	wider.setFields(s.fields)
 	for _, c := range result {
-		if len(matching(wider.fields, "", c.Name)) == 0 {
-			wider.fields = append(wider.fields, field{name: c.Name, value: c.value})
+		if len(wider.matching("", c.Name)) == 0 {
+			wider.addField(field{name: c.Name, value: c.value})
 		}
 	}
 	return &wider

@@ -107,8 +107,9 @@ func spellNumbers(all map[string]spelling) {
 	}
 	all["exactly from text"] = spelling{
 		duckDB: `CASE WHEN LENGTH(REGEXP_EXTRACT(CAST($1 AS VARCHAR), '\.(\d*[1-9])', 1)) - ` +
-			`COALESCE(TRY_CAST(REGEXP_EXTRACT(CAST($1 AS VARCHAR), '[eE]([-+]?\d+)', 1) AS INTEGER), 0) > $S ` +
-			"THEN error(" + tooFine + " || $1) ELSE CAST(CAST($1 AS VARCHAR) AS $T) END",
+			`CAST('0' || REGEXP_EXTRACT(CAST($1 AS VARCHAR), '[eE][+]?(\d+)', 1) AS INTEGER) + ` +
+			`CAST('0' || REGEXP_EXTRACT(CAST($1 AS VARCHAR), '[eE]-(\d+)', 1) AS INTEGER) <= $S ` +
+			"THEN CAST(CAST($1 AS VARCHAR) AS $T) END",
 	}
 	all["negate"] = spelling{capable: "(- $1)"}
 	all["abs"] = spelling{capable: "ABS($1)"}
@@ -179,6 +180,6 @@ func spellDates(all map[string]spelling) {
 	all["firstdayofmonth"] = spelling{duckDB: "CAST($1 - TO_DAYS(CAST(DAY($1) - 1 AS INTEGER)) AS $T)"}
 	all["lastdayofmonth"] = spelling{duckDB: "CAST($1 + TO_DAYS(CAST(DAY(LAST_DAY($1)) - DAY($1) AS INTEGER)) AS $T)"}
 	all["formatdate"] = spelling{duckDB: "STRFTIME($2, $1)"}
-	all["parse date"] = spelling{duckDB: "CAST(STRPTIME($2, $1) AS $T)"}
+	all[opParseDate] = spelling{duckDB: "CAST(STRPTIME($2, $1) AS $T)"}
 	all["time on a day"] = spelling{duckDB: "(DATE '1970-01-01' + $1)"}
 }

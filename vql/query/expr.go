@@ -21,12 +21,19 @@ type placedError struct{ error }
 func (e placedError) Unwrap() error { return e.error }
 
 func (s *scope) expr(ctx context.Context, e syntax.Expr) (*expr, error) {
+	if ctx.Err() != nil {
+		return nil, placedError{context.Cause(ctx)}
+	}
 	bound, err := s.bindExpr(ctx, e)
 	if err == nil && bound.room(maxOperations) < 0 {
 		err = errors.New("the expression is too large once it is written out")
 	}
-	if _, placed := errors.AsType[placedError](err); err == nil || placed {
-		return bound, err
+	if err == nil {
+		bound.word(&wording{Expr: e})
+		return bound, nil
+	}
+	if _, placed := errors.AsType[placedError](err); placed {
+		return nil, err
 	}
 	if _, isName := e.(*syntax.ColumnRef); !isName {
 		err = fmt.Errorf("in %.200s: %w", e, err)

@@ -34,25 +34,45 @@ func matching(fields []field, table, name string) (found []field) {
 	return found
 }
 
+func folded(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+
+func (s *scope) setFields(fields []field) {
+	s.fields, s.byName = nil, make(map[string][]field, len(fields))
+	for _, f := range fields {
+		s.addField(f)
+	}
+}
+
+func (s *scope) addField(f field) {
+	name := folded(f.name)
+	s.fields, s.byName[name] = append(s.fields, f), append(s.byName[name], f)
+}
+
+func (s *scope) matching(table, name string) []field {
+	return matching(s.byName[folded(name)], table, name)
+}
+
 func (s *scope) lookUp(ref *syntax.ColumnRef) (*expr, error) {
-	var names []string
 	for at := s; at != nil; at = at.outer {
-		switch found := matching(at.fields, string(ref.Table), string(ref.Name)); len(found) {
+		switch found := at.matching(string(ref.Table), string(ref.Name)); len(found) {
 		case 0:
 		case 1:
 			return found[0].value, nil
 		default:
 			return nil, fmt.Errorf("column %s is ambiguous; write %s.%s or %s.%s", ref, found[0].table, found[0].name, found[1].table, found[1].name)
 		}
+	}
+	// Denodo's exports qualify the columns of a subquery without an alias by a view within it.
+	if found := s.matching("", string(ref.Name)); len(found) == 1 && found[0].unnamed.readsView(string(ref.Table)) {
+		return found[0].value, nil
+	}
+	var names []string
+	for at := s; at != nil; at = at.outer {
 		for _, f := range at.fields {
 			if names = append(names, f.name); ref.Table != "" && f.table != "" {
 				names[len(names)-1] = f.table + "." + f.name
 			}
 		}
-	}
-	// Denodo's exports qualify the columns of a subquery without an alias by a view within it.
-	if found := matching(s.fields, "", string(ref.Name)); len(found) == 1 && found[0].unnamed.readsView(string(ref.Table)) {
-		return found[0].value, nil
 	}
 	if len(names) == 0 {
 		return nil, fmt.Errorf("there is no column %s here; text goes in single quotes", ref)
@@ -91,7 +111,7 @@ func (s *scope) from(ctx context.Context, list []syntax.Joined, where *condition
 		}
 		all = next
 	}
-	s.fields = fields
+	s.setFields(fields)
 	return all, nil
 }
 
@@ -117,7 +137,7 @@ func (s *scope) joined(ctx context.Context, joined syntax.Joined, where *conditi
 		default:
 			fields = append(fields, more...)
 			both := s.inner()
-			both.fields = fields
+			both.setFields(fields)
 			left.on, err = both.conditions(ctx, "ON", syntax.Conjuncts(next.On))
 		}
 		if err != nil {
@@ -184,6 +204,9 @@ func (s *scope) source(ctx context.Context, table syntax.Table, where *condition
 }
 
 func (s *scope) named(ctx context.Context, table syntax.Table, alias string, where *conditions) (*relation, error) {
+	if err := s.countUse(ctx); err != nil {
+		return nil, err
+	}
 	ref := *table.View
 	with, isCommon := s.commons[ref.Name]
 	switch {
@@ -212,13 +235,14 @@ func (s *scope) named(ctx context.Context, table syntax.Table, alias string, whe
 			}
 		}
 	}
-	in, err := s.catalog.View(ctx, ref, own)
+	asked := fmt.Sprint(own)
+	in, err := s.view(ctx, ref, own, asked)
 	if err != nil {
 		return nil, err
 	}
 	r, err := s.input(ctx, in)
 	if err == nil && r.input != nil {
-		r.input.asked = fmt.Sprint(own)
+		r.input.asked = asked
 	}
 	return r, err
 }
@@ -240,7 +264,7 @@ func (c *conditions) arguments(table string) []syntax.Expr {
 func (c common) bind(ctx context.Context) (*relation, error) {
 	r, err := c.scope.table(ctx, c.Query)
 	if err != nil {
-		return nil, fmt.Errorf("WITH %s: %w", c.Name, err)
+		return nil, within("WITH "+string(c.Name), err)
 	}
 	if len(c.Columns) > 0 && len(c.Columns) != len(r.columns) {
 		return nil, fmt.Errorf("WITH %s names %d columns, but its query has %d", c.Name, len(c.Columns), len(r.columns))
@@ -253,9 +277,12 @@ func (c common) bind(ctx context.Context) (*relation, error) {
 
 func (s *scope) input(ctx context.Context, in Input) (*relation, error) {
 	if in.Inline != nil {
+		s.depth++
+		s.deepest = max(s.deepest, s.depth)
 		r, err := (&scope{binder: s.binder, catalog: in.Inline.Catalog}).table(ctx, in.Inline.Query)
+		s.depth--
 		if err != nil {
-			return nil, fmt.Errorf("view %s: %w", in.Name, err)
+			return nil, within("view "+in.Name, err)
 		}
 		r.view, r.moves = in.Name, in.Inline.Moves
 		return r, nil

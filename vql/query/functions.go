@@ -190,7 +190,7 @@ func dateFunction(name string) function {
 		return function{"tc", 2, func(args []*expr) (*expr, error) { return patterned(name, textType, args) }}
 	case "to_localdate", "to_timestamp", "to_time", "to_timestamptz", "to_date":
 		t := map[string]worker.Type{"to_localdate": dateType, "to_timestamp": timestampType, "to_time": timeType}[name]
-		return function{"tt", 2, func(args []*expr) (*expr, error) { return patterned("parse date", cmp.Or(t, instantType), args) }}
+		return function{"tt", 2, func(args []*expr) (*expr, error) { return patterned(opParseDate, cmp.Or(t, instantType), args) }}
 	}
 	return function{}
 }
@@ -200,7 +200,7 @@ func patterned(op string, t worker.Type, args []*expr) (*expr, error) {
 	if args[0].op != opLiteral {
 		return nil, errors.New("the first argument must be a pattern in quotes, such as 'yyyy-MM-dd'")
 	}
-	format, err := strftimeOf(args[0].text, op == "parse date")
+	format, err := strftimeOf(args[0].text, op == opParseDate)
 	if args[1].t.Kind == worker.Time {
 		args[1] = apply("time on a day", timestampType, args[1])
 	}

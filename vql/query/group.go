@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/vqload/vqload/vql/syntax"
 )
 
@@ -16,21 +18,25 @@ func (s *scope) group(ctx context.Context, r *relation, block *syntax.Block, sho
 		return nil
 	}
 	groups := &relation{from: r.from, where: r.where, grouped: true}
+	aliased := s.withAliases(shown)
 	for _, e := range block.GroupBy {
-		key, err := s.groupKey(ctx, e, shown)
+		key, err := aliased.groupKey(ctx, e, shown)
 		if err != nil {
 			return fmt.Errorf("GROUP BY: %w", err)
 		}
 		groups.columns = append(groups.columns, s.computed("", key))
 	}
 	groups.keys = len(groups.columns)
-	g := &grouping{scope: s, groups: groups}
+	g := &grouping{scope: s, groups: groups, alike: map[outline][]*column{}}
+	for _, key := range groups.columns {
+		g.note(key)
+	}
 	r.from, r.where = &join{relation: groups}, nil
 	for _, c := range r.columns {
 		c.value = c.value.rewrite(g.lift)
 	}
 	if block.Having != nil {
-		having, err := s.withAliases(shown).condition(ctx, block.Having)
+		having, err := aliased.condition(ctx, block.Having)
 		if err != nil {
 			return fmt.Errorf("HAVING: %w", err)
 		}
@@ -46,7 +52,7 @@ func (s *scope) groupKey(ctx context.Context, e syntax.Expr, shown []*column) (k
 	if _, isNumber := e.(*syntax.Literal); isNumber {
 		key, err = s.resultExpr(ctx, e, shown)
 	} else {
-		key, err = s.withAliases(shown).expr(ctx, e)
+		key, err = s.expr(ctx, e)
 	}
 	if err == nil && key.has(isAggregate) {
 		err = errors.New("an aggregate cannot be a key")
@@ -57,12 +63,38 @@ func (s *scope) groupKey(ctx context.Context, e syntax.Expr, shown []*column) (k
 type grouping struct {
 	*scope
 	groups *relation
-	err    error
+	// alike finds the columns of the groups that an expression may equal.
+	alike map[outline][]*column
+	err   error
+}
+
+// outline is equal for equal expressions, and for few others.
+type outline struct {
+	op string
+	// columns and constants are sums of their numbers and of their hashes.
+	columns   int
+	constants uint64
+}
+
+func outlineOf(e *expr) outline {
+	o := outline{op: e.op}
+	e.each(func(part *expr) {
+		if part.column != nil {
+			o.columns += part.column.id
+		}
+		o.constants += xxh3.HashString(part.text)
+	})
+	return o
+}
+
+func (g *grouping) note(c *column) {
+	o := outlineOf(c.value)
+	g.alike[o] = append(g.alike[o], c)
 }
 
 // lift turns a key or an aggregate into a column of the groups.
 func (g *grouping) lift(e *expr) *expr {
-	for _, c := range g.groups.columns {
+	for _, c := range g.alike[outlineOf(e)] {
 		if c.value.equal(e) && e.op != opLiteral && e.op != opNull {
 			return c.ref()
 		}
@@ -71,6 +103,7 @@ func (g *grouping) lift(e *expr) *expr {
 	case e.aggregate:
 		c := g.computed("", e)
 		g.groups.columns = append(g.groups.columns, c)
+		g.note(c)
 		return c.ref()
 	case e.query != nil:
 		g.liftWithin(e.query)
@@ -106,5 +139,5 @@ func (g *grouping) liftWithin(r *relation) {
 }
 
 func (j *join) provides(c *column) bool {
-	return slices.ContainsFunc(j.tables(), func(r *relation) bool { return slices.Contains(r.columns, c) })
+	return slices.ContainsFunc(j.tables(), func(r *relation) bool { return r.position(c) >= 0 })
 }

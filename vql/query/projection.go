@@ -49,7 +49,7 @@ func projectionOf(r *relation) *projection {
 	}
 	for _, condition := range r.where {
 		if !p.add(condition.rewrite(func(e *expr) *expr {
-			if at := slices.Index(r.from.relation.columns, e.column); at >= 0 {
+			if at := r.from.relation.position(e.column); at >= 0 {
 				return p.leaf.columns[p.picks[at].From].ref()
 			}
 			return nil
@@ -59,7 +59,7 @@ func projectionOf(r *relation) *projection {
 	}
 	picks := make([]worker.Pick, len(r.columns))
 	for i, c := range r.columns {
-		at := slices.Index(r.from.relation.columns, c.value.column)
+		at := r.from.relation.position(c.value.column)
 		switch {
 		case at >= 0:
 			picks[i] = worker.Pick{From: p.picks[at].From, Name: c.Name}
@@ -77,12 +77,17 @@ func projectionOf(r *relation) *projection {
 // would do that.
 func (x *execution) streamed(r *relation) *projection {
 	p := projectionOf(r)
-	if p != nil && x.Shown && p.leaf.input.Name != "" {
-		if settings, err := x.Runtime.Settings("", nil, x.Overrides); err == nil && !properties.MaxErrors.Of(settings).IsZero() {
-			return nil
-		}
+	if p != nil && x.Shown && p.leaf.input.Name != "" && x.setsRowsAside() {
+		return nil
 	}
 	return p
+}
+
+// setsRowsAside reports whether the statement tolerates bad rows. Whatever runs
+// it reports settings that cannot be read.
+func (x *execution) setsRowsAside() bool {
+	settings, err := x.Runtime.Settings("", nil, x.Overrides)
+	return err == nil && !properties.MaxErrors.Of(settings).IsZero()
 }
 
 // of applies the projection to its input's rows.
@@ -144,10 +149,12 @@ func (p *projection) ofTable(source worker.Source, t *table) worker.Source {
 		list = append(list, "s."+d.Quote(name)+" AS "+d.Quote(pick.Name))
 	}
 	picked := direct.of(source)
-	if _, ok := picked.(worker.Delegable); ok || !fitAsAliases(picked.Info().Schema) {
+	whole, isDelegable := source.(worker.Delegable)
+	if _, ok := picked.(worker.Delegable); ok || !isDelegable || !fitAsAliases(picked.Info().Schema) {
 		return picked
 	}
-	return delegable{picked, d.Place(), "SELECT " + strings.Join(list, ", ") + " FROM " + t.from + " s"}
+	session, _ := whole.Query()
+	return delegable{picked, session, "SELECT " + strings.Join(list, ", ") + " FROM " + t.from + " s"}
 }
 
 // sift streams a projection with a sieve, of an input that is in no database.

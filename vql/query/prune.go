@@ -99,6 +99,9 @@ func examine(e *expr) {
 // maxFilter is the most operations in a condition that is copied downwards.
 const maxFilter = 5000
 
+// maxFilters is the most conditions that one input is given.
+const maxFilters = 500
+
 // pushFilters copies each condition down to the inputs whose rows it can rule
 // out. The condition also stays where it is, so an input may ignore its copy.
 func pushFilters(root *relation) {
@@ -163,7 +166,7 @@ func rejectsNulls(e *expr) bool {
 
 func (r *relation) push(condition *expr) {
 	if r.isCut() || condition.room(maxFilter) < 0 || condition.has(func(e *expr) bool {
-		return e.query != nil || e.aggregate || e.column != nil && !slices.Contains(r.columns, e.column)
+		return e.query != nil || e.aggregate || e.column != nil && r.position(e.column) < 0
 	}) {
 		return
 	}
@@ -177,12 +180,12 @@ func (r *relation) push(condition *expr) {
 	}
 	switch {
 	case r.input != nil:
-		if !condition.has(mayFail) && !slices.ContainsFunc(r.input.filters, condition.equal) {
+		if len(r.input.filters) < maxFilters && !condition.has(mayFail) && !slices.ContainsFunc(r.input.filters, condition.equal) {
 			r.input.filters = append(r.input.filters, condition)
 		}
 	case r.setOp != "":
 		for _, term := range r.terms {
-			term.push(through(func(c *column) *expr { return term.columns[slices.Index(r.columns, c)].ref() }))
+			term.push(through(func(c *column) *expr { return term.columns[r.position(c)].ref() }))
 		}
 	case !r.grouped || r.keys > 0:
 		r.from.push(through(func(c *column) *expr { return c.value }))
@@ -195,5 +198,5 @@ func mayFail(e *expr) bool {
 	if e.op == opCast {
 		return !widens(e.args[0].t, e.t) && e.t.Kind != worker.Double && (!isMoment(e.t) || !isMoment(e.args[0].t))
 	}
-	return strings.HasSuffix(e.op, "*") || slices.Contains([]string{"parse date", opExactly, opMixed, "sqrt", "ln", "log"}, e.op)
+	return strings.HasSuffix(e.op, "*") || slices.Contains([]string{opParseDate, opExactly, opMixed, "sqrt", "ln", "log"}, e.op)
 }

@@ -19,6 +19,8 @@ type Query struct {
 	settled map[string]worker.Schema
 	inputs  []Input
 	root    *relation
+	// viewDepth is as ViewDepth returns it.
+	viewDepth int
 }
 
 // Environment is what a query runs with.
@@ -76,11 +78,12 @@ func (q *Query) settle(ctx context.Context, in Input) {
 }
 
 func (q *Query) bind(ctx context.Context) error {
-	b := &binder{now: q.now, settled: q.settled}
+	b := &binder{now: q.now, settled: q.settled, views: views{found: map[lookup]Input{}, definitions: map[string]*Definition{}}}
 	root, err := (&scope{binder: b, catalog: q.catalog}).table(ctx, q.text)
 	if q.inputs = b.inputs; err != nil {
 		return err
 	}
+	q.viewDepth = b.deepest
 	if q.root = root; root.view != "" || root.setOp != "" {
 		q.root = b.over(root, root.columns)
 	}
@@ -91,7 +94,7 @@ func (q *Query) bind(ctx context.Context) error {
 	markUsed(q.root)
 	markExamined(q.root, false)
 	pushFilters(q.root)
-	return nil
+	return context.Cause(ctx)
 }
 
 // Schema returns the columns of the result.

@@ -201,7 +201,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"SELECT FORMATDATE('Q', placed) FROM orders":                                 "does not know Q",
 		"SELECT read_text('orders.csv')":                                             "no function READ_TEXT",
 		"SELECT * FROM read_csv('orders.csv')":                                       "no procedure READ_CSV",
-		"SELECT 9223372036854775807 + id FROM orders":                                "Overflow",
+		"SELECT 9223372036854775807 + id FROM orders":                                "9223372036854775807 + id is out of range for long, with id = 1",
 		"SELECT " + strings.Repeat("NULLIF(", 30) + "1" + strings.Repeat(", 2)", 30): "too large",
 		"SELECT id FROM orders CONTEXT ('timeout' = '1ns')":                          "took longer than 1ns",
 		"SELECT (SELECT id FROM orders)":                                             "More than one row",
@@ -241,6 +241,6 @@ func TestANumberThatFitsNoCommonDecimalIsNamed(t *testing.T) {
 		"SELECT COALESCE(wide, fine) FROM far", "SELECT MAX(wide, fine) FROM far", "SELECT wide FROM far INTERSECT SELECT fine FROM far",
 	} {
 		_, err := f.try(query)
-		require.ErrorContains(t, err, "10000000000000000000 does not fit DECIMAL(38,20); CAST it", query)
+		require.ErrorContains(t, err, `"10000000000000000000" does not fit decimal(38,20)`, query)
 	}
 }

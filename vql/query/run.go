@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +76,11 @@ func (x *execution) open(ctx context.Context, q *Query) (worker.Source, error) {
 	if err := x.moveAsPlanned(ctx, q.root, x.Moves); err != nil {
 		return nil, err
 	}
-	return x.run(ctx, q.root, schemaOf(q.root.columns))
+	source, err := x.run(ctx, q.root, schemaOf(q.root.columns))
+	if err != nil || x.explaining || !x.setsRowsAside() {
+		return source, err
+	}
+	return withWholeRejects(source, source.Info().Schema.Names()), nil
 }
 
 // homes returns the sites of what r reads. An input in no database adds nil.
@@ -131,9 +134,14 @@ func (x *execution) run(ctx context.Context, r *relation, schema worker.Schema) 
 	if err := x.checkExpansion(ctx, r, at); err != nil {
 		return nil, err
 	}
-	w, used, name := x.writer(at), r.usedColumns(), (*column).sql
+	w, used, name := x.writer(at), &relation{columns: r.usedColumns()}, (*column).sql
 	if fitAsAliases(schema) {
-		name = func(c *column) string { return w.Quote(schema[slices.Index(used, c)].Name) }
+		name = func(c *column) string { return w.Quote(schema[used.position(c)].Name) }
+	}
+	faults := x.faultsOf(r)
+	carried := faults.carried(r)
+	if len(carried) > 0 {
+		w.faults, w.setsAside = faults, x.setsRowsAside()
 	}
 	ordered := len(r.order) > 0
 	if ordered && x.tables[r] == nil {
@@ -146,7 +154,19 @@ func (x *execution) run(ctx context.Context, r *relation, schema worker.Schema) 
 	if w.refusal != "" {
 		return nil, fmt.Errorf("data source %s cannot run the query, because of %s", at.Name, w.refusal)
 	}
-	return x.read(ctx, at, adapters.Relation{SQL: sql, Ordered: ordered}, schema)
+	from := adapters.Relation{SQL: sql, Ordered: ordered}
+	if !w.setsAside {
+		return x.read(ctx, at, from, schema)
+	}
+	withHidden := slices.Clone(schema)
+	for _, c := range carried {
+		withHidden = append(withHidden, worker.Column{Name: c.faultSQL(), Type: textType})
+	}
+	source, err := x.read(ctx, at, from, withHidden)
+	if err != nil || x.explaining {
+		return nil, err
+	}
+	return faults.of(source, r), nil
 }
 
 // place chooses where r runs: where its rows are, else in the engine for what
@@ -219,6 +239,9 @@ func (r *relation) multiplies() (found bool) {
 // gather brings what r reads to a site. Each other database does as much as it
 // can first.
 func (x *execution) gather(ctx context.Context, r *relation, to *site) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if x.tables[r] != nil || r.input != nil {
 		if x.runsIn(r, to) {
 			return nil
@@ -242,7 +265,7 @@ func (x *execution) move(ctx context.Context, r *relation, to *site) error {
 	schema, label := schemaOf(r.usedColumns()), label(r)
 	var names []string
 	for i, c := range r.usedColumns() {
-		names = append(names, cmp.Or(c.Name, c.sql()))
+		names = append(names, nameOf(c.ref()))
 		schema[i] = worker.Column{Name: scratchName(c), Type: c.Type}
 		if isUnsized(c.Type) && !c.examined && to.family == duckDB {
 			// Only text keeps every digit there. Reading the result makes it a decimal again.
@@ -257,6 +280,10 @@ func (x *execution) move(ctx context.Context, r *relation, to *site) error {
 	name := adapters.TableName{Name: "moved_" + r.columns[0].sql()}
 	if !x.explaining {
 		defer source.Close()
+		source = withFaultsNamed(source, names)
+		if x.setsRowsAside() && r.input == nil {
+			source = withWholeRejects(source, names)
+		}
 		var drop func() error
 		if name, drop, err = x.Runtime.Scratch(ctx, to.Connection); err != nil {
 			return err
@@ -289,11 +316,7 @@ func scratchName(c *column) string {
 // rowsOf returns the rows that a move takes.
 func (x *execution) rowsOf(ctx context.Context, r *relation, schema worker.Schema) (worker.Source, error) {
 	if t := x.tables[r]; t != nil {
-		w := x.writer(t.site)
-		sql := w.stored(r, t, func(c *column) string { return w.Quote(scratchName(c)) }, true)
-		source, err := x.read(ctx, t.site, adapters.Relation{SQL: sql}, schema)
-		// No database is to convert these values, which it might round.
-		return struct{ worker.Source }{source}, err
+		return x.rowsOfTable(ctx, r, t, schema)
 	}
 	if r.input == nil {
 		return x.run(ctx, r, schema)
@@ -305,13 +328,45 @@ func (x *execution) rowsOf(ctx context.Context, r *relation, schema worker.Schem
 	if err != nil {
 		return nil, err
 	}
+	return x.usedOf(source, r, r.input.filters, schema)
+}
+
+// rowsOfTable is rowsOf for a relation that a database holds. An input's rows
+// are read whole where bad ones are to be set aside.
+func (x *execution) rowsOfTable(ctx context.Context, r *relation, t *table, schema worker.Schema) (worker.Source, error) {
+	w, read, asRead := x.writer(t.site), r.usedColumns(), schema
+	isWhole := r.input != nil && x.setsRowsAside()
+	if isWhole {
+		read, asRead = r.columns, schemaOf(r.columns)
+		for i, c := range r.columns {
+			asRead[i] = worker.Column{Name: scratchName(c), Type: t.columns[c].Type}
+		}
+	}
+	sql := w.stored(r, read, t, func(c *column) string { return w.Quote(scratchName(c)) }, true)
+	source, err := x.read(ctx, t.site, adapters.Relation{SQL: sql}, asRead)
+	if err != nil || x.explaining || !isWhole {
+		// No database is to convert these values, which it might round.
+		return struct{ worker.Source }{source}, err
+	}
+	rows, err := x.usedOf(source, r, nil, schema)
+	if err != nil {
+		return nil, errors.Join(err, source.Close())
+	}
+	return rows, nil
+}
+
+// usedOf picks an input's used columns from all of them, with a schema's names and types.
+func (x *execution) usedOf(source worker.Source, r *relation, filters []*expr, schema worker.Schema) (worker.Source, error) {
+	if x.setsRowsAside() {
+		source = withWholeRejects(source, schemaOf(r.columns).Names())
+	}
 	needed := &projection{sieve: sieve{leaf: r}, limit: worker.NoLimit}
 	for at, c := range r.columns {
 		if c.used {
 			needed.picks = append(needed.picks, worker.Pick{From: at, Name: scratchName(c)})
 		}
 	}
-	for _, filter := range r.input.filters {
+	for _, filter := range filters {
 		needed.add(filter)
 	}
 	rows := needed.of(source)
@@ -350,7 +405,7 @@ func (x *execution) read(ctx context.Context, at *site, from adapters.Relation, 
 			return nil, err
 		}
 	}
-	if result = renaming.of(result); delegates {
+	if result = renaming.of(withFaultsNamed(result, schema.Names())); delegates {
 		return keepDelegable(result, source), nil
 	}
 	return struct{ worker.Source }{result}, nil

@@ -3,7 +3,6 @@ package query
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,15 +42,11 @@ func (s *sieve) testOf(e *expr, truth bool) rowTest {
 	case e.op == opAnd, e.op == opOr:
 		return s.combined(e.args, truth, e.op == opAnd == truth)
 	case e.op == opIn:
-		var equals []*expr
-		for _, value := range e.args[1:] {
-			equals = append(equals, apply("=", booleanType, e.args[0], value))
-		}
-		return s.combined(equals, truth, !truth)
-	case len(e.args) == 0 || !slices.Contains(s.leaf.columns, e.args[0].column):
+		return s.combined(e.equalities(), truth, !truth)
+	case len(e.args) == 0 || s.leaf.position(e.args[0].column) < 0:
 		return nil
 	}
-	at := slices.Index(s.leaf.columns, e.args[0].column)
+	at := s.leaf.position(e.args[0].column)
 	s.reads = append(s.reads, at)
 	if e.op == "IS NULL" {
 		return func(columns []*worker.Vector, row int) bool { return columns[at].IsNull(row) == truth }
@@ -122,46 +117,28 @@ func (s *sieve) of(source worker.Source) worker.Source {
 	if len(s.tests) == 0 {
 		return source
 	}
-	return sievedSource{source, s}
-}
-
-type sievedSource struct {
-	worker.Source
-	sieve *sieve
-}
-
-func (s sievedSource) Info() worker.SourceInfo {
-	info := s.Source.Info()
-	if info.Rows = 0; info.Fingerprint != "" {
-		// A constant may be the time, so the same query need not give the same rows.
-		info.Fingerprint += fmt.Sprintf("%x", fingerprintOf(s.sieve.leaf, s.sieve.conditions...))
+	return edited{
+		Source: source,
+		describe: func(info *worker.SourceInfo) {
+			if info.Rows = 0; info.Fingerprint != "" {
+				// A constant may be the time, so the same query need not give the same rows.
+				info.Fingerprint += fmt.Sprintf("%x", fingerprintOf(s.leaf, s.conditions...))
+			}
+		},
+		reads: func(unused []bool) []bool {
+			for _, at := range s.reads {
+				unused[at] = false
+			}
+			return unused
+		},
+		newEditor: func([]bool) editor {
+			return (&sifter{tests: s.tests, vectors: make([]worker.Vector, len(source.Info().Schema))}).sift
+		},
 	}
-	return info
 }
 
-func (s sievedSource) Scan(ctx context.Context, options worker.ScanOptions) (worker.Scan, error) {
-	if options.Unused = slices.Clone(options.Unused); options.Unused != nil {
-		for _, at := range s.sieve.reads {
-			options.Unused[at] = false
-		}
-	}
-	scan, err := s.Source.Scan(ctx, options)
-	return sievedScan{scan, s}, err
-}
-
-type sievedScan struct {
-	worker.Scan
-	source sievedSource
-}
-
-func (s sievedScan) NewReader(ctx context.Context) (worker.Reader, error) {
-	reader, err := s.Scan.NewReader(ctx)
-	schema := s.source.Info().Schema
-	return &sievedReader{Reader: reader, tests: s.source.sieve.tests, vectors: make([]worker.Vector, len(schema))}, err
-}
-
-type sievedReader struct {
-	worker.Reader
+// sifter applies a sieve for one reader.
+type sifter struct {
 	tests   []rowTest
 	vectors []worker.Vector
 	batch   worker.Batch
@@ -169,11 +146,7 @@ type sievedReader struct {
 	rows []int
 }
 
-func (r *sievedReader) ReadPart(ctx context.Context, emit func(*worker.Batch) error) error {
-	return r.Reader.ReadPart(ctx, func(in *worker.Batch) error { return emit(r.sift(in)) })
-}
-
-func (r *sievedReader) sift(in *worker.Batch) *worker.Batch {
+func (r *sifter) sift(in *worker.Batch) *worker.Batch {
 	r.rows = r.rows[:0]
 	for row := range in.Rows {
 		if passes(r.tests, true, in.Columns, row) {

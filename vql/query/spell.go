@@ -2,6 +2,7 @@ package query
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,6 +41,12 @@ func orderingNaN(e *expr) string {
 }
 
 func (w *writer) spell(e *expr) string {
+	if isConversion(e) {
+		return w.conversion(e)
+	}
+	if sql := w.checked(e); sql != "" {
+		return sql
+	}
 	switch e.op {
 	case opColumn:
 		if w.family == mySQL && e.t.Kind == worker.Text {
@@ -54,24 +61,26 @@ func (w *writer) spell(e *expr) string {
 			return "NULL"
 		}
 		return "CAST(NULL AS " + w.typeName(e.t) + ")"
-	case opCast:
-		return w.cast(e)
+	case "sum":
+		if w.family == duckDB && e.t.Kind == worker.Long && e.args[0].op != opCast {
+			return w.checkedSum(e)
+		}
 	case opMixed:
 		if w.family == postgreSQL {
 			return w.expr(e.args[0])
 		}
 		return w.expr(as(e.args[0], decimalOf(e.t)))
 	case opAnd, opOr:
-		return "(" + w.list(e.args, " "+e.op+" ", w.expr) + ")"
+		return "(" + w.logical(e.args, e.op) + ")"
 	case opCase:
-		sql, tests := "CASE", len(e.args)/2
-		for i := range tests {
-			sql += " WHEN " + w.expr(e.args[i]) + " THEN " + w.expr(e.args[tests+i])
+		arms := make([]string, len(e.args)/2)
+		for i := range arms {
+			arms[i] = " WHEN " + w.expr(e.args[i]) + " THEN " + w.expr(e.args[len(arms)+i])
 		}
-		return sql + " ELSE " + w.expr(e.args[2*tests]) + " END"
+		return "CASE" + strings.Join(arms, "") + " ELSE " + w.expr(e.operand()) + " END"
 	case opIn:
 		if w.family == duckDB && comparesWide(e) {
-			return "(" + w.list(e.args[1:], " OR ", func(value *expr) string { return w.expr(apply("=", booleanType, e.args[0], value)) }) + ")"
+			return "(" + w.logical(e.equalities(), opOr) + ")"
 		}
 		return "(" + w.equated(e.args[0]) + " IN (" + w.list(e.args[1:], ", ", w.equated) + "))"
 	case opInQuery, opExists, opScalar:
@@ -82,6 +91,8 @@ func (w *writer) spell(e *expr) string {
 
 func (w *writer) template(e *expr) string {
 	switch {
+	case e.op == opCast:
+		return w.castTemplate(e.args[0].t, e.t)
 	case e.op == "decimal /":
 		return w.quotient(e)
 	case e.op == opExactly && e.args[0].t.Kind != worker.Decimal:
@@ -134,6 +145,9 @@ func (w *writer) quotient(e *expr) string {
 // fill reads a template once, so that nothing in an argument is taken for a mark.
 func (w *writer) fill(template string, e *expr) string {
 	if template == "" {
+		if e.op == opCast {
+			return w.refuse(fmt.Sprintf("a cast from %s to %s", e.args[0].t, e.t))
+		}
 		if e.op == opExactly {
 			return w.refuse("fitting a value to " + e.t.String() + " without rounding")
 		}
@@ -176,6 +190,38 @@ func (w *writer) list(all []*expr, separator string, spell func(*expr) string) s
 	return strings.Join(parts, separator)
 }
 
+// logical joins conditions by AND or OR. DuckDB's optimizer compares each term
+// of such a list with all others, so it is given a long one in groups that it
+// does not look into. What may be the key of a join stays outside them.
+func (w *writer) logical(terms []*expr, op string) string {
+	const groupSize = 100
+	separator := " " + op + " "
+	if w.family != duckDB || len(terms) <= groupSize {
+		return w.list(terms, separator, w.expr)
+	}
+	var keys, rest []string
+	for _, term := range terms {
+		if op == opAnd && len(keys) < maxUses && mayJoin(term) {
+			keys = append(keys, w.expr(term))
+		} else {
+			rest = append(rest, w.expr(term))
+		}
+	}
+	for len(rest) > groupSize {
+		var groups []string
+		for group := range slices.Chunk(rest, groupSize) {
+			groups = append(groups, "(("+strings.Join(group, separator)+") = TRUE)")
+		}
+		rest = groups
+	}
+	return strings.Join(append(keys, rest...), separator)
+}
+
+func mayJoin(e *expr) bool {
+	hasColumn := func(e *expr) bool { return e.column != nil }
+	return e.op == "=" && e.args[0].has(hasColumn) && e.args[1].has(hasColumn)
+}
+
 func (w *writer) typeName(t worker.Type) string {
 	if t.Length = 0; t.Kind == 0 {
 		t = textType
@@ -207,8 +253,7 @@ func (w *writer) literal(e *expr) string {
 	return "CAST(" + w.Literal(e.text) + " AS " + w.typeName(e.t) + ")"
 }
 
-func (w *writer) cast(e *expr) string {
-	from, to := e.args[0].t, e.t
+func (w *writer) castTemplate(from, to worker.Type) string {
 	template := "CAST($1 AS $T)"
 	// The scale of such a cast is kept, and a value with too many digits fails.
 	keepsDigits := isExact(from) && to.Kind == worker.Decimal && !isUnsized(from) && from.Scale <= to.Scale
@@ -230,14 +275,10 @@ func (w *writer) cast(e *expr) string {
 	default:
 		template = ""
 	}
-	if template == "" {
-		return w.refuse(fmt.Sprintf("a cast from %s to %s", from, to))
-	}
-	return w.fill(template, e)
+	return template
 }
 
 func duckCast(from, to worker.Type) string {
-	const tooLarge = "' does not fit $T; CAST it to more digits or, where 38 are too few, ROUND the numbers beside it to fewer places'"
 	switch {
 	case isWhole(to) && isNumber(from) && !widens(from, to):
 		// Sorting by a bare narrowing cast could skip rows (duckdb/duckdb#25158).
@@ -245,8 +286,6 @@ func duckCast(from, to worker.Type) string {
 	case isWhole(to) && from.Kind == worker.Text:
 		// DuckDB would round.
 		return "CAST(TRUNC(CAST($1 AS DECIMAL(38,18))) AS $T)"
-	case isExact(from) && to.Kind == worker.Decimal && wholeDigits(from) > wholeDigits(to):
-		return "CASE WHEN TRY_CAST($1 AS $T) IS NULL AND $1 IS NOT NULL THEN error($1 || " + tooLarge + ") ELSE CAST($1 AS $T) END"
 	case from.Kind == worker.Text && to.Kind == worker.Blob:
 		return "ENCODE($1)"
 	case from.Kind == worker.Blob:
@@ -268,7 +307,10 @@ func (w *writer) subquery(e *expr) string {
 	if !w.family.in(duckDB|postgreSQL) && e.query.correlated() {
 		return w.refuse("a correlated subquery")
 	}
+	outer := w.manner
+	w.manner = manner{}
 	query := "(" + w.relation(e.query) + ")"
+	w.manner = outer
 	switch {
 	case e.op == opExists:
 		return "(EXISTS " + query + ")"

@@ -26,6 +26,8 @@ func (c *column) ref() *expr { return &expr{op: opColumn, t: c.Type, column: c} 
 // relation is an input, a set operation, or else a SELECT.
 type relation struct {
 	columns []*column
+	// positions indexes the columns, which may be added to but are not moved once it is made.
+	positions map[*column]int
 	// view names the view that this is the whole of, if any.
 	view  string
 	moves Moves
@@ -84,6 +86,9 @@ const (
 	opOr      = "OR"
 )
 
+// opParseDate reads text by a pattern, which is its first argument.
+const opParseDate = "parse date"
+
 // opExactly makes a decimal of a size from a decimal or from text. It fails
 // where a cast would round.
 const opExactly = "exactly"
@@ -102,6 +107,8 @@ type expr struct {
 	column              *column
 	query               *relation
 	aggregate, distinct bool
+	// wording is for errors. Columns, constants and some implicit casts have none.
+	wording *wording
 }
 
 func apply(op string, t worker.Type, args ...*expr) *expr { return &expr{op: op, t: t, args: args} }
@@ -152,6 +159,14 @@ func (e *expr) rewrite(replace func(*expr) *expr) *expr {
 
 func (e *expr) compares() bool {
 	return slices.Contains([]string{"=", "<>", "<", "<=", ">", ">="}, e.op)
+}
+
+// equalities returns the comparisons that an IN list stands for.
+func (e *expr) equalities() (all []*expr) {
+	for _, value := range e.args[1:] {
+		all = append(all, apply("=", booleanType, e.args[0], value))
+	}
+	return all
 }
 
 func isAggregate(e *expr) bool { return e.aggregate }
@@ -246,6 +261,20 @@ func (r *relation) correlated() bool {
 		found = found || slices.ContainsFunc(part.expressions(), func(e *expr) bool { return e.has(foreign) })
 	})
 	return found
+}
+
+// position returns the place of a column among r's, or -1.
+func (r *relation) position(c *column) int {
+	if len(r.positions) != len(r.columns) {
+		r.positions = make(map[*column]int, len(r.columns))
+		for at, own := range r.columns {
+			r.positions[own] = at
+		}
+	}
+	if at, found := r.positions[c]; found {
+		return at
+	}
+	return -1
 }
 
 func (r *relation) isCut() bool { return r.limit != nil || r.offset > 0 }

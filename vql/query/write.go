@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -23,7 +24,30 @@ type writer struct {
 	names map[*column]string
 	// refusal names the first thing that the database would not do as VQL does.
 	refusal string
+	// faults, if set, has the columns whose failures are bad rows. Unless they are
+	// to be set aside, it only adds the remedy to the error.
+	faults    *rowFaults
+	setsAside bool
+	manner
 }
+
+// manner is how the expression at hand fails.
+type manner struct {
+	failing failing
+	// result is the column that it is for, if any. Remedy ends a conversion's error.
+	result, remedy string
+}
+
+type failing uint8
+
+const (
+	// inWords fails with the user's expression and the value.
+	inWords failing = iota
+	// natively leaves the error to the database, where another will be raised first.
+	natively
+	// toNull makes NULL of a failed conversion.
+	toNull
+)
 
 // table is stored rows.
 type table struct {
@@ -55,37 +79,73 @@ func (w *writer) relation(r *relation) string { return w.named(r, (*column).sql,
 
 // named spells a relation with its used columns under given names.
 func (w *writer) named(r *relation, name func(*column) string, ordered bool) string {
+	return w.namedWithFaults(r, name, (*column).faultSQL, ordered)
+}
+
+func (w *writer) namedWithFaults(r *relation, name, hiddenName func(*column) string, ordered bool) string {
 	if t := w.table(r); t != nil {
-		return w.stored(r, t, name, false)
+		return w.stored(r, r.usedColumns(), t, name, false)
 	}
 	if w.family == basic || r.input != nil {
 		return w.refuse("more than columns and simple conditions")
 	}
 	if r.setOp != "" {
-		return w.setOperation(r, name)
+		return w.setOperation(r, name, hiddenName)
 	}
 	sql := "SELECT "
 	if r.distinct {
 		sql += "DISTINCT "
 		w.needExactText(r.columns)
 	}
-	sql += selectList(r, name, func(c *column) string { return w.value(c.value) })
+	sql += selectList(r.usedColumns(), name, w.computed) + w.hiddenColumns(r, hiddenName)
 	if r.from != nil {
 		sql += " FROM " + w.join(r.from)
 	} else if w.family == mySQL {
 		sql += " FROM DUAL"
 	}
 	if len(r.where) > 0 {
-		sql += " WHERE " + w.list(r.where, " AND ", w.expr)
+		sql += " WHERE " + w.logical(r.where, opAnd)
 	}
 	w.needExactText(r.columns[:r.keys])
-	for i := range r.keys {
-		sql += map[bool]string{true: " GROUP BY ", false: ", "}[i == 0] + strconv.Itoa(i+1)
+	if r.keys > 0 {
+		keys := make([]string, r.keys)
+		for i := range keys {
+			keys[i] = strconv.Itoa(i + 1)
+		}
+		sql += " GROUP BY " + strings.Join(keys, ", ")
 	}
 	if len(r.order) > 0 && (ordered || r.isCut()) {
 		sql += " ORDER BY " + w.order(r.order)
 	}
 	return sql + w.limit(r)
+}
+
+// computed spells the value of one of a SELECT's columns.
+func (w *writer) computed(c *column) string {
+	defer func(outer manner) { w.manner = outer }(w.manner)
+	w.manner = manner{result: c.Name}
+	switch {
+	case w.faults == nil || !w.faults.carriers[c]:
+	case w.setsAside:
+		w.failing = toNull
+	default:
+		w.remedy = "; to load the good rows and set the bad ones aside, add " + worker.Option(properties.MaxErrors.Declaration, "N").VQL
+	}
+	return w.value(c.value)
+}
+
+// hiddenColumns continues r's select list with the faults of its columns.
+func (w *writer) hiddenColumns(r *relation, name func(*column) string) string {
+	if !w.setsAside {
+		return ""
+	}
+	defer func(outer manner) { w.manner = outer }(w.manner)
+	var sql strings.Builder
+	for _, c := range w.faults.carried(r) {
+		w.manner = manner{failing: toNull, result: c.Name}
+		sql.WriteString(", " + w.orNoFault(w.fault(c.value)) + " AS " + name(c))
+	}
+	return sql.String()
 }
 
 // value spells a column's value, giving a constant its type.
@@ -96,9 +156,9 @@ func (w *writer) value(e *expr) string {
 	return w.expr(e)
 }
 
-func selectList(r *relation, name, value func(*column) string) string {
+func selectList(columns []*column, name, value func(*column) string) string {
 	var list []string
-	for _, c := range r.usedColumns() {
+	for _, c := range columns {
 		list = append(list, value(c)+" AS "+name(c))
 	}
 	return strings.Join(list, ", ")
@@ -110,10 +170,10 @@ func (w *writer) needExactText(columns []*column) {
 	}
 }
 
-// stored reads a table. Raw leaves its columns in their stored types.
-func (w *writer) stored(r *relation, t *table, name func(*column) string, raw bool) string {
+// stored reads some columns of a table. Raw leaves them in their stored types.
+func (w *writer) stored(r *relation, columns []*column, t *table, name func(*column) string, raw bool) string {
 	own := &writer{Dialect: w.Dialect, family: w.family, names: map[*column]string{}}
-	list := selectList(r, name, func(c *column) string {
+	list := selectList(columns, name, func(c *column) string {
 		actual := t.columns[c]
 		sql, alike := "s."+w.Quote(actual.Name), behavesAs(actual, c.Type)
 		if alike {
@@ -159,7 +219,7 @@ func behavesAs(stored worker.Column, t worker.Type) bool {
 	return native == "" || slices.Contains(plain, name) && suffix == "" && (digits <= 6 || !isMoment(t) && t.Kind != worker.Time)
 }
 
-func (w *writer) setOperation(r *relation, name func(*column) string) string {
+func (w *writer) setOperation(r *relation, name, hiddenName func(*column) string) string {
 	if r.setOp != "UNION ALL" {
 		w.needExactText(r.columns)
 	}
@@ -167,8 +227,24 @@ func (w *writer) setOperation(r *relation, name func(*column) string) string {
 		return w.refuse(r.setOp)
 	}
 	first := r.terms[0]
-	return w.named(first, func(c *column) string { return name(r.columns[slices.Index(first.columns, c)]) }, false) +
-		" " + r.setOp + " " + w.relation(r.terms[1])
+	asOwn := func(name func(*column) string) func(*column) string {
+		return func(c *column) string { return name(r.columns[first.position(c)]) }
+	}
+	w.faults.alignTerms(r)
+	return w.unionTerm(first, asOwn(name), asOwn(hiddenName)) + " " + r.setOp + " " + w.unionTerm(r.terms[1], (*column).sql, (*column).faultSQL)
+}
+
+// unionTerm gives a side that is a table by now the hidden columns of the other.
+func (w *writer) unionTerm(r *relation, name, hiddenName func(*column) string) string {
+	sql := w.namedWithFaults(r, name, hiddenName, false)
+	if !w.setsAside || w.table(r) == nil || len(w.faults.carried(r)) == 0 {
+		return sql
+	}
+	list := "*"
+	for _, c := range w.faults.carried(r) {
+		list += ", " + w.orNoFault("") + " AS " + hiddenName(c)
+	}
+	return "SELECT " + list + " FROM (" + sql + ") moved"
 }
 
 func (w *writer) join(j *join) string {
@@ -186,7 +262,7 @@ func (w *writer) join(j *join) string {
 	case j.kind == "FULL" && (w.family == mySQL || w.family == postgreSQL && !slices.ContainsFunc(j.on, isKey)):
 		return w.refuse("this FULL JOIN")
 	case len(j.on) > 0:
-		return left + " " + strings.Replace(j.kind, "CROSS", "INNER", 1) + " JOIN " + right + " ON " + w.list(j.on, " AND ", w.expr)
+		return left + " " + strings.Replace(j.kind, "CROSS", "INNER", 1) + " JOIN " + right + " ON " + w.logical(j.on, opAnd)
 	case j.kind == "CROSS":
 		return left + " CROSS JOIN " + right
 	}
