@@ -22,6 +22,7 @@ type binder struct {
 	settled map[string]worker.Schema
 	// inputs are those that the query has named so far.
 	inputs []Input
+	locale *localeScope
 }
 
 // scope is what names mean at one place in a query.
@@ -93,6 +94,7 @@ func (s *scope) table(ctx context.Context, q *syntax.Query) (*relation, error) {
 }
 
 func (s *scope) query(ctx context.Context, q *syntax.Query) (r *relation, err error) {
+	defer s.enterLocale(q)()
 	for _, with := range q.With {
 		next := s.inner()
 		next.commons = map[syntax.Name]common{with.Name: {with, s}}
@@ -181,6 +183,9 @@ func (s *scope) combine(left, right *relation, operation syntax.SetOperation) (*
 	}
 	for i, c := range ours {
 		values, t, err := unify(orNull(c.value), orNull(theirs[i].value))
+		if err == nil {
+			err = s.localizeAll(values...)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s, column %s: %w", r.setOp, c.Name, err)
 		}

@@ -34,6 +34,10 @@ type Input struct {
 	Steps []string
 	// Stored is optional, and gives nil for rows that are in no database.
 	Stored func(context.Context) (*Stored, error)
+	// TrimsText cuts the trailing spaces from its texts.
+	TrimsText bool
+	// ZoneInDoubt says that its instants may be stored without a zone.
+	ZoneInDoubt bool
 }
 
 // Definition is a derived view's query, with the catalog that it reads.

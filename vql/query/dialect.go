@@ -160,6 +160,7 @@ func spellTexts(all map[string]spelling) {
 }
 
 func spellDates(all map[string]spelling) {
+	all[opWallClock], all[opInstant] = spelling{duckDB: "timezone($1, $2)"}, spelling{duckDB: "timezone($1, $2)"}
 	for _, part := range []string{"year", "quarter", "month", "day", "hour", "minute"} {
 		extract := "EXTRACT(" + strings.ToUpper(part) + " FROM $1)"
 		all["get"+part] = spelling{capable &^ mySQL: "CAST(" + extract + " AS $T)", mySQL: extract}

@@ -29,6 +29,9 @@ func (s *scope) expr(ctx context.Context, e syntax.Expr) (*expr, error) {
 		err = errors.New("the expression is too large once it is written out")
 	}
 	if err == nil {
+		bound, err = s.localize(e, bound)
+	}
+	if err == nil {
 		bound.word(&wording{Expr: e})
 		return bound, nil
 	}

@@ -132,6 +132,7 @@ func (s *scope) joined(ctx context.Context, joined syntax.Joined, where *conditi
 		switch {
 		case next.Natural || len(next.Using) > 0:
 			fields, err = left.using(next, fields, more)
+			err = cmp.Or(err, s.localizeAll(left.on...))
 		case next.On == nil && left.kind != "CROSS":
 			err = fmt.Errorf("%s JOIN needs ON or USING; CROSS JOIN pairs every row with every other", left.kind)
 		default:
@@ -224,7 +225,7 @@ func (s *scope) named(ctx context.Context, table syntax.Table, alias string, whe
 	}
 	var own []syntax.Expr
 	// Beside an outer join, a row that is left out would come back as NULLs.
-	if where.alone {
+	if where.alone && s.isZoneFree() {
 		// In a subquery, a bare name could be a column of the query around it.
 		isOwn := func(c *syntax.ColumnRef) bool {
 			return c.Table == "" && !s.outer.hasFields() || sameName(string(c.Table), alias)
@@ -243,6 +244,9 @@ func (s *scope) named(ctx context.Context, table syntax.Table, alias string, whe
 	r, err := s.input(ctx, in)
 	if err == nil && r.input != nil {
 		r.input.asked = asked
+	}
+	if err == nil && in.TrimsText {
+		r = s.trimmed(r)
 	}
 	return r, err
 }
@@ -277,6 +281,7 @@ func (c common) bind(ctx context.Context) (*relation, error) {
 
 func (s *scope) input(ctx context.Context, in Input) (*relation, error) {
 	if in.Inline != nil {
+		defer s.enterView()()
 		s.depth++
 		s.deepest = max(s.deepest, s.depth)
 		r, err := (&scope{binder: s.binder, catalog: in.Inline.Catalog}).table(ctx, in.Inline.Query)

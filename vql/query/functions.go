@@ -49,6 +49,8 @@ func (s *scope) call(call *syntax.Call, args []*expr) (_ *expr, err error) {
 	}
 	f := functionNamed(name)
 	switch {
+	case f.build == nil && syntax.IsDenodoFunction(name):
+		return nil, syntax.Lacks("the function %s; compute it in a wrapper's SQLSENTENCE", strings.ToUpper(name))
 	case f.build == nil:
 		return nil, fmt.Errorf("vqload has no function %s; take one from HELP FUNCTIONS, or compute it in a wrapper's SQLSENTENCE", strings.ToUpper(name))
 	case call.Distinct:

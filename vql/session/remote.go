@@ -35,7 +35,7 @@ func placed(database, table string, p syntax.Placement) (remoteTable, error) {
 	return t, nil
 }
 
-var errNoTemplates = errors.New("vqload does not support CREATE INDEX clauses and table templates; " +
+var errNoTemplates = syntax.Lacks("CREATE INDEX clauses and table templates; " +
 	"make the index or the table in the database once, and later loads keep it")
 
 // loadOf describes the load that makes a remote table.
