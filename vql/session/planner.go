@@ -18,6 +18,9 @@ import (
 func (x *execution) prepareQuery(ctx context.Context, database string, q *syntax.Query) (*query.Query, []catalog.Name, error) {
 	seen := &names{x: x, database: database}
 	prepared, err := query.Prepare(ctx, q, seen)
+	if err == nil && x.defining {
+		err = x.checkViewDepth(prepared)
+	}
 	return prepared, seen.reads, err
 }
 
