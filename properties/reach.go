@@ -32,8 +32,8 @@ var reaches = map[Reach]string{
 		"splitColumn visibleOnly engine. s3. storage. limit.timeout limit.columns limit.embeddedMemory limit.stagingBytes " +
 		"query.maxJoinExpansion",
 	Loads:        "bulk. executionIdTemplate verify addColumns partitionBy allowEmpty minRows limit.rows limit.rowsPerSecond limit.bytesPerSecond",
-	WholeQuery:   "dryRun query.engine",
-	WholeLoad:    "executionId rejectFile cache.triggers cache.refreshOverlap query.shareThreshold",
+	WholeQuery:   "dryRun rejectFile query.engine",
+	WholeLoad:    "executionId cache.triggers cache.refreshOverlap query.shareThreshold",
 	Files:        "read. limit.rowSize",
 	Installation: "server. cache.parallelReloads cache.partialEntries " + denodoCacheGroup,
 }
