@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
@@ -33,8 +34,8 @@ func (parquetKind) format(schema worker.Schema, settings *properties.Settings) (
 	return parquet.NewFormat(schema, parquet.OptionsOf(settings))
 }
 
-func (parquetKind) open(ctx context.Context, files []storage.File, _ worker.Schema, _ *properties.Settings) (worker.Source, error) {
-	return parquet.Open(ctx, files)
+func (parquetKind) open(ctx context.Context, files []storage.File, _ worker.Schema, settings *properties.Settings) (worker.Source, error) {
+	return parquet.OpenBelow(ctx, "", files, settings)
 }
 
 // textKind holds every value of every type.
@@ -61,6 +62,7 @@ func (datKind) open(ctx context.Context, files []storage.File, schema worker.Sch
 		properties.FieldSeparator.Key: properties.SpellSeparator(properties.FieldSeparator.Of(settings)),
 		properties.RowSeparator.Key:   properties.SpellSeparator(properties.RowSeparator.Of(settings)),
 		properties.QuoteCharacter.Key: properties.SpellSeparator(properties.QuoteCharacter.Of(settings)),
+		properties.MaxRowSize.Key:     strconv.FormatInt(properties.MaxRowSize.Of(settings), 10),
 	})
 	if err != nil {
 		return nil, err
@@ -82,13 +84,14 @@ func (k csvKind) format(schema worker.Schema, _ *properties.Settings) (checkedFo
 	return delimited.NewFormat(schema, dialect)
 }
 
-func (csvKind) open(ctx context.Context, files []storage.File, _ worker.Schema, _ *properties.Settings) (worker.Source, error) {
+func (csvKind) open(ctx context.Context, files []storage.File, _ worker.Schema, settings *properties.Settings) (worker.Source, error) {
 	schema, _, err := readHeader(ctx, files[0])
 	if err != nil {
 		return nil, err
 	}
 	rfc4180, err := properties.Of("", map[string]string{
 		"delimiter": ",", "quote": `"`, "header": "true", "skip_rows": "0", "encoding": "UTF-8", "skip_empty_rows": "false",
+		properties.MaxRowSize.Key: strconv.FormatInt(properties.MaxRowSize.Of(settings), 10),
 	})
 	if err != nil {
 		return nil, err

@@ -79,7 +79,7 @@ func (r *Runtime) OpenFiles(ctx context.Context, f Files, overrides map[string]s
 	case f.IfParquet != nil:
 		return nil, f.IfParquet
 	default:
-		listed.Source, err = parquet.OpenBelow(ctx, at.Path, input.Files)
+		listed.Source, err = parquet.OpenBelow(ctx, at.Path, input.Files, settings)
 	}
 	if err != nil {
 		return nil, listed.blameWriter(ctx, err)

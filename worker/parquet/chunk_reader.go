@@ -42,6 +42,7 @@ type workspace struct {
 	thrift  *thriftReader
 	header  pageHeader
 	indexes []uint32
+	limits  *limits
 	// stored and raw hold a page that is needed only until it is decompressed, or decoded.
 	stored, raw []byte
 }
@@ -71,6 +72,9 @@ type chunkReader struct {
 	taken     int
 	// plain is the rest of a page whose values go into own only as they are taken.
 	plain []byte
+
+	// These are for limits.admit.
+	pageExcess, dictionaryExcess int
 }
 
 func (c *chunkReader) open(leaf *field, facts *chunkFacts, input chunkInput) {
@@ -159,6 +163,10 @@ func (c *chunkReader) readDictionary() error {
 	if c.unread < c.facts.Values {
 		return damaged("a dictionary comes after values")
 	}
+	entries := max(int(c.header.Dictionary.NumValues), 0)
+	if err := c.admitPage(&c.dictionaryExcess, entries, entries*decodedValueBytes); err != nil {
+		return err
+	}
 	room, lends := &c.raw, c.leaf.result.Layout() == worker.InSpans
 	if lends {
 		room = &c.dictionaryPage
@@ -172,7 +180,7 @@ func (c *chunkReader) readDictionary() error {
 		c.dictionaryPage = append(padded(c.dictionaryPage, len(page))[:0], page...)
 		page = c.dictionaryPage
 	}
-	if err := c.dictionary.decode(&c.leaf.leafType, format.Plain, page, max(int(c.header.Dictionary.NumValues), 0)); err != nil {
+	if err := c.dictionary.decode(&c.leaf.leafType, format.Plain, page, entries); err != nil {
 		return err
 	}
 	if lends {
@@ -186,6 +194,9 @@ func (c *chunkReader) readDictionary() error {
 }
 
 func (c *chunkReader) readData() error {
+	if err := c.admitPage(&c.pageExcess, c.left, 0); err != nil {
+		return err
+	}
 	if c.header.Type == format.DataPageV2 {
 		return c.readDataV2(&c.header.V2)
 	}
@@ -240,6 +251,7 @@ func (c *chunkReader) openValues(encoding format.Encoding, data []byte) (err err
 	c.source, c.taken, c.plain = &c.own, 0, nil
 	switch {
 	case len(data) == 0:
+		return c.own.decode(&c.leaf.leafType, encoding, nil, 0)
 	case encoding == format.RLEDictionary || encoding == plainDictionary:
 		if data[0] > 32 {
 			return damaged("a page has indexes of %d bits", data[0])
@@ -254,6 +266,12 @@ func (c *chunkReader) openValues(encoding format.Encoding, data []byte) (err err
 		c.dictionary.Ints, c.dictionary.count, c.dictionary.faults = append(c.dictionary.Ints[:0], 0, 1), 2, nil
 		c.source = &c.dictionary
 		c.indexRuns, _, err = cutLevels(data, 1, encoding)
+		return err
+	}
+	c.own.admit = func(textBytes int) error {
+		return c.admitPage(&c.pageExcess, c.left, c.left*decodedValueBytes+textBytes)
+	}
+	if err := c.own.admit(0); err != nil {
 		return err
 	}
 	return c.own.decode(&c.leaf.leafType, encoding, data, c.left)

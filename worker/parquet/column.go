@@ -28,7 +28,7 @@ type column struct {
 
 func newColumn(at int, described worker.Column, batch *worker.Batch, shared *workspace) *column {
 	c := &column{at: at, name: described.Name, wanted: described.Type, batch: batch}
-	c.flat.workspace, c.report = shared, c.reject
+	c.flat.workspace, c.nested.limits, c.report = shared, shared.limits, c.reject
 	return c
 }
 
@@ -65,7 +65,7 @@ func (c *column) open(group *storedGroup, inputOf func(*chunkFacts) chunkInput) 
 		return
 	}
 	cursors := make([]*leafCursor, len(c.field.leaves))
-	var bytes int64
+	var values int64
 	for i, leaf := range c.field.leaves {
 		cursors[i] = &leafCursor{print: worker.NewPrinter(leaf.result)}
 		if i < len(c.nested.cursors) {
@@ -74,9 +74,9 @@ func (c *column) open(group *storedGroup, inputOf func(*chunkFacts) chunkInput) 
 		facts := &group.Chunks[leaf.chunk].Facts
 		cursors[i].workspace = c.flat.workspace
 		cursors[i].open(leaf, facts, inputOf(facts))
-		bytes += facts.decodedBytes()
+		values = max(values, facts.Values)
 	}
-	c.nested.cursors, c.nested.rowBytes = cursors, int(bytes/group.Rows)
+	c.nested.open(cursors, values/group.Rows)
 }
 
 // skip serves the slices of a row group, which has no nested column.
@@ -118,7 +118,7 @@ type constant struct {
 	present bool
 }
 
-func (c constant) forecast() (rows, rowBytes int, err error) { return math.MaxInt, len(c.data), nil }
+func (c constant) forecast(int) (rows, rowBytes int, err error) { return math.MaxInt, len(c.data), nil }
 
 func (c constant) finish() error { return nil }
 

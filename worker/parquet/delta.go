@@ -104,6 +104,13 @@ func (p *pageValues) decodeDeltaPrefixes(data []byte, most, size int) error {
 	if len(prefixes) != p.count {
 		return errPageCutOff()
 	}
+	total := len(p.Data)
+	for _, prefix := range prefixes {
+		total += int(max(prefix, 0))
+	}
+	if err := p.admit(total); err != nil {
+		return err
+	}
 	whole, previous := p.rebuilt[:0], 0
 	for i, prefix := range prefixes {
 		start := len(whole)

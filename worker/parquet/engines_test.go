@@ -103,7 +103,7 @@ func TestSparksLegacyFiles(t *testing.T) {
 		cursor.Exec(t.Context(), statement)
 		require.NoError(t, cursor.Err)
 	}
-	source, err := parquet.OpenBelow(t.Context(), folder.Path, list(t, folder.Store, folder.Root, folder.Path))
+	source, err := parquet.OpenBelow(t.Context(), folder.Path, list(t, folder.Store, folder.Root, folder.Path), nil)
 	require.NoError(t, err)
 	got, err := workertest.Read(t.Context(), source)
 	require.NoError(t, err)

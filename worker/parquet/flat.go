@@ -10,9 +10,9 @@ import (
 
 // columnReader fills the vectors of one column from one row group.
 type columnReader interface {
-	// forecast says how many rows can be read at little cost, and about how
-	// many bytes each has.
-	forecast() (rows, rowBytes int, err error)
+	// forecast says how many rows the next read should take at most, and about
+	// how many bytes each has. The row group has the wanted rows left.
+	forecast(wanted int) (rows, rowBytes int, err error)
 	// read fills a vector that has been Reset.
 	read(v *worker.Vector, reject func(worker.Fault)) error
 	// finish fails when values are left over after the last row.
@@ -23,24 +23,26 @@ type columnReader interface {
 type flatReader struct {
 	chunkReader
 	// joined holds the bytes of a vector that spans pages. Others borrow the page's.
-	joined []byte
-	faults []worker.Fault
+	joined       []byte
+	joinedExcess int
+	faults       []worker.Fault
 }
 
-func (r *flatReader) forecast() (rows, rowBytes int, err error) {
+func (r *flatReader) forecast(int) (rows, rowBytes int, err error) {
 	if r.leaf.result.Layout() != worker.InSpans {
 		return math.MaxInt, 8, nil
 	}
 	if _, err := r.nextPage(0); err != nil {
 		return 0, 0, err
 	}
+	rows = max(r.left, fewestBatchRows)
 	if r.isIndexed() {
-		return r.left, r.longestEntry, nil
+		return rows, r.longestEntry, nil
 	}
 	if r.plain != nil {
-		return r.left, len(r.plain) / r.left, nil
+		return rows, len(r.plain) / r.left, nil
 	}
-	return r.left, len(r.own.Data) / max(r.own.count, 1), nil
+	return rows, len(r.own.Data) / max(r.own.count, 1), nil
 }
 
 // finish has nothing to check: the footer gave as many values as rows.
@@ -125,7 +127,10 @@ func (r *flatReader) readValues(v *worker.Vector, at, count int, spansPages bool
 	case worker.InSpans:
 		ok = transfer(v.Spans[at:at+count], from.Spans[:from.count], indexes, first)
 		if v.Data = from.Data; ok && spansPages {
-			v.Data = r.join(v.Spans[at:at+count], from.Data)
+			if err := r.join(v.Spans[at:at+count], from.Data); err != nil {
+				return err
+			}
+			v.Data = r.joined
 		}
 	}
 	if !ok {
@@ -160,13 +165,20 @@ func transfer[T any](to, from []T, indexes []uint32, first int) bool {
 	return true
 }
 
-func (r *flatReader) join(spans []worker.Span, data []byte) []byte {
+func (r *flatReader) join(spans []worker.Span, data []byte) error {
+	size := len(r.joined)
+	for _, span := range spans {
+		size += int(span.End - span.Start)
+	}
+	if err := r.limits.admit(&r.joinedExcess, size, int(r.facts.Bytes)); err != nil {
+		return err
+	}
 	for i, span := range spans {
 		start := len(r.joined)
 		r.joined = append(r.joined, data[span.Start:span.End]...)
 		spans[i] = worker.Span{Start: uint32(start), End: uint32(len(r.joined))}
 	}
-	return r.joined
+	return nil
 }
 
 func spreadVector(v *worker.Vector, present int) {

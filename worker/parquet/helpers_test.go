@@ -98,7 +98,7 @@ func list(t testing.TB, store storage.Store, root, path string) []storage.File {
 
 func tryOpen(t testing.TB, path string) (worker.Source, error) {
 	t.Helper()
-	return parquet.OpenBelow(t.Context(), path, list(t, local.New(), "", path))
+	return parquet.OpenBelow(t.Context(), path, list(t, local.New(), "", path), nil)
 }
 
 func open(t testing.TB, path string) worker.Source {

@@ -1,15 +1,19 @@
 package parquet
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"math"
 
 	"github.com/vqload/vqload/worker"
 )
 
-// levelsAhead is how many levels a cursor decodes at a time.
-const levelsAhead = 256
+const (
+	// levelsAhead is how many levels a cursor decodes at a time.
+	levelsAhead = 256
+	// nestedBatchBytes is the JSON of one column after which a batch takes no further row.
+	nestedBatchBytes = 1 << 20
+)
 
 // leafCursor steps through the levels and values of a nested leaf.
 type leafCursor struct {
@@ -43,17 +47,57 @@ func (c *leafCursor) load() error {
 type nestedReader struct {
 	root *field
 	// cursors has one for each of the root's leaves.
-	cursors  []*leafCursor
-	rowBytes int
+	cursors []*leafCursor
+	limits  *limits
 
+	// rows have been assembled in json, and not yet read.
+	rows, room   []nestedRow
 	json, scalar []byte
-	// fault is that of the current row, and err ends the reading.
+	jsonExcess   int
+	// start and fault are those of the current row, and err ends the reading.
+	start int
 	fault worker.Fault
 	err   error
 }
 
-func (r *nestedReader) forecast() (rows, rowBytes int, err error) {
-	return math.MaxInt, r.rowBytes, nil
+type nestedRow struct {
+	worker.Span
+	isNull bool
+	fault  *worker.Fault
+}
+
+// open starts a row group whose rows have so many values on average.
+func (r *nestedReader) open(cursors []*leafCursor, rowValues int64) {
+	r.cursors, r.rows, r.err = cursors, nil, nil
+	// Each value takes a character and a comma.
+	if 2*rowValues > int64(r.limits.rowBytes) {
+		r.err = r.limits.errLongRow()
+	}
+}
+
+// forecast assembles the rows, since nothing else tells how long they are.
+func (r *nestedReader) forecast(wanted int) (rows, rowBytes int, err error) {
+	if len(r.rows) == 0 {
+		r.room, r.json = r.room[:0], r.json[:0]
+		for len(r.room) < wanted && len(r.json) < nestedBatchBytes && r.err == nil {
+			r.room = append(r.room, r.assemble())
+		}
+		r.rows, r.err = r.room, cmp.Or(r.err, r.limits.admit(&r.jsonExcess, len(r.json), 0))
+	}
+	return len(r.rows), len(r.json) / max(len(r.room), 1), r.err
+}
+
+func (r *nestedReader) assemble() nestedRow {
+	r.start, r.fault = len(r.json), worker.Fault{}
+	r.expectRepetition(r.root, 0)
+	if !r.root.repeated && !r.enter(r.root) {
+		return nestedRow{isNull: true}
+	}
+	r.appendField(r.root)
+	if r.fault.Reason != "" {
+		return nestedRow{isNull: true, fault: new(r.fault)}
+	}
+	return nestedRow{Span: worker.Span{Start: uint32(r.start), End: uint32(len(r.json))}}
 }
 
 func (r *nestedReader) finish() error {
@@ -68,25 +112,18 @@ func (r *nestedReader) finish() error {
 func errLevels() error { return damaged("the parts of a nested value do not match") }
 
 func (r *nestedReader) read(v *worker.Vector, reject func(worker.Fault)) error {
-	r.json = r.json[:0]
-	for row := 0; row < v.Len() && r.err == nil; row++ {
-		start := len(r.json)
-		r.fault = worker.Fault{}
-		r.expectRepetition(r.root, 0)
-		if !r.root.repeated && !r.enter(r.root) {
-			v.SetNull(row)
-			continue
+	for i, row := range r.rows[:v.Len()] {
+		v.Spans[i] = row.Span
+		if row.isNull {
+			v.SetNull(i)
 		}
-		r.appendField(r.root)
-		v.Spans[row] = worker.Span{Start: uint32(start), End: uint32(len(r.json))}
-		if r.fault.Reason != "" {
-			r.fault.Row = row
-			v.SetNull(row)
-			reject(r.fault)
+		if row.fault != nil {
+			row.fault.Row = i
+			reject(*row.fault)
 		}
 	}
-	v.Data = r.json
-	return r.err
+	v.Data, r.rows = r.json, r.rows[v.Len():]
+	return nil
 }
 
 // cursor returns that of a leaf, at a level unless r.err is set.
@@ -142,8 +179,9 @@ func (r *nestedReader) repeats(f *field) bool {
 	if c := r.cursor(f.leaves[0]); r.err != nil || c.repetitionAt[c.at] != f.repetition {
 		return false
 	}
-	if r.expectRepetition(f, f.repetition); len(r.json) > mostPageBytes {
-		r.err = errors.New("the nested values are too large as JSON; flatten the column")
+	r.expectRepetition(f, f.repetition)
+	if len(r.json)-r.start > r.limits.rowBytes {
+		r.err = r.limits.errLongRow()
 	}
 	return r.err == nil
 }

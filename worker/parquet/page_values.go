@@ -23,6 +23,8 @@ type pageValues struct {
 	faults map[int]worker.Fault
 	// Data is either the page itself or one of these.
 	rebuilt, spelt []byte
+	// admit is asked before values that share their prefixes are spelt out.
+	admit func(textBytes int) error
 }
 
 func (p *pageValues) resize(layout worker.Layout) {

@@ -22,6 +22,7 @@ type reader struct {
 	part    []slice
 	batch   *worker.Batch
 	columns []*column
+	limits  limits
 
 	// The open file, its open row group, and the next row in that.
 	file   *storedFile
@@ -34,9 +35,9 @@ type reader struct {
 }
 
 func (s *scan) NewReader(context.Context) (worker.Reader, error) {
-	r := &reader{scan: s, batch: worker.NewBatch(s.schema)}
+	r := &reader{scan: s, batch: worker.NewBatch(s.schema), limits: limits{rowBytes: s.mostRowBytes}}
 	r.batch.Origin = r
-	shared := &workspace{thrift: newThriftReader()}
+	shared := &workspace{thrift: newThriftReader(), limits: &r.limits}
 	for at := range s.schema {
 		if s.options.Unused != nil && s.options.Unused[at] {
 			r.batch.Columns[at] = nil
@@ -189,7 +190,10 @@ func (r *reader) readBatch(s slice) (err error) {
 	}
 	r.batch.Rows, r.batch.Faults = rows, r.batch.Faults[:0]
 	last := r.row+int64(rows) == s.group.Rows
-	return r.eachColumn(func(c *column) error { return c.read(rows, last) })
+	if err := r.eachColumn(func(c *column) error { return c.read(rows, last) }); err != nil {
+		return err
+	}
+	return r.checkRowSizes()
 }
 
 func (r *reader) eachColumn(visit func(*column) error) error {
@@ -205,8 +209,8 @@ func (r *reader) eachColumn(visit func(*column) error) error {
 func (r *reader) batchRows(left int64) (int, error) {
 	rows, bytes := int(min(left, int64(max(r.options.BatchRows, 1)))), 1
 	err := r.eachColumn(func(c *column) error {
-		cheap, rowBytes, err := c.values.forecast()
-		rows, bytes = min(rows, max(cheap, fewestBatchRows)), bytes+rowBytes
+		most, rowBytes, err := c.values.forecast(rows)
+		rows, bytes = min(rows, most), bytes+rowBytes
 		return err
 	})
 	return min(rows, max(mostBatchBytes/bytes, 1)), err

@@ -10,6 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 )
@@ -21,22 +22,24 @@ const (
 )
 
 type source struct {
-	info  worker.SourceInfo
-	files []*storedFile
+	info         worker.SourceInfo
+	files        []*storedFile
+	mostRowBytes int
 }
 
 // Open reads the footers of files, whose columns are united by name.
 func Open(ctx context.Context, files []storage.File) (worker.Source, error) {
-	return OpenBelow(ctx, "", files)
+	return OpenBelow(ctx, "", files, nil)
 }
 
 // OpenBelow is Open for the files that the path of a folder or a glob gave.
-// The key=value folders that the path does not spell out become columns.
-func OpenBelow(ctx context.Context, root string, files []storage.File) (worker.Source, error) {
+// The key=value folders that the path does not spell out become columns. Settings
+// hold the limit on a row's size.
+func OpenBelow(ctx context.Context, root string, files []storage.File, settings *properties.Settings) (worker.Source, error) {
 	if len(files) == 0 {
 		return nil, errors.New("there is no Parquet file to read")
 	}
-	s := &source{files: make([]*storedFile, len(files))}
+	s := &source{files: make([]*storedFile, len(files)), mostRowBytes: int(properties.MaxRowSize.Of(settings))}
 	footers, ctx := errgroup.WithContext(ctx)
 	footers.SetLimit(footerReaders)
 	for i, file := range files {
@@ -107,16 +110,18 @@ type slice struct {
 func (s slice) endsWithin(file *storedFile) bool { return s.file == file && s.before+s.end < file.rows }
 
 type scan struct {
-	schema  worker.Schema
-	options worker.ScanOptions
-	parts   [][]slice
-	claimed atomic.Int64
-	inputs  *inputs
+	schema       worker.Schema
+	options      worker.ScanOptions
+	parts        [][]slice
+	claimed      atomic.Int64
+	inputs       *inputs
+	mostRowBytes int
 }
 
 // Scan joins small row groups into one part, across files too, and slices large ones.
 func (s *source) Scan(ctx context.Context, options worker.ScanOptions) (worker.Scan, error) {
-	pass := &scan{schema: s.info.Schema, options: options, inputs: &inputs{ctx: ctx, open: map[*storedFile]*sharedInput{}}}
+	pass := &scan{schema: s.info.Schema, options: options, mostRowBytes: s.mostRowBytes}
+	pass.inputs = &inputs{ctx: ctx, open: map[*storedFile]*sharedInput{}}
 	var room int64
 	for _, file := range s.files {
 		var before int64
