@@ -11,6 +11,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,7 +27,14 @@ import (
 // Password is every test user's.
 const Password = "test-password"
 
+// HasRaceDetector reports whether this program was built with -race.
+func HasRaceDetector() bool {
+	built, known := debug.ReadBuildInfo()
+	return known && slices.Contains(built.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 // Build builds vqload for as long as run takes, and returns what that does.
+// It has the race detector if the caller has.
 func Build(run func(binary string) int) int {
 	folder, err := os.MkdirTemp("", "vqload-binary-")
 	if err != nil {
@@ -33,7 +42,8 @@ func Build(run func(binary string) int) int {
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	binary := filepath.Join(folder, "vqload")
-	if messages, err := exec.Command("go", "build", "-ldflags=-w", "-o", binary, "github.com/vqload/vqload/cmd/vqload").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-race="+strconv.FormatBool(HasRaceDetector()), "-ldflags=-w", "-o", binary, "github.com/vqload/vqload/cmd/vqload")
+	if messages, err := build.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "%v\n%s", err, messages)
 		return 1
 	}
@@ -59,9 +69,15 @@ func New(t engines.T, binary string) *Server {
 	folder, err := os.MkdirTemp("", "vqload-served-")
 	s := &Server{t: t, binary: binary, Folder: folder, Env: []string{"AWS_EC2_METADATA_DISABLED=true", "VQLOAD_ADMIN_PASSWORD=" + Password}}
 	s.must(err)
+	// The race detector would otherwise sleep for a second in each command.
+	s.Env = append(s.Env, "GORACE=atexit_sleep_ms=0")
 	t.Cleanup(func() {
 		defer func() { _ = os.RemoveAll(folder) }()
 		s.Stop()
+		// A server that is killed cannot tell by its exit status.
+		if strings.Contains(s.Log(), "WARNING: DATA RACE") {
+			t.Fatalf("%s", s.Log())
+		}
 	})
 	return s
 }

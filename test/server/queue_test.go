@@ -175,3 +175,64 @@ func TestLoadsWaitForTheirTurn(t *testing.T) {
 	require.Equal(t, 1, r.count("u"))
 	r.exec(r.admin, "CANCEL LOAD '"+slow.ID+"'")
 }
+
+func TestAUsedExecutionIDHoldsInTheBackgroundToo(t *testing.T) {
+	r := start(t)
+	r.table("t")
+	r.source("s", 2)
+	refused := func(vql, reason string) {
+		t.Helper()
+		_, err := try(r.admin, vql)
+		require.ErrorContains(t, err, reason)
+		status, answer := r.call("admin", http.MethodPost, "/api/loads", map[string]any{"vql": vql})
+		require.Equal(t, http.StatusUnprocessableEntity, status, answer)
+	}
+	under := func(id string) string {
+		return " CONTEXT ('cache_wait_for_load' = 'false', 'execution_id' = '" + id + "')"
+	}
+	long := "INSERT INTO t VALUES (1, '" + strings.Repeat("a", 3000)
+	r.exec(r.admin, "SET 'vqload.server.backgroundLoads' = '0';"+long+"')"+under("long"))
+	refused(long+"b')"+under("long"), "belongs to another load")
+	r.refuses(r.admin, "38000", "INSERT INTO t VALUES (2, 'b') CONTEXT ('execution_id' = 'long')")
+	r.exec(r.admin, "SET 'vqload.server.backgroundLoads' = NULL")
+	r.await("long", history.Done)
+	refused(long+"b')"+under("long"), "belongs to another load")
+
+	const fromFile = "INSERT INTO t SELECT * FROM s"
+	r.await(r.submit("admin", fromFile+under("file")), history.Done)
+	r.exec(r.admin, fromFile+" CONTEXT ('execution_id' = 'waited')")
+	for _, id := range []string{"file", "waited"} {
+		require.Equal(t, id, r.submit("admin", fromFile+under(id)))
+		r.exec(r.admin, fromFile+under(id))
+	}
+	r.file("s.csv", numbers(3))
+	refused(fromFile+under("file"), "already done")
+	refused(fromFile+under("waited"), "already done")
+	require.Equal(t, 5, r.count("t"))
+}
+
+func TestAScheduleThatCanNeverRunIsRefused(t *testing.T) {
+	r := start(t)
+	r.table("t")
+	r.source("s", 1)
+	r.exec(r.admin, `CREATE VIEW v AS SELECT * FROM s; CREATE DATASOURCE JDBC down DATABASEURI = 'jdbc:postgresql://127.0.0.1:1/d';
+		CREATE TABLE away (id:long, name:text) FROM down`)
+	const schedule = "CREATE OR REPLACE SCHEDULE x CRON '@yearly' AS "
+	for vql, reason := range map[string]string{
+		"CREATE OR REPLACE REMOTE TABLE u INTO s_file AS SELECT * FROM t":      "s_file",
+		"CREATE OR REPLACE REMOTE TABLE u INTO nowhere AS SELECT * FROM t":     "nowhere",
+		"CREATE OR REPLACE REMOTE TABLE u INTO embedded AS SELECT * FROM none": "none",
+		"CREATE OR REPLACE SUMMARY VIEW u INTO s_file AS SELECT * FROM t":      "s_file",
+		"INSERT INTO s SELECT * FROM t":                                        "s_file",
+		"INSERT INTO v SELECT * FROM t":                                        "derived",
+		"INSERT INTO t SELECT wrong FROM s":                                    "wrong",
+		"INSERT INTO t SELECT id AS wrong FROM s":                              "wrong",
+		"INSERT INTO t VALUES (1, 'a', 'b')":                                   "3 values",
+		"SELECT * FROM v CONTEXT ('cache_preload' = 'true')":                   "no cache",
+	} {
+		_, err := try(r.admin, schedule+vql)
+		require.ErrorContains(t, err, reason, vql)
+	}
+	require.Empty(t, r.exec(r.admin, "LIST SCHEDULES"))
+	require.Contains(t, r.succeeds("run", "-e", schedule+"INSERT INTO away SELECT * FROM t").err, "a run would fail now")
+}

@@ -1,10 +1,9 @@
 // Package soak puts a server under many sessions at once. VQLOAD_SOAK=full is
-// the whole size, and GOFLAGS=-race builds the server with the race detector.
+// the whole size, and go test -race builds the server with the race detector.
 package soak
 
 import (
 	"context"
-	"debug/buildinfo"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -85,7 +84,7 @@ func TestManySessionsLoseAndLeakNothing(t *testing.T) {
 	}, 30*time.Second, 200*time.Millisecond)
 	peak := s.Stop()
 	t.Logf("%d loads of %d rows, %d reads, %d SETs; peak memory %d MiB", s.loaders*s.rounds, s.rows, s.reads.Load(), s.sets.Load(), peak>>20)
-	if built, err := buildinfo.ReadFile(binary); err == nil && !strings.Contains(built.String(), "-race=true") && runtime.GOOS == "linux" {
+	if !served.HasRaceDetector() && runtime.GOOS == "linux" {
 		require.Less(t, peak, int64(budget))
 	}
 	for n := range s.loaders {

@@ -66,6 +66,12 @@ func (x *execution) descLoad(ctx context.Context, id string) error {
 		"rows read", whole(l.Read), "rows loaded", whole(l.Written), "rows rejected", whole(l.Rejected), "reject file", l.Trace.RejectFile,
 		"bytes read", whole(l.SourceBytes), "bytes written", whole(l.OutputBytes),
 		"started", moment(l.Started), "ended", moment(l.Ended), "seconds", seconds(l.Took()), "stage", string(l.Stage))
+	if l.Removed != nil {
+		d.put("rows removed", whole(*l.Removed))
+	}
+	for _, skipped := range l.Skipped {
+		d.put("skipped", skipped.String())
+	}
 	for _, stage := range l.Times {
 		d.put("seconds to "+string(stage.Stage), seconds(stage.Took))
 	}

@@ -1,0 +1,37 @@
+package service
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/vqload/vqload/vql/plan"
+	"github.com/vqload/vqload/vql/session"
+	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker"
+)
+
+type panicking struct{ session.Discard }
+
+func (panicking) Columns(worker.Schema) error { panic("a fault") }
+
+func TestAPanicFailsOneStatementAndFreesItsTurn(t *testing.T) {
+	runtime, err := plan.Open(t.TempDir(), nil)
+	require.NoError(t, err)
+	defer runtime.Close()
+	engine, err := session.Open(runtime)
+	require.NoError(t, err)
+	defer engine.Close()
+	served := New(engine, slog.New(slog.DiscardHandler))
+	entered, err := served.Enter(t.Context(), session.Owner{}, "", "")
+	require.NoError(t, err)
+	defer entered.Close()
+
+	_, err = entered.Execute(t.Context(), syntax.Raw{Text: "SELECT 1"}, panicking{})
+	require.ErrorContains(t, err, "internal error")
+	require.Zero(t, served.queries.taken)
+	outcome, err := entered.Execute(t.Context(), syntax.Raw{Text: "SELECT 1"}, session.Discard{})
+	require.NoError(t, err)
+	require.EqualValues(t, 1, outcome.Rows)
+}
