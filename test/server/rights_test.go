@@ -113,7 +113,7 @@ func TestOwnersAreAccountsAndNotNames(t *testing.T) {
 	require.Empty(t, r.exec(ops, "LIST LOADS")+r.exec(ops, "LIST SCHEDULES"))
 
 	// The two names differ for the users' file, though Unicode folds one into the other.
-	r.user(`"opſ"`, "")
+	r.exec(r.admin, `CREATE USER "opſ" '`+served.Password+`' GRANT CONNECT ON admin`)
 	r.refuses(r.Connect("opſ"), denied, "ALTER USER ops 'taken'")
 }
 

@@ -157,6 +157,14 @@ func (x *execution) checkInsert(ctx context.Context, s *syntax.Insert, columns w
 	if err != nil {
 		return err
 	}
+	settings, err := x.Runtime.Settings("", nil, x.overrides)
+	if err != nil {
+		return err
+	}
+	if !properties.AddColumns.Of(settings) {
+		// The table would refuse the columns that the view leaves for it to judge.
+		into.View.Columns = into.Columns
+	}
 	noRows := func(context.Context) (worker.Source, error) { return worker.NewValues("the query", columns, nil), nil }
 	return tryOpening(ctx, renaming(into.Location, noRows, texts(s.Columns)))
 }
