@@ -40,7 +40,7 @@ func (p *privacy) Notice(text string) {
 }
 
 func (p *privacy) Ended(load history.Record) {
-	if load.Trace.Published && load.Trigger == "" {
+	if load.Trace.Published {
 		p.published.Store(true)
 	}
 	redact(&load)
