@@ -53,6 +53,9 @@ func (x *execution) call(ctx context.Context, name string, values, where []synta
 			return query.Input{}, nil, err
 		}
 	}
+	if p.changes && x.precedents.readOnly {
+		return query.Input{}, nil, errReadOnly
+	}
 	if p.changes && x.defining {
 		return query.Input{}, nil, fmt.Errorf("a view cannot call %s, which changes things", strings.ToUpper(name))
 	}

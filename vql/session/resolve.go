@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func (x *execution) resolve(ctx context.Context, name catalog.Name, conditions .
 	// A cache has names of its own, which the catalog lacks.
 	view, missing := x.Catalog.View(ctx, name)
 	if missing == nil {
-		if err := x.checkRead(ctx, view); err != nil {
+		if err := cmp.Or(x.checkRead(ctx, view), view.Usable()); err != nil {
 			return query.Input{}, err
 		}
 	}
@@ -99,7 +100,9 @@ func (x *execution) resolve(ctx context.Context, name catalog.Name, conditions .
 		return definer.derived(name, stored), nil
 	}
 	at, err := x.Locate(ctx, view)
-	return x.rowsAt(at, name.String()), err
+	in := x.rowsAt(at, name.String())
+	in.TrimsText, in.ZoneInDoubt = x.TrimsText(ctx, at), at.IsZoneInDoubt()
+	return in, err
 }
 
 func (x *execution) rowsAt(at origin.Location, what string) query.Input {

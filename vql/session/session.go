@@ -52,6 +52,7 @@ type Session struct {
 	KeepsUser   bool
 	script      *script
 	transaction transaction
+	precedents  precedents
 	passwords   passwords
 	// privacy is that of the running statement, unless its user is an administrator.
 	privacy atomic.Pointer[privacy]
@@ -104,11 +105,12 @@ type execution struct {
 func (s *Session) Execute(ctx context.Context, raw syntax.Raw, sink Sink) (Outcome, error) {
 	ctx, end := s.inScript(ctx, raw)
 	defer end()
-	statement, err := raw.Parse()
+	statement, err := s.Parse(ctx, raw)
 	if err != nil {
 		return Outcome{}, err
 	}
-	return (&execution{Session: s, sink: sink, text: raw.Text}).run(ctx, statement)
+	outcome, err := (&execution{Session: s, sink: sink, text: raw.Text}).run(ctx, statement)
+	return outcome, s.noteOutcome(ctx, raw, statement, err)
 }
 
 // Run runs a statement.
@@ -154,6 +156,9 @@ func (x *execution) prepare(ctx context.Context, statement syntax.Statement) err
 		return err
 	}
 	if err := x.CheckLogins(ctx); err != nil {
+		return err
+	}
+	if err := x.checkPrecedents(statement); err != nil {
 		return err
 	}
 	if err := x.demand(ctx, x.needsOf(statement)...); err != nil {

@@ -195,7 +195,7 @@ func (c *connection) columnsOf(ctx context.Context, raw syntax.Raw) (worker.Sche
 	if raw.Text == "" {
 		return nil, nil
 	}
-	statement, err := raw.Parse()
+	statement, err := c.session.Parse(ctx, raw)
 	if err != nil {
 		return nil, err
 	}
