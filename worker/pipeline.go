@@ -255,7 +255,7 @@ func (r *Run) conclude(ctx context.Context, failure error) error {
 	r.rejects.abort()
 	if err := r.trace.Decide(ctx, r.plan.Target); err != nil {
 		failure = fmt.Errorf("%w; %w", failure, err)
-	} else if failure != nil && r.trace.Published {
+	} else if failure != nil && r.trace.Published && !errors.Is(failure, ErrNotVerified) {
 		r.plan.Notify(fmt.Sprintf("the rows were committed in spite of an error: %v", failure))
 		failure = nil
 	}
