@@ -35,7 +35,7 @@ var reaches = map[Reach]string{
 	WholeQuery:   "dryRun rejectFile query.engine",
 	WholeLoad:    "executionId cache.triggers cache.refreshOverlap query.shareThreshold",
 	Files:        "read. limit.rowSize",
-	Installation: "server. cache.parallelReloads cache.partialEntries " + denodoCacheGroup,
+	Installation: "server. cache.parallelReloads cache.partialEntries limit.viewDepth " + denodoCacheGroup,
 }
 
 func (d *Declaration) isAmong(names string) bool {
@@ -117,6 +117,8 @@ func (k Key) CheckInStatement(loads bool) error {
 		return fmt.Errorf("'%s' holds for all statements alike; give it with SET", k.Name)
 	case !loads && (reach == Loads || reach == WholeLoad):
 		return fmt.Errorf("'%s' is about a load, and this statement loads nothing; leave it out", k.Name)
+	case !loads && k.Adapter != "" && k.Declaration.isAmong("limit.timeout maxErrors"):
+		return fmt.Errorf("'%s' is about loads into %s; for a query, write '%s'", k.Name, k.Adapter, k.Declaration.Alias)
 	}
 	return nil
 }

@@ -57,11 +57,12 @@ func (x *execution) keepQuery(ctx context.Context, view *catalog.View, q *syntax
 	if err != nil {
 		return "", nil, err
 	}
-	names := columns.Names()
-	for at, name := range names {
-		if slices.Index(names, name) < at {
+	seen := map[string]bool{}
+	for _, name := range columns.Names() {
+		if seen[name] {
 			return "", nil, fmt.Errorf("view %s would have two columns named %s; rename one with AS", view.Name, name)
 		}
+		seen[name] = true
 	}
 	// The catalog refuses a cycle too, but only after a summary's table is loaded.
 	above, err := x.Catalog.Downstream(ctx, catalog.RefOf(*view))
