@@ -49,6 +49,9 @@ func Bind(name TableName, table *Table, request worker.Request, adapt func(worke
 	if table != nil && request.Mode == worker.Create {
 		return Binding{}, fmt.Errorf("table %s %w", name, worker.ErrExists)
 	}
+	if err := properties.CheckBulk(request.Settings); err != nil {
+		return Binding{}, worker.Misuse("%w", err)
+	}
 	if request.Mode == worker.Refresh {
 		if table != nil && table.Equipped {
 			return bindRefresh(name, table, request.Schema, adapt)

@@ -69,3 +69,8 @@ func visibleOnly() worker.Hint { return worker.Option(properties.VisibleOnly.Dec
 func (r Relation) NeedsAll(settings *properties.Settings) bool {
 	return r.Whole && !properties.VisibleOnly.Of(settings)
 }
+
+// SetOption names a property that has no flag of its own, with a value.
+func SetOption(property *properties.Declaration, value string) worker.Hint {
+	return worker.Hint{CommandLine: "--set " + property.Alias + "=" + value, VQL: worker.Option(property, value).VQL}
+}

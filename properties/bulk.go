@@ -1,6 +1,9 @@
 package properties
 
-import "math"
+import (
+	"fmt"
+	"math"
+)
 
 // The properties of the loads that send rows instead of files.
 var (
@@ -29,3 +32,18 @@ var (
 		Help: "Gives text of no stated length a CLOB in a new Oracle table, instead of VARCHAR2(4000 CHAR).",
 	})
 )
+
+// CheckBulk refuses a statement that asks an adapter to treat values as only
+// another one can. The other bulk properties just tune a load.
+func CheckBulk(s *Settings) error {
+	for _, only := range []struct {
+		property Property[bool]
+		adapter  string
+	}{{BulkKeepNulls, "sqlserver"}, {BulkCheckConstraints, "sqlserver"}, {EmptyAsNull, "oracle"}} {
+		p := only.property
+		if InStatement(s, p.Declaration) != nil && p.Of(s) != p.Of(nil) && s.Adapter() != only.adapter {
+			return fmt.Errorf("'%s' is for loads into %s, not %s; leave it out", p.Key, only.adapter, s.Adapter())
+		}
+	}
+	return nil
+}

@@ -32,6 +32,9 @@ type Subject struct {
 	Expression func(column string, t worker.Type) string
 	// ListTables is a query whose rows name the tables beside the suite's own.
 	ListTables string
+	// DropsRows are statements after which the table @ drops, without an error,
+	// each insert and update whose column name is 'dropped'.
+	DropsRows []string
 
 	Can Capabilities
 	// Refuses are the sorts of value that are bad rows. All others must be kept.
@@ -56,6 +59,12 @@ type Capabilities struct {
 	Defaults bool
 	// Lengths and NotNull say that a new table keeps those of its source.
 	Lengths, NotNull bool
+	// PrimaryKey says that a table may have one, and enforces it.
+	PrimaryKey bool
+	// CountsRemoved says that a replace reports the number of the old rows.
+	CountsRemoved bool
+	// SeesChanges says that a load fails if its table is redefined after the plan.
+	SeesChanges bool
 	// Recover says that Target.Recover never answers worker.Unknown.
 	Recover bool
 	// AnyName says that a column's name may hold spaces, quotes and punctuation.

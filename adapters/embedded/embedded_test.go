@@ -53,6 +53,7 @@ func TestConformance(t *testing.T) {
 		},
 		ListTables: "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'main' UNION ALL SELECT tag FROM " + receipts,
 		Can: adaptertest.Capabilities{
+			PrimaryKey: true, CountsRemoved: true, SeesChanges: true,
 			Upsert: true, AddColumns: true, Read: true, Delegate: true, Defaults: true,
 			NotNull: true, Recover: true, AnyName: true,
 		},

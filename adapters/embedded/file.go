@@ -12,6 +12,8 @@ import (
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 	"github.com/gofrs/flock"
+
+	"github.com/vqload/vqload/worker"
 )
 
 // idleTime is how long an unused file stays open. It spans the gaps between a
@@ -46,9 +48,11 @@ func newFile(path string, patience time.Duration) *file {
 }
 
 func (f *file) connect(ctx context.Context) (*connection, error) {
-	waiting, cancel := context.WithTimeoutCause(ctx, f.patience, fmt.Errorf(
-		"another process has been using the embedded database %s for over %s; try again when it is done, "+
-			"give this one its own --home, or let both work through 'vqload serve'", f.path, f.patience))
+	waiting, cancel := context.WithTimeoutCause(ctx, f.patience, &worker.Error{
+		Code: worker.CodeUnavailable, Retryable: true,
+		Err:  fmt.Errorf("another process has been using the embedded database %s for over %s", f.path, f.patience),
+		Hint: worker.Hintf("try again when it is done, give this process its own --home, or let both work through 'vqload serve'"),
+	})
 	defer cancel()
 	for {
 		if c, err := f.tryConnect(ctx); c != nil || err != nil {

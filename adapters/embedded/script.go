@@ -12,6 +12,8 @@ import (
 
 // script is the statements of one load.
 type script struct {
+	// old counts the rows that the load takes away, if it does.
+	old     string
 	prepare []string
 	write   string
 	// count counts the source rows, where that is not the rows that write changes.
@@ -29,12 +31,21 @@ func (s script) all() []string {
 	return slices.Concat([]string{"BEGIN"}, s.prepare, []string{s.write, "COMMIT"})
 }
 
-func (s script) run(ctx context.Context, c *connection) (loaded int64, err error) {
+func (s script) run(ctx context.Context, run *worker.Run, c *connection) (loaded int64, err error) {
+	if s.old != "" {
+		removed, err := c.count(ctx, s.old)
+		if err != nil {
+			return 0, err
+		}
+		run.Removed(removed)
+	}
 	for _, statement := range s.prepare {
+		run.Issued(statement)
 		if _, err := c.exec(ctx, statement); err != nil {
 			return 0, err
 		}
 	}
+	run.Issued(s.write)
 	if loaded, err = c.execWithin(ctx, s.memory, s.write); err != nil || s.count == "" {
 		return loaded, err
 	}
@@ -73,6 +84,9 @@ func (l *load) fromFiles(paths []string) string {
 // script loads rows, which are a table function or a query in brackets.
 func (l *load) script(rows string, mayReadTarget bool) (s script) {
 	table, from := l.name.SQL(l.db), l.named(rows)
+	if l.Mode == worker.Replace || l.Mode == worker.Recreate {
+		s.old = "SELECT count(*) FROM " + table
+	}
 	if mayReadTarget && l.found != nil && l.Mode != worker.Append {
 		// The old rows go first, and the query may need them.
 		s.prepare = append(s.prepare, fmt.Sprintf("CREATE TEMPORARY TABLE %s AS %s", l.request.Tag, from))

@@ -77,7 +77,9 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 	}
 	var table *adapters.Table
 	if l.found != nil {
-		table = &l.found.Table
+		found := l.found.Table
+		found.Equipped = request.Mode == worker.Refresh && l.mayHaveIndex(ctx)
+		table = &found
 	}
 	l.Binding, err = adapters.Bind(t.name, table, request, func(column worker.Column) (worker.Column, error) {
 		// DuckDB keeps no length.
@@ -190,7 +192,7 @@ func (l *load) commit(ctx context.Context, run *worker.Run, s script) error {
 		if err := l.begin(ctx, c); err != nil {
 			return err
 		}
-		loaded, err := s.run(ctx, c)
+		loaded, err := s.run(ctx, run, c)
 		if err != nil {
 			return fmt.Errorf("load %s: %w", l.name, err)
 		}
@@ -202,6 +204,7 @@ func (l *load) commit(ctx context.Context, run *worker.Run, s script) error {
 			return err
 		}
 		return run.Publish(ctx, loaded, tag, func(ctx context.Context) error {
+			run.Issued("COMMIT")
 			if err := s.commit(context.WithoutCancel(ctx), c); err != nil {
 				return err
 			}
@@ -224,10 +227,10 @@ func (l *load) begin(ctx context.Context, c *connection) error {
 	switch {
 	case err != nil:
 		return err
-	case now != nil && l.request.Mode == worker.Create:
-		return fmt.Errorf("table %s %w", l.name, worker.ErrExists)
+	case now != nil && l.found == nil:
+		return adapters.TableAppeared(l.name, l.request.Mode)
 	case !reflect.DeepEqual(now, l.found):
-		return fmt.Errorf("table %s was created, changed or dropped during the load, so nothing was loaded; run it again", l.name)
+		return adapters.TableChanged(l.name)
 	}
 	return nil
 }

@@ -68,6 +68,9 @@ func (c *connection) describe(ctx context.Context, query string) (*layout, error
 	for _, row := range rows {
 		name, native, nullable, key, fallback := row[0], row[1], row[2], row[3], row[4]
 		l.Columns = append(l.Columns, worker.Column{Name: name, Type: typeOf(native), NotNull: nullable == "NO"})
+		if native == "BIT" {
+			l.Columns[len(l.native)].Native = "embedded:bit"
+		}
 		l.native = append(l.native, native)
 		if key == "PRI" {
 			l.PrimaryKey = append(l.PrimaryKey, name)

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/vqload/vqload/adapters"
@@ -43,4 +44,15 @@ func (l *loader) delegate(ctx context.Context, into adapters.TableName) (int64, 
 		return 0, err
 	}
 	return l.insert(ctx, session, l.FillStatement(into))
+}
+
+// adviseOnZeroDates is for the server's refusal of a date that it was copying by itself.
+func (l *loader) adviseOnZeroDates(err error) error {
+	const outOfRange, wrongValue = 1264, 1292
+	warned, _ := errors.AsType[warning](err)
+	isAboutValue := isError(err, outOfRange, wrongValue) || warned.code == outOfRange || warned.code == wrongValue
+	if !isAboutValue || !slices.ContainsFunc(l.columns, column.hasDate) {
+		return err
+	}
+	return &worker.Error{Code: worker.CodeBadInput, Err: err, Hint: zeroDateHint}
 }

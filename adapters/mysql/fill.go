@@ -102,7 +102,8 @@ func (l *loader) loadData(reader string, into adapters.TableName) string {
 // Fill streams the rows as they are encoded, unless the user asked for files.
 func (l *loader) Fill(ctx context.Context, run *worker.Run, into adapters.TableName, session *sqltable.Session) (int64, error) {
 	if l.Delegated {
-		return l.delegate(ctx, into)
+		loaded, err := l.delegate(ctx, into)
+		return loaded, l.adviseOnZeroDates(err)
 	}
 	f := &filling{loader: l, into: into, sessions: l.db.Sessions(ctx, session, l.Setup()...)}
 	defer f.sessions.Close()
@@ -157,7 +158,7 @@ func (f *filling) sendFiles(ctx context.Context, run *worker.Run, streams int) e
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for stream := range min(streams, len(files)) {
-		group.Go(func() error {
+		send := func() error {
 			session, err := f.sessions.Take()
 			for at := stream; at < len(files) && err == nil; at += streams {
 				var in io.ReadCloser
@@ -166,7 +167,8 @@ func (f *filling) sendFiles(ctx context.Context, run *worker.Run, streams int) e
 				}
 			}
 			return err
-		})
+		}
+		group.Go(func() error { return worker.Safely(send) })
 	}
 	return group.Wait()
 }
@@ -200,6 +202,16 @@ func (l *loader) insert(ctx context.Context, session *sqltable.Session, statemen
 // These warnings are about a statement, and not about a value.
 const deprecatedSyntax, unsafeForBinlog, deprecated = 1287, 1592, 1681
 
+// warning is one that the server gave about a row.
+type warning struct {
+	code    int
+	message string
+}
+
+func (w warning) Error() string {
+	return fmt.Sprintf("the server would skip or change a row, so nothing was loaded: %s (warning %d)", w.message, w.code)
+}
+
 // checkWarnings is needed because LOCAL turns errors into warnings in any
 // sql_mode: the server skips repeated keys, and cuts or replaces values.
 func checkWarnings(ctx context.Context, session *sqltable.Session) error {
@@ -219,7 +231,7 @@ func checkWarnings(ctx context.Context, session *sqltable.Session) error {
 			return err
 		}
 		if code != deprecatedSyntax && code != unsafeForBinlog && code != deprecated {
-			return fmt.Errorf("the server would skip or change a row, so nothing was loaded: %s (warning %d)", message, code)
+			return warning{code, message}
 		}
 		count--
 	}

@@ -34,6 +34,7 @@ func subjectAt(t *testing.T, adapter adapters.Adapter, uri string) adaptertest.S
 			return column
 		},
 		Can: adaptertest.Capabilities{
+			PrimaryKey: true, CountsRemoved: true, SeesChanges: true,
 			Upsert: true, AddColumns: true, Read: true, Delegate: true, Defaults: true,
 			Lengths: true, NotNull: true, Recover: true, AnyName: true, NameBytes: 64,
 		},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/delimited"
 )
@@ -50,6 +51,9 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	if err := l.bind(ctx, name, request); err != nil {
 		return nil, err
 	}
+	if err := l.checkHiddenKeys(ctx); err != nil {
+		return nil, err
+	}
 	if err := l.chooseFormat(); err != nil {
 		return nil, err
 	}
@@ -57,6 +61,12 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	load, err := d.Load(ctx, l.Job, l)
 	if err != nil {
 		return nil, err
+	}
+	load.Hints = map[int]worker.Hint{}
+	for at, c := range l.columns {
+		if c.isTinyBoolean() && load.Fixed[at] {
+			load.Hints[at] = tinyIntHint
+		}
 	}
 	load.Checks, err = l.checks(ctx)
 	return load, err
@@ -74,9 +84,11 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	if !takesFiles {
 		return errLocalFilesOff
 	}
-	found, err := l.db.describe(ctx, name)
-	if err == nil && found.Own != nil && request.Mode == worker.Upsert {
-		err = l.db.describeKeys(ctx, name, &found)
+	found, err := l.db.describeTarget(ctx, l.db, name, request.Mode)
+	if err == nil && found.Own != nil && request.Mode == worker.Refresh {
+		// Grants go by the table's name, so they outlast it.
+		err = l.db.Row(ctx, "SELECT "+l.db.hasIndex(name)+" OR EXISTS (SELECT 1 FROM information_schema.triggers WHERE event_object_schema = "+
+			l.db.Literal(name.Schema)+" AND event_object_table = "+l.db.Literal(name.Name)+")", &found.Equipped)
 	}
 	if err != nil {
 		return err
@@ -100,6 +112,46 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	}
 	l.onePass = l.goesByPrimaryKey(found) && l.mayMakeTemporary(ctx)
 	return checkName("table", name.Name)
+}
+
+// describeTarget looks up all that a load in a mode assumes of its table.
+func (d *database) describeTarget(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName, mode worker.Mode) (table, error) {
+	found, err := d.describe(ctx, catalog, name)
+	if err != nil || found.Own == nil {
+		return found, err
+	}
+	if mode == worker.Upsert {
+		err = d.describeKeys(ctx, catalog, name, &found)
+	}
+	found.Shape[""] = fmt.Sprint(found.engine, found.PrimaryKey, found.uniqueFields, found.hasOtherKeys, found.mayHaveTriggers)
+	return found, err
+}
+
+func (l *loader) Shape(ctx context.Context, catalog sqltable.Catalog) (sqltable.Shape, error) {
+	found, err := l.db.describeTarget(ctx, catalog, l.Table, l.Request.Mode)
+	return found.Shape, err
+}
+
+// hasIndex spells a condition. It passes over the key that a server may generate.
+func (d *database) hasIndex(name adapters.TableName) string {
+	return "EXISTS (SELECT 1 FROM information_schema.statistics" + d.about(name) + " AND NOT column_name <=> 'my_row_id')"
+}
+
+// checkHiddenKeys refuses a replace that might cascade unseen. The server shows
+// a foreign key only to those who have a right on the table that has it.
+func (l *loader) checkHiddenKeys(ctx context.Context) error {
+	if l.Mode != worker.Replace || properties.VisibleOnly.Of(l.Request.Settings) {
+		return nil
+	}
+	// Only a user who may read every table of a database is told that one is missing.
+	if !l.db.IsDenied(l.db.Check(ctx, "SELECT 1 FROM "+l.Table.Sibling(l.Request.Tag).SQL(l.db))) {
+		return nil
+	}
+	var mayBeReferredTo bool
+	if err := l.db.Row(ctx, "SELECT "+l.db.hasIndex(l.Table), &mayBeReferredTo); err != nil || !mayBeReferredTo {
+		return err
+	}
+	return adapters.HiddenKeys.RefuseReplace(l.Table)
 }
 
 // loadedAs is the type of the values that a column keeps as they are.
@@ -213,6 +265,16 @@ func (l *loader) CreateStage(name adapters.TableName) string {
 }
 
 func (l *loader) Definition(at int) string { return l.columns[at].Definition() }
+
+func (l *loader) CountRows() string { return "SELECT COUNT(*) FROM " + l.Table.SQL(l.db) }
+
+// CountDue counts the new rows. One pass is chosen only where no trigger could merge two rows.
+func (l *loader) CountDue(stage adapters.TableName) string {
+	if l.onePass {
+		return ""
+	}
+	return "SELECT COUNT(*) FROM " + stage.SQL(l.db)
+}
 
 func (l *loader) Delete() []string {
 	return []string{"DELETE FROM " + l.Table.SQL(l.db)}

@@ -16,6 +16,7 @@ import (
 func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
 	r := &reading{db: d}
 	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings, Connect: r.connect}
+	spec.Advise = r.advise
 	var err error
 	if from.SQL != "" {
 		r.columns, err = d.describeQuery(ctx, from)
@@ -23,6 +24,9 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 		var found table
 		found, err = r.describeTable(ctx, from.Table)
 		spec.From.Table, spec.Rows, r.columns = r.table, found.rows, found.Own
+		if err == nil && from.Whole {
+			err = r.keepToVisible(ctx, from.NeedsAll(settings))
+		}
 		if found.transactional || found.engine == "" {
 			spec.Snapshot = r.snapshot
 		}
@@ -32,10 +36,10 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	}
 	for _, c := range r.columns {
 		var mend func(any) any
-		switch kind := c.Type.Kind; {
+		switch {
 		case c.base == "bit":
 			mend = bitsAsNumber
-		case d.zeroDateIsNull && (kind == worker.Date || kind == worker.Timestamp || kind == worker.TimestampTZ):
+		case d.zeroDateIsNull && c.hasDate():
 			mend, c.NotNull = zeroDateAsNull, false
 		}
 		// Only MariaDB has some types, and information_schema may misspell members.
@@ -62,8 +66,10 @@ func bitsAsNumber(value any) any {
 	return n
 }
 
+const zeroDate = "0000-00-00"
+
 func zeroDateAsNull(value any) any {
-	if text, _ := value.([]byte); bytes.HasPrefix(text, []byte("0000-00-00")) {
+	if text, _ := value.([]byte); bytes.HasPrefix(text, []byte(zeroDate)) {
 		return nil
 	}
 	return value
@@ -96,10 +102,37 @@ func (r *reading) describeTable(ctx context.Context, name adapters.TableName) (f
 	if r.table, err = r.db.resolve(name); err != nil {
 		return found, err
 	}
-	if found, err = r.db.describe(ctx, r.table); err == nil && found.Own == nil {
+	if found, err = r.db.describe(ctx, r.db, r.table); err == nil && found.Own == nil {
 		err = fmt.Errorf("table %s %w", name, adapters.ErrNoTable)
 	}
 	return found, err
+}
+
+// keepToVisible leaves out the columns that the user may not read, or refuses
+// the table. The catalog does not list a column on which the user has no right.
+func (r *reading) keepToVisible(ctx context.Context, needsAll bool) error {
+	visible := slices.DeleteFunc(slices.Clone(r.columns), func(c column) bool { return c.isHidden })
+	switch {
+	case len(visible) == 0:
+		// The server will refuse the read.
+	case !needsAll:
+		r.columns = visible
+	case isError(r.db.Check(ctx, "SELECT * FROM "+r.table.SQL(r.db)), tableDenied, columnDenied):
+		return adapters.HiddenColumns.RefuseCopy(r.table)
+	}
+	return nil
+}
+
+const columnDenied = 1143
+
+func (r *reading) advise(at int, value string) worker.Hint {
+	switch c := r.columns[at]; {
+	case c.isTinyBoolean():
+		return tinyIntHint
+	case c.hasDate() && strings.HasPrefix(value, zeroDate):
+		return zeroDateHint
+	}
+	return worker.Hint{}
 }
 
 func (r *reading) connect(ctx context.Context) (sqlrows.Conn, error) { return r.open(ctx) }

@@ -32,6 +32,8 @@ type column struct {
 	charset, collation string
 	// mostBytes bounds a TEXT or BLOB, and mostCharacters a TEXT.
 	mostBytes, mostCharacters int64
+	// isHidden says that the user may not read it.
+	isHidden bool
 }
 
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
@@ -54,6 +56,18 @@ func (d *database) newColumn(name, declared string) column {
 		c.Native = nativePrefix + declared
 	}
 	return c
+}
+
+// The URI's parameters that let values through.
+var (
+	tinyIntHint  = worker.Hintf("if the tinyint(1) holds numbers, add tinyInt1isBit=false to the URI")
+	zeroDateHint = worker.Hintf("to read 0000-00-00 as NULL, add zeroDateTimeBehavior=CONVERT_TO_NULL to the source's URI")
+)
+
+func (c column) isTinyBoolean() bool { return c.base == "tinyint" && c.Type.Kind == worker.Boolean }
+
+func (c column) hasDate() bool {
+	return c.Type.Kind == worker.Date || c.Type.Kind == worker.Timestamp || c.Type.Kind == worker.TimestampTZ
 }
 
 func (c column) hasMembers() bool { return c.base == "enum" || c.base == "set" }
@@ -135,24 +149,30 @@ type table struct {
 	transactional bool
 	rows          int64
 	// hasOtherKeys says that more than the whole of the primary key is unique.
-	hasOtherKeys, hasTriggers bool
+	hasOtherKeys bool
+	// uniqueFields has the columns of each unique index.
+	uniqueFields []string
+	// mayHaveTriggers is true too if the user may not see them.
+	mayHaveTriggers bool
 }
 
 // isGeneratedKey is true of the hidden column that a server may give a table with no key.
 const isGeneratedKey = "(column_name = 'my_row_id' AND LOWER(extra) LIKE '%invisible%')"
 
 // describe returns a table without columns when there is none.
-func (d *database) describe(ctx context.Context, name adapters.TableName) (t table, err error) {
+func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (t table, err error) {
 	var field, declared, charset, collation, extra, comment string
-	var notNull, hasDefault bool
+	var notNull, hasDefault, isHidden bool
 	var mostBytes, mostCharacters int64
 	// MariaDB spells the lack of a default as the word NULL.
-	err = d.EachRow(ctx, `SELECT column_name, column_type, IFNULL(character_set_name, ''), IFNULL(collation_name, ''), LOWER(extra), column_comment,
-is_nullable = 'NO', column_default IS NOT NULL AND (is_nullable = 'NO' OR column_default <> 'NULL'), IFNULL(character_octet_length, 0), IFNULL(character_maximum_length, 0)
+	err = catalog.EachRow(ctx, `SELECT column_name, column_type, IFNULL(character_set_name, ''), IFNULL(collation_name, ''), LOWER(extra), column_comment,
+is_nullable = 'NO', column_default IS NOT NULL AND (is_nullable = 'NO' OR column_default <> 'NULL'), IFNULL(character_octet_length, 0), IFNULL(character_maximum_length, 0),
+FIND_IN_SET('select', privileges) = 0
 FROM information_schema.columns`+d.about(name)+" AND NOT "+isGeneratedKey+" ORDER BY ordinal_position",
-		[]any{&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &mostBytes, &mostCharacters}, func() {
+		[]any{&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &mostBytes, &mostCharacters, &isHidden}, func() {
 			c := d.newColumn(field, declared)
 			c.NotNull, c.charset, c.collation, c.mostBytes, c.mostCharacters = notNull, charset, collation, mostBytes, mostCharacters
+			c.isHidden = isHidden
 			if c.base == "datetime" && comment == utcComment {
 				c.Type.Kind = worker.TimestampTZ
 			}
@@ -163,7 +183,8 @@ FROM information_schema.columns`+d.about(name)+" AND NOT "+isGeneratedKey+" ORDE
 	if err != nil || t.Own == nil {
 		return t, err
 	}
-	err = d.Row(ctx, `SELECT IFNULL(t.engine, ''), IFNULL(e.transactions, '') = 'YES', IFNULL(t.table_rows, 0)
-FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine`+d.about(name), &t.engine, &t.transactional, &t.rows)
+	err = catalog.EachRow(ctx, `SELECT IFNULL(t.engine, ''), IFNULL(e.transactions, '') = 'YES', IFNULL(t.table_rows, 0)
+FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine`+d.about(name),
+		[]any{&t.engine, &t.transactional, &t.rows}, func() {})
 	return t, err
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/sqltable"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -17,21 +18,31 @@ const (
 )
 
 // describeKeys adds what only an upsert needs to know of a table.
-func (d *database) describeKeys(ctx context.Context, name adapters.TableName, t *table) error {
+func (d *database) describeKeys(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName, t *table) error {
 	var field string
 	var isPrimary, isPrefix bool
-	err := d.EachRow(ctx, "SELECT IFNULL(column_name, ''), index_name = 'PRIMARY', sub_part IS NOT NULL FROM information_schema.statistics"+
-		d.about(name)+" AND non_unique = 0 ORDER BY seq_in_index", []any{&field, &isPrimary, &isPrefix}, func() {
-		if t.hasOtherKeys = t.hasOtherKeys || !isPrimary || isPrefix; isPrimary {
+	err := catalog.EachRow(ctx, "SELECT IFNULL(column_name, ''), index_name = 'PRIMARY', sub_part IS NOT NULL FROM information_schema.statistics"+
+		d.about(name)+" AND non_unique = 0 ORDER BY index_name, seq_in_index", []any{&field, &isPrimary, &isPrefix}, func() {
+		t.uniqueFields = append(t.uniqueFields, field)
+		t.hasOtherKeys = t.hasOtherKeys || !isPrimary || isPrefix
+		if isPrimary {
 			t.PrimaryKey = append(t.PrimaryKey, field)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	return d.Row(ctx, fmt.Sprintf("SELECT COUNT(*) > 0 FROM information_schema.triggers WHERE event_object_schema = %s AND event_object_table = %s",
-		d.Literal(name.Schema), d.Literal(name.Name)), &t.hasTriggers)
+	query := fmt.Sprintf(mayHaveTriggers, d.Literal(name.Schema), d.Literal(name.Name))
+	return catalog.EachRow(ctx, query, []any{&t.mayHaveTriggers}, func() {})
 }
+
+// mayHaveTriggers takes a database and a table. Only the TRIGGER privilege shows
+// triggers. One that comes through a role is not listed, which only costs time.
+const mayHaveTriggers = `SELECT EXISTS (SELECT 1 FROM information_schema.triggers WHERE event_object_schema = %[1]s AND event_object_table = %[2]s)
+OR NOT EXISTS (SELECT 1 FROM (SELECT grantee, privilege_type FROM information_schema.user_privileges
+UNION ALL SELECT grantee, privilege_type FROM information_schema.schema_privileges WHERE %[1]s LIKE table_schema
+UNION ALL SELECT grantee, privilege_type FROM information_schema.table_privileges WHERE table_schema = %[1]s AND table_name = %[2]s) granted
+WHERE privilege_type = 'TRIGGER' AND REPLACE(grantee, '''', '') = CURRENT_USER())`
 
 // goesByPrimaryKey reports whether ON DUPLICATE KEY UPDATE is the upsert that
 // was asked for. It goes by any unique index, and tries each row as a new one,
@@ -47,7 +58,7 @@ func (l *loader) goesByPrimaryKey(found table) bool {
 	// A CHECK would judge that new row with the defaults of the columns that are left out.
 	isWholeRow := len(l.Schema)-len(l.Added) == len(found.Columns)
 	sorted := func(names []string) []string { return slices.Sorted(slices.Values(names)) }
-	return isWholeRow && !found.hasOtherKeys && !found.hasTriggers && slices.Equal(sorted(found.PrimaryKey), sorted(l.KeyNames()))
+	return isWholeRow && !found.hasOtherKeys && !found.mayHaveTriggers && slices.Equal(sorted(found.PrimaryKey), sorted(l.KeyNames()))
 }
 
 // mayMakeTemporary has the server check the privilege. The rows of a temporary

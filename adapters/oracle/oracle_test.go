@@ -38,6 +38,7 @@ func TestConformance(t *testing.T) {
 	adaptertest.Run(t, adaptertest.Subject{
 		Adapter: Adapter(), Config: config, Query: adaptertest.SQL(client), ListTables: "SELECT table_name FROM user_tables",
 		Can: adaptertest.Capabilities{
+			PrimaryKey: true, CountsRemoved: true, SeesChanges: true,
 			Upsert: true, AddColumns: true, Read: true, Defaults: true, Lengths: true, NotNull: true, Recover: true, NameBytes: 128,
 		},
 		Refuses: []adaptertest.Trait{
@@ -316,5 +317,48 @@ func TestURIsReachTheDriver(t *testing.T) {
 		_, err := readURI(adapters.Config{URI: uri})
 		require.Error(t, err, uri)
 		require.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestRowsThatTheTableDropsFailTheLoad(t *testing.T) {
+	s := newServer([2]string{"K", "NUMBER(5,0)"}, [2]string{"V", "NUMBER(5,0)"})
+	s.drops = 1
+	require.ErrorContains(t, s.load(t, worker.Upsert, "k int, v int", rows{{"1", "2"}, {"3", "4"}}, nil), "took 1 of 2 rows")
+
+	view := newServer([2]string{"K", "NUMBER(5,0)"})
+	view.facts = "hasInsteadOf"
+	require.ErrorContains(t, view.load(t, worker.Append, "k int", rows{{"1"}}, nil), "took 0 of 1 rows")
+	view.held = 2
+	require.ErrorContains(t, view.load(t, worker.Replace, "k int", rows{{"1"}}, nil), "keeps 2 old rows")
+	require.NotContains(t, s.script()+view.script(), "COMMIT")
+}
+
+func TestAReplaceCountsTheOldRowsOfAnUnchangedTable(t *testing.T) {
+	s := newServer([2]string{"K", "NUMBER(5,0)"})
+	s.held = 5
+	replace := func(meanwhile func()) (worker.Result, error) {
+		plan := workertest.Plan(t, workertest.Source(t, "k int", rows{{"1"}}), s.open(t).Table(adapters.TableName{Name: "t"}), worker.Replace, "", nil)
+		adaptertest.AfterPlan(meanwhile)(&plan, nil)
+		return worker.Execute(t.Context(), plan)
+	}
+	result, err := replace(func() {})
+	require.NoError(t, err)
+	require.EqualValues(t, 5, *result.Removed)
+	_, err = replace(func() { s.table[0][1] = "NUMBER(5,-1)" })
+	require.True(t, worker.HasCode(err, worker.CodeTargetChanged), err)
+	require.Equal(t, 1, strings.Count(s.script(), "COMMIT"))
+}
+
+func TestATableThatIsPartlyHidden(t *testing.T) {
+	s, accept := newServer([2]string{"K", "NUMBER(5,0)"}), settings{"visible_only": "true"}
+	s.facts = "hidesRows"
+	whole := adapters.Relation{Table: adapters.TableName{Name: "t"}, Whole: true}
+	_, err := s.open(t).Read(t.Context(), whole, nil)
+	require.ErrorContains(t, err, "--visible-only")
+	_, err = s.open(t).Read(t.Context(), whole, workertest.Settings(t, "oracle", accept))
+	require.NoError(t, err)
+	for _, s.facts = range []string{"keepsRows", "mayHideKeys"} {
+		require.ErrorContains(t, s.load(t, worker.Replace, "k int", rows{{"1"}}, nil), "--visible-only")
+		require.NoError(t, s.load(t, worker.Replace, "k int", rows{{"1"}}, accept))
 	}
 }

@@ -27,8 +27,7 @@ type loader struct {
 	db *database
 	// columns are those of Binding.Batches.
 	columns []column
-	// charset is the number of the database's character set.
-	charset int
+	facts
 	// files is nil when the rows go in arrays.
 	files *sqlLoader
 	// identity is empty unless the load has values for one.
@@ -37,7 +36,7 @@ type loader struct {
 
 func (d *database) Plan(ctx context.Context, name adapters.TableName, request worker.Request) (*worker.Load, error) {
 	// As in SQL, to create a table is never to touch the one behind a synonym.
-	name, err := d.resolve(ctx, name, request.Mode != worker.Create && request.Mode != worker.Recreate)
+	name, err := d.resolve(ctx, name, request.Mode != worker.Create && !request.Mode.Redefines())
 	if err != nil {
 		return nil, err
 	}
@@ -45,17 +44,8 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	if err := l.bind(ctx, name, request); err != nil {
 		return nil, err
 	}
-	var isTemporary bool
-	err = d.Row(ctx, "SELECT NLS_CHARSET_ID(p.value), (SELECT COUNT(*) FROM all_tables t WHERE t.temporary = 'Y' AND "+d.about("t", "table_name", name)+
-		") FROM nls_database_parameters p WHERE p.parameter = 'NLS_CHARACTERSET'", &l.charset, &isTemporary)
-	if err != nil {
+	if err := l.admit(); err != nil {
 		return nil, err
-	}
-	if isTemporary {
-		return nil, fmt.Errorf("table %s is temporary, so its rows would end with the load's session; load another table", name)
-	}
-	if l.charset != al32utf8 && converters.NewStringConverter(l.charset) == nil {
-		return nil, fmt.Errorf("the driver does not know the database's character set, number %d", l.charset)
 	}
 	if d.sqlldr != "" && !slices.ContainsFunc(l.columns, column.isLOB) {
 		if l.files, err = newSQLLoader(l); err != nil {
@@ -79,6 +69,27 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	return load, nil
 }
 
+// admit refuses a load that could not do what was asked.
+func (l *loader) admit() error {
+	replacesAll := l.Mode == worker.Replace && !properties.VisibleOnly.Of(l.Request.Settings)
+	switch {
+	case l.isTemporary:
+		return fmt.Errorf("table %s is temporary, so its rows would end with the load's session; load another table", l.Table)
+	case l.charset != al32utf8 && converters.NewStringConverter(l.charset) == nil:
+		return fmt.Errorf("the driver does not know the database's character set, number %d", l.charset)
+	case replacesAll && l.keepsRows:
+		return adapters.HiddenRows.RefuseReplace(l.Table)
+	case replacesAll && l.mayHideKeys:
+		return adapters.HiddenKeys.RefuseReplace(l.Table)
+	}
+	return nil
+}
+
+func (l *loader) Shape(ctx context.Context, catalog sqltable.Catalog) (sqltable.Shape, error) {
+	found, err := l.db.describe(ctx, catalog, l.Table)
+	return found.Shape, err
+}
+
 func (l *loader) notices() (notices []string) {
 	switch {
 	case l.files != nil:
@@ -97,14 +108,19 @@ func (l *loader) notices() (notices []string) {
 }
 
 func (l *loader) bind(ctx context.Context, name adapters.TableName, request worker.Request) error {
-	found, err := l.db.describe(ctx, name)
+	found, err := l.db.describe(ctx, l.db, name)
 	if err != nil {
 		return err
 	}
+	if l.facts, err = l.db.factsOf(ctx, l.db, name); err != nil {
+		return err
+	}
+	found.Equipped = l.isEquipped
 	l.Job, l.columns, err = sqltable.Bind(name, found, request, func(from worker.Column) (column, error) { return adapt(from, request.Settings) })
 	if err != nil {
 		return err
 	}
+	l.Intercepts = l.hasInsteadOf
 	for at := range l.columns {
 		c, isKey := &l.columns[at], slices.Contains(l.Key, at)
 		if c.Type.Kind == 0 || c.base == "LONG" || isKey && c.isLOB() {
@@ -169,6 +185,10 @@ func (l *loader) CreateStage(name adapters.TableName) string {
 }
 
 func (l *loader) Definition(at int) string { return l.columns[at].Definition() }
+
+func (l *loader) CountRows() string { return "SELECT COUNT(*) FROM " + l.Table.SQL(l.db) }
+
+func (l *loader) CountDue(stage adapters.TableName) string { return l.CountKeys(l.db, "COUNT", stage) }
 
 // Delete is not TRUNCATE, which commits.
 func (l *loader) Delete() []string {

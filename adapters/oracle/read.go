@@ -19,6 +19,15 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	if err != nil {
 		return nil, err
 	}
+	if from.NeedsAll(settings) {
+		found, err := d.factsOf(ctx, d, from.Table)
+		if err != nil {
+			return nil, err
+		}
+		if found.hidesRows {
+			return nil, adapters.HiddenRows.RefuseCopy(from.Table)
+		}
+	}
 	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings, Connect: d.Reading}
 	for _, c := range columns {
 		if c.Type.Kind == 0 {
@@ -65,7 +74,7 @@ func (d *database) describeSource(ctx context.Context, from *adapters.Relation) 
 	if from.Table, err = d.resolve(ctx, from.Table, true); err != nil {
 		return nil, err
 	}
-	found, err := d.describe(ctx, from.Table)
+	found, err := d.describe(ctx, d, from.Table)
 	if err == nil && found.Columns == nil {
 		err = fmt.Errorf("table %s %w", from.Table, adapters.ErrNoTable)
 	}

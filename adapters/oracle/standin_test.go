@@ -108,6 +108,10 @@ type server struct {
 	// table is the name and the type of each column of T.
 	table              [][2]string
 	charset, temporary int64
+	// facts has the names of the other fields of facts that are true.
+	facts string
+	// held is the number of rows in T, and drops how many of a stage's rows it passes over.
+	held, drops int64
 	// synonyms has the row of all_synonyms for each name.
 	synonyms map[string][]driver.Value
 	// identity is the row of all_tab_identity_cols for T, and restart the value
@@ -170,7 +174,7 @@ func (s *server) record(statement string) error {
 
 func (c connection) ExecContext(_ context.Context, statement string, binds []driver.NamedValue) (driver.Result, error) {
 	if err := c.record(statement); err != nil || len(binds) == 0 {
-		return driver.ResultNoRows, err
+		return c.affectedBy(statement), err
 	}
 	var rows [][]string
 	for at, bind := range binds {
@@ -192,6 +196,22 @@ func (c connection) ExecContext(_ context.Context, statement string, binds []dri
 	defer c.mu.Unlock()
 	c.rows, c.arrays = append(c.rows, rows...), append(c.arrays, len(rows))
 	return driver.RowsAffected(len(rows)), nil
+}
+
+func (s *server) affectedBy(statement string) driver.Result {
+	if strings.HasPrefix(statement, "DELETE") {
+		return driver.RowsAffected(s.held)
+	}
+	return driver.RowsAffected(s.staged() - s.drops)
+}
+
+// staged counts the rows that came in arrays or through sqlldr.
+func (s *server) staged() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// There is no report unless sqlldr ran.
+	r, _ := readReport()
+	return int64(len(s.rows) + len(r.Rows))
 }
 
 func spellBind(bind any) (values []string) {
@@ -233,7 +253,11 @@ func (c connection) QueryContext(_ context.Context, query string, _ []driver.Nam
 		}
 		return single(0), nil
 	case strings.Contains(query, "NLS_CHARACTERSET"):
-		return &result{rows: [][]driver.Value{{c.charset, c.temporary}}}, nil
+		row := []driver.Value{c.charset, c.temporary}
+		for _, fact := range strings.Fields("isEquipped hasInsteadOf hidesRows keepsRows mayHideKeys") {
+			row = append(row, strings.Contains(c.facts, fact))
+		}
+		return &result{rows: [][]driver.Value{row}}, nil
 	case strings.Contains(query, "all_synonyms"):
 		r := &result{}
 		for name, row := range c.synonyms {
@@ -252,9 +276,10 @@ func (c connection) QueryContext(_ context.Context, query string, _ []driver.Nam
 		return single(0), nil
 	case strings.Contains(query, "r_constraint_name"):
 		return &result{}, nil
+	case query == `SELECT COUNT(*) FROM "T"`:
+		return single(c.held), nil
 	case strings.HasPrefix(query, "SELECT COUNT(*)"):
-		r, err := readReport()
-		return single(int64(len(r.Rows))), err
+		return single(c.staged()), nil
 	}
 	return &result{rows: c.answer}, c.record(query)
 }

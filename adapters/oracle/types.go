@@ -103,12 +103,12 @@ func (c column) Definition() string {
 }
 
 // describe returns no columns for a table or view that does not exist.
-func (d *database) describe(ctx context.Context, name adapters.TableName) (sqltable.Relation[column], error) {
+func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (sqltable.Relation[column], error) {
 	var t sqltable.Relation[column]
 	var field, declared string
 	var bytes int
 	var notNull, computed, hasDefault, inKey bool
-	err := d.EachRow(ctx, `SELECT c.column_name, c.data_type || CASE
+	err := catalog.EachRow(ctx, `SELECT c.column_name, c.data_type || CASE
 WHEN c.data_type IN ('CHAR', 'VARCHAR2') THEN '(' || c.char_length || DECODE(c.char_used, 'C', ' CHAR)', ' BYTE)')
 WHEN c.data_type IN ('NCHAR', 'NVARCHAR2') THEN '(' || c.char_length || ')'
 WHEN c.data_type = 'RAW' THEN '(' || c.data_length || ')'

@@ -41,13 +41,15 @@ func serverAt(t *testing.T, uri string) *server {
 		separator = "&"
 	}
 	var err error
-	s.client, err = sql.Open("pgx", s.uri+separator+"client_encoding=UTF8&timezone=UTC&datestyle=ISO&standard_conforming_strings=on&search_path="+schema)
+	s.client, err = sql.Open("pgx", s.uri+separator+"default_query_exec_mode=exec&client_encoding=UTF8&timezone=UTC&datestyle=ISO&standard_conforming_strings=on&search_path="+schema)
 	require.NoError(t, err)
 	s.Subject = adaptertest.Subject{
 		Adapter: postgresql.Adapter(), Config: adapters.Config{URI: uri, Driver: map[string]string{"currentSchema": schema}},
 		Query: adaptertest.SQL(s.client), Expression: func(column string, _ worker.Type) string { return column + "::text" },
 		ListTables: "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
+		DropsRows:  []string{dropping},
 		Can: adaptertest.Capabilities{
+			PrimaryKey: true, CountsRemoved: true, SeesChanges: true,
 			Upsert: true, AddColumns: true, Read: true, Delegate: true, Defaults: true,
 			Lengths: true, NotNull: true, Recover: true, AnyName: true, NameBytes: 63,
 		},

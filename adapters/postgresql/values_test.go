@@ -71,6 +71,8 @@ func TestValuesThatAColumnWouldChange(t *testing.T) {
 		{"basket", `("{""(a,1.5,)""}",2024-01-01)`, `("{""(a,1.5,)""}",2024-01-01)`, `("{""(a,1.5,)"",""(b,1.55,)""}",)`},
 		{"box[]", "{(1,1),(0,0);(2,2),(1,0.1)}", "{(1,1),(0,0);(2,2),(1,0.1)}", "{(1,1),(0,0);(9007199254740993,2),(1,1)}"},
 		{"oid", "4294967295", "4294967295", "-1"},
+		{"line", "{1,-1,0.5}", "{1,-1,0.5}", "[(0,0),(3,1)]"},
+		{"line", "{1,2,3}", "{1,2,3}", "{1,2,9007199254740993}"},
 		{"circle", "<(1,2),3>", "<(1,2),3>", "<(1,2),9007199254740993>"},
 		{"jsonb", `[{"a":1},{"a":2}]`, `[{"a": 1}, {"a": 2}]`, `{"a":1,"a":2}`},
 		{"small_fee", "1.5", "1.5", "1.55"},
@@ -96,10 +98,13 @@ func TestValuesThatAParserWouldChange(t *testing.T) {
 	// An extension belongs to a whole database.
 	s := serverAt(t, engines.Postgres(t).NewDatabase(t).URI())
 	s.exec("CREATE EXTENSION hstore; CREATE EXTENSION seg; CREATE EXTENSION ltree; CREATE SCHEMA aside; CREATE EXTENSION cube SCHEMA aside")
-	// This stands in for pgvector's type.
-	s.exec(`CREATE TYPE vector; CREATE FUNCTION vector_in(cstring) RETURNS vector LANGUAGE internal STRICT AS 'textin';
-		CREATE FUNCTION vector_out(vector) RETURNS cstring LANGUAGE internal STRICT AS 'textout';
-		CREATE TYPE vector (input = vector_in, output = vector_out, like = text); CREATE DOMAIN tags AS hstore`)
+	s.exec("CREATE DOMAIN tags AS hstore")
+	// These stand in for the types of pgvector and PostGIS.
+	for _, name := range []string{"vector", "halfvec", "sparsevec", "geometry"} {
+		s.exec(strings.ReplaceAll(`CREATE TYPE @; CREATE FUNCTION @_in(cstring) RETURNS @ LANGUAGE internal STRICT AS 'textin';
+			CREATE FUNCTION @_out(@) RETURNS cstring LANGUAGE internal STRICT AS 'textout';
+			CREATE TYPE @ (input = @_in, output = @_out, like = text)`, "@", name))
+	}
 	positions := func(first, last int) string {
 		return s.value(fmt.Sprintf("SELECT string_agg(n::text, ',') FROM generate_series(%d, %d) n", first, last))
 	}
@@ -119,6 +124,11 @@ func TestValuesThatAParserWouldChange(t *testing.T) {
 		{"seg", "0.00123456..123456000", "0.00123456 .. 1.23456e+08", "1.234567"},
 		{"lquery", "a{1,2}", "a{1,2}", "a{4294967297}"},
 		{"aside.cube", "(0.1, 2),(3, 4)", "(0.1, 2),(3, 4)", "(1, 9007199254740993)"},
+		{"halfvec", "[0.099975586,65504,5.9604645e-08,0]", "[0.099975586,65504,5.9604645e-08,0]", "[0.1]"},
+		{"halfvec", "[2048]", "[2048]", "[2049]"},
+		{"sparsevec", "{16777217:0.1}/20000000", "{16777217:0.1}/20000000", "{1:0.123456789012}/2"},
+		{"geometry", "SRID=4326;POINT(0.1 -2)", "SRID=4326;POINT(0.1 -2)", "POINT(1 9007199254740993)"},
+		{"geometry", "01010000009007199254740993", "01010000009007199254740993", "LINESTRING(0 0,0.12345678901234567890 1)"},
 		{"vector", "[0.1,-2]", "[0.1,-2]", "[0.123456789012]"},
 	} {
 		c.try(s)

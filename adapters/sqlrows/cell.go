@@ -22,6 +22,7 @@ type cell struct {
 	vector *worker.Vector
 	row    int
 	mend   func(value any) any
+	advise func(value string) worker.Hint
 	// set is chosen by the first value that is not NULL. It reports false for
 	// a value of a Go type that it does not take.
 	set func(value any) bool
@@ -108,7 +109,11 @@ func (c *cell) choose(first any) {
 
 func (c *cell) fault(row int, value, reason string) {
 	c.vector.SetNull(row)
-	c.batch.Faults = append(c.batch.Faults, worker.Fault{Row: row, Column: c.column.Name, Value: value, Reason: reason})
+	fault := worker.Fault{Row: row, Column: c.column.Name, Value: value, Reason: reason}
+	if c.advise != nil {
+		fault.Hint = c.advise(value)
+	}
+	c.batch.Faults = append(c.batch.Faults, fault)
 }
 
 func (c *cell) setSpan(value any) bool {

@@ -135,6 +135,9 @@ func (s *scan) NewReader(context.Context) (worker.Reader, error) {
 		if s.Mend != nil {
 			c.mend = s.Mend[at]
 		}
+		if s.Advise != nil {
+			c.advise = func(value string) worker.Hint { return s.Advise(at, value) }
+		}
 		r.cells = append(r.cells, c)
 	}
 	return r, nil

@@ -47,6 +47,8 @@ type Spec struct {
 	// Mend has an entry per column, or is nil. An entry that is set turns a
 	// value that only the driver understands into one that Cursor.Next may give.
 	Mend []func(value any) any
+	// Advise, when set, says what to do about a bad value of the column at a position.
+	Advise func(at int, value string) worker.Hint
 	// Connect opens a session.
 	Connect func(ctx context.Context) (Conn, error)
 	// Snapshot, when set, opens at most n sessions that all see the same rows,

@@ -39,6 +39,10 @@ type endpoint struct {
 	// options are the database's, such as "READ_COMMITTED_SNAPSHOT". View is the definition of dbo.t, if it is one.
 	options, view  string
 	hiddenReferrer bool
+	// facts has the names of the fields of facts that are true.
+	facts string
+	// held is the number of rows in dbo.t, and drops how many of a stage's rows it passes over.
+	held, drops int
 	// hangUp ends the connection after the first packet of a longer answer.
 	hangUp atomic.Bool
 
@@ -144,7 +148,15 @@ func (e *endpoint) run(statement string) []byte {
 		}
 		return textRows([]string{has("READ_COMMITTED_SNAPSHOT"), has("ALLOW_SNAPSHOT_ISOLATION"), has("READ_ONLY")})
 	case strings.Contains(statement, "'Recovery'"):
-		return textRows([]string{e.recovery, "1252", "0", "0"})
+		row := []string{e.recovery, "1252"}
+		for _, fact := range strings.Fields("isView isEquipped hasTriggers hasInsteadOf hidesRows masksValues mayHideKeys") {
+			row = append(row, strconv.FormatBool(strings.Contains(e.facts, fact)))
+		}
+		return textRows(row)
+	case strings.HasPrefix(statement, "SELECT COUNT_BIG(*) FROM [dbo].[t]"):
+		return textRows([]string{strconv.Itoa(e.held)})
+	case strings.HasPrefix(statement, "SELECT COUNT_BIG(*) FROM (SELECT DISTINCT"):
+		return textRows([]string{strconv.Itoa(len(e.rows))})
 	case strings.Contains(statement, "TableHasForeignRef") && e.hiddenReferrer:
 		return textRows([]string{"a table that this user cannot see", "1", "0"})
 	case strings.Contains(statement, "foreign_keys"), strings.HasPrefix(statement, "SET FMTONLY"), strings.HasPrefix(statement, "SET XACT_ABORT"):
@@ -164,6 +176,15 @@ func (e *endpoint) run(statement string) []byte {
 		number := binary.LittleEndian.AppendUint32(nil, cmp.Or(e.refuseOnceAs, 547))
 		body := slices.Concat(number, []byte{1, 16, byte(len(text) / 2), 0}, text, make([]byte, 6))
 		return slices.Concat([]byte{errorToken, byte(len(body)), 0}, body, done(2, 0))
+	case strings.HasPrefix(statement, "DELETE FROM [dbo].[t]"):
+		defer func() { e.held = 0 }()
+		return done(0x10, e.held)
+	case strings.HasPrefix(statement, "INSERT INTO [dbo].[t]"), strings.HasPrefix(statement, "MERGE INTO [dbo].[t]"):
+		e.held += len(e.rows) - e.drops
+		if strings.Contains(e.facts, "hasInsteadOf") {
+			return done(0x10, len(e.rows))
+		}
+		return done(0x10, len(e.rows)-e.drops)
 	case strings.HasPrefix(statement, "SELECT MIN("):
 		return textRows([]string{"1", "2"})
 	case strings.HasPrefix(statement, "SELECT"):

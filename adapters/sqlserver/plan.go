@@ -27,10 +27,7 @@ type loader struct {
 	// columns are those of Binding.Schema.
 	columns []column
 
-	// What the server says of the database and the table.
-	recoveryModel string
-	codePage      int
-	hasTriggers   bool
+	facts
 }
 
 func (d *database) Plan(ctx context.Context, name adapters.TableName, request worker.Request) (*worker.Load, error) {
@@ -42,17 +39,8 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	if err := l.bind(ctx, name, request); err != nil {
 		return nil, err
 	}
-	var isView bool
-	err = d.Row(ctx, fmt.Sprintf(`SELECT ISNULL(CONVERT(nvarchar(20), DATABASEPROPERTYEX(%[1]s, 'Recovery')), N''),
-ISNULL(CONVERT(int, COLLATIONPROPERTY(CONVERT(sysname, DATABASEPROPERTYEX(%[1]s, 'Collation')), 'CodePage')), 0),
-(SELECT SIGN(COUNT(*)) FROM %[2]s WHERE parent_id = %[3]s), (SELECT COUNT(*) FROM %[4]s WHERE object_id = %[3]s)`,
-		d.databaseOf(name), d.system(name, "triggers"), d.objectID(name), d.system(name, "views")),
-		&l.recoveryModel, &l.codePage, &l.hasTriggers, &isView)
-	if err != nil {
+	if err := l.admit(); err != nil {
 		return nil, err
-	}
-	if isView {
-		return nil, fmt.Errorf("%s is a view; load its table instead", name)
 	}
 	load, err := d.Load(ctx, l.Job, l)
 	if err != nil {
@@ -72,14 +60,16 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request work
 	if err := checkName("table", name.Name); err != nil {
 		return err
 	}
-	found, err := l.db.describe(ctx, name)
+	found, facts, err := l.db.describeTarget(ctx, l.db, name)
 	if err != nil {
 		return err
 	}
+	l.facts, found.Equipped = facts, facts.isEquipped
 	l.Job, l.columns, err = sqltable.Bind(name, found, request, func(from worker.Column) (column, error) { return adapt(from, request.Settings) })
 	if err != nil {
 		return err
 	}
+	l.Reacts, l.Intercepts = l.hasTriggers, l.hasInsteadOf
 	for at := range l.columns {
 		c := &l.columns[at]
 		c.NotNull = l.Schema[at].NotNull || l.IsNewKey(at)
@@ -88,6 +78,48 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request work
 		}
 		if c.identity && l.Key != nil && !slices.Contains(l.Key, at) {
 			return fmt.Errorf("table %s: %s cannot update the identity column %s; make it the key, or leave it out of the source", name, product, c.Name)
+		}
+	}
+	return nil
+}
+
+func (d *database) describeTarget(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (relation, facts, error) {
+	found, err := d.describe(ctx, catalog, name)
+	if err != nil {
+		return found, facts{}, err
+	}
+	f, err := d.factsOf(ctx, catalog, name)
+	if found.Own != nil {
+		found.Shape[""] = fmt.Sprint(f.isView, f.hasTriggers, f.hasInsteadOf, f.hidesRows)
+	}
+	return found, f, err
+}
+
+func (l *loader) Shape(ctx context.Context, catalog sqltable.Catalog) (sqltable.Shape, error) {
+	found, _, err := l.db.describeTarget(ctx, catalog, l.Table)
+	return found.Shape, err
+}
+
+// admit refuses a load that could not do what was asked.
+func (l *loader) admit() error {
+	settings := l.Request.Settings
+	replacesAll := l.Mode == worker.Replace && !properties.VisibleOnly.Of(settings)
+	switch {
+	case l.isView:
+		return fmt.Errorf("%s is a view; load its table instead", l.Table)
+	case replacesAll && l.hidesRows:
+		return adapters.HiddenRows.RefuseReplace(l.Table)
+	case replacesAll && l.mayHideKeys:
+		return adapters.HiddenKeys.RefuseReplace(l.Table)
+	case !l.Existing || l.InPlace():
+		return nil
+	}
+	for _, p := range []properties.Property[bool]{properties.BulkKeepNulls, properties.BulkCheckConstraints} {
+		// A stored value is meant for appends alone.
+		isMeant := l.Mode == worker.Append || properties.InStatement(settings, p.Declaration) != nil
+		if isMeant && !p.Of(settings) {
+			return adapters.Refuse(worker.Hintf("give %s", adapters.SetOption(p.Declaration, "true")),
+				"the rows reach table %s through a work table, so '%s' cannot be false", l.Table, p.Key)
 		}
 	}
 	return nil
@@ -159,9 +191,6 @@ func (l *loader) notices() (notices []string) {
 	case l.InPlace() && !properties.BulkTableLock.Of(settings):
 		notices = append(notices, "without the table lock, every row is logged")
 	}
-	if l.Existing && !l.InPlace() && (!properties.BulkKeepNulls.Of(settings) || !properties.BulkCheckConstraints.Of(settings)) {
-		notices = append(notices, "this load goes through a work table, so NULLs are kept and constraints are checked")
-	}
 	return notices
 }
 
@@ -202,6 +231,15 @@ func (l *loader) CreateStage(name adapters.TableName) string {
 }
 
 func (l *loader) Definition(at int) string { return l.columns[at].Definition() }
+
+// CountRows keeps other writers out until the transaction ends.
+func (l *loader) CountRows() string {
+	return "SELECT COUNT_BIG(*) FROM " + l.Table.SQL(l.db) + " WITH (TABLOCKX)"
+}
+
+func (l *loader) CountDue(stage adapters.TableName) string {
+	return l.CountKeys(l.db, "COUNT_BIG", stage)
+}
 
 // Delete is not TRUNCATE, which resets identities and refuses a referenced table.
 func (l *loader) Delete() []string {

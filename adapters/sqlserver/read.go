@@ -19,6 +19,11 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	if err != nil {
 		return nil, err
 	}
+	if from.NeedsAll(settings) {
+		if err := d.checkWhole(ctx, from.Table); err != nil {
+			return nil, err
+		}
+	}
 	isolation, err := d.isolationOf(ctx, from)
 	if err != nil {
 		return nil, err
@@ -53,10 +58,21 @@ func (d *database) describeSource(ctx context.Context, from *adapters.Relation) 
 	if from.Table, err = d.resolve(ctx, from.Table); err != nil {
 		return found, err
 	}
-	if found, err = d.describe(ctx, from.Table); err == nil && found.Own == nil {
+	if found, err = d.describe(ctx, d, from.Table); err == nil && found.Own == nil {
 		err = fmt.Errorf("table %s %w", from.Table, adapters.ErrNoTable)
 	}
 	return found, err
+}
+
+func (d *database) checkWhole(ctx context.Context, table adapters.TableName) error {
+	found, err := d.factsOf(ctx, d, table)
+	switch {
+	case found.hidesRows:
+		return adapters.HiddenRows.RefuseCopy(table)
+	case found.masksValues:
+		return adapters.HiddenValues.RefuseCopy(table)
+	}
+	return err
 }
 
 func spellGUID(value any) any {

@@ -30,6 +30,7 @@ func TestConformance(t *testing.T) {
 	adaptertest.Run(t, adaptertest.Subject{
 		Adapter: Adapter(), Config: config, Query: adaptertest.SQL(client), ListTables: "SELECT name FROM sys.tables",
 		Can: adaptertest.Capabilities{
+			PrimaryKey: true, CountsRemoved: true, SeesChanges: true,
 			Upsert: true, AddColumns: true, Read: true, Defaults: true, NotNull: true, Recover: true, AnyName: true, NameBytes: 128,
 		},
 		Refuses: []adaptertest.Trait{
@@ -255,5 +256,78 @@ func TestURIs(t *testing.T) {
 		_, _, err := readURI(adapters.Config{URI: "jdbc:sqlserver://db;password=hunter2;" + parameter})
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestRowsThatTheTableDropsFailTheLoad(t *testing.T) {
+	for _, c := range []struct {
+		facts string
+		mode  worker.Mode
+		want  string
+	}{
+		{"", worker.Upsert, "took 2 of 3 rows"},
+		{"", worker.Replace, "took 2 of 3 rows"},
+		{"hasTriggers hasInsteadOf", worker.Append, "took 2 of 3 rows"},
+		{"hasTriggers hasInsteadOf", worker.Replace, "took 2 of 3 rows"},
+		{"hasTriggers hasInsteadOf", worker.Upsert, "INSTEAD OF trigger"},
+	} {
+		e := newEndpoint(t, "k int", "v nvarchar(9)")
+		e.facts, e.held, e.drops = c.facts, 5, 1
+		_, err := e.load(t, pairs(t, 3), c.mode, nil)
+		require.ErrorContains(t, err, c.want)
+		script, _ := e.script()
+		require.NotContains(t, script, "COMMIT")
+	}
+}
+
+func TestAReplaceCountsTheOldRows(t *testing.T) {
+	for _, facts := range []string{"", "hasTriggers"} {
+		e := newEndpoint(t, "k int", "v nvarchar(9)")
+		e.facts, e.held = facts, 5
+		result, err := worker.Execute(t.Context(), workertest.Plan(t, pairs(t, 3), e.open(t).Table(adapters.TableName{Name: "t"}), worker.Replace, "", nil))
+		require.NoError(t, err)
+		require.EqualValues(t, 5, *result.Removed)
+	}
+}
+
+func TestAChangedDefinitionFailsTheLoad(t *testing.T) {
+	for _, mode := range []worker.Mode{worker.Append, worker.Replace, worker.Upsert, worker.Recreate} {
+		e := newEndpoint(t, "k int", "v nvarchar(9)")
+		_, err := e.load(t, adaptertest.Interrupt(pairs(t, 1), 1, func() error {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			e.table = []string{"k int", "v nvarchar(5)"}
+			return nil
+		}), mode, nil)
+		require.True(t, worker.HasCode(err, worker.CodeTargetChanged), "%s: %v", mode, err)
+		script, _ := e.script()
+		require.NotContains(t, script, "COMMIT")
+	}
+}
+
+func TestATableThatIsPartlyHidden(t *testing.T) {
+	accept, whole := map[string]string{"visible_only": "true"}, adapters.Relation{Table: adapters.TableName{Name: "t"}, Whole: true}
+	for _, fact := range []string{"hidesRows", "masksValues"} {
+		e := newEndpoint(t, "k int")
+		e.facts = fact
+		_, err := e.open(t).Read(t.Context(), whole, nil)
+		require.ErrorContains(t, err, "--visible-only")
+		_, err = e.open(t).Read(t.Context(), whole, workertest.Settings(t, "sqlserver", accept))
+		require.NoError(t, err)
+	}
+	for _, fact := range []string{"hidesRows", "mayHideKeys"} {
+		e := newEndpoint(t, "k int", "v nvarchar(9)")
+		e.facts = fact
+		_, err := e.load(t, pairs(t, 1), worker.Replace, nil)
+		require.ErrorContains(t, err, "--visible-only")
+		_, err = e.load(t, pairs(t, 1), worker.Replace, accept)
+		require.NoError(t, err)
+	}
+}
+
+func TestAWorkTableRefusesWhatItCannotHonour(t *testing.T) {
+	for _, key := range []string{"keep_nulls", "check_constraints"} {
+		_, err := newEndpoint(t, "k int identity", "v nvarchar(9)").load(t, pairs(t, 1), worker.Append, map[string]string{key: "false"})
+		require.ErrorContains(t, err, "--set "+key+"=true")
 	}
 }

@@ -122,8 +122,8 @@ const columnFacts = `SELECT ISNULL(c.name, N''), IIF(c.system_type_id = 240, N'c
 ISNULL(c.precision, 0), ISNULL(c.scale, 0), ISNULL(c.collation_name, N''), ISNULL(CONVERT(int, COLLATIONPROPERTY(c.collation_name, 'CodePage')), 0), `
 
 // describe returns no columns for a table that does not exist.
-func (d *database) describe(ctx context.Context, name adapters.TableName) (relation, error) {
-	return d.describeBy(ctx, columnFacts+fmt.Sprintf(`c.is_nullable, c.is_identity, IIF(c.is_computed = 1 OR c.generated_always_type > 0, 1, 0), SIGN(c.default_object_id),
+func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (relation, error) {
+	return describeBy(ctx, catalog, columnFacts+fmt.Sprintf(`c.is_nullable, c.is_identity, IIF(c.is_computed = 1 OR c.generated_always_type > 0, 1, 0), SIGN(c.default_object_id),
 (SELECT COUNT(*) FROM %s i JOIN %s k ON k.object_id = i.object_id AND k.index_id = i.index_id
 WHERE i.object_id = c.object_id AND i.is_primary_key = 1 AND k.column_id = c.column_id AND k.key_ordinal > 0), c.is_ansi_padded, N''
 FROM %s c WHERE c.object_id = %s ORDER BY c.column_id`,
@@ -132,18 +132,18 @@ FROM %s c WHERE c.object_id = %s ORDER BY c.column_id`,
 
 // describeQuery has the server compile the query without running it.
 func (d *database) describeQuery(ctx context.Context, query string) (relation, error) {
-	return d.describeBy(ctx, columnFacts+"1, 0, 0, 0, 0, 1, ISNULL(c.error_message, N'') FROM sys.dm_exec_describe_first_result_set("+
+	return describeBy(ctx, d, columnFacts+"1, 0, 0, 0, 0, 1, ISNULL(c.error_message, N'') FROM sys.dm_exec_describe_first_result_set("+
 		d.Literal(query)+", NULL, 0) c ORDER BY c.column_ordinal")
 }
 
-func (d *database) describeBy(ctx context.Context, query string) (relation, error) {
+func describeBy(ctx context.Context, catalog sqltable.Catalog, query string) (relation, error) {
 	var r relation
 	var name, base, collation, complaint string
 	var bytes, precision, scale, codePage int
 	var nullable, identity, computed, hasDefault, inKey, padded bool
 	var refusal error
 	fields := []any{&name, &base, &bytes, &precision, &scale, &collation, &codePage, &nullable, &identity, &computed, &hasDefault, &inKey, &padded, &complaint}
-	err := d.EachRow(ctx, query, fields, func() {
+	err := catalog.EachRow(ctx, query, fields, func() {
 		if complaint != "" {
 			refusal = cmp.Or(refusal, fmt.Errorf("%s: %s", product, complaint))
 		}

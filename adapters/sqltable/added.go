@@ -29,20 +29,27 @@ func (t *target) discardColumn(ctx context.Context, family CommitsDefinitions, n
 	if exists, err := t.Exists(ctx, names.table); err != nil || !exists {
 		return err
 	}
-	session, err := t.Prepared(ctx, family.LockOutWriters(names.table)...)
+	session, err := t.family.Connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
 	table, quoted := names.table.SQL(t.family), t.family.Quote(column)
+	var guard []string
+	if err := session.Exec(ctx, family.LockOutWriters(names.table)...); t.family.IsDenied(err) {
+		// Without the lock, a constraint keeps values out. It goes with its column.
+		guard = []string{fmt.Sprintf("ALTER TABLE %s ADD CHECK (%s IS NULL)", table, quoted)}
+	} else if err != nil {
+		return err
+	}
 	if columns, err := session.columnsOf(ctx, table); err != nil || !slices.Contains(columns, column) {
 		return err
 	}
-	var values int64
-	if err := session.Conn.QueryRowContext(ctx, fmt.Sprintf("SELECT COUNT(*) FROM %s WHERE %s IS NOT NULL", table, quoted)).Scan(&values); err != nil || values > 0 {
+	values, err := session.count(ctx, fmt.Sprintf("SELECT COUNT(*) FROM %s WHERE %s IS NOT NULL", table, quoted))
+	if err != nil || values > 0 {
 		return err
 	}
-	return session.Exec(ctx, fmt.Sprintf("ALTER TABLE %s DROP COLUMN %s", table, quoted))
+	return session.Exec(ctx, append(guard, fmt.Sprintf("ALTER TABLE %s DROP COLUMN %s", table, quoted))...)
 }
 
 func (s *Session) columnsOf(ctx context.Context, table string) ([]string, error) {

@@ -22,6 +22,7 @@ type Relation[C Column] struct {
 	adapters.Table
 	// Own has an entry for each of Columns.
 	Own      []C
+	Shape    Shape
 	computed []string
 }
 
@@ -36,6 +37,10 @@ type Role struct {
 func (r *Relation[C]) Add(own C, role Role) {
 	plain := own.Plain()
 	r.Columns, r.Own = append(r.Columns, plain), append(r.Own, own)
+	if r.Shape == nil {
+		r.Shape = Shape{}
+	}
+	r.Shape[plain.Name] = fmt.Sprint(own, role)
 	if role.Computed {
 		r.computed = append(r.computed, plain.Name)
 	}
@@ -56,12 +61,19 @@ type Job struct {
 	Found bool
 	// Delegated is as in worker.Load. Loader.Fill then runs the query.
 	Delegated bool
+	// Shape is that of the table that was found.
+	Shape Shape
+	// Reacts says that triggers or keys may falsify the count that a DELETE gives.
+	Reacts bool
+	// Intercepts says that a trigger runs in place of each change. The database
+	// then counts the rows that the trigger was given, whatever it did with them.
+	Intercepts bool
 }
 
 // Bind is adapters.Bind, which also refuses to load computed columns. Each
 // column that it returns is the table's own, or else the one that adapt made.
 func Bind[C Column](name adapters.TableName, found Relation[C], request worker.Request, adapt func(worker.Column) (C, error)) (Job, []C, error) {
-	job := Job{Table: name, Request: request, Found: found.Own != nil}
+	job := Job{Table: name, Request: request, Found: found.Own != nil, Shape: found.Shape}
 	var table *adapters.Table
 	if job.Found {
 		table = &found.Table
@@ -84,7 +96,7 @@ func Bind[C Column](name adapters.TableName, found Relation[C], request worker.R
 	columns := make([]C, len(job.Schema))
 	for at, column := range job.Schema {
 		if job.Existing && slices.Contains(found.computed, column.Name) {
-			return job, nil, fmt.Errorf("table %s computes its column %s; leave that out of the source", name, column.Name)
+			return job, nil, adapters.RefuseComputed(name, column.Name)
 		}
 		columns[at] = own[column.Name]
 	}

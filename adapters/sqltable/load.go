@@ -1,6 +1,7 @@
 package sqltable
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,10 +23,17 @@ type Loader interface {
 	Definition(at int) string
 	// Setup prepares each session of the load.
 	Setup() []string
-	// Delete removes the rows that a replace drops, and keeps other writers out.
+	// Shape looks the table up again, as the plan did.
+	Shape(ctx context.Context, catalog Catalog) (Shape, error)
+	// CountRows is a query for the number of the table's rows.
+	CountRows() string
+	// Delete keeps other writers out. Its last statement removes the rows that a replace drops.
 	Delete() []string
 	// Move inserts the rows of a stage, or merges them for an upsert.
 	Move(stage, into adapters.TableName) []string
+	// CountDue is a query for the fewest rows that the last statement of an
+	// upsert's Move must change. It is empty when that statement can drop no row.
+	CountDue(stage adapters.TableName) string
 	// FillStatement shows what Fill does.
 	FillStatement(into adapters.TableName) string
 	// Fill sends the rows and returns how many the database took. It uses the
@@ -36,26 +44,36 @@ type Loader interface {
 // script is a load's statements, in the order of the fields.
 type script struct {
 	Job
+	db     *Database
 	family Family
 	loader Loader
 
 	temporaries []adapters.TableName
 	create      []string
-	// filled takes the rows: here if it is a temporary, else after apply.
+	// filled takes the rows: here if it is a temporary, else after move.
 	filled adapters.TableName
-	// alter adds the columns that cannot be added in apply.
+	// alter adds the columns that cannot be added in a transaction.
 	alter []string
-	// apply runs in one transaction.
-	apply  []string
-	rename []string
+	// widen, deletion and move run in one transaction.
+	widen, deletion, move []string
+	rename                []string
+
+	// isPublishing says that the commit was reached, so a failure may have loaded the rows.
+	isPublishing bool
 }
 
 // Load plans a job. The caller adds its checks and notices.
 func (d *Database) Load(ctx context.Context, job Job, loader Loader) (*worker.Load, error) {
-	if err := d.checkReferrers(ctx, job); err != nil {
+	if job.Intercepts && job.Mode == worker.Upsert {
+		return nil, adapters.Refuse(worker.Hintf("load the table that the trigger writes to, or append"),
+			"table %s has an INSTEAD OF trigger, so the rows that an upsert updates cannot be counted", job.Table)
+	}
+	s := &script{db: d, family: d.family, Job: job, loader: loader}
+	cascades, err := s.checkReferrers(ctx, d)
+	if err != nil {
 		return nil, err
 	}
-	s := &script{family: d.family, Job: job, loader: loader}
+	s.Reacts = s.Reacts || s.Intercepts || cascades
 	if job.Existing {
 		s.planChange()
 	} else {
@@ -63,33 +81,34 @@ func (d *Database) Load(ctx context.Context, job Job, loader Loader) (*worker.Lo
 	}
 	load, fill := job.Load(), []string{loader.FillStatement(s.filled)}
 	load.Delegated = job.Delegated
-	load.Statements, load.Run = slices.Concat(s.create, fill, s.alter, s.apply, s.rename), s.run
+	load.Statements, load.Run = slices.Concat(s.create, fill, s.alter, s.widen, s.deletion, s.move, s.rename), s.run
 	if s.filled == job.Table {
-		load.Statements = slices.Concat(s.apply, fill)
+		load.Statements = slices.Concat(s.deletion, fill)
 	}
 	return load, nil
 }
 
-// checkReferrers keeps a load from changing other tables.
-func (d *Database) checkReferrers(ctx context.Context, job Job) (refusal error) {
-	if !job.Found || job.Mode != worker.Replace && job.Mode != worker.Recreate {
-		return nil
+// checkReferrers keeps a load from changing other tables. It reports whether a
+// delete cascades within the table itself.
+func (s *script) checkReferrers(ctx context.Context, catalog Catalog) (cascadesWithin bool, refusal error) {
+	if !s.Found || s.Mode != worker.Replace && s.Mode != worker.Recreate {
+		return false, nil
 	}
 	var other string
 	var cascades, isSame bool
-	err := d.EachRow(ctx, d.family.ListReferrers(job.Table), []any{&other, &cascades, &isSame}, func() {
+	err := catalog.EachRow(ctx, s.family.ListReferrers(s.Table), []any{&other, &cascades, &isSame}, func() {
 		switch {
 		case isSame:
-		case job.Mode == worker.Recreate:
-			refusal = fmt.Errorf("table %s cannot get other columns while a foreign key of %s points at it; drop that key first", job.Table, other)
+			cascadesWithin = cascadesWithin || cascades
+		case s.Mode == worker.Recreate:
+			refusal = adapters.Refuse(worker.Hintf("drop that key first"),
+				"table %s cannot get other columns while a foreign key of %s points at it", s.Table, other)
 		case cascades:
-			refusal = fmt.Errorf("replacing the rows of %s would delete or change rows of %s through its foreign key; use an upsert", job.Table, other)
+			refusal = adapters.Refuse(worker.Hintf("use %s", adapters.UpsertOption),
+				"replacing the rows of %s would delete or change rows of %s through its foreign key", s.Table, other)
 		}
 	})
-	if err != nil {
-		return err
-	}
-	return refusal
+	return cascadesWithin, cmp.Or(err, refusal)
 }
 
 func (s *script) names() workTables { return workTables{s.Table, s.Request.Tag} }
@@ -98,7 +117,7 @@ func (s *script) planStage(into adapters.TableName) {
 	s.filled = s.names().stage()
 	s.temporaries = append(s.temporaries, s.filled)
 	s.create = append(s.create, s.loader.CreateStage(s.filled))
-	s.apply = append(s.apply, s.loader.Move(s.filled, into)...)
+	s.move = s.loader.Move(s.filled, into)
 }
 
 func (s *script) planNew() {
@@ -118,22 +137,39 @@ func (s *script) planNew() {
 func (s *script) planChange() {
 	s.filled, s.temporaries = s.Table, []adapters.TableName{s.names().marker()}
 	if s.Mode == worker.Replace {
-		s.apply = s.loader.Delete()
+		s.deletion = s.loader.Delete()
 	}
 	// A change of definition locks the table, so it waits until every row has passed.
 	for _, column := range s.Added {
 		s.alter = append(s.alter, "ALTER TABLE "+s.Table.SQL(s.family)+" ADD "+s.loader.Definition(slices.Index(s.Schema, column)))
 	}
 	if _, commits := s.family.(CommitsDefinitions); !commits {
-		s.alter, s.apply = nil, append(s.alter, s.apply...)
+		s.alter, s.widen = nil, s.alter
 	}
 	// A delegated query may read the very rows that a replace deletes.
-	if s.Mode == worker.Upsert || len(s.Added) > 0 || s.Delegated || !s.loader.InPlace() {
+	if s.Mode == worker.Upsert || len(s.Added) > 0 || s.Delegated || s.Intercepts || !s.loader.InPlace() {
 		s.planStage(s.Table)
 	}
 }
 
-func (s *script) run(ctx context.Context, run *worker.Run) (err error) {
+// run blames a failure on a change of the table's definition, if there was one.
+func (s *script) run(ctx context.Context, run *worker.Run) error {
+	err := s.load(ctx, run)
+	if err == nil || !s.Existing || s.isPublishing || ctx.Err() != nil {
+		return err
+	}
+	if changed := s.checkShape(ctx, s.db); worker.HasCode(changed, worker.CodeTargetChanged) {
+		return changed
+	}
+	return err
+}
+
+func (s *script) fill(ctx context.Context, run *worker.Run, session *Session) (int64, error) {
+	run.Issued(s.loader.FillStatement(s.filled))
+	return s.loader.Fill(ctx, run, s.filled, session)
+}
+
+func (s *script) load(ctx context.Context, run *worker.Run) (err error) {
 	for _, table := range s.temporaries {
 		if err := run.Temporary(table.String()); err != nil {
 			return err
@@ -144,29 +180,56 @@ func (s *script) run(ctx context.Context, run *worker.Run) (err error) {
 		return err
 	}
 	defer session.Close()
+	session.run = run
 	if err := session.Exec(ctx, slices.Concat(s.loader.Setup(), s.create)...); err != nil {
 		return fmt.Errorf("make a work table beside %s: %w", s.Table, err)
 	}
 	var loaded int64
 	if s.filled != s.Table {
-		if loaded, err = s.loader.Fill(ctx, run, s.filled, session); err != nil {
+		if loaded, err = s.fill(ctx, run, session); err != nil {
 			return err
 		}
 	}
 	if s.Existing {
 		return s.change(ctx, run, session, loaded)
 	}
-	if err := session.Exec(ctx, s.apply...); err != nil {
+	return s.putInPlace(ctx, run, session, loaded)
+}
+
+// putInPlace gives the new table its name.
+func (s *script) putInPlace(ctx context.Context, run *worker.Run, session *Session, loaded int64) error {
+	if err := session.Exec(ctx, s.move...); err != nil {
 		return s.failure(err)
+	}
+	if s.Found {
+		if err := s.checkShape(ctx, session); err != nil {
+			return err
+		}
+		// To replace a table takes no right to read it.
+		if old, err := session.count(ctx, s.loader.CountRows()); err == nil {
+			run.Removed(old)
+		}
 	}
 	return run.Publish(ctx, loaded, s.names().receipt(byRename), func(ctx context.Context) error {
 		if err := session.Exec(ctx, s.rename...); err != nil {
-			return s.failure(err)
+			return s.renameFailure(ctx, err)
 		}
 		// To look for them would take another connection.
 		run.Gone(s.names().fresh().String(), s.names().withdrawn().String())
 		return nil
 	})
+}
+
+func (s *script) renameFailure(ctx context.Context, failure error) error {
+	if s.Found {
+		return s.failure(failure)
+	}
+	for _, table := range []adapters.TableName{s.names().fresh(), s.Table} {
+		if exists, err := s.db.Exists(ctx, table); err != nil || !exists {
+			return s.failure(failure)
+		}
+	}
+	return adapters.TableAppeared(s.Table, s.Request.Mode)
 }
 
 func (s *script) failure(err error) error {
@@ -198,13 +261,27 @@ func (s *script) change(ctx context.Context, run *worker.Run, session *Session, 
 	if err := session.begin(ctx); err != nil {
 		return s.failure(err)
 	}
-	if err := session.Exec(ctx, append(mark, s.apply...)...); err != nil {
+	if err := session.Exec(ctx, append(mark, s.widen...)...); err != nil {
 		return s.failure(err)
 	}
-	if s.filled == s.Table {
-		if loaded, err = s.loader.Fill(ctx, run, s.Table, session); err != nil {
-			return err
+	if s.Mode == worker.Replace {
+		removed, err := s.deleteOld(ctx, session)
+		if err != nil {
+			return s.failure(err)
 		}
+		run.Removed(removed)
 	}
+	if s.filled == s.Table {
+		loaded, err = s.fill(ctx, run, session)
+	} else {
+		err = s.failure(s.moveIn(ctx, session, loaded))
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.checkShape(ctx, session); err != nil {
+		return err
+	}
+	s.isPublishing = true
 	return run.Publish(ctx, loaded, s.names().receipt(evidence), session.commit)
 }

@@ -20,6 +20,8 @@ type Session struct {
 	// open is the driver's own transaction. One of database/sql would keep the
 	// connection from being dropped in the middle of a bulk load.
 	open driver.Tx
+	// run, if set, is told of each statement.
+	run *worker.Run
 }
 
 // NewSession opens a session and runs the statements that set it up.
@@ -55,11 +57,46 @@ func (d *Database) Reading(ctx context.Context) (sqlrows.Conn, error) {
 // Exec runs statements until one fails.
 func (s *Session) Exec(ctx context.Context, statements ...string) error {
 	for _, statement := range statements {
+		s.note(statement)
 		if _, err := s.Conn.ExecContext(ctx, statement); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Session) note(statement string) {
+	if s.run != nil {
+		s.run.Issued(statement)
+	}
+}
+
+// change runs statements, and returns how many rows the last one changed.
+func (s *Session) change(ctx context.Context, statements []string) (int64, error) {
+	last := len(statements) - 1
+	if err := s.Exec(ctx, statements[:last]...); err != nil {
+		return 0, err
+	}
+	s.note(statements[last])
+	result, err := s.Conn.ExecContext(ctx, statements[last])
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+func (s *Session) count(ctx context.Context, query string) (count int64, err error) {
+	err = s.Conn.QueryRowContext(ctx, query).Scan(&count)
+	return count, err
+}
+
+// EachRow implements Catalog.
+func (s *Session) EachRow(ctx context.Context, query string, fields []any, visit func()) error {
+	rows, err := s.Conn.QueryContext(ctx, query)
+	if err != nil {
+		return err
+	}
+	return scanEach(rows, fields, visit)
 }
 
 func (s *Session) begin(ctx context.Context) error {
@@ -71,6 +108,7 @@ func (s *Session) begin(ctx context.Context) error {
 }
 
 func (s *Session) commit(context.Context) error {
+	s.note("COMMIT")
 	open := s.open
 	s.open = nil
 	return s.Conn.Raw(func(any) error { return open.Commit() })
