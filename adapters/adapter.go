@@ -21,6 +21,8 @@ type Adapter struct {
 	Defaults map[string]string
 	// Partitions is true when new tables follow properties.PartitionBy.
 	Partitions bool
+	// StagesFiles is true when rows reach the server in files, and not over several connections.
+	StagesFiles bool
 	// Open reads the configuration. It need not connect yet.
 	Open func(ctx context.Context, config Config) (Database, error)
 }

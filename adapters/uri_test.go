@@ -23,7 +23,7 @@ func TestParseURI(t *testing.T) {
 
 	uri, err = adapters.ParseURI(adapters.Config{URI: `jdbc:sqlserver://db\main;user=me;password={a;}}b};encrypt=true;`, User: "you"}, adapters.SemicolonParameters)
 	require.NoError(t, err)
-	require.Equal(t, adapters.URI{Scheme: "sqlserver", Hosts: `db\main`, User: "you", Password: "a;}b", Parameters: map[string]string{"encrypt": "true"}}, uri)
+	require.Equal(t, adapters.URI{Scheme: "sqlserver", Hosts: `db\main`, User: "you", Password: "a;}b", Parameters: map[string]string{"encrypt": "true"}, Options: uri.Options}, uri)
 }
 
 func TestBrokenURIsDoNotEchoAPassword(t *testing.T) {

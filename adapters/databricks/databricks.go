@@ -23,7 +23,7 @@ import (
 
 // Adapter returns the adapter.
 func Adapter() adapters.Adapter {
-	return adapters.Adapter{Name: "databricks", Schemes: []string{"databricks"}, Partitions: true, Open: open}
+	return adapters.Adapter{Name: "databricks", Schemes: []string{"databricks"}, Partitions: true, StagesFiles: true, Open: open}
 }
 
 // silence stops the driver from printing every error that it also returns. Its

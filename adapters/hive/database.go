@@ -146,7 +146,7 @@ func (s session) Exists(ctx context.Context, table adapters.TableName) (bool, er
 func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
 	from.Table = d.resolve(from.Table)
 	spec := sqlrows.Spec{
-		Place: d.Place(), Dialect: d, From: from, Settings: settings,
+		Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings,
 		Connect: func(ctx context.Context) (sqlrows.Conn, error) { return d.server.Connect(ctx, d.parameters(settings)) },
 	}
 	err := d.within(ctx, settings, anyRows, func(s session) (err error) {

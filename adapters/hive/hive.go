@@ -31,5 +31,5 @@ func adapter(named Engine, schemes ...string) adapters.Adapter {
 			},
 		}), nil
 	}
-	return adapters.Adapter{Name: strings.ToLower(string(named)), Schemes: schemes, Partitions: true, Open: open}
+	return adapters.Adapter{Name: strings.ToLower(string(named)), Schemes: schemes, Partitions: true, StagesFiles: true, Open: open}
 }

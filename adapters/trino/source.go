@@ -19,7 +19,7 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 		return nil, err
 	}
 	spec := sqlrows.Spec{
-		Place: d.Place(), Dialect: d, From: from, Settings: settings,
+		Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings,
 		Connect: func(context.Context) (sqlrows.Conn, error) { return s, nil },
 	}
 	if from.SQL != "" {

@@ -38,7 +38,7 @@ func adapter(engine string) adapters.Adapter {
 		d.pool = sql.OpenDB(connector)
 		return d, nil
 	}
-	return adapters.Adapter{Name: name, Schemes: []string{name}, Partitions: true, Open: open}
+	return adapters.Adapter{Name: name, Schemes: []string{name}, Partitions: true, StagesFiles: true, Open: open}
 }
 
 type database struct {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
@@ -29,6 +30,9 @@ const (
 	DryRun Status = "dry run"
 )
 
+// ScheduleTrigger starts the Trigger of a scheduled load, before the name of its schedule.
+const ScheduleTrigger = "schedule "
+
 // Record is one load. It holds no secret.
 type Record struct {
 	ID        string `json:"id"`
@@ -45,6 +49,12 @@ type Record struct {
 	Inputs map[string]Input `json:"inputs,omitempty"`
 	Place  string           `json:"place"`
 	Target string           `json:"target"`
+	// Table is the resolved Target, and Login who wrote to it. Files have neither,
+	// nor has a load whose server could not be asked or that is older than these fields.
+	Table *adapters.TableID `json:"table,omitempty"`
+	Login adapters.Login    `json:"login,omitzero"`
+	// Key is the columns that an upsert was given.
+	Key []string `json:"key,omitempty"`
 	// Label stands for a Target whose name is generated, such as a cache's table.
 	Label string      `json:"label,omitempty"`
 	Mode  worker.Mode `json:"mode"`

@@ -16,6 +16,9 @@ var migrations = []string{`
 	CREATE INDEX loads_by_start ON loads (started);
 	CREATE INDEX unfinished_loads ON loads (started) WHERE unfinished;
 	CREATE TABLE scratch_tables (name TEXT PRIMARY KEY, place TEXT NOT NULL, record TEXT NOT NULL);
+`, `
+	ALTER TABLE loads ADD COLUMN shortened INTEGER NOT NULL DEFAULT false;
+	CREATE INDEX loads_to_prune ON loads (started) WHERE NOT shortened AND NOT unfinished;
 `}
 
 // Store is the history's file.
@@ -32,12 +35,12 @@ func (s *Store) Close() error { return s.db.Close() }
 
 // Add stores a new record. It reports false when the ID is taken.
 func (s *Store) Add(r *Record) (bool, error) {
-	return s.write(r, "INSERT INTO loads VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING;")
+	return s.write(r, "INSERT INTO loads (id, started, unfinished, record) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING;")
 }
 
 // Save stores a record over the one with its ID.
 func (s *Store) Save(r *Record) error {
-	const save = "REPLACE INTO loads VALUES (?, ?, ?, ?);"
+	const save = "REPLACE INTO loads (id, started, unfinished, record) VALUES (?, ?, ?, ?);"
 	if r.Trace.Receipt == "" {
 		_, err := s.write(r, save)
 		return err

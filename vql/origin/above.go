@@ -81,10 +81,10 @@ func (f *Finder) viewsNear(ctx context.Context, source catalog.Name, table adapt
 		return nil, err
 	}
 	var query string
-	switch siteOf(database.Place()).scheme {
+	switch database.Identity().Server.Kind {
 	case "postgresql":
 		query = fmt.Sprintf(abovePostgreSQL, database.Literal(table.Name))
-	case "mysql", "mariadb":
+	case "mysql":
 		query = aboveMySQL
 	default:
 		return nil, nil

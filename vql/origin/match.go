@@ -1,9 +1,9 @@
 package origin
 
 import (
+	"cmp"
 	"context"
 	"net"
-	"net/url"
 	"path"
 	"path/filepath"
 	"slices"
@@ -16,9 +16,9 @@ import (
 	"github.com/vqload/vqload/vql/plan"
 )
 
-// placed is a table or a query in the database at an adapters.Database's Place.
+// placed is a table or a query on a connection.
 type placed struct {
-	Place string
+	adapters.Identity
 	adapters.Relation
 }
 
@@ -34,38 +34,25 @@ func mayName(read adapters.Relation, table adapters.TableName) bool {
 
 // reaches reports whether a relation may read a table, whoever connects to it.
 func (r placed) reaches(table placed, addressesOf func(host string) []string) bool {
-	if !mayName(r.Relation, table.Table) {
+	from, to := r.Server, table.Server
+	if from.Kind != to.Kind || from.Port != to.Port || from.Database != to.Database || !mayName(r.completed(), table.completed().Table) {
 		return false
 	}
-	from, to := siteOf(r.Place), siteOf(table.Place)
-	// A qualified name may reach into another database of the server.
-	isQualified := r.SQL != "" || r.Table.Schema != "" || table.Table.Schema != ""
-	if from.scheme != to.scheme || from.port != to.port || from.database != to.database && (!isQualified || from.scheme == "postgresql") {
-		return false
-	}
-	if from.host == to.host {
+	if from.Host == to.Host {
 		return true
 	}
 	// Two names may be one server's.
-	others := addressesOf(to.host)
-	return slices.ContainsFunc(addressesOf(from.host), func(address string) bool { return slices.Contains(others, address) })
+	others := addressesOf(to.Host)
+	return slices.ContainsFunc(addressesOf(from.Host), func(address string) bool { return slices.Contains(others, address) })
 }
 
-// site is a place without who connects to it, and how. A place that is no URL is
-// all scheme.
-type site struct{ scheme, host, port, database string }
-
-func siteOf(place string) site {
-	address, rest, _ := strings.Cut(place, ";")
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" {
-		return site{scheme: place}
+// completed takes what a table's name leaves out from the login. A catalog
+// alone stays alone, since MySQL's drivers call its databases catalogs.
+func (r placed) completed() adapters.Relation {
+	if r.Table.Catalog == "" {
+		r.Table.Catalog, r.Table.Schema = r.Login.Catalog, cmp.Or(r.Table.Schema, r.Login.Schema)
 	}
-	host := strings.ToLower(u.Hostname())
-	if slices.Contains([]string{"127.0.0.1", "::1"}, host) {
-		host = "localhost"
-	}
-	return site{u.Scheme, host, u.Port(), u.Path + rest}
+	return r.Relation
 }
 
 // mayReadFile reports whether a file, a folder or a glob may take in what is
@@ -107,8 +94,18 @@ func resolved(local string) string {
 	return local
 }
 
-// IsSameDatabase reports whether two places differ at most in who connects, and how.
-func IsSameDatabase(a, b string) bool { return siteOf(a) == siteOf(b) }
+// IsSameDatabase reports whether two places, as caches store them, differ at
+// most in who connects, and how.
+func IsSameDatabase(a, b string) bool {
+	return adapters.ServerAt(a) == adapters.ServerAt(b) && defaultsOf(a) == defaultsOf(b)
+}
+
+// defaultsOf returns the end of a place, which completes the names of its tables.
+func defaultsOf(place string) string {
+	_, address, _ := strings.Cut(place, "://")
+	address, _, _ = strings.Cut(address, "#")
+	return address[max(strings.IndexAny(address, "/;"), 0):]
+}
 
 // OriginOf gives a view that cannot be read yet an origin that matches nothing.
 func (f *Finder) OriginOf(ctx context.Context, view catalog.View) catalog.Origin {
@@ -156,5 +153,5 @@ func (f *Finder) MayRead(ctx context.Context, origin catalog.Origin, into plan.D
 		return addresses
 	}
 	return errFrom == nil && errTo == nil &&
-		placed{Place: from.Place(), Relation: relation}.reaches(placed{Place: to.Place(), Relation: adapters.Relation{Table: table}}, addressesOf)
+		placed{from.Identity(), relation}.reaches(placed{to.Identity(), adapters.Relation{Table: table}}, addressesOf)
 }

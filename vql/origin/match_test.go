@@ -1,6 +1,7 @@
 package origin
 
 import (
+	"path"
 	"strings"
 	"testing"
 
@@ -12,12 +13,16 @@ import (
 func TestWritesMeetTheirReaders(t *testing.T) {
 	relation := func(text string) placed {
 		place, name, _ := strings.Cut(text, " ")
+		identity := adapters.Identity{Server: adapters.ServerAt(place)}
+		if identity.Server.Kind == "mysql" {
+			identity.Login.Schema = path.Base(place)
+		}
 		if strings.HasPrefix(name, "SELECT") {
-			return placed{Place: place, Relation: adapters.Relation{SQL: name}}
+			return placed{Identity: identity, Relation: adapters.Relation{SQL: name}}
 		}
 		table, err := adapters.ParseTableName(name)
 		require.NoError(t, err)
-		return placed{Place: place, Relation: adapters.Relation{Table: table}}
+		return placed{Identity: identity, Relation: adapters.Relation{Table: table}}
 	}
 	addressesOf := func(host string) []string {
 		return map[string][]string{"h": {"192.0.2.1"}, "alias": {"192.0.2.9", "192.0.2.1"}, "far": {"192.0.2.2"}}[host]
@@ -42,5 +47,18 @@ func TestWritesMeetTheirReaders(t *testing.T) {
 	} {
 		read, written, _ := strings.Cut(text, " | ")
 		require.Equal(t, want, mayReadFile(read, written), text)
+	}
+}
+
+func TestStoredPlacesAreComparedWithoutTheirLogin(t *testing.T) {
+	for text, want := range map[string]bool{
+		"postgresql://ann@localhost:5432/d#0a1b2c3d postgresql://bob@127.0.0.1:5432/d": true,
+		"mysql://h:3306/d mysql://h:3306/other":                                        false,
+		"sqlserver://h:1433;databaseName=d sqlserver://h:1433;databaseName=other":      false,
+		"embedded embedded":               true,
+		"embedded embedded:/other.duckdb": false,
+	} {
+		a, b, _ := strings.Cut(text, " ")
+		require.Equal(t, want, IsSameDatabase(a, b), text)
 	}
 }

@@ -98,33 +98,6 @@ func SchemeOf(uri string) string {
 	return scheme
 }
 
-// Connect returns a connection's pool, which the Runtime keeps and closes.
-func (r *Runtime) Connect(ctx context.Context, c Connection) (adapters.Database, error) {
-	adapter, err := r.AdapterOf(c)
-	if err != nil {
-		return nil, c.blame(err)
-	}
-	key := fmt.Sprintf("%s %q", adapter.Name, c.Config)
-	r.mu.Lock()
-	database := r.databases[key]
-	r.mu.Unlock()
-	if database != nil {
-		return database, nil
-	}
-	// Opening may take long, so others are not kept waiting for it.
-	opened, err := adapter.Open(ctx, c.Config)
-	if err != nil {
-		return nil, c.blame(err)
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if database = r.databases[key]; database != nil {
-		return database, opened.Close()
-	}
-	r.databases[key] = opened
-	return opened, nil
-}
-
 // ConnectEarly starts to log in to a database that is about to be used, which
 // takes about as long as opening the history and a small source.
 func (r *Runtime) ConnectEarly(ctx context.Context, c Connection) {

@@ -53,7 +53,16 @@ func (j *job) resolveTable(ctx context.Context, c Connection) error {
 	if j.database, err = j.runtime.Connect(ctx, c); err != nil {
 		return err
 	}
-	j.runtime.ConnectEarly(ctx, c)
+	if p, isPool := j.database.(*pool); isPool {
+		live, release, err := p.hold(ctx)
+		if err != nil {
+			return err
+		}
+		j.database, j.claim.gate, j.releases = live, live.gate, append(j.releases, release)
+	}
+	if early, can := j.database.(adapters.EarlyConnector); can {
+		early.ConnectEarly()
+	}
 	table := c.Qualify(j.Into.Table)
 	j.plan.Target, j.plan.Request.Stage = j.database.Table(table), c.Stage
 	j.plan.ReadBack = func(ctx context.Context) (worker.Source, error) {

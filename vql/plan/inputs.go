@@ -71,13 +71,17 @@ func hexOf(sum xxh3.Uint128) string { return fmt.Sprintf("%x", sum.Bytes()) }
 type piece struct {
 	// folder counts as content, since one such as day=2026-01-29 gives a column.
 	folder string
-	hash   *xxh3.Hasher
-	size   int64
+	// mu is for a pipe that is still being read when a LIMIT has been reached.
+	mu   sync.Mutex
+	hash *xxh3.Hasher
+	size int64
 	// open is nil for a pipe whose bytes are hashed as the load reads them.
 	open func(context.Context) (io.ReadCloser, error)
 }
 
 func (p *piece) Write(bytes []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.size += int64(len(bytes))
 	return p.hash.Write(bytes)
 }
@@ -168,15 +172,18 @@ func (p *piece) read(ctx context.Context) error {
 func contentOf(pieces []*piece) string {
 	all := xxh3.New()
 	for _, p := range pieces {
+		p.mu.Lock()
 		fmt.Fprintf(all, "%q %s", p.folder, hexOf(p.hash.Sum128()))
+		p.mu.Unlock()
 	}
 	return hexOf(all.Sum128())
 }
 
 // inputNotes hashes the inputs of a load that may be rerun, while the load reads them.
 type inputNotes struct {
-	// background outlives the step that opens an input.
-	background func(func(context.Context) error)
+	// load outlives the step that opens an input. The hashing stops when it ends.
+	load    context.Context //nolint:containedctx // As above.
+	hashing errgroup.Group
 
 	mu     sync.Mutex
 	inputs map[string]notedInput
@@ -187,22 +194,16 @@ type notedInput struct {
 	pieces  []*piece
 }
 
-// noteInputs returns a watcher, and a function that waits for what it found.
-// The hashing stops when ctx ends.
-func noteInputs(ctx context.Context) (inputWatcher, func() (map[string]history.Input, error)) {
-	var hashing errgroup.Group
-	notes := &inputNotes{inputs: map[string]notedInput{}}
-	notes.background = func(hash func(context.Context) error) { hashing.Go(func() error { return hash(ctx) }) }
-	return notes, func() (map[string]history.Input, error) {
-		if err := hashing.Wait(); err != nil {
-			return nil, fmt.Errorf("take the checksum by which a rerun knows its source: %w", err)
-		}
-		found := map[string]history.Input{}
-		for name, noted := range notes.inputs {
-			found[name] = history.Input{Content: contentOf(noted.pieces), Options: noted.options}
-		}
-		return found, nil
+// wait returns the checksums, once the load has read all that it will.
+func (n *inputNotes) wait() (map[string]history.Input, error) {
+	if err := n.hashing.Wait(); err != nil {
+		return nil, fmt.Errorf("take the checksum by which a rerun knows its source: %w", err)
 	}
+	found := map[string]history.Input{}
+	for name, noted := range n.inputs {
+		found[name] = history.Input{Content: contentOf(noted.pieces), Options: noted.options}
+	}
+	return found, nil
 }
 
 func (n *inputNotes) opening(_ context.Context, in input) error {
@@ -215,7 +216,7 @@ func (n *inputNotes) opening(_ context.Context, in input) error {
 	pieces := in.pieces()
 	in.tap(pieces)
 	n.inputs[in.name] = notedInput{in.options, pieces}
-	n.background(func(ctx context.Context) error { return hashAll(ctx, pieces) })
+	n.hashing.Go(func() error { return hashAll(n.load, pieces) })
 	return nil
 }
 
@@ -229,6 +230,8 @@ type inputCheck struct {
 	mu sync.Mutex
 	// pending are the inputs that have not been compared yet.
 	pending map[string]history.Input
+	// newcomer names an input that the earlier run did not read.
+	newcomer string
 	// difference is nil while all is the same.
 	difference error
 	// written is when the files were last written, for a record that has no inputs.
@@ -248,6 +251,9 @@ func (c *inputCheck) opening(ctx context.Context, in input) error {
 		}
 	}
 	before, isPending := c.pending[in.name]
+	if _, wasRead := c.done.Inputs[in.name]; !wasRead {
+		c.newcomer = in.name
+	}
 	if !isPending {
 		return nil
 	}

@@ -112,7 +112,7 @@ func (r *Runtime) refresh(store *history.Store, record *history.Record) {
 	defer release()
 	if latest, err := store.Get(record.ID); err == nil {
 		if *record = latest; latest.Status == history.Running {
-			mourn(record)
+			markInterrupted(record)
 		}
 	}
 }

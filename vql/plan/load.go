@@ -2,8 +2,8 @@ package plan
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/vqload/vqload/adapters"
@@ -20,6 +20,13 @@ type job struct {
 	database adapters.Database
 	plan     worker.Plan
 	record   history.Record
+	// unreachable is why the database could not name the target, if it could not.
+	unreachable error
+	claim       claim
+	// inputs is nil for a load that cannot be rerun.
+	inputs *inputNotes
+	// releases are called when the load has ended.
+	releases []func()
 }
 
 // Load runs a load and records it. The record is filled in as far as the load
@@ -29,7 +36,13 @@ func (r *Runtime) Load(ctx context.Context, load Load) (history.Record, error) {
 		load.Observer = unobserved{}
 	}
 	j := &job{Load: load, runtime: r}
-	err := j.run(ctx)
+	defer func() {
+		for _, release := range j.releases {
+			release()
+		}
+	}()
+	// This load may be a step of another, whose claim and watcher are not its own.
+	err := j.run(watchInputs(context.WithValue(ctx, claimKey{}, &j.claim), nil))
 	return j.record, err
 }
 
@@ -40,7 +53,7 @@ func (j *job) run(ctx context.Context) error {
 	settings, target := j.plan.Request.Settings, j.plan.Target
 	j.record = history.Record{
 		Operation: j.Operation, User: j.User, Trigger: j.Trigger, Source: j.From,
-		Place: target.Place(), Target: target.Name(), Label: j.Into.Label, Mode: j.Mode,
+		Place: target.Place(), Target: target.Name(), Label: j.Into.Label, Mode: j.Mode, Key: j.Key,
 		Status: history.Running, Started: time.Now(), Settings: settings.Given(), Trace: worker.Trace{Tag: worker.NewTag()},
 	}
 	if j.Sign != nil {
@@ -52,10 +65,17 @@ func (j *job) run(ctx context.Context) error {
 	ctx, cancel := worker.WithTimeout(ctx, settings)
 	defer cancel()
 	if properties.DryRun.Of(settings) {
-		err := j.execute(ctx)
+		err := j.start(ctx)
 		j.record.Status = history.DryRun
 		return err
 	}
+	// The server's login goes on meanwhile.
+	store, err := j.runtime.openHistory()
+	if err != nil {
+		return err
+	}
+	j.history = store
+	j.identify(ctx)
 	release, err := j.runtime.Locks.Wait(ctx, lockName(&j.record), func() {
 		j.Observer.Notice(fmt.Sprintf("waiting for another load into %s to end", target.Name()))
 	})
@@ -63,9 +83,6 @@ func (j *job) run(ctx context.Context) error {
 		return err
 	}
 	defer release()
-	if j.history, err = j.runtime.openHistory(); err != nil {
-		return err
-	}
 	if err := j.sweep(ctx); err != nil {
 		return err
 	}
@@ -77,24 +94,59 @@ func (j *job) run(ctx context.Context) error {
 		watch(j.record)
 		defer func() { watch(j.record) }()
 	}
-	err = j.execute(ctx)
+	err = j.start(ctx)
 	if unsaved := j.history.Save(&j.record); unsaved != nil {
 		j.Observer.Notice(fmt.Sprintf("the next load will complete the history: %v", unsaved))
+	} else if unpruned := j.prune(); unpruned != nil {
+		j.Observer.Notice(unpruned.Error())
 	}
 	return err
 }
 
-// lockName is the lock that a load holds for as long as it lives. There is one
-// per target, so whoever has it knows that other loads into it are dead.
-func lockName(r *history.Record) string {
-	if r.Place == standardOutput {
-		return r.Trace.Tag
+// open is Load.Open for a load that goes ahead. It reserves the target's
+// connections only now, since a query may need them to open its source.
+func (j *job) open(ctx context.Context, open func(context.Context) (worker.Source, error)) (worker.Source, error) {
+	if j.unreachable != nil {
+		return nil, j.unreachable
 	}
-	return r.Place + "\x00" + strings.ToLower(r.Target)
+	source, err := open(ctx)
+	if err != nil || j.claim.gate == nil {
+		return source, err
+	}
+	if err := j.reserveConnections(ctx); err != nil {
+		return nil, errors.Join(err, source.Close())
+	}
+	return source, nil
+}
+
+// start runs a load that is not done yet.
+func (j *job) start(ctx context.Context) error {
+	open := j.Open
+	j.Open = func(ctx context.Context) (worker.Source, error) { return j.open(ctx, open) }
+	if j.history != nil && j.isRerunnable() {
+		j.inputs = &inputNotes{load: ctx, inputs: map[string]notedInput{}}
+		ctx = watchInputs(ctx, j.inputs)
+	}
+	return j.execute(ctx)
+}
+
+// prune applies the history's retention, which no statement or data source can change.
+func (j *job) prune() error {
+	settings, err := j.runtime.Settings("", nil, nil)
+	if err != nil {
+		return err
+	}
+	return j.history.Prune(time.Now().AddDate(0, 0, -properties.HistoryDays.Of(settings)))
 }
 
 // Save makes the job the pipeline's journal.
-func (j *job) Save(trace worker.Trace) error {
+func (j *job) Save(trace worker.Trace) (err error) {
+	// The checksums are stored before the rows can be published.
+	if trace.Receipt != "" && j.inputs != nil && j.record.Inputs == nil {
+		if j.record.Inputs, err = j.inputs.wait(); err != nil {
+			return err
+		}
+	}
 	j.record.Trace = trace
 	return j.history.Save(&j.record)
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,9 +24,7 @@ func (j *job) idTemplate() string {
 }
 
 // isRerunnable reports whether the ID is one that a user could give again.
-func (j *job) isRerunnable() bool {
-	return !strings.Contains(j.idTemplate(), "{time}") && !strings.Contains(j.idTemplate(), "{pid}")
-}
+func (j *job) isRerunnable() bool { return !history.IsTemplate(j.idTemplate()) }
 
 // name gives the load its execution ID, which is also part of file names.
 func (j *job) name() error {
@@ -60,7 +60,19 @@ func (j *job) begin(ctx context.Context) error {
 
 func (j *job) isSameLoad(old *history.Record) bool {
 	r := &j.record
-	return old.ID == r.ID && old.Place == r.Place && old.Target == r.Target && old.Source == r.Source && old.Mode == r.Mode
+	hasSameKey := old.Table == nil || slices.Equal(old.Key, r.Key)
+	return old.ID == r.ID && haveSameTarget(old, r) && old.Source == r.Source && old.Mode == r.Mode && hasSameKey
+}
+
+func anotherLoad(old *history.Record) error {
+	how := "mode " + string(old.Mode)
+	if old.Key != nil {
+		how += ", key " + strings.Join(old.Key, ", ")
+	}
+	return &worker.Error{
+		Code: worker.CodeRefused, Hint: worker.Hintf("give this one its own"),
+		Err: fmt.Errorf("the execution ID %s belongs to another load (%s into %s, %s)", old.ID, old.Source, old.Target, how),
+	}
 }
 
 func (j *job) rerun(ctx context.Context) error {
@@ -72,8 +84,7 @@ func (j *job) rerun(ctx context.Context) error {
 	free := !old.Trace.Published && old.Trace.IsClean() && old.Status != history.Running && old.Status != history.Unknown
 	switch {
 	case !j.isSameLoad(&old) && !free:
-		return fmt.Errorf("the execution ID %s belongs to another load (%s into %s, mode %s); give this one its own",
-			old.ID, old.Source, old.Target, old.Mode)
+		return anotherLoad(&old)
 	case old.Status == history.Unknown:
 		j.record = old
 		return fmt.Errorf("load %s: %w, under a new execution ID", old.ID, worker.ErrOutcomeUnknown)
@@ -92,22 +103,55 @@ func (j *job) rerun(ctx context.Context) error {
 }
 
 // checkUnchanged keeps new rows from passing for loaded because their ID is old.
+// It compares files and pipes. A database is expected to have moved on.
 func (j *job) checkUnchanged(ctx context.Context) error {
-	if j.record.Fingerprint == "" {
+	done := &j.record
+	if done.Inputs == nil && done.Fingerprint == "" {
 		return nil
 	}
-	// A source that is gone has been filed away, as after any finished load.
-	source, err := j.Open(ctx)
-	if err != nil {
+	if j.Ledger != nil && !j.Feeds {
+		j.Ledger.Open(j.plan.Request.Settings, j.Mode, j.runtime.workFolder())
+		defer j.Ledger.Close()
+	}
+	check := newInputCheck(done)
+	source, err := j.Open(watchInputs(ctx, check))
+	if err == nil {
+		defer source.Close()
+	}
+	switch {
+	case check.difference != nil:
+		return changedSince(done, check.difference)
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case done.Inputs == nil && !check.written.IsZero():
+		return checkWithoutChecksums(done, source, check.written)
+	case done.Inputs != nil && len(check.pending) == 0:
+		return nil
+	case check.newcomer != "":
+		return changedSince(done, fmt.Errorf("from another source than %s", check.newcomer))
+	case err == nil, errors.Is(err, fs.ErrNotExist):
+		// A source that is gone has been filed away, as after any finished load.
 		return nil
 	}
-	defer source.Close()
-	switch now := source.Info(); {
-	case now.Fingerprint == j.record.Fingerprint:
-	case j.record.TotalBytes != 0 && j.record.TotalBytes != now.Bytes:
-		return fmt.Errorf("%s was already done, with other rows than %s has now; nothing was loaded, so give these a new execution ID", j.record.ID, now.Name)
-	default:
-		j.Observer.Notice("the source was written again since this load was done; if its rows are new, give them a new execution ID")
+	return &worker.Error{
+		Code: worker.CodeSourceChanged, Err: fmt.Errorf("%s was already done, but its source cannot be read to compare it: %w", done.ID, err),
+		Hint: worker.Hintf("nothing was loaded; if the source has new rows, give them a new execution ID"),
+	}
+}
+
+// checkWithoutChecksums goes by times and sizes, for a record that is older than
+// checksums. The source is nil if it cannot be opened any more.
+func checkWithoutChecksums(done *history.Record, source worker.Source, written time.Time) error {
+	isResized := source != nil && done.TotalBytes != 0 && done.TotalBytes != source.Info().Bytes
+	if isResized || written.After(done.Started) {
+		return changedSince(done, errors.New("and its source has been written since"))
 	}
 	return nil
+}
+
+func changedSince(done *history.Record, difference error) error {
+	return &worker.Error{
+		Code: worker.CodeSourceChanged, Err: fmt.Errorf("%s was already done, %w", done.ID, difference),
+		Hint: worker.Hintf("nothing was loaded, so give these rows a new execution ID"),
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,6 +29,8 @@ type Runtime struct {
 	Locks      state.Locks
 	// Watch, if set, sees each load's record as it starts and as it ends.
 	Watch func(history.Record)
+	// PoolIdleTime is how long a pool that nobody uses keeps its connections.
+	PoolIdleTime time.Duration
 
 	adapters []adapters.Adapter
 	stores   *stores.Pool
@@ -49,7 +52,7 @@ func Open(home string, all []adapters.Adapter) (*Runtime, error) {
 		return nil, fmt.Errorf("make the home folder: %w; choose another with --home or VQLOAD_HOME", err)
 	}
 	r := &Runtime{
-		Home: home, Locks: state.Locks(locks), adapters: all, stores: stores.NewPool(),
+		Home: home, Locks: state.Locks(locks), PoolIdleTime: time.Minute, adapters: all, stores: stores.NewPool(),
 		databases: map[string]adapters.Database{}, live: map[string]*liveLoad{},
 	}
 	r.Properties = properties.NewStore(filepath.Join(home, "VDBConfiguration.properties"), r.AdapterNames())

@@ -22,8 +22,8 @@ func (j *job) sweep(ctx context.Context) error {
 		return err
 	}
 	for _, other := range unfinished {
-		if lockName(&other) == lockName(&j.record) {
-			if err := j.sweepOne(ctx, other.ID); err != nil {
+		if mayShareTarget(&j.record, &other) {
+			if err := j.sweepOwnTarget(ctx, &other); err != nil {
 				return fmt.Errorf("%s needs repair after the load %s: %w", other.Target, other.ID, err)
 			}
 			continue
@@ -43,6 +43,18 @@ func (j *job) sweep(ctx context.Context) error {
 	return nil
 }
 
+// sweepOwnTarget waits for a load that has another lock than this one's, since its table was not resolved.
+func (j *job) sweepOwnTarget(ctx context.Context, other *history.Record) error {
+	if lockName(other) != lockName(&j.record) {
+		release, err := j.runtime.Locks.Wait(ctx, lockName(other), func() {})
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	return j.sweepOne(ctx, other.ID)
+}
+
 // sweepOne needs the load's lock. It fails when a publish stays in doubt.
 func (j *job) sweepOne(ctx context.Context, id string) error {
 	// The load may have ended between the listing and the lock.
@@ -52,17 +64,22 @@ func (j *job) sweepOne(ctx context.Context, id string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, sweepTime)
 	defer cancel()
-	reachable := dead.Place == j.record.Place
+	isSameLogin := haveSameLogin(&dead, &j.record)
+	reachable := isSameLogin || haveSamePlace(&dead, &j.record) || j.isSameLoad(&dead)
 	if dead.Trace.Receipt != "" {
-		if !reachable {
-			return nil
+		switch {
+		case isSameLogin:
+			err = j.decide(ctx, &dead)
+		case mayShareTarget(&j.record, &dead):
+			err = j.repairForAnother(ctx, &dead)
 		}
-		if err := j.decide(ctx, &dead); err != nil {
+		if err != nil || dead.Trace.Receipt != "" {
 			return err
 		}
+		reachable = true
 	}
 	if dead.Status == history.Running {
-		mourn(&dead)
+		markInterrupted(&dead)
 	}
 	// Clearing up may destroy the evidence of the outcome, so that is saved first.
 	if err := j.history.Save(&dead); err != nil {
@@ -79,7 +96,7 @@ func (j *job) decide(ctx context.Context, dead *history.Record) error {
 	if dead.Trace.Receipt != "" {
 		return err
 	}
-	mourn(dead)
+	markInterrupted(dead)
 	if errors.Is(err, worker.ErrOutcomeUnknown) {
 		dead.Status, dead.Error = history.Unknown, err.Error()
 		if dead.ID != j.record.ID {
@@ -89,8 +106,37 @@ func (j *job) decide(ctx context.Context, dead *history.Record) error {
 	return nil
 }
 
-// mourn says what became of a load that could not say so itself.
-func mourn(dead *history.Record) {
+// repairForAnother completes or undoes the publish of another login. Its tables
+// may be hidden from this one, so that "published" may only mean "not seen".
+// The outcome is then left for that login to find out.
+func (j *job) repairForAnother(ctx context.Context, dead *history.Record) error {
+	existed, errBefore := j.targetExists(ctx)
+	trace := dead.Trace
+	err := trace.Decide(ctx, j.plan.Target)
+	if trace.Receipt != "" {
+		return byItsLogin(dead, err)
+	}
+	exists, errAfter := j.targetExists(ctx)
+	isRestored := errBefore == nil && !existed && exists
+	switch {
+	case err == nil && (!trace.Published || isRestored):
+		dead.Trace = trace
+		markInterrupted(dead)
+	case errAfter == nil && !exists:
+		return byItsLogin(dead, errors.New("the table is missing, and this login cannot tell where its rows are"))
+	}
+	return nil
+}
+
+func byItsLogin(dead *history.Record, err error) error {
+	return &worker.Error{
+		Code: worker.CodeRefused, Err: err,
+		Hint: worker.Hintf("any load into %s by the login of that load repairs it", dead.Place),
+	}
+}
+
+// markInterrupted says what became of a load that could not say so itself.
+func markInterrupted(dead *history.Record) {
 	switch {
 	case dead.Trace.Published:
 		dead.Status, dead.Error, dead.Counts = history.Done, "", dead.Trace.Counts

@@ -1,0 +1,19 @@
+package properties
+
+import "math"
+
+// The properties that bound what a long-lived process holds.
+var (
+	MaxConnections = declare(number(4, math.MaxInt32), Declaration{
+		Key: ownGroup + "limit.connections", Default: "64",
+		Help: "The most connections that one process uses for a data source. Past that, loads and queries wait their turn.",
+	})
+	ConnectionWait = declare(wait(), Declaration{
+		Key: ownGroup + "limit.connectionWait", Default: "5m",
+		Help: "Fails a load or a query that waits longer for its turn at a data source.",
+	})
+	HistoryDays = declare(number(1, 36_500), Declaration{
+		Key: ownGroup + "history.days", Default: "30",
+		Help: "Days for which a load stays in the history. One that was given an execution ID stays for good, without its details.",
+	})
+)
