@@ -2,7 +2,7 @@ package properties
 
 import "math"
 
-// The properties that bound what a long-lived process holds.
+// The properties that bound the use of servers, and the history.
 var (
 	MaxConnections = declare(number(4, math.MaxInt32), Declaration{
 		Key: ownGroup + "limit.connections", Default: "64",
@@ -11,6 +11,10 @@ var (
 	ConnectionWait = declare(wait(), Declaration{
 		Key: ownGroup + "limit.connectionWait", Default: "5m",
 		Help: "Fails a load or a query that waits longer for its turn at a data source.",
+	})
+	EngineStartTime = declare(wait(), Declaration{
+		Key: ownGroup + "engine.startTime", Default: "2m",
+		Help: "How long a statement is retried on a Trino or Presto that is starting or has no workers.",
 	})
 	HistoryDays = declare(number(1, 36_500), Declaration{
 		Key: ownGroup + "history.days", Default: "30",

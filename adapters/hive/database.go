@@ -99,7 +99,7 @@ type session struct {
 	Engine
 }
 
-var _ lake.Catalog = session{}
+var _ lake.Lister = session{}
 
 // use is what a job does to its session.
 type use bool
@@ -133,14 +133,41 @@ func (d *database) Exec(ctx context.Context, statement string) error {
 }
 
 func (s session) Exists(ctx context.Context, table adapters.TableName) (bool, error) {
-	query := "SHOW TABLES IN " + table.Sibling("").SQL(s)
+	filter := ""
 	// A name is a pattern here, and Hive 4 has other wildcards than the rest.
 	if name := strings.ToLower(table.Name); strings.Trim(name, "_0123456789abcdefghijklmnopqrstuvwxyz") == "" {
-		query += " LIKE " + s.Literal(name)
+		filter = " LIKE " + s.Literal(name)
 	}
-	rows, err := s.Rows(ctx, query)
-	// Spark lists the schema before the name; the others list the name alone.
-	return slices.ContainsFunc(rows, func(row []string) bool { return strings.EqualFold(row[min(1, len(row)-1)], table.Name) }), err
+	names, err := s.showTables(ctx, table, filter)
+	return slices.Contains(names, strings.ToLower(table.Name)), err
+}
+
+// Siblings implements lake.Lister.
+func (s session) Siblings(ctx context.Context, table adapters.TableName) ([]string, error) {
+	if s.speaksSpark() {
+		return s.showTables(ctx, table, " LIKE 'vqload_*'")
+	}
+	return s.showTables(ctx, table, "")
+}
+
+func (s session) showTables(ctx context.Context, beside adapters.TableName, filter string) (names []string, err error) {
+	rows, err := s.Rows(ctx, "SHOW TABLES IN "+beside.Sibling("").SQL(s)+filter)
+	for _, row := range rows {
+		// Spark lists the schema before the name; the others list the name alone.
+		names = append(names, strings.ToLower(row[min(1, len(row)-1)]))
+	}
+	return names, err
+}
+
+// noting tells a run of the statements that its session executes.
+type noting struct {
+	Conn
+	run *worker.Run
+}
+
+func (n noting) Exec(ctx context.Context, statement string) error {
+	n.run.Issued(statement)
+	return n.Conn.Exec(ctx, statement)
 }
 
 func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path"
 	"strings"
 	"sync/atomic"
 
@@ -42,6 +43,13 @@ func (j *job) widen(ctx context.Context, s session, run *worker.Run, r receipt) 
 }
 
 func (j *job) run(ctx context.Context, s session, run *worker.Run) error {
+	counting, stop := context.WithCancel(ctx)
+	waitForCount := func() {}
+	if j.removesRows() && !j.countsOldFooters() {
+		waitForCount = lake.CountRemoved(counting, run, j.countTarget)
+	}
+	defer waitForCount()
+	defer stop()
 	files, folder, err := j.prepare(ctx, s, run)
 	if err != nil {
 		return err
@@ -52,6 +60,21 @@ func (j *job) run(ctx context.Context, s session, run *worker.Run) error {
 	} else if err != nil {
 		return err
 	}
+	if j.removesRows() && j.countsOldFooters() {
+		waitForCount = lake.CountRemoved(counting, run, j.countOldFooters)
+	}
+	waitForCount()
+	if err := j.publish(ctx, s, run, rows, folder); err != nil || j.method == bySwap || j.Mode != worker.Replace {
+		return err
+	}
+	// These engines do not say how many rows a statement wrote. A count that fails proves nothing.
+	if arrived, err := j.countTarget(ctx); err == nil && arrived != rows {
+		return lake.NotArrived(j.name, arrived, rows)
+	}
+	return nil
+}
+
+func (j *job) publish(ctx context.Context, s session, run *worker.Run, rows int64, folder string) error {
 	switch {
 	case j.method == bySwap:
 		swap := j.swap()
@@ -76,13 +99,10 @@ func (j *job) prepare(ctx context.Context, s session, run *worker.Run) (files []
 	defer stop(nil)
 	defined := make(chan error, 1)
 	go func() {
-		err := lake.Define(ctx, s, j.defineWork()...)
-		if err == nil && (j.method == byMove || j.adopts && j.Engine == Spark) {
-			var work *table
-			if work, err = s.describe(ctx, j.work()); err == nil {
-				folder = work.location()
-			}
-		}
+		err := worker.Safely(func() (err error) {
+			folder, err = j.define(ctx, s)
+			return err
+		})
 		if err != nil {
 			stop(err)
 		}
@@ -96,6 +116,52 @@ func (j *job) prepare(ctx context.Context, s session, run *worker.Run) (files []
 	}
 	err = cmp.Or(<-defined, err)
 	return files, folder, err
+}
+
+func (j *job) define(ctx context.Context, s session) (folder string, err error) {
+	if j.method == bySwap {
+		if err := j.swap().RefuseHalfway(ctx, s); err != nil {
+			return "", err
+		}
+	}
+	if err := lake.Define(ctx, s, j.defineWork()...); err != nil {
+		return "", err
+	}
+	if j.method != byMove && (!j.adopts || j.Engine != Spark) {
+		return "", nil
+	}
+	work, err := s.describe(ctx, j.work())
+	if err != nil {
+		return "", err
+	}
+	return work.location(), nil
+}
+
+func (j *job) removesRows() bool {
+	return j.table != nil && (j.method == bySwap || j.Mode == worker.Replace)
+}
+
+// countTarget has a session of its own, since Spark's remember the files that they have read.
+func (j *job) countTarget(ctx context.Context) (rows int64, err error) {
+	err = j.within(ctx, j.request.Settings, anyRows, func(s session) error { return lake.Numbers(ctx, s, lake.CountAll(s, j.name), &rows) })
+	return rows, err
+}
+
+// countsOldFooters is true of a table whose folder is likely to be beside the work table's.
+func (j *job) countsOldFooters() bool {
+	return j.countsFooters() && j.method == bySwap && j.table.format() == formatParquet && j.table.partitions == nil && !j.table.isExternal()
+}
+
+// countOldFooters saves a Spark job, once the staged files have proved to be on the warehouse's store.
+func (j *job) countOldFooters(ctx context.Context) (int64, error) {
+	if j.isAdopted {
+		if folder, found := lake.FindFolder(ctx, j.staging.Folder, j.table.location()); found {
+			if rows, err := countFooters(ctx, folder); err == nil {
+				return rows, nil
+			}
+		}
+	}
+	return j.countTarget(ctx)
 }
 
 func (j *job) fillAndCount(ctx context.Context, s session, run *worker.Run, files []worker.StagedFile, folder string) (rows int64, err error) {
@@ -113,6 +179,7 @@ func (j *job) fillAndCount(ctx context.Context, s session, run *worker.Run, file
 	case err != nil:
 		run.Notify(lake.Rewrites(string(j.Engine), err))
 	case j.countsFooters():
+		j.isAdopted = true
 		return countFooters(ctx, adopted)
 	}
 	if err != nil || !j.adopts {
@@ -129,13 +196,17 @@ func (j *job) countsFooters() bool {
 	return j.adopts && j.Engine == Spark && !lake.IsRare(properties.Compression.Of(j.request.Settings))
 }
 
-// countFooters counts the rows of all files that are in the work table's folder.
+// countFooters counts the rows of all files that are in a table's folder.
 func countFooters(ctx context.Context, location storage.Location) (int64, error) {
 	entries, err := location.Store.List(ctx, location.Path)
 	var total atomic.Int64
 	counts, ctx := errgroup.WithContext(ctx)
 	counts.SetLimit(lake.FilesAtOnce)
 	for _, entry := range entries {
+		// The engines skip such files as _SUCCESS.
+		if strings.IndexAny(path.Base(entry.Path), "._") == 0 {
+			continue
+		}
 		counts.Go(func() error {
 			rows, err := parquet.CountRows(ctx, storage.File{Location: location.At(entry.Path), Entry: entry})
 			total.Add(rows)
@@ -216,8 +287,8 @@ func (t *target) Recover(ctx context.Context, text string) (outcome worker.Outco
 }
 
 func (t *target) Discard(ctx context.Context, name string) error {
-	if path, isUpload := strings.CutPrefix(name, uploadPrefix); isUpload && t.server.Volumes != nil {
-		return t.server.Volumes.Remove(ctx, path)
+	if upload, isUpload := strings.CutPrefix(name, uploadPrefix); isUpload && t.server.Volumes != nil {
+		return t.server.Volumes.Remove(ctx, upload)
 	}
 	return t.within(ctx, nil, catalogOnly, func(s session) error { return lake.DropTemporary(ctx, s, s, name) })
 }

@@ -53,11 +53,14 @@ type job struct {
 	volume string
 	// adopts says that the work table takes the staged files as they are.
 	adopts bool
+	// isAdopted says that it has done so, and that its files were counted from here.
+	isAdopted bool
 	// added is set once the target has the new columns.
 	added *lake.Added
 }
 
 func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
+	request.Tag = lake.TagFor(t.name, request.Tag)
 	j := &job{target: t, request: request}
 	if err := t.within(ctx, request.Settings, catalogOnly, func(s session) error { return j.plan(ctx, s) }); err != nil {
 		return nil, err
@@ -68,7 +71,10 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 		kind = catalogOnly
 	}
 	j.load.Run = func(ctx context.Context, run *worker.Run) error {
-		return t.within(ctx, request.Settings, kind, func(s session) error { return j.run(ctx, s, run) })
+		return t.within(ctx, request.Settings, kind, func(s session) error {
+			s.Conn = noting{s.Conn, run}
+			return j.run(ctx, s, run)
+		})
 	}
 	return j.load, nil
 }

@@ -12,12 +12,18 @@ import (
 )
 
 // ErrNoStage refuses a load that has nowhere to put its files.
-var ErrNoStage = errors.New("needs a staging location that it can read; give one, such as s3a://bucket/staging/ or hdfs://namenode/tmp/, with --stage or as the data source's HDFS_URI")
+var ErrNoStage = errors.New("needs a staging location that it can read")
+
+// HintToStage says where a staging location is given.
+var HintToStage = worker.Hint{CommandLine: "with --stage or as the data source's HDFS_URI", VQL: "as the data source's HDFS_URI"}
 
 // Staging plans the Parquet files of a load, and adds their checks to it.
 func Staging(engine string, request worker.Request, load *worker.Load, schema worker.Schema, options parquet.Options) (worker.Staging, error) {
 	if request.Stage == "" {
-		return worker.Staging{}, worker.Misuse("%s %w", engine, ErrNoStage)
+		return worker.Staging{}, &worker.Error{
+			Code: worker.CodeUsage, Err: fmt.Errorf("%s %w", engine, ErrNoStage),
+			Hint: worker.Hintf("give one, such as s3a://bucket/staging/ or hdfs://namenode/tmp/, %s", HintToStage),
+		}
 	}
 	format, err := parquet.NewFormat(schema, options)
 	if err != nil {

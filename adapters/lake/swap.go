@@ -109,7 +109,7 @@ func (s Swap) look(ctx context.Context, c Catalog) (outcome worker.Outcome, step
 	default:
 		outcome = worker.NotPublished
 		// Anything but the fence holds rows that must not be cleaned up.
-		if _, err = c.Rows(ctx, fmt.Sprintf("SELECT %s FROM %s", fenceColumn, aside.SQL(c))); err != nil {
+		if err = checkFence(ctx, c, aside); err != nil {
 			err = fmt.Errorf("%s may have been made anew during a replace, whose old rows are in %s and new rows in %s; drop those once you have what you need: %w",
 				s.Table, aside, work, err)
 		}

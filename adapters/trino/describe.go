@@ -24,14 +24,15 @@ type catalogs struct {
 // catalogsAge is how long a list of catalogs is trusted.
 const catalogsAge = time.Minute
 
-func (d *database) knownCatalogs(ctx context.Context) (*catalogs, error) {
-	if known := d.catalogs.Load(); known != nil && time.Since(known.asked) < catalogsAge {
+func (s session) knownCatalogs(ctx context.Context) (*catalogs, error) {
+	if known := s.catalogs.Load(); known != nil && time.Since(known.asked) < catalogsAge {
 		return known, nil
 	}
 	// Table properties tell the connectors apart in every version of both engines,
 	// though external_location would not: Presto's Delta connector has it too.
 	// Only Trino's Hive connector has bucketing_version, and asking SHOW SESSION is slow.
-	rows, err := d.plain().Rows(ctx, "SELECT catalog_name, property_name FROM system.metadata.table_properties "+
+	s.properties = s.session
+	rows, err := s.Rows(ctx, "SELECT catalog_name, property_name FROM system.metadata.table_properties "+
 		"WHERE property_name IN ('bucketed_by', 'partitioning', 'bucketing_version')")
 	if err != nil {
 		return nil, err
@@ -48,7 +49,7 @@ func (d *database) knownCatalogs(ctx context.Context) (*catalogs, error) {
 			known.precise = append(known.precise, catalog+".timestamp_precision")
 		}
 	}
-	d.catalogs.Store(known)
+	s.catalogs.Store(known)
 	return known, nil
 }
 

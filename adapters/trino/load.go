@@ -2,7 +2,6 @@ package trino
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +20,8 @@ type job struct {
 	session  session
 	settings *properties.Settings
 
+	// countOld counts the rows that a replace removes, beside the other statements.
+	countOld string
 	// define makes a table beside the target, which is among the temporaries.
 	temporaries []fmt.Stringer
 	define      []string
@@ -44,6 +45,9 @@ type job struct {
 	added      lake.Added
 	commit     string
 	overwrites bool
+	// upserts says that count gives a second number, of the keys that commit must report.
+	upserts bool
+	keys    int64
 }
 
 // adoption is how the table beside the target takes the staged files as they are.
@@ -82,6 +86,18 @@ func (j *job) statements() []string {
 }
 
 func (j *job) run(ctx context.Context, run *worker.Run) error {
+	waitForCount := func() {}
+	if j.countOld != "" {
+		counting, stop := context.WithCancel(ctx)
+		session := j.session
+		waitForCount = lake.CountRemoved(counting, run, func(ctx context.Context) (rows int64, err error) {
+			err = lake.Numbers(ctx, session, j.countOld, &rows)
+			return rows, err
+		})
+		defer waitForCount()
+		defer stop()
+	}
+	j.session.note = run.Issued
 	files, err := j.prepare(ctx, run)
 	if err != nil {
 		return err
@@ -95,6 +111,7 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 	if err != nil {
 		return err
 	}
+	waitForCount()
 	if j.receipt.Swap != nil {
 		return run.Publish(ctx, rows, lake.Encode(j.receipt), func(ctx context.Context) error {
 			return j.receipt.Swap.Run(ctx, j.session, run)
@@ -104,7 +121,19 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 		return fmt.Errorf("the source has no rows, and %s cannot empty the external table %s; remove its files yourself", j.session.engine, j.receipt.Change.Table)
 	}
 	j.receipt.Change.Rows = rows
-	return run.Publish(ctx, rows, lake.Encode(j.receipt), func(ctx context.Context) error { return j.changeTarget(ctx, run) })
+	var arrived int64
+	err = run.Publish(ctx, rows, lake.Encode(j.receipt), func(ctx context.Context) (err error) {
+		arrived, err = j.changeTarget(ctx, run)
+		return err
+	})
+	if j.upserts {
+		rows = j.keys
+	}
+	// A MERGE also reports the old rows that it deletes, and each row of a key that the table has twice.
+	if err == nil && (arrived < rows || arrived > rows && !j.upserts && j.countOld == "") {
+		return lake.NotArrived(j.receipt.Change.Table, arrived, rows)
+	}
+	return err
 }
 
 // prepare stages the files, while the server makes the work table.
@@ -113,9 +142,13 @@ func (j *job) prepare(ctx context.Context, run *worker.Run) (files []worker.Stag
 		return nil, err
 	}
 	both, ctx := errgroup.WithContext(ctx)
-	both.Go(func() error { return lake.Define(ctx, j.session, j.define...) })
+	start := func(step func() error) { both.Go(func() error { return worker.Safely(step) }) }
+	start(func() error { return lake.Define(ctx, j.session, j.define...) })
+	if swap := j.receipt.Swap; swap != nil {
+		start(func() error { return swap.RefuseHalfway(ctx, j.session) })
+	}
 	if j.staging != nil {
-		both.Go(func() (err error) {
+		start(func() (err error) {
 			files, err = run.Stage(ctx, *j.staging)
 			return err
 		})
@@ -145,7 +178,9 @@ func (j *job) rewrite(ctx context.Context, run *worker.Run) (rows int64, err err
 		if err := lake.Announce(run, j.schema); err != nil {
 			return 0, err
 		}
-		if err := lake.Define(ctx, j.session, j.schema.create()); err != nil {
+		if err := lake.Define(ctx, j.session, j.schema.create()); worker.HasCode(err, worker.CodeUnavailable) {
+			return 0, err
+		} else if err != nil {
 			return 0, fmt.Errorf("%w; name a schema for staging tables in '%s'", err, properties.StagingSchema.Key)
 		}
 	}
@@ -163,7 +198,7 @@ func (j *job) rewrite(ctx context.Context, run *worker.Run) (rows int64, err err
 
 // explain adds the remedies to a failure that the staged files may have caused.
 func (j *job) explain(err error) error {
-	if failed, ok := errors.AsType[*serverError](err); !ok || j.staging == nil || failed.remedy() != "" {
+	if j.staging == nil || !mayConcernFiles(err) {
 		return err
 	}
 	return lake.Unreadable(err, j.session.engine, *j.staging, j.settings)
@@ -183,29 +218,33 @@ func (j *job) fillAndCount(ctx context.Context) (rows int64, err error) {
 		}
 		rows += written
 	}
-	if j.count != "" {
+	switch {
+	case j.upserts:
+		err = lake.Numbers(ctx, j.session, j.count, &rows, &j.keys)
+	case j.count != "":
 		err = lake.Numbers(ctx, j.session, j.count, &rows)
 	}
 	return rows, err
 }
 
-// changeTarget records the ID of the query before the server begins it.
-func (j *job) changeTarget(ctx context.Context, run *worker.Run) error {
-	err := j.added.Widen(ctx, j.session, j.alter, func(added *lake.Added) error {
+// changeTarget records the ID of the query before the server begins it. It
+// returns the number of rows that the server reports.
+func (j *job) changeTarget(ctx context.Context, run *worker.Run) (rows int64, err error) {
+	err = j.added.Widen(ctx, j.session, j.alter, func(added *lake.Added) error {
 		j.receipt.Added = added
 		return run.Amend(lake.Encode(j.receipt))
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
-	_, err = j.session.execWatched(ctx, j.commit, func(id string) error {
+	rows, err = j.session.execWatched(ctx, j.commit, func(id string) error {
 		j.receipt.Change.Query = id
 		return run.Amend(lake.Encode(j.receipt))
 	})
-	if _, failed := errors.AsType[*serverError](err); failed && j.overwrites {
-		return fmt.Errorf("%w (an external table is overwritten only on HDFS; on an object store, load a managed or an Iceberg table)", err)
+	if j.overwrites && mayConcernFiles(err) {
+		return 0, fmt.Errorf("%w (an external table is overwritten only on HDFS; on an object store, load a managed or an Iceberg table)", err)
 	}
-	return err
+	return rows, err
 }
 
 func (t *target) Discard(ctx context.Context, name string) error {

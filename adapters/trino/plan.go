@@ -39,6 +39,7 @@ type planner struct {
 }
 
 func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
+	request.Tag = lake.TagFor(t.name, request.Tag)
 	p := &planner{request: request, name: t.name, job: job{settings: request.Settings}}
 	if err := checkComplete(p.name); err != nil {
 		return nil, err

@@ -21,6 +21,9 @@ func (p *planner) script(ctx context.Context) (err error) {
 	if swaps && p.filesFit() {
 		p.planAdoption(ctx, work)
 	}
+	if p.table != nil && (swaps || p.Mode == worker.Replace) {
+		p.countOld = lake.CountAll(p, p.name)
+	}
 	var rows string
 	if p.load.Delegated {
 		rows = p.queried()
@@ -125,6 +128,12 @@ func (p *planner) change(rows string) {
 	switch {
 	case p.Mode == worker.Upsert:
 		p.commit = p.Merge(p, p.name, p.LastOfKeys(p, rows))
+		// Only the last row of a key arrives, and none is reported where there is nothing to update.
+		keys := "0"
+		if len(p.ValueNames()) > 0 {
+			keys = "count(DISTINCT ROW(" + adapters.QuoteAll(p, p.KeyNames()) + "))"
+		}
+		p.count, p.upserts = fmt.Sprintf("SELECT count(*), %s FROM %s s", keys, rows), true
 	case p.Mode == worker.Replace && p.merges():
 		p.commit = p.replacingMerge(rows)
 	default:

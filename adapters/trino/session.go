@@ -26,9 +26,13 @@ import (
 type session struct {
 	*database
 	properties map[string]string
+	// startTime is how long a server that is starting is waited for.
+	startTime time.Duration
+	// note, if any, is told each statement before it is sent.
+	note func(statement string)
 }
 
-var _ lake.Catalog = session{}
+var _ lake.Lister = session{}
 
 // exact is the precision at which no Hive timestamp is rounded.
 const exact = "NANOSECONDS"
@@ -37,9 +41,9 @@ func (d *database) newSession(ctx context.Context, settings *properties.Settings
 	broadcast := lake.Broadcast{
 		Off: map[string]string{"join_distribution_type": "PARTITIONED"}, Threshold: "join_max_broadcast_table_size", Unit: "B",
 	}
-	s := session{d, maps.Clone(d.session)}
+	s := session{database: d, properties: maps.Clone(d.session), startTime: properties.EngineStartTime.Of(settings)}
 	maps.Copy(s.properties, broadcast.Parameters(settings))
-	known, err := d.knownCatalogs(ctx)
+	known, err := s.knownCatalogs(ctx)
 	if err != nil {
 		return s, err
 	}
@@ -50,7 +54,9 @@ func (d *database) newSession(ctx context.Context, settings *properties.Settings
 }
 
 // plain is a session for statements that touch no value.
-func (d *database) plain() session { return session{d, d.session} }
+func (d *database) plain() session {
+	return session{database: d, properties: d.session, startTime: properties.EngineStartTime.Of(nil)}
+}
 
 func (s session) with(property, value string) session {
 	s.properties = maps.Clone(s.properties)
@@ -69,9 +75,16 @@ func (s session) arguments() []any {
 	return []any{sql.Named("X-Trino-Session", strings.Join(pairs, ","))}
 }
 
-// watch makes a call that starts one query, and kills the query if the call
-// fails for any reason but the query's own end. Tell may be nil.
-func (s session) watch(ctx context.Context, tell accepted, call func(context.Context) error) error {
+// watch makes a call that starts one query, and repeats it for a server that is starting. Tell may be nil.
+func (s session) watch(ctx context.Context, statement string, tell accepted, call func(context.Context) error) error {
+	if s.note != nil {
+		s.note(statement)
+	}
+	return whenReady(ctx, s.startTime, func() error { return s.watchOnce(ctx, tell, call) })
+}
+
+// watchOnce kills the query if the call fails for any reason but the query's own end.
+func (s session) watchOnce(ctx context.Context, tell accepted, call func(context.Context) error) error {
 	var id string
 	err := call(onAccepted(ctx, func(accepted string) error {
 		if id = accepted; tell != nil {
@@ -102,29 +115,6 @@ func (d *database) kill(ctx context.Context, id string) {
 	_, _ = d.pool.ExecContext(ctx, fmt.Sprintf("CALL system.runtime.kill_query(query_id => %s, message => 'stopped by vqload')", d.Literal(id)))
 }
 
-// serverError is a query that the server reports as failed.
-type serverError struct {
-	engine  string
-	failure *trino.ErrTrino
-}
-
-func (e *serverError) Error() string { return e.engine + ": " + e.failure.Message + e.remedy() }
-
-func (e *serverError) remedy() string {
-	switch e.failure.ErrorName {
-	case "HIVE_TOO_MANY_OPEN_PARTITIONS":
-		return "; load fewer partitions at a time, or raise hive.max-partitions-per-writers on the server"
-	case "ICEBERG_TOO_MANY_OPEN_PARTITIONS":
-		return "; load fewer partitions at a time, or raise iceberg.max-partitions-per-writer on the server"
-	}
-	return ""
-}
-
-func failedWith(err error, names ...string) bool {
-	failed, ok := errors.AsType[*serverError](err)
-	return ok && slices.Contains(names, failed.failure.ErrorName)
-}
-
 func (s session) Exec(ctx context.Context, statement string) error {
 	_, err := s.execWatched(ctx, statement, nil)
 	return err
@@ -132,7 +122,7 @@ func (s session) Exec(ctx context.Context, statement string) error {
 
 // execWatched returns the number of rows that the statement wrote.
 func (s session) execWatched(ctx context.Context, statement string, tell accepted) (rows int64, err error) {
-	err = s.watch(ctx, tell, func(ctx context.Context) error {
+	err = s.watch(ctx, statement, tell, func(ctx context.Context) error {
 		result, err := s.pool.ExecContext(ctx, statement, s.arguments()...)
 		if err == nil {
 			rows, err = result.RowsAffected()
@@ -143,7 +133,7 @@ func (s session) execWatched(ctx context.Context, statement string, tell accepte
 }
 
 func (s session) Rows(ctx context.Context, query string) (all [][]string, err error) {
-	err = s.watch(ctx, nil, func(ctx context.Context) (err error) {
+	err = s.watch(ctx, query, nil, func(ctx context.Context) (err error) {
 		all, err = lake.Texts(ctx, s.pool, query, s.arguments()...)
 		return err
 	})
@@ -157,7 +147,7 @@ func (s session) Query(ctx context.Context, query string) (sqlrows.Cursor, error
 		c.kill = func() { s.kill(ctx, id) }
 		return nil
 	}
-	err := s.watch(ctx, remember, func(ctx context.Context) (err error) {
+	err := s.watch(ctx, query, remember, func(ctx context.Context) (err error) {
 		c.Cursor, err = sqlrows.Open(ctx, func(ctx context.Context) (*sql.Rows, error) { return s.pool.QueryContext(ctx, query, s.arguments()...) })
 		return err
 	})
@@ -193,6 +183,16 @@ func (session) Close() error { return nil }
 func (s session) Exists(ctx context.Context, table adapters.TableName) (bool, error) {
 	rows, err := s.Rows(ctx, "SELECT 1 FROM "+s.information("tables", table))
 	return len(rows) > 0, err
+}
+
+// Siblings implements lake.Lister.
+func (s session) Siblings(ctx context.Context, table adapters.TableName) (names []string, err error) {
+	s.note = nil
+	rows, err := s.Rows(ctx, fmt.Sprintf("SHOW TABLES FROM %s LIKE 'vqload%%'", table.Sibling("").SQL(s)))
+	for _, row := range rows {
+		names = append(names, row[0])
+	}
+	return names, err
 }
 
 func (s session) hasSchema(ctx context.Context, table adapters.TableName) (bool, error) {

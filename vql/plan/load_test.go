@@ -1,18 +1,23 @@
 package plan_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/adapters/mysql"
+	"github.com/vqload/vqload/adapters/postgresql"
+	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/plan"
 	"github.com/vqload/vqload/worker"
@@ -33,7 +38,7 @@ func newWorld(t *testing.T) world {
 // process stands for another process on a home folder.
 func (w world) process(home string) world {
 	var err error
-	w.Runtime, err = plan.Open(home, []adapters.Adapter{embedded.Adapter()})
+	w.Runtime, err = plan.Open(home, []adapters.Adapter{embedded.Adapter(), postgresql.Adapter(), mysql.Adapter(), trino.Adapter()})
 	require.NoError(w, err)
 	w.Cleanup(func() { require.NoError(w, w.Close()) })
 	return w
@@ -92,6 +97,7 @@ func (w world) bury(record history.Record) {
 	store, err := history.Open(filepath.Join(w.Home, "history.db"))
 	require.NoError(w, err)
 	defer store.Close()
+	record.Started = cmp.Or(record.Started, time.Now())
 	require.NoError(w, store.Save(&record))
 }
 
