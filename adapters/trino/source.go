@@ -50,8 +50,9 @@ func asText(column worker.Column) string {
 }
 
 func (s session) queryColumns(ctx context.Context, from adapters.Relation) (schema worker.Schema, err error) {
-	err = s.watch(ctx, nil, func(ctx context.Context) error {
-		rows, err := s.pool.QueryContext(ctx, "SELECT * FROM "+sqlrows.From(s, from)+" LIMIT 0", s.arguments()...)
+	query := "SELECT * FROM " + sqlrows.From(s, from) + " LIMIT 0"
+	err = s.watch(ctx, query, nil, func(ctx context.Context) error {
+		rows, err := s.pool.QueryContext(ctx, query, s.arguments()...)
 		if err != nil {
 			return err
 		}

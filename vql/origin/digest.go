@@ -20,6 +20,9 @@ func (f *Finder) Digest(ctx context.Context, view catalog.View) (string, error) 
 	seen := map[catalog.Name]bool{}
 	var add func(catalog.View) error
 	add = func(view catalog.View) error {
+		if err := view.Usable(); err != nil {
+			return err
+		}
 		if view.Class != catalog.Derived {
 			parts, err := f.originParts(ctx, view)
 			return errors.Join(err, encoder.Encode(parts))
@@ -49,6 +52,7 @@ type originParts struct {
 	Columns string
 	Fields  []catalog.Field
 	Source  catalog.DataSource
+	Locale  string `json:",omitempty"`
 }
 
 func (f *Finder) originParts(ctx context.Context, view catalog.View) (originParts, error) {
@@ -61,12 +65,12 @@ func (f *Finder) originParts(ctx context.Context, view catalog.View) (originPart
 	// A variable may lead to another database or file for each caller.
 	source, _ := catalog.DataSource{
 		URI: d.URI, User: d.User, Adapter: d.Adapter, Driver: d.Driver, Hadoop: d.Hadoop, Properties: d.Properties,
-		FilePattern: d.FilePattern, AnyDelimiter: d.AnyDelimiter,
+		FilePattern: d.FilePattern, AnyDelimiter: d.AnyDelimiter, TrimsText: d.TrimsText,
 	}.Expanded(func(name string) (string, bool) {
 		if properties.LooksSecret(name) {
 			return "", true
 		}
 		return environmentOf(ctx)(name)
 	})
-	return originParts{view.Name, at.Origin, at.Columns.String(), at.fields, source}, err
+	return originParts{view.Name, at.Origin, at.Columns.String(), at.fields, source, view.Locale}, errors.Join(err, d.Usable())
 }

@@ -36,6 +36,8 @@ func (f *Finder) Endpoint(ctx context.Context, name catalog.Name) (Endpoint, err
 		return Endpoint{Connection: new(f.Runtime.Embedded())}, nil
 	case err != nil:
 		return Endpoint{}, err
+	case d.Usable() != nil:
+		return Endpoint{}, d.Usable()
 	case len(d.Undecipherable) > 0:
 		remedy := "CREATE OR REPLACE DATASOURCE without ENCRYPTED, and"
 		if slices.Equal(d.Undecipherable, []string{"USERPASSWORD"}) {

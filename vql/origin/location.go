@@ -35,6 +35,9 @@ type Location struct {
 // Locate follows a view's wrapper, if it has one. It connects to nothing.
 func (f *Finder) Locate(ctx context.Context, view catalog.View) (Location, error) {
 	at := Location{View: view, Columns: slices.Clone(view.Columns), Sources: view.Columns.Names(), PrimaryKey: view.PrimaryKey}
+	if err := view.Usable(); err != nil {
+		return at, err
+	}
 	if view.Origin != nil {
 		at.Origin = *view.Origin
 		return at, nil
@@ -43,6 +46,7 @@ func (f *Finder) Locate(ctx context.Context, view catalog.View) (Location, error
 		return at, fmt.Errorf("view %s has no wrapper yet; give it one with ALTER TABLE ... ADD SEARCHMETHOD", view.Name)
 	}
 	wrapper, err := f.Catalog.Wrapper(ctx, *view.Wrapper)
+	err = cmp.Or(err, wrapper.Usable())
 	if at.Origin, at.fields = wrapper.Origin, wrapper.Fields; err != nil || len(wrapper.Fields) == 0 {
 		return at, err
 	}
@@ -78,7 +82,7 @@ func (f *Finder) Open(ctx context.Context, at Location, overrides map[string]str
 		return nil, err
 	}
 	if endpoint.Files != nil {
-		return f.openFiles(ctx, at, *endpoint.Files, overrides)
+		return f.openFiles(ctx, at, at.withViewSettings(*endpoint.Files, overrides), overrides)
 	}
 	source, err := f.Runtime.OpenRelation(ctx, *endpoint.Connection, at.Relation(), overrides)
 	if err != nil || len(at.Columns) == 0 {

@@ -54,8 +54,9 @@ func TestTheHistoryKeepsWhatRerunsAndRecoveryNeed(t *testing.T) {
 	require.EqualValues(t, 1, named.Written)
 	require.Empty(t, named.Schema)
 
-	require.NoError(t, w.Properties.Set("vqload.history.days", "28"))
+	_, err := w.Properties.Set("vqload.history.days", "28")
+	require.NoError(t, err)
 	w.load(w.appending("", "1"))
-	_, err := w.Describe(kept[1])
+	_, err = w.Describe(kept[1])
 	require.ErrorIs(t, err, history.ErrNoLoad)
 }
