@@ -1,6 +1,7 @@
 package properties
 
 import (
+	"encoding/csv"
 	"errors"
 	"math"
 	"strings"
@@ -14,7 +15,7 @@ var (
 	ReadQuote = declare(orNamed(character(), map[string]string{"none": "", "": ""}),
 		readOption("quote", "quote", `Encloses a value of a source file, and is doubled inside one. Without it, " does.`))
 	ReadEscape = declare(orNamed(character(), map[string]string{"none": "", "": ""}),
-		readOption("escape", "escape", "Makes the character after it part of a value, even a quote or a delimiter. Without it, none does."))
+		readOption("escape", "escape", "Makes the quote, delimiter, line end or escape after it part of a value. Without it, nothing does."))
 	ReadRowSeparator = declare(separator(),
 		readOption("rowSeparator", "row_separator", "Ends a row of a source file. Without it, any line end does."))
 	ReadHeader = declare(boolean(),
@@ -24,15 +25,17 @@ var (
 	ReadSkipRows = declare(number(0, math.MaxInt),
 		readOption("skipRows", "skip_rows", "Lines to skip at the start of each source file, such as a title."))
 	ReadSkipLastRows = declare(number(0, math.MaxInt),
-		readOption("skipLastRows", "skip_last_rows", "Lines to skip at the end of each source file, such as totals. Blank ones do not count."))
+		readOption("skipLastRows", "skip_last_rows", "Rows to skip at the end of each source file, such as totals. Blank lines do not count."))
 	ReadPadRows = declare(boolean(),
 		readOption("padRows", "pad_rows", "Loads a row that lacks its last fields, with NULL for them."))
-	ReadDateFormat = declare(valueKind[string]{"dmy, mdy, ymd or a pattern such as dd/MM/yyyy", notBlank},
+	ReadDateFormat = declare(valueKind[string]{"dmy, mdy, ymd, epoch, epoch_ms or a pattern such as dd/MM/yyyy", notBlank},
 		readOption("dateFormat", "date_format", "How a source file spells dates and timestamps."))
 	ReadDecimalSeparator = declare(kindOf("'.' or ','", func(text string) (string, bool) { return text, text == "." || text == "," }),
 		readOption("decimalSeparator", "decimal_separator", "Stands before the fraction of a number. The other one may group thousands."))
 	ReadNullValue = declare(anyText(),
 		readOption("nullValue", "null_value", "The unquoted text that is NULL in a source file. Without it, an empty field is."))
+	ReadNullValues = declare(valueKind[[]string]{"texts, separated by commas and quoted as in CSV", texts},
+		readOption("nullValues", "null_values", "Several texts that are NULL in a source file. It is what a repeated --null-value sets."))
 	ReadSkipEmptyRows = declare(boolean(),
 		readOption("skipEmptyRows", "skip_empty_rows", "Skips the rows that hold only delimiters, instead of loading them as NULLs."))
 )
@@ -54,6 +57,17 @@ func orNamed(kind valueKind[string], named map[string]string) valueKind[string] 
 		}
 		return kind.parse(text)
 	}}
+}
+
+func texts(list string) ([]string, error) {
+	if list == "" {
+		return nil, nil
+	}
+	lines, err := csv.NewReader(strings.NewReader(list)).ReadAll()
+	if err != nil || len(lines) != 1 {
+		return nil, errors.New(`it takes texts that are separated by commas, such as NA,NULL,"n,a"`)
+	}
+	return lines[0], nil
 }
 
 func notBlank(text string) (string, error) {

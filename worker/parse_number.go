@@ -117,7 +117,7 @@ func parseDecimal(from, to *Vector, row int) string {
 		case t.Precision > 0 && isSpecial:
 			return misfit(string(text), t)
 		case t.Precision > 0:
-			return misfitBecause(string(text), t, "it is not a number, so mend it or, if it means NULL, give --null-value")
+			return misfitBecause(string(text), t, "it is not a number")
 		case !isSpecial:
 			return notNumber
 		}

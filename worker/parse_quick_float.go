@@ -25,7 +25,9 @@ func (k floatKind) kernel(from, to *Vector, first int, rows uint64) (left uint64
 		if n.rest > 0 && n.ok {
 			end := int(from.Spans[first+i].End)
 			exponent, ok := quickExponent(from.Data[end-n.rest : end])
-			n.fraction, n.ok = n.fraction-exponent, ok
+			// Such as 12E3 may be a code, which the exact parser judges.
+			codeLike := n.fraction == 0 && ok && from.Data[end-n.rest+1] >= '0'
+			n.fraction, n.ok = n.fraction-exponent, ok && !codeLike
 		}
 		switch {
 		case !n.ok || n.digits.Hi != 0 || uint(mostTenPower+n.fraction) >= uint(len(powers)):

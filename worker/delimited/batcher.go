@@ -3,7 +3,6 @@ package delimited
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"math"
 	"unicode/utf8"
 
@@ -19,6 +18,7 @@ type batcher struct {
 	columns []columnReader
 	batch   worker.Batch
 	grid    grid
+	shape   rowShape
 
 	chunk chunk
 	// at is where the grid's text starts in the chunk.
@@ -35,6 +35,8 @@ type batcher struct {
 	text, respelt worker.Vector
 	// emptyRows counts the rows of only delimiters.
 	emptyRows int64
+	skipped   skipCounts
+	padded    []paddedRow
 
 	// counted is a position in the chunk, and line the number of its line.
 	counted int
@@ -43,7 +45,7 @@ type batcher struct {
 
 func newBatcher(s *source, plan []columnPlan) *batcher {
 	b := &batcher{source: s}
-	b.batch.Origin = b
+	b.batch.Origin, b.grid.pads = b, s.options.padRows
 	for _, p := range plan {
 		c := newColumnReader(p)
 		if b.columns = append(b.columns, c); !p.spare {
@@ -56,6 +58,9 @@ func newBatcher(s *source, plan []columnPlan) *batcher {
 func (b *batcher) emitChunk(ctx context.Context, c chunk, batchRows int, emit func(*worker.Batch) error) error {
 	b.chunk, b.counted, b.line = c, 0, c.line
 	b.grid.setLayout(c.layout.syntax, c.layout.width)
+	b.shape = b.source.options.rowShape(c.layout)
+	b.skipped.blank += c.skipped.blank
+	b.skipped.last += c.skipped.last
 	share := func(at int) int64 { return c.stored * int64(at) / int64(len(c.text)) }
 	var reported int64
 	for b.at = 0; b.at < len(c.text); b.at += b.grid.size {
@@ -132,9 +137,9 @@ func (b *batcher) findQuoted() {
 // takeRows drops the blank rows, and finds those that are bad as a whole.
 func (b *batcher) takeRows() error {
 	g, o := &b.grid, b.source.options
-	b.firsts = b.firsts[:0]
+	b.firsts, b.padded = b.firsts[:0], b.padded[:0]
 	if g.open {
-		return fatal(b.Place(len(g.rows)-1), neverClosed())
+		return b.neverClosed(len(g.rows) - 1)
 	}
 	all, mostEmpty := g.rows, g.width*len(g.syntax.separators[0].text)
 	if b.chunk.layout.rejects {
@@ -142,26 +147,65 @@ func (b *batcher) takeRows() error {
 		mostEmpty = math.MaxInt
 	}
 	g.rows = g.rows[:0]
+	doubtsQuotes := g.multiline && !o.quoteGiven
 	for _, row := range all {
-		size, even := int(row.end)-g.start(row), int(row.fields) == g.width
-		empty := size <= mostEmpty && b.isEmpty(row)
-		if empty {
-			b.emptyRows++
-		}
-		if empty && o.emptyRows == blankRows || !even && row.fields == 1 && len(bytes.TrimSpace(g.line(row))) == 0 {
-			continue
-		}
-		g.rows, b.firsts = append(g.rows, row), append(b.firsts, row.first)
-		switch last := len(g.rows) - 1; {
-		case size > o.mostRowBytes:
-			return fatal(b.Place(last), o.tooLong())
-		case !even:
-			b.setAside(worker.Fault{Row: last, Reason: b.uneven(row)})
-		case empty && o.emptyRows == doubtfulRows:
-			b.setAside(worker.Fault{Row: last, Reason: doubtfulRow()})
+		size := int(row.end) - g.start(row)
+		if int(row.fields) == g.width && size > mostEmpty && size <= o.mostRowBytes && !doubtsQuotes {
+			g.rows, b.firsts = append(g.rows, row), append(b.firsts, row.first)
+		} else if err := b.takeOddRow(row, mostEmpty); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// takeOddRow takes a row that may be blank, empty, uneven or too long, or may hide others.
+func (b *batcher) takeOddRow(row gridRow, mostEmpty int) error {
+	g, o := &b.grid, b.source.options
+	line, fields := g.line(row), int(row.fields)
+	if fields != g.width {
+		if fields == 1 && len(bytes.TrimSpace(line)) == 0 {
+			b.skipped.blank++
+			return nil
+		}
+		row = b.evenOut(row)
+	}
+	empty := len(g.line(row)) <= mostEmpty && b.isEmpty(row)
+	if empty {
+		b.emptyRows++
+	}
+	if empty && o.emptyRows == blankRows {
+		b.skipped.empty++
+		return nil
+	}
+	at := len(g.rows)
+	g.rows, b.firsts = append(g.rows, row), append(b.firsts, row.first)
+	if len(line) > o.mostRowBytes {
+		return o.tooLongAt(b.Place(at))
+	}
+	swallowed := 0
+	if g.multiline && !o.quoteGiven {
+		swallowed = b.shape.swallowed(line)
+	}
+	switch {
+	case swallowed > 0:
+		b.setAside(at, o.strayQuote(line, swallowed))
+	case int(row.fields) != g.width:
+		b.setAside(at, b.uneven(row))
+	case empty && o.emptyRows == doubtfulRows:
+		b.setAside(at, doubtfulEmptyRow())
+	case fields < g.width:
+		b.padded = append(b.padded, paddedRow{at, fields})
+	}
+	return nil
+}
+
+func doubtfulEmptyRow() worker.Fault {
+	option := properties.ReadSkipEmptyRows.Declaration
+	return worker.Fault{
+		Reason: "the row has only delimiters, so it may be a blank row or one of NULLs",
+		Hint:   worker.Hintf("give %s to leave such rows out, or %s to load them", worker.Option(option, "true"), worker.Option(option, "false")),
+	}
 }
 
 func (b *batcher) isEmpty(row gridRow) bool {
@@ -176,45 +220,35 @@ func (b *batcher) isEmpty(row gridRow) bool {
 	return true
 }
 
-func (b *batcher) setAside(fault worker.Fault) {
-	b.firsts[fault.Row] = 0
+func (b *batcher) setAside(row int, fault worker.Fault) {
+	b.firsts[row], fault.Row = 0, row
 	b.batch.Faults = append(b.batch.Faults, fault)
 }
 
-func (b *batcher) uneven(row gridRow) string {
-	advice := "mend the row"
-	if int(row.fields) > b.grid.width {
-		advice = "put quotes around a value that holds the delimiter " + mark{text: b.grid.syntax.fieldEnds[0]}.String()
-	}
-	return fmt.Sprintf("the row has %s, but the table has %s; %s, or check %s and %s", worker.Count(int(row.fields), "field"), worker.Count(b.grid.width, "column"),
-		advice, spell(properties.ReadDelimiter.Declaration), spell(properties.ReadSkipRows.Declaration))
-}
+// startsFile reports whether the batch has the first row of its file.
+func (b *batcher) startsFile() bool { return b.at == 0 && b.chunk.line == b.chunk.layout.line }
 
-// headerHint follows the reason for a word in a first row that was read as data.
-func (b *batcher) headerHint(row int, value []byte) string {
-	if row > 0 || b.at > 0 || b.chunk.line != b.chunk.layout.line || b.source.table.header || b.source.options.headerGiven || !areNames([]string{string(value)}) {
-		return ""
-	}
-	return "; if this line is a header, whose names are not the schema's, give " + spell(properties.ReadHeader.Declaration)
+// mayBeName is true of a word in a first row that was read as data.
+func (b *batcher) mayBeName(row int, value []byte) bool {
+	return row == 0 && b.startsFile() && !b.source.table.header && !b.source.options.headerGiven && areNames([]string{string(value)})
 }
 
 // findInvalid sets aside the rows that are not UTF-8. In another charset the
 // bytes are gone, so the row could not be kept in a reject file.
 func (b *batcher) findInvalid() error {
-	l := b.chunk.layout
-	reason := b.source.options.invalidIn(l.charset)
+	l, o := b.chunk.layout, b.source.options
 	for at, row := range b.grid.rows {
 		switch {
 		case utf8.Valid(b.grid.line(row)):
 			continue
 		case !l.charset.IsUTF8():
-			return fatal(b.Place(at), "the row "+reason)
+			return o.undecodableAt(b.Place(at), "the row", b.grid.line(row), l.charset)
 		case b.firsts[at] == 0:
 			continue
 		}
 		for _, c := range b.columns {
 			if value := b.grid.field(row, l.order[c.field]); !utf8.Valid(value) {
-				b.setAside(worker.Fault{Row: at, Column: c.Name, Value: string(value), Reason: reason})
+				b.setAside(at, worker.Fault{Column: c.Name, Value: string(value), Reason: undecodable(value, l.charset), Hint: o.encodingHint(l.charset)})
 				break
 			}
 		}

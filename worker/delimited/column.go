@@ -3,19 +3,21 @@ package delimited
 import (
 	"bytes"
 	"fmt"
-	"strings"
 	"sync/atomic"
 
-	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
 
 // columnPlan is how one pass reads a column.
 type columnPlan struct {
 	worker.Column
-	field     int
-	nullValue string
-	spelling  spelling
+	field    int
+	nulls    nullTexts
+	spelling spelling
+	// codes is not nil when the type is an existing table's, which says nothing of what the text means.
+	codes *worker.Codes
+	// doubtsGroups rejects such as 192.168.100.200, which only a decimal comma would show to be a number.
+	doubtsGroups bool
 	// misled is not nil while a value that does not fit is a reason to infer
 	// again. Such a value sets it, and ends the pass unless that goes on.
 	misled *atomic.Bool
@@ -39,8 +41,13 @@ func newColumnReader(p columnPlan) columnReader {
 	if !p.unused {
 		c.values = &worker.Vector{Type: p.Type}
 	}
-	if c.cast, _ = worker.NewCast(textType, p.Type); c.cast != nil && p.misled != nil {
+	// Text can be cast to every type.
+	c.cast, _ = worker.NewCast(textType, p.Type)
+	switch {
+	case c.cast != nil && p.misled != nil:
 		c.cast = worker.NewStrictParser(p.Type)
+	case p.codes != nil:
+		c.cast, _ = p.codes.NewCast(textType, p.Type)
 	}
 	return c
 }
@@ -58,9 +65,11 @@ func (c *columnReader) read(b *batcher) error {
 	reject := func(row int, reason string) {
 		value := text.Bytes(row)
 		switch trimmed := bytes.TrimSpace(value); {
-		case len(trimmed) == 0 || string(trimmed) == c.nullValue:
+		case c.nulls.has(trimmed):
 		case c.misled == nil:
-			b.batch.Faults = append(b.batch.Faults, worker.Fault{Row: row, Column: c.Name, Value: string(value), Reason: c.explain(trimmed, reason) + b.headerHint(row, trimmed)})
+			fault := worker.Fault{Row: row, Column: c.Name, Value: string(value)}
+			fault.Reason, fault.Hint = c.explain(trimmed, reason, b.mayBeName(row, trimmed))
+			b.batch.Faults = append(b.batch.Faults, fault)
 		case c.goesOn:
 			c.misled.Store(true)
 			c.unused = true
@@ -86,45 +95,82 @@ func (c *columnReader) read(b *batcher) error {
 // readText points a vector at the column's values, without their quotes.
 func (c *columnReader) readText(b *batcher, v *worker.Vector) {
 	v.Data = b.data
-	b.grid.column(v, b.firsts, b.chunk.layout.order[c.field])
-	if c.nullValue != "" && c.cast == nil && !c.spare {
-		// Another text is the NULL, so an empty field is an empty text.
-		clear(v.Nulls)
-		v.NullCount = 0
-		for _, fault := range b.batch.Faults {
-			if b.firsts[fault.Row] == 0 {
-				v.SetNull(fault.Row)
-			}
-		}
+	field := b.chunk.layout.order[c.field]
+	b.grid.column(v, b.firsts, field)
+	if c.nulls.keepsEmpty && c.cast == nil && !c.spare {
+		b.keepEmpty(v, field)
 	}
-	c.markNulls(v, c.nullValue != "")
-	if (b.checkAll || c.quoted && b.grid.quotes != noQuotes) && c.unquote(b, v) {
-		c.markNulls(v, c.cast != nil)
+	if len(c.nulls.words) > 0 {
+		c.markNulls(v)
+	}
+	mayBeNull := false
+	switch {
+	case !b.checkAll && (!c.quoted || b.grid.quotes == noQuotes):
+	case len(b.grid.syntax.escape) > 0:
+		c.unescape(b, v)
+		mayBeNull = true
+	default:
+		mayBeNull = c.unquote(b, v)
+	}
+	if mayBeNull && c.cast != nil {
+		c.markNulls(v)
 	}
 }
 
-func (c *columnReader) markNulls(v *worker.Vector, needed bool) {
-	if !needed {
-		return
+// keepEmpty makes the empty fields empty texts. Those that a row lacks stay NULL.
+func (b *batcher) keepEmpty(v *worker.Vector, field int) {
+	clear(v.Nulls)
+	v.NullCount = 0
+	for _, fault := range b.batch.Faults {
+		if b.firsts[fault.Row] == 0 {
+			v.SetNull(fault.Row)
+		}
 	}
+	for _, short := range b.padded {
+		if field >= short.fields {
+			v.SetNull(short.row)
+		}
+	}
+}
+
+func (c *columnReader) markNulls(v *worker.Vector) {
 	for row := range v.Present {
-		if value := v.Bytes(row); string(value) == c.nullValue || len(value) == 0 && c.cast != nil {
+		if value := v.Bytes(row); c.nulls.has(value) && (len(value) > 0 || c.cast != nil) {
 			v.SetNull(row)
 		}
 	}
 }
 
+func (c *columnReader) unescape(b *batcher, v *worker.Vector) {
+	for row := range v.Present {
+		value, ok := b.grid.syntax.unescape(v.Bytes(row))
+		if !ok {
+			c.misquoted(b, v, row, v.Spans[row])
+		}
+		v.Spans[row].End = v.Spans[row].Start + uint32(len(value))
+	}
+}
+
+func (c *columnReader) misquoted(b *batcher, v *worker.Vector, row int, field worker.Span) {
+	v.SetNull(row)
+	line := b.grid.line(b.grid.rows[row])
+	b.batch.Faults = append(b.batch.Faults, worker.Fault{
+		Row: row, Column: c.Name, Value: string(b.grid.text[field.Start:field.End]), Reason: goesOnAfterQuote,
+		Hint: b.source.options.quoteHint(line, doubleQuotes), Swallowed: b.rowsWithin(line),
+	})
+}
+
 // unquote reports whether it left a value that may be a NULL.
 func (c *columnReader) unquote(b *batcher, v *worker.Vector) (mayBeNull bool) {
 	s, data := b.grid.syntax, b.data
-	quote, quick := s.quote[0], len(s.quote) == 1
+	quote, quick, mostNull := s.quote[0], len(s.quote) == 1, c.nulls.longest()+2*len(s.quote)
 	for row := range v.Present {
 		span := v.Spans[row]
 		if span.Start == span.End || data[span.Start] != quote {
 			continue
 		}
 		field := data[span.Start:span.End]
-		c.quoted, mayBeNull = true, mayBeNull || len(field) <= len(c.nullValue)+2*len(s.quote)
+		c.quoted, mayBeNull = true, mayBeNull || len(field) <= mostNull
 		if inner := (worker.Span{Start: span.Start + 1, End: span.End - 1}); quick && data[inner.End] == quote {
 			size := len(field) - 2
 			if b.grid.quotes == innerQuotes {
@@ -142,8 +188,7 @@ func (c *columnReader) unquote(b *batcher, v *worker.Vector) (mayBeNull bool) {
 		value, ok := s.unquote(field)
 		v.Spans[row].Start += uint32(len(s.quote))
 		if v.Spans[row].End = v.Spans[row].Start + uint32(len(value)); !ok {
-			v.SetNull(row)
-			b.batch.Faults = append(b.batch.Faults, worker.Fault{Row: row, Column: c.Name, Value: string(b.grid.text[span.Start:span.End]), Reason: misquoted()})
+			c.misquoted(b, v, row, span)
 		}
 	}
 	return mayBeNull
@@ -164,11 +209,6 @@ func undouble(to, from []byte, quote byte) (size int) {
 	}
 }
 
-func misquoted() string {
-	return "goes on after its closing quote; double the quotes inside a quoted value, or give " +
-		spell(properties.ReadQuote.Declaration) + " none if quotes are ordinary text"
-}
-
 // respell returns the values as a cast reads them.
 func (c *columnReader) respell(from, to *worker.Vector, reject worker.Reject) *worker.Vector {
 	to.Reset(textType, from.Len())
@@ -176,30 +216,18 @@ func (c *columnReader) respell(from, to *worker.Vector, reject worker.Reject) *w
 	to.NullCount = from.NullCount
 	for row := range from.Present {
 		value := bytes.TrimSpace(from.Bytes(row))
-		switch data, how := c.spelling.respell(to.Data, value); how {
-		case respelt:
-			to.SetAppended(row, data)
-		case asWritten:
+		switch data, how := c.spelling.respell(to.Data, value); {
+		case how == asWritten:
 			to.SetBytes(row, value)
-		case foreign:
+		case how == foreign:
 			to.SetNull(row)
 			reject(row, "is not a number with "+c.spelling.String())
+		case c.doubtsGroups && bytes.IndexByte(value, ',') < 0:
+			to.SetNull(row)
+			reject(row, "may be a code, or a number with its thousands grouped")
+		default:
+			to.SetAppended(row, data)
 		}
 	}
 	return to
-}
-
-// explain adds to a reason the option that a value in another spelling may need.
-func (c *columnReader) explain(value []byte, reason string) string {
-	e := evidence{want: c.Type, numbers: rivals{numbers: true}}
-	switch r := e.wanted(); {
-	case r == &e.numbers && strings.Trim(string(value), "-0123456789., ") == "" && (c.spelling != nil || bytes.ContainsRune(value, ',')):
-	case r != &e.others || !bytes.ContainsAny(value, "0123456789"):
-		return reason
-	case c.spelling != nil && c.Type.Kind == worker.Date:
-		return fmt.Sprintf("is no valid %s among %s; mend it, or check %s", c.Type, c.spelling, spell(properties.ReadDateFormat.Declaration))
-	case c.spelling == nil && len(value) >= 5 && value[4] == '-':
-		return reason
-	}
-	return reason + "; check " + spell(e.wanted().option())
 }

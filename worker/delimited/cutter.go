@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -23,6 +24,8 @@ type cutter struct {
 	options *options
 	content *content
 	layout  *layout
+	// habits are looked at only if a row has surplus fields.
+	habits func() rowHabits
 	// last is what the piece that was claimed last hands on.
 	last *handover
 	// claimed is how much of the stored file the pieces so far account for.
@@ -37,11 +40,13 @@ type cutter struct {
 type handover struct {
 	cut, counted chan struct{}
 	unfinished   []byte
-	// searched is how much of that is known to hold no row end.
+	// held is how much of that is whole rows, which may be the last ones that are to be skipped.
+	held int
+	// searched is how much after those is known to hold no row end.
 	searched int
 	// failed and tooLong end the file.
 	failed  error
-	tooLong bool
+	tooLong func(place string) error
 	line    int64
 }
 
@@ -55,6 +60,9 @@ func newCutter(o *options, c *content, l *layout) *cutter {
 	close(start.cut)
 	close(start.counted)
 	cut := &cutter{options: o, content: c, layout: l, last: start}
+	// Every pass has read at least this much, so all come to the same result.
+	head := c.head[:min(len(c.head), smallHead/2)]
+	cut.habits = sync.OnceValue(func() rowHabits { return o.rowShape(l).habitsOf(head) })
 	cut.users.Store(1)
 	return cut
 }
@@ -68,11 +76,15 @@ func (c *cutter) release() {
 // chunk is whole rows of one file.
 type chunk struct {
 	layout *layout
+	habits func() rowHabits
 	// text has slack beyond its length.
 	text []byte
 	line int64
 	// stored is the share of the stored file that the chunk stands for.
 	stored int64
+	// isLast is true at the end of the file, and skipped counts what was left out there.
+	isLast  bool
+	skipped skipCounts
 }
 
 // piece is a claim on the next bytes of a file.
@@ -140,10 +152,14 @@ func (p *piece) finish(ctx context.Context) (chunk, error) {
 	}
 	p.after.line = p.before.line + int64(lines)
 	close(p.after.counted)
-	if p.before.tooLong {
-		return chunk{}, fatal(place(c.layout.file, p.before.line), c.options.tooLong())
+	if p.before.tooLong != nil {
+		return chunk{}, p.before.tooLong(place(c.layout.file, p.before.line))
 	}
-	return chunk{layout: c.layout, text: text, line: p.before.line, stored: p.stored}, nil
+	whole := chunk{layout: c.layout, habits: c.habits, text: text, line: p.before.line, stored: p.stored, isLast: p.isLast}
+	if p.isLast {
+		err = c.dropFooter(&whole)
+	}
+	return whole, err
 }
 
 func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
@@ -156,7 +172,7 @@ func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
 	if err := await(ctx, p.before.cut); err != nil {
 		return nil, err
 	}
-	if p.after.tooLong = p.before.tooLong; p.before.failed != nil || p.before.tooLong {
+	if p.after.tooLong = p.before.tooLong; p.before.failed != nil || p.before.tooLong != nil {
 		return nil, p.before.failed
 	}
 	text := p.join(p.before.unfinished)
@@ -167,14 +183,7 @@ func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
 	if unquoted && !bytes.Contains(text[:min(len(text)-own+len(s.quote), len(text))], s.quote) {
 		s = s.withoutQuotes()
 	}
-	// The row may be complete but for the doubt about the last separator.
-	most, whole := p.cutter.options.mostRowBytes+2*len(s.separators[0].text), 0
-	// A row of many pieces is searched only as it doubles.
-	if p.after.searched = p.before.searched; len(text) >= min(2*p.before.searched, most) {
-		whole = s.wholeRows(text)
-		p.after.searched = len(text) - whole
-	}
-	p.after.tooLong = len(text)-whole > most
+	whole := p.findRows(s, text)
 	switch p.after.unfinished = text[whole:]; {
 	case whole > 0:
 		p.after.unfinished = bytes.Clone(text[whole:])
@@ -182,6 +191,28 @@ func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
 		p.after.unfinished = p.withRoom(text, own)
 	}
 	return text[:whole], nil
+}
+
+// findRows returns the length of the rows that this piece keeps.
+func (p *piece) findRows(s *syntax, text []byte) int {
+	o, whole := p.cutter.options, p.before.held
+	// The row may be complete but for the doubt about the last separator.
+	most := o.mostRowBytes + 2*len(s.separators[0].text)
+	p.after.searched = p.before.searched
+	// A row of many pieces is searched only as it doubles.
+	if len(text)-whole >= min(2*p.before.searched, most) {
+		whole += s.wholeRows(text[whole:])
+		p.after.searched = len(text) - whole
+	}
+	if len(text)-whole > most {
+		p.after.tooLong = o.tooLongAt
+		return whole
+	}
+	kept, _ := s.lastRows(text[:whole], p.cutter.skipsLast())
+	if p.after.held = whole - kept; p.after.held > most {
+		p.after.tooLong = o.footerTooLongAt
+	}
+	return kept
 }
 
 // join returns the piece after an unfinished row, whose memory it may take.

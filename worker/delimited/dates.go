@@ -9,9 +9,16 @@ import (
 	"time"
 )
 
+var dateOrders = []string{"dmy", "mdy", "ymd"}
+
 func parseDateFormat(format string) (spelling, error) {
-	if order := strings.ToLower(format); slices.Contains([]string{"dmy", "mdy", "ymd"}, order) {
-		return dateOrder{order: order, given: true}, nil
+	switch name := strings.ToLower(format); {
+	case slices.Contains(dateOrders, name):
+		return dateOrder{order: name, given: true}, nil
+	case name == "epoch":
+		return epochSeconds, nil
+	case name == "epoch_ms":
+		return epochMillis, nil
 	}
 	return parseDatePattern(format)
 }
@@ -191,13 +198,13 @@ func parseDatePattern(text string) (spelling, error) {
 				c = 'M'
 			}
 			if strings.IndexByte(patternLetters, c) < 0 {
-				return nil, fmt.Errorf("%q is not a field; use yyyy, MM, MMM, dd, HH, hh, mm, ss, SSS, a, XXX and EEE, and put other letters in single quotes", c)
+				return nil, fmt.Errorf("%q is not a field of a date; use yyyy, MM, MMM, dd, HH, hh, mm, ss, SSS, a, XXX and EEE, and put other letters in single quotes", c)
 			}
 			p.steps = append(p.steps, patternStep{letter: c, count: 1})
 		}
 	}
 	if !p.has('y') || !p.has('M') || !p.has('d') {
-		return nil, errors.New("it takes dmy, mdy, ymd, or a pattern with a year, a month and a day such as dd/MM/yyyy")
+		return nil, errors.New("a date format is dmy, mdy, ymd, epoch, epoch_ms, or a pattern with a year, a month and a day such as dd/MM/yyyy")
 	}
 	if strings.Contains(text, "h") && !p.has('a') {
 		return nil, errors.New("hh counts to 12 and needs an a for AM or PM; write HH for 24 hours")

@@ -3,9 +3,12 @@ package delimited
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/transform"
@@ -18,8 +21,10 @@ const (
 	segmentBytes = 512 << 10
 	// replacement is what the decoders of x/text give for bytes they cannot read.
 	replacement = "\uFFFD"
-	// invalid takes its place there, and is not valid UTF-8.
-	invalid = "\xFF"
+	// invalid takes its place there, and is not valid UTF-8. For a message, the
+	// bytes follow it as halves, each of which is added to halfByte.
+	invalid  = "\xFF"
+	halfByte = 0x80
 )
 
 // decoder gives a text as UTF-8. Bytes that are not valid in the charset come
@@ -40,6 +45,8 @@ type segment struct {
 	transformer transform.Transformer
 	// genuine is the replacement character in the charset, if that has one.
 	genuine []byte
+	// shifts is true of a charset in which escape sequences change what the bytes mean.
+	shifts bool
 
 	buffer, text []byte
 	// read is how much of the segment made whole characters.
@@ -54,9 +61,10 @@ func newDecoder(from io.Reader, charset properties.Charset, concurrency int) *de
 		concurrency = 1
 	}
 	genuine, _ := body.NewEncoder().Bytes([]byte(replacement))
+	shifts := strings.HasPrefix(charset.Name, "ISO-2022") || strings.HasPrefix(charset.Name, "HZ")
 	d := &decoder{from: from}
 	for range concurrency {
-		d.segments = append(d.segments, segment{transformer: body.NewDecoder(), genuine: genuine})
+		d.segments = append(d.segments, segment{transformer: body.NewDecoder(), genuine: genuine, shifts: shifts})
 	}
 	return d
 }
@@ -109,7 +117,7 @@ func (s *segment) decode(raw []byte, last bool) {
 	s.text = s.buffer[:written]
 	switch {
 	case !bytes.Contains(s.text, []byte(replacement)):
-	case len(s.genuine) == 0:
+	case s.shifts:
 		s.text = bytes.ReplaceAll(s.text, []byte(replacement), []byte(invalid))
 	default:
 		s.markInvalid(raw, last)
@@ -118,25 +126,55 @@ func (s *segment) decode(raw []byte, last bool) {
 
 // markInvalid keeps only the replacement characters that raw itself has. It finds
 // where each came from by decoding again, with room for just the text before it.
-// The charsets that have the character keep no state, so they allow that.
 func (s *segment) markInvalid(raw []byte, last bool) {
-	pass := func(text []byte) {
+	pass := func(text []byte) (source []byte) {
 		_, read, _ := s.transformer.Transform(text, raw, last) // It stops for lack of room.
-		raw = raw[read:]
+		source, raw = raw[:read], raw[read:]
+		return source
 	}
-	rest, kept := s.text, s.text[:0]
+	rest, kept := s.text, make([]byte, 0, len(s.text))
 	for {
 		before, after, found := bytes.Cut(rest, []byte(replacement))
-		if !found {
-			s.text = append(kept, rest...)
+		if kept = append(kept, before...); !found {
+			s.text = kept
 			return
 		}
 		pass(before)
-		mark := invalid
-		if bytes.HasPrefix(raw, s.genuine) {
-			mark = replacement
+		source := pass(rest[len(before):][:len(replacement)])
+		if rest = after; bytes.Equal(source, s.genuine) {
+			kept = append(kept, replacement...)
+			continue
 		}
-		pass(rest[len(before):][:len(replacement)])
-		rest, kept = after, append(append(kept, before...), mark...)
+		kept = append(kept, invalid...)
+		for _, b := range source {
+			kept = append(kept, halfByte+b>>4, halfByte+b&0xF)
+		}
 	}
+}
+
+// undecodable is the reason for a text that is not valid UTF-8. It shows the
+// first bytes of the file that are at fault.
+func undecodable(text []byte, charset properties.Charset) string {
+	const mostBytes = 4
+	at := 0
+	for r, size := utf8.DecodeRune(text); size > 0 && (r != utf8.RuneError || size > 1); r, size = utf8.DecodeRune(text[at:]) {
+		at += size
+	}
+	var source []byte
+	if charset.IsUTF8() {
+		for rest := text[at:]; len(rest) > 0 && rest[0] >= utf8.RuneSelf && len(source) < mostBytes; rest = rest[1:] {
+			source = append(source, rest[0])
+		}
+	} else {
+		for rest := bytes.TrimPrefix(text[at:], []byte(invalid)); len(rest) > 1 && rest[0]&0xF0 == halfByte; rest = rest[2:] {
+			source = append(source, rest[0]<<4|rest[1]&0xF)
+		}
+	}
+	switch len(source) {
+	case 0:
+		return "is not valid " + charset.Name
+	case 1:
+		return fmt.Sprintf("has the byte %#02x, which is not valid %s", source[0], charset.Name)
+	}
+	return fmt.Sprintf("has the bytes %# x, which are not valid %s", source, charset.Name)
 }

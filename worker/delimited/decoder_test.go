@@ -19,6 +19,14 @@ func decoded(t *testing.T, from io.Reader, name string) (string, error) {
 	return string(text), err
 }
 
+func markedInvalid(raw string) string {
+	marked := []byte(invalid)
+	for _, b := range []byte(raw) {
+		marked = append(marked, halfByte+b/16, halfByte+b%16)
+	}
+	return string(marked)
+}
+
 func TestCharactersAcrossSegmentsAreDecodedWhole(t *testing.T) {
 	for name, unit := range map[string]string{
 		"UTF-16LE": "😀", "UTF-16BE": "😀" + byteOrderMark + replacement + "x", "UTF-32LE": "😀", "windows-1252": "€", "Shift_JIS": "雪", "ISO-2022-JP": "雪",
@@ -33,7 +41,7 @@ func TestCharactersAcrossSegmentsAreDecodedWhole(t *testing.T) {
 func TestDecodingHidesNoCutOff(t *testing.T) {
 	got, err := decoded(t, strings.NewReader("a\x00b"), "UTF-16LE")
 	require.NoError(t, err)
-	require.Equal(t, "a\xFF", got)
+	require.Equal(t, "a"+markedInvalid("b"), got)
 	_, err = decoded(t, io.MultiReader(strings.NewReader("a\x00"), iotest.ErrReader(io.ErrUnexpectedEOF)), "UTF-16LE")
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 }
@@ -46,7 +54,7 @@ func TestOnlyInvalidBytesAreMarkedInvalid(t *testing.T) {
 			raw := encoded(t, valid, name)
 			got, err := decoded(t, strings.NewReader(raw+bad+raw+bad), name)
 			require.NoError(t, err, name)
-			require.Equal(t, valid+invalid+valid+invalid, got, name)
+			require.Equal(t, valid+markedInvalid(bad)+valid+markedInvalid(bad), got, name)
 		}
 	}
 }

@@ -61,7 +61,9 @@ func DialectOf(settings *properties.Settings) (Dialect, error) {
 		Charset: properties.Encoding.Of(settings), Quote: properties.QuoteCharacter.Of(settings), Extension: ".dat",
 		FieldSeparator: properties.FieldSeparator.Of(settings), RowSeparator: properties.RowSeparator.Of(settings),
 	}
-	key := func(p properties.Property[string]) string { return "'" + p.KeyFor(settings.Adapter()) + "'" }
+	key := func(p properties.Property[string]) worker.Hint {
+		return worker.Hintf("'%s'", p.KeyFor(settings.Adapter()))
+	}
 	field, row, quote := key(properties.FieldSeparator), key(properties.RowSeparator), key(properties.QuoteCharacter)
 	if err := checkMarks(mark{d.FieldSeparator, field}, mark{d.RowSeparator, row}, mark{d.Quote, quote}); err != nil {
 		return d, err
@@ -77,15 +79,20 @@ func DialectOf(settings *properties.Settings) (Dialect, error) {
 }
 
 // mark is a separator or a quote, with the option that sets it.
-type mark struct{ text, option string }
+type mark struct {
+	text   string
+	option worker.Hint
+}
 
 func (m mark) String() string { return "'" + properties.SpellSeparator(m.text) + "'" }
 
-// checkMarks refuses separators and a quote that cannot be told apart.
-func checkMarks(field, row, quote mark) error {
+// checkMarks refuses separators that cannot be told apart, or from the quote or escape.
+func checkMarks(field, row mark, characters ...mark) error {
 	for _, separator := range []mark{field, row} {
-		if quote.text != "" && strings.Contains(separator.text, quote.text) {
-			return fmt.Errorf("the separator %s holds the quote character %s; change %s or %s", separator, quote, separator.option, quote.option)
+		for _, character := range characters {
+			if character.text != "" && strings.Contains(separator.text, character.text) {
+				return clash(separator, character, "the separator %s holds the quote or escape character %s")
+			}
 		}
 	}
 	short, long := field.text, row.text
@@ -95,10 +102,13 @@ func checkMarks(field, row, quote mark) error {
 	// A reader takes the longer of two matches, which is wrong only if the
 	// shorter one and the separators after it can look like the longer.
 	if rest, isPrefix := strings.CutPrefix(long, short); isPrefix && startsRunOf(rest, short) {
-		return fmt.Errorf("the field separator %s and the row separator %s cannot be told apart where fields are empty; change %s or %s",
-			field, row, field.option, row.option)
+		return clash(field, row, "the field separator %s and the row separator %s cannot be told apart where fields are empty")
 	}
 	return nil
+}
+
+func clash(a, b mark, format string) error {
+	return &worker.Error{Code: worker.CodeUsage, Err: fmt.Errorf(format, a, b), Hint: worker.Hintf("change %s or %s", a.option, b.option)}
 }
 
 // startsRunOf reports whether text is the start of unit, repeated.
@@ -114,5 +124,6 @@ func (d Dialect) check() error {
 	if strings.ContainsAny(d.Null, marks) || d.Backslashes && strings.Contains(marks, `\`) {
 		return fmt.Errorf("the database cannot tell the separators and quote %s from its own escapes; change them", mark{text: marks})
 	}
-	return checkMarks(mark{d.FieldSeparator, "the field separator"}, mark{d.RowSeparator, "the row separator"}, mark{d.Quote, "the quote"})
+	return checkMarks(mark{d.FieldSeparator, worker.Hintf("the field separator")}, mark{d.RowSeparator, worker.Hintf("the row separator")},
+		mark{d.Quote, worker.Hintf("the quote")})
 }

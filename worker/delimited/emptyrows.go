@@ -70,11 +70,6 @@ func emptyRowFlags() (skip, keep string) {
 	return skip, "--no" + skip[1:]
 }
 
-func doubtfulRow() string {
-	skip, keep := emptyRowFlags()
-	return fmt.Sprintf("the row has only delimiters, so it may be a blank row or one of NULLs; give %s to leave such rows out, or %s to load them", skip, keep)
-}
-
 func (s *source) emptyRowNotice(count int64) string {
 	skip, keep := emptyRowFlags()
 	if s.options.emptyRows == blankRows {

@@ -75,6 +75,11 @@ type reading struct {
 // example is a value and its place, for a message.
 type example struct{ value, place string }
 
+func newExample(value []byte, place string) *example {
+	const mostShown = 64
+	return &example{string(value[:min(len(value), mostShown)]), place}
+}
+
 // rivals are the readings of a column as numbers, or as anything else: the
 // spelling that was given, or else the two that people use.
 type rivals struct {
@@ -82,6 +87,8 @@ type rivals struct {
 	readings []reading
 	// ambiguous is a value that two readings take for different things.
 	ambiguous *example
+	// misfit is the first value that no reading takes together with those before it.
+	misfit *example
 	// ordered is true after a date such as 01/01/2025, whose neighbours will need an order.
 	ordered bool
 }
@@ -112,29 +119,29 @@ func (r *rivals) takeAsWritten(value []byte) bool {
 	return true
 }
 
-// observe reports whether a value fits any reading, and whether it is ambiguous.
+// observe reports whether a value is the first that is ambiguous.
 // When lenient, a value that fits none is a bad row and says nothing.
-func (r *rivals) observe(value []byte, written worker.Shape, lenient bool) (fits, ambiguous bool) {
+func (r *rivals) observe(value []byte, written worker.Shape, lenient bool) (ambiguous bool) {
 	var texts [2][]byte
 	for i := range r.readings {
 		if one := &r.readings[i]; lenient || !one.failed {
 			texts[i] = r.read(one, value, written, lenient)
 		}
 	}
-	if fits = texts[0] != nil || texts[1] != nil; fits || !lenient {
+	if texts[0] != nil || texts[1] != nil || !lenient {
 		for i := range r.readings {
 			r.readings[i].failed = r.readings[i].failed || texts[i] == nil
 		}
 	}
 	if texts[0] == nil || texts[1] == nil {
-		return fits, false
+		return false
 	}
 	if !r.numbers && !r.ordered && written.Kind == worker.Text {
 		var buffer [64]byte
 		_, how := noOrder.respell(buffer[:0], value)
 		r.ordered = how != respelt
 	}
-	return fits, r.ambiguous == nil && !bytes.Equal(texts[0], texts[1])
+	return r.ambiguous == nil && !bytes.Equal(texts[0], texts[1])
 }
 
 // read returns a value as one reading spells it, or nil if it does not fit.
@@ -159,20 +166,26 @@ func (r *rivals) read(one *reading, value []byte, shape worker.Shape, lenient bo
 type evidence struct {
 	// want is the column's type when that is fixed, and only its spelling is open.
 	want worker.Type
+	// adopted says that the type is an existing table's, and was not declared for the source.
+	adopted bool
 	// sampled is true once the first rows were seen, and complete once all were.
 	sampled, complete bool
 
 	mu              sync.Mutex
 	numbers, others rivals
-	values, typed   int
-	// untyped is the first value that is nothing but text.
-	untyped *example
+	values          int
+	// first are the first values, which explain why a column is text.
+	first []example
 }
 
 func newEvidence(o *options, want worker.Type) *evidence {
+	dates := o.dates
+	if unit, isEpoch := dates.(epoch); isEpoch && want.Kind == 0 {
+		dates = recentEpoch{unit}
+	}
 	e := &evidence{
 		want:    want,
-		numbers: newRivals(true, o.numbers, decimalPoint, decimalComma), others: newRivals(false, o.dates, dayFirst, monthFirst),
+		numbers: newRivals(true, o.numbers, decimalPoint, decimalComma), others: newRivals(false, dates, dayFirst, monthFirst),
 	}
 	if r := e.wanted(); want.Kind != 0 && (r == nil || len(r.readings) == 1) {
 		e.sampled, e.complete = true, true
@@ -191,14 +204,15 @@ func (e *evidence) wanted() *rivals {
 	return nil
 }
 
+const enoughToExplain = 32
+
 // isText is true once no further value can change what is said of the column.
 func (e *evidence) isText() bool {
-	const enoughToExplain = 32
 	return e.want.Kind == 0 && e.numbers.failed() && e.others.failed() && e.values >= enoughToExplain
 }
 
 // observe takes in a column of a batch. Many goroutines may call it at once.
-func (e *evidence) observe(v *worker.Vector, nullValue string, origin worker.Origin) {
+func (e *evidence) observe(v *worker.Vector, nulls nullTexts, origin worker.Origin) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	all, lenient := []*rivals{&e.numbers, &e.others}, e.want.Kind != 0
@@ -210,24 +224,24 @@ func (e *evidence) observe(v *worker.Vector, nullValue string, origin worker.Ori
 			return
 		}
 		value := bytes.TrimSpace(v.Bytes(row))
-		if len(value) == 0 || string(value) == nullValue || lenient && all[0].takeAsWritten(value) {
+		if nulls.has(value) || lenient && all[0].takeAsWritten(value) {
 			continue
 		}
 		shape := worker.ShapeOf(value)
-		typed := shape.Kind != worker.Text
 		for _, r := range all {
 			if r.failed() {
 				continue
 			}
-			fits, ambiguous := r.observe(value, shape, lenient)
-			if typed = typed || fits; ambiguous {
+			if r.observe(value, shape, lenient) {
 				r.ambiguous = &example{string(value), origin.Place(row)}
 			}
+			if r.misfit == nil && !lenient && (r.failed() || !r.numbers && r.survivor().narrowest() == textType) {
+				r.misfit = newExample(value, origin.Place(row))
+			}
 		}
-		if e.values++; typed {
-			e.typed++
-		} else if e.untyped == nil {
-			e.untyped = &example{string(value[:min(len(value), 40)]), origin.Place(row)}
+		if len(e.first) < enoughToExplain && !lenient {
+			e.first = append(e.first, *newExample(value, origin.Place(row)))
 		}
+		e.values++
 	}
 }

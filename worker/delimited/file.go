@@ -1,7 +1,6 @@
 package delimited
 
 import (
-	"archive/zip"
 	"bufio"
 	"bytes"
 	"context"
@@ -12,10 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-
-	"github.com/klauspost/compress/flate"
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
@@ -32,12 +27,10 @@ type file struct {
 	known []byte
 }
 
-var packedExtensions = []string{".gz", ".gzip", ".zst", ".zstd", ".zip"}
-
 // extension is that of the text, and packed says whether another follows it.
 func (f *file) extension() (extension string, packed bool) {
 	name := strings.ToLower(f.Path)
-	if packed = slices.Contains(packedExtensions, path.Ext(name)); packed {
+	if _, packed = packingNamed(path.Ext(name)); packed {
 		name = strings.TrimSuffix(name, path.Ext(name))
 	}
 	return path.Ext(name), packed
@@ -148,14 +141,15 @@ func (c *content) readStream(into []byte) (int, error) {
 	var n int
 	done := make(chan error, 1)
 	go func(stream io.Reader) {
-		var err error
-		// Not io.ReadFull, whose short read looks like that of a cut-off archive.
-		for n < len(into) && err == nil {
-			var read int
-			read, err = stream.Read(into[n:])
-			n += read
-		}
-		done <- err
+		done <- worker.Safely(func() (err error) {
+			// Not io.ReadFull, whose short read looks like that of a cut-off archive.
+			for n < len(into) && err == nil {
+				var read int
+				read, err = stream.Read(into[n:])
+				n += read
+			}
+			return err
+		})
 	}(c.stream)
 	select {
 	case err := <-done:
@@ -170,7 +164,8 @@ func (c *content) readStream(into []byte) (int, error) {
 
 func (c *content) failed(err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("%s is cut off; get the whole file again (%w)", c.file.name, err)
+		cause := fmt.Errorf("%s is cut off (%w)", c.file.name, err)
+		return &worker.Error{Code: worker.CodeBadInput, Err: cause, Hint: worker.Hintf("get the whole file again")}
 	}
 	return fmt.Errorf("read %s: %w", c.file.name, err)
 }
@@ -202,52 +197,6 @@ func (c *content) become(stream io.Reader, headBytes int) error {
 	return c.extend(headBytes)
 }
 
-// unpack goes by the first bytes, because names and pipes may not tell.
-func (c *content) unpack(headBytes int) error {
-	var text io.Reader
-	var err error
-	switch {
-	case bytes.HasPrefix(c.head, []byte("\x1f\x8b\x08")):
-		text, err = gzip.NewReader(bufio.NewReaderSize(c.rest(), 64<<10))
-	case bytes.HasPrefix(c.head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(c.head, []byte("\x50\x2a\x4d\x18")):
-		// With a concurrency of one there are no goroutines to close.
-		text, err = zstd.NewReader(c.rest(), zstd.WithDecoderConcurrency(1))
-	case bytes.HasPrefix(c.head, []byte("PK\x03\x04")):
-		text, err = c.onlyMember()
-	default:
-		return nil
-	}
-	if err != nil {
-		return c.failed(err)
-	}
-	return c.become(text, headBytes)
-}
-
-func (c *content) onlyMember() (io.Reader, error) {
-	var whole io.ReaderAt = c.stored
-	switch {
-	case c.stream != nil:
-		return nil, errors.New("a zip archive cannot be read from a pipe; name the file instead")
-	case c.ended:
-		whole = bytes.NewReader(c.head)
-	}
-	archive, err := zip.NewReader(whole, c.file.Entry.Size)
-	if err != nil {
-		return nil, err
-	}
-	members := slices.DeleteFunc(slices.Clone(archive.File), func(m *zip.File) bool {
-		return m.FileInfo().IsDir() || strings.HasPrefix(path.Base(m.Name), ".")
-	})
-	if len(members) != 1 {
-		return nil, fmt.Errorf("it is a zip archive of %d files; unpack it or, if it is a workbook, save the sheet as CSV", len(members))
-	}
-	archive.RegisterDecompressor(zip.Deflate, func(packed io.Reader) io.ReadCloser {
-		return flate.NewReader(bufio.NewReaderSize(c.counted(packed), c.requestBytes()))
-	})
-	member, err := members[0].Open()
-	return bufio.NewReaderSize(member, c.requestBytes()), err
-}
-
 // decode follows a byte order mark, or else the options.
 func (c *content) decode(o *options, headBytes int) error {
 	c.charset = o.charset
@@ -255,8 +204,8 @@ func (c *content) decode(o *options, headBytes int) error {
 	switch {
 	case size == 0, o.staged && !isUnicode(o.charset):
 	case !isUnicode(o.charset):
-		return fmt.Errorf("%s starts with the byte order mark of %s, but the encoding is given as %s; drop %s",
-			c.file.name, announced.Name, o.charset.Name, spell(properties.ReadEncoding.Declaration))
+		reason := fmt.Sprintf("the file starts with the byte order mark of %s, but the encoding is given as %s", announced.Name, o.charset.Name)
+		return badInput(c.file.name, reason, worker.Hintf("drop %s", encodingOption))
 	default:
 		c.charset, c.marked, c.head = announced, true, c.head[size:]
 	}

@@ -16,6 +16,8 @@ type grid struct {
 	syntax *syntax
 	// width is how many fields a row should have.
 	width int
+	// pads gives a short row the bounds of empty fields for those that it lacks.
+	pads bool
 
 	// text starts with the rows, which take size bytes of it.
 	text []byte
@@ -27,6 +29,8 @@ type grid struct {
 	step   int
 	rows   []gridRow
 	quotes quoteUse
+	// multiline is false when no row has a line end inside quotes.
+	multiline bool
 	// open is true when the last row ends the text inside quotes.
 	open bool
 
@@ -66,6 +70,10 @@ func (g *grid) index(text []byte, most int) {
 		if g.indexWindow(text[:window], most); len(g.rows) > 0 {
 			expected := int64(g.size) * int64(most) / int64(len(g.rows))
 			g.window = int(min(expected+expected/32+blockSize, mostWindow))
+			// Neighbours that share a bound leave no room for padding.
+			if g.pads && slices.ContainsFunc(g.rows, g.isShort) {
+				break
+			}
 			return
 		}
 		if window == len(text) || window == mostWindow {
@@ -77,6 +85,8 @@ func (g *grid) index(text []byte, most int) {
 	g.indexFields(most)
 }
 
+func (g *grid) isShort(row gridRow) bool { return int(row.fields) < g.width }
+
 func (g *grid) reset(step int) {
 	g.bounds, g.rows, g.step, g.open = g.bounds[:g.emptyBounds()], g.rows[:0], step, false
 }
@@ -85,9 +95,9 @@ func (g *grid) reset(step int) {
 func (g *grid) indexWindow(window []byte, most int) {
 	g.reset(1)
 	g.classify(window)
-	g.quotes = noQuotes
+	g.quotes, g.multiline = noQuotes, false
 	if len(g.syntax.quote) > 0 {
-		g.quotes = hideQuoted(g.masks)
+		g.quotes, g.multiline = hideQuoted(g.masks)
 	}
 	first := len(g.bounds)
 	if g.bounds = append(g.bounds, ^uint32(0)); cap(g.bounds)-len(g.bounds) < len(window)+positionSlack {
@@ -177,10 +187,14 @@ func (g *grid) indexFields(most int) {
 			}
 			row.end, g.open = uint32(end), how == unclosed
 		}
+		for missing := g.width - int(row.fields); g.pads && missing > 0; missing-- {
+			g.bounds = append(g.bounds, row.end-1, row.end)
+		}
 		g.rows = append(g.rows, row)
 	}
-	g.size, g.quotes = at, noQuotes
-	if len(g.syntax.quote) > 0 && bytes.Contains(g.text[:at], g.syntax.quote) {
+	holds := func(mark []byte) bool { return len(mark) > 0 && bytes.Contains(g.text[:at], mark) }
+	g.size, g.quotes, g.multiline = at, noQuotes, holds(g.syntax.quote)
+	if g.multiline || holds(g.syntax.escape) {
 		g.quotes = innerQuotes
 	}
 }

@@ -2,7 +2,7 @@ package delimited
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -19,8 +19,8 @@ const sampleBytes = 1 << 20
 type column struct {
 	worker.Column
 	// field is a position in the header of the first file.
-	field     int
-	nullValue string
+	field int
+	nulls nullTexts
 	// spare marks a last field with no name, which a trailing delimiter makes.
 	// It is left out for as long as it is empty.
 	spare bool
@@ -33,12 +33,17 @@ type column struct {
 	// value has been seen whose meaning depends on it.
 	unproven bool
 	doubt    error
+	// doubtsGroups is as in columnPlan.
+	doubtsGroups bool
 	// misled is set by a reader that meets a value which the inferred type lacks.
 	misled atomic.Bool
 }
 
 func (c *column) plan() columnPlan {
-	p := columnPlan{Column: c.Column, field: c.field, nullValue: c.nullValue, spelling: c.spelling}
+	p := columnPlan{Column: c.Column, field: c.field, nulls: c.nulls, spelling: c.spelling, doubtsGroups: c.doubtsGroups}
+	if c.evidence().adopted {
+		p.codes = &worker.Codes{AmongFractions: c.inferred.numbers.hasFractions()}
+	}
 	if c.mayMislead() {
 		p.misled = &c.misled
 	}
@@ -75,7 +80,7 @@ func (s *source) survey(ctx context.Context, everyRow bool, chosen, checked func
 	observe := func(batch *worker.Batch) error {
 		for i, v := range batch.Columns {
 			if observed[i] {
-				s.columns[i].evidence().observe(v, s.columns[i].nullValue, batch.Origin)
+				s.columns[i].evidence().observe(v, s.columns[i].nulls, batch.Origin)
 			}
 		}
 		return nil
@@ -136,17 +141,19 @@ func (s *source) readAll(ctx context.Context, plan []columnPlan, visit func(*wor
 	scan := s.newScan(ctx, plan, worker.ScanOptions{PartBytes: worker.DefaultPartBytes, BatchRows: surveyBatchRows})
 	defer scan.Close()
 	for range s.options.concurrency {
-		group.Go(func() (err error) {
-			for reader := scan.newReader(); err == nil; {
-				err = reader.readNext(ctx, visit)
-			}
-			if worker.IsEnd(err) {
-				return nil
-			}
-			return err
-		})
+		group.Go(func() error { return worker.Safely(func() error { return scan.newReader().readRest(ctx, visit) }) })
 	}
 	return group.Wait()
+}
+
+func (r *reader) readRest(ctx context.Context, visit func(*worker.Batch) error) (err error) {
+	for err == nil {
+		err = r.readNext(ctx, visit)
+	}
+	if worker.IsEnd(err) {
+		return nil
+	}
+	return err
 }
 
 // decide gives each column the type and spelling that the evidence supports.
@@ -162,7 +169,8 @@ func (s *source) decide() {
 	}
 	for _, c := range s.columns {
 		e := c.evidence()
-		c.Type, c.spelling, c.unproven, c.doubt = e.want, nil, false, nil
+		c.Type, c.spelling, c.unproven, c.doubt, c.doubtsGroups = e.want, nil, false, nil, false
+		c.nulls = s.options.nullsOf(c.Name)
 		if e.want.Kind == 0 {
 			c.Type, c.spare = textType, c.spare && e.values == 0
 		}
@@ -181,6 +189,7 @@ func (s *source) decide() {
 		if chosen.respelt || e.want.Kind != 0 && (len(r.readings) == 1 || customs[chosen.spelling] && chosen.spelling != decimalPoint) {
 			c.spelling = chosen.spelling
 		}
+		c.doubtsGroups = e.adopted && c.spelling == decimalComma && len(r.readings) == 2 && !s.showsDecimalComma()
 		switch {
 		case sure:
 			c.unproven = s.hidesSpelling(e, r) && c.spelling == nil
@@ -193,6 +202,16 @@ func (s *source) decide() {
 		}
 	}
 }
+
+// showsDecimalComma is true once some column has a fraction after a comma.
+func (s *source) showsDecimalComma() bool {
+	return slices.Contains(s.table.inherited, spelling(decimalComma)) || slices.ContainsFunc(s.columns, func(c *column) bool {
+		r := &c.evidence().numbers
+		return r.hasFractions() && r.survivor().spelling == decimalComma && r.survivor().respelt
+	})
+}
+
+func (r *rivals) hasFractions() bool { return !r.failed() && r.survivor().fractional }
 
 // suspectsCommas is true of a file that may have decimal commas without showing
 // one: the rejects of a file that had some, or one with semicolons, which stand
@@ -269,13 +288,17 @@ func (r *rivals) choose(customs map[spelling]bool) (_ *reading, sure bool) {
 }
 
 func (r *rivals) doubt(column string) error {
-	reason := fmt.Sprintf("is ambiguous: no value in the column tells whether the day or the month comes first; give %[1]s dmy or %[1]s mdy",
-		spell(properties.ReadDateFormat.Declaration))
+	fault := worker.Fault{Column: column, Value: r.ambiguous.value}
+	fault.Reason = "is ambiguous: no value in the column tells whether the day or the month comes first"
+	option, one, other := properties.ReadDateFormat.Declaration, "dmy", "mdy"
 	if r.numbers {
-		reason = fmt.Sprintf("is ambiguous: its separator may group thousands or start a fraction; give %[1]s . or %[1]s ,",
-			spell(properties.ReadDecimalSeparator.Declaration))
+		fault.Reason = "is ambiguous: its separator may group thousands or start a fraction"
+		option, one, other = properties.ReadDecimalSeparator.Declaration, ".", ","
 	}
-	return fmt.Errorf("%s: %s", r.ambiguous.place, worker.Fault{Column: column, Value: r.ambiguous.value, Reason: reason})
+	return &worker.Error{
+		Code: worker.CodeAmbiguous, Place: r.ambiguous.place, Err: errors.New(fault.String()),
+		Hint: worker.Hintf("give %s or %s", worker.Option(option, one), worker.Option(option, other)),
+	}
 }
 
 // inferredSource is a source without a declared schema.
@@ -290,6 +313,7 @@ func (s inferredSource) Adopt(types []worker.Type) error {
 			c.fixed = nil
 		case c.fixed == nil || c.fixed.want != t:
 			c.fixed = newEvidence(s.options, t)
+			c.fixed.adopted = true
 		}
 	}
 	s.decide()
@@ -329,5 +353,5 @@ func (s *source) confirm(ctx context.Context) error {
 			return c.doubt
 		}
 	}
-	return nil
+	return s.checkEpoch()
 }

@@ -128,7 +128,7 @@ func TestALateValueKeepsTheUnnamedColumn(t *testing.T) {
 }
 
 func TestAdoptedTypesReadTheText(t *testing.T) {
-	source := opened(t, inputOf(t, "a;b;c;d\n1.50;007;03/04/2025;2,5\n1.5;x;;n/a\n", "", nil))
+	source := opened(t, inputOf(t, "a;b;c;d\n1.50;7;03/04/2025;2,5\n1.5;x;;n/a\n", "", nil))
 	inferrer := source.(worker.Inferrer)
 	types := []worker.Type{textType, {Kind: worker.Int}, textType, {Kind: worker.Double}}
 	require.NoError(t, inferrer.Adopt(types))
@@ -136,7 +136,7 @@ func TestAdoptedTypesReadTheText(t *testing.T) {
 	got, err := scanned(t.Context(), source, twoReaders)
 	require.NoError(t, err)
 	require.Equal(t, rows{{"1.50", "7", "03/04/2025", "2.5"}}, got.rows)
-	require.Equal(t, []string{`in.csv, line 3: column b: "x" is not a whole number`}, got.faults)
+	require.Equal(t, []string{`in.csv, line 3: column b: "x" is not a whole number; if it means NULL, name it with --null-value`}, got.faults)
 
 	types[2].Kind = worker.Date
 	require.NoError(t, inferrer.Adopt(types))

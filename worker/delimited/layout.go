@@ -80,7 +80,7 @@ func (o *options) preamble(c *content) (l *layout, rowEnds []string, delimiter s
 func (o *options) withHead(c *content, l *layout, enough func() bool) error {
 	for !enough() && !c.ended {
 		if len(c.head) > o.mostRowBytes+smallHead {
-			return fatal(place(c.file, l.line), o.tooLong())
+			return o.tooLongAt(place(c.file, l.line))
 		}
 		// Growing in a few steps leaves little garbage on the way to the limit.
 		if err := c.extend(min(8*len(c.head), o.mostRowBytes) + 2*smallHead); err != nil {
@@ -153,18 +153,16 @@ func (o *options) sniff(c *content) (*table, error) {
 func (o *options) checkFirst(c *content, first record, t *table) error {
 	at, text := place(c.file, t.headerLine), c.head[first.start:first.next]
 	switch {
-	case bytes.HasPrefix(text, []byte("\xD0\xCF\x11\xE0")):
-		return fmt.Errorf("%s is an Excel workbook or another Office document; save the sheet as CSV", c.file.name)
 	case t.header && (bytes.HasPrefix(text, []byte(`{"`)) || bytes.HasPrefix(text, []byte(`[{"`))):
 		return fmt.Errorf("%s is JSON; convert it to CSV or Parquet", c.file.name)
 	case t.header && !utf8.Valid(text):
-		return fatal(at, "the header "+o.invalidIn(c.charset))
+		return o.undecodableAt(at, "the header", text, c.charset)
 	case c.charset.IsUTF8() && !o.staged && !t.syntax.marks[0] && len(text) > 3 && (text[0] == 0 && text[2] == 0 || text[1] == 0 && text[3] == 0):
-		return fatal(at, "the text "+o.invalidIn(c.charset))
+		return badInput(at, "the text has a NUL in every other byte, as UTF-16 does", o.encodingHint(c.charset))
 	case first.unclosed:
-		return fatal(at, neverClosed())
+		return o.neverClosedAt(at, text)
 	case t.header && first.misquoted:
-		return fatal(at, "a name in the header "+misquoted())
+		return o.misquotedAt(at, "a name in the header", text)
 	case len(first.cells) > o.mostColumns+1:
 		return fatal(at, fmt.Sprintf("the row has more than %d fields, which is the limit; check %s, or raise '%s'",
 			o.mostColumns, spell(properties.ReadRowSeparator.Declaration), properties.MaxColumns.Key))

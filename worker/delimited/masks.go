@@ -73,11 +73,11 @@ const (
 	innerQuotes
 )
 
-// hideQuoted clears the separators that lie inside quotes.
-func hideQuoted(masks []blockMasks) (use quoteUse) {
+// hideQuoted clears the separators that lie inside quotes, and reports whether a line feed was among them.
+func hideQuoted(masks []blockMasks) (use quoteUse, multiline bool) {
 	// The carries say whether the last byte of the block before was inside
 	// quotes (all bits), and whether it was a separator or a closing quote.
-	var inside, closed, seen, inner uint64
+	var inside, closed, seen, inner, hidden uint64
 	separated := uint64(1)
 	for i := range masks {
 		m := &masks[i]
@@ -98,17 +98,18 @@ func hideQuoted(masks []blockMasks) (use quoteUse) {
 				continue
 			}
 			m.separators &^= within
+			hidden |= m.lineFeeds & within
 			inside, separated, closed = uint64(int64(within)>>63), m.separators>>63, closers>>63
 			break
 		}
 	}
 	switch {
 	case inner != 0:
-		return innerQuotes
+		use = innerQuotes
 	case seen != 0:
-		return outerQuotes
+		use = outerQuotes
 	}
-	return noQuotes
+	return use, hidden != 0
 }
 
 // runningParity sets each bit that has an odd number of set bits at or below it.

@@ -24,9 +24,8 @@ func (s *source) notices() (notices []string) {
 	for _, c := range s.shown() {
 		if c.fixed == nil {
 			types = append(types, worker.Schema{c.Column}.String())
-			if e := c.inferred; c.Type == textType && e.untyped != nil && 2*e.typed > e.values && !isCode(e.untyped.value) {
-				texts = append(texts, fmt.Sprintf("column %s is text because of %q at %s; if that means NULL, give %s",
-					c.Name, e.untyped.value, e.untyped.place, spell(properties.ReadNullValue.Declaration)))
+			if why := s.whyText(c); why != "" {
+				texts = append(texts, why)
 			}
 		}
 		if r := c.evidence().leading(); c.spelling != nil && c.doubt == nil && len(r.readings) > 1 && (r.readings[0].respelt || r.readings[1].respelt) {
@@ -42,11 +41,6 @@ func (s *source) notices() (notices []string) {
 	}
 	const mostExplained = 5
 	return append(notices, texts[:min(len(texts), mostExplained)]...)
-}
-
-// isCode is true of such as 00731 and +4412, which are text on purpose.
-func isCode(value string) bool {
-	return strings.Trim(strings.TrimPrefix(value, "+"), "0123456789") == ""
 }
 
 func (r *rivals) option() *properties.Declaration {

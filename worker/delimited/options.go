@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
@@ -22,6 +20,8 @@ type options struct {
 	fieldEnds, rowEnds []string
 	// quote and escape are empty where the text has none.
 	quote, escape string
+	// quoteGiven says that the user vouches for the quotes, so that none is taken for a stray one.
+	quoteGiven bool
 
 	header, headerGiven bool
 	skipRows            int
@@ -30,7 +30,8 @@ type options struct {
 	padRows             bool
 	emptyRows           emptyRows
 
-	nullValue  string
+	nulls nullTexts
+	// nullValues replace them for some columns, by name.
 	nullValues map[string]string
 	// numbers and dates are nil when they are not given.
 	numbers, dates spelling
@@ -45,7 +46,7 @@ func newOptions(input Input, staged bool) (*options, error) {
 		header: properties.ReadHeader.Of(s), headerGiven: staged || properties.ReadHeader.IsSet(s),
 		skipRows: properties.ReadSkipRows.Of(s), skipGiven: staged || properties.ReadSkipRows.IsSet(s),
 		skipLastRows: properties.ReadSkipLastRows.Of(s), padRows: properties.ReadPadRows.Of(s), escape: properties.ReadEscape.Of(s),
-		nullValue: properties.ReadNullValue.Of(s), nullValues: input.NullValues,
+		quoteGiven: staged || properties.ReadQuote.IsSet(s), nulls: nullTextsOf(s), nullValues: input.NullValues,
 		mostRowBytes: int(properties.MaxRowSize.Of(s)), mostColumns: properties.MaxColumns.Of(s), concurrency: properties.Concurrency.Of(s),
 	}
 	if properties.ReadSkipEmptyRows.Of(s) {
@@ -57,7 +58,7 @@ func newOptions(input Input, staged bool) (*options, error) {
 	if properties.ReadDateFormat.IsSet(s) {
 		var err error
 		if o.dates, err = parseDateFormat(properties.ReadDateFormat.Of(s)); err != nil {
-			return nil, fmt.Errorf("%s: %w", spell(properties.ReadDateFormat.Declaration), err)
+			return nil, &worker.Error{Code: worker.CodeUsage, Err: err, Hint: worker.Hintf("mend %s", dateFormatOption)}
 		}
 	}
 	return o, o.takeMarks(input)
@@ -77,6 +78,10 @@ func (o *options) takeMarks(input Input) error {
 	}
 	if properties.ReadQuote.IsSet(s) {
 		o.quote = properties.ReadQuote.Of(s)
+	}
+	if o.escape == o.quote {
+		// That is how quotes are doubled anyway.
+		o.escape = ""
 	}
 	if properties.ReadRowSeparator.IsSet(s) {
 		o.rowEnds = []string{properties.ReadRowSeparator.Of(s)}
@@ -103,22 +108,13 @@ func (o *options) takeMarks(input Input) error {
 }
 
 func (o *options) checkMarks(fieldEnd, rowEnd string) error {
-	return checkMarks(mark{fieldEnd, spell(properties.ReadDelimiter.Declaration)},
-		mark{rowEnd, spell(properties.ReadRowSeparator.Declaration)}, mark{o.quote, spell(properties.ReadQuote.Declaration)})
-}
-
-// nullValueOf returns the text of a column's NULL.
-func (o *options) nullValueOf(column string) string {
-	if text, found := o.nullValues[column]; found {
-		return text
-	}
-	return o.nullValue
+	return checkMarks(mark{fieldEnd, delimiterOption}, mark{rowEnd, rowSeparatorOption}, mark{o.quote, quoteOption}, mark{o.escape, escapeOption})
 }
 
 // fingerprint changes with every option that can change the rows.
 func (o *options) fingerprint() string {
-	return fmt.Sprintf("%q %q %q %d %d %t %d %q %q %v %v", o.quote, o.escape, o.charset.Name, o.skipRows, o.skipLastRows, o.padRows,
-		o.emptyRows, o.nullValue, o.nullValues, o.numbers, o.dates)
+	return fmt.Sprintf("%q %t %q %q %d %d %t %d %#v %q %v %v", o.quote, o.quoteGiven, o.escape, o.charset.Name, o.skipRows, o.skipLastRows,
+		o.padRows, o.emptyRows, o.nulls, o.nullValues, o.numbers, o.dates)
 }
 
 // spell returns an option as a flag of the command line.
@@ -130,20 +126,3 @@ func place(file *file, line int64) string { return fmt.Sprintf("%s, line %d", fi
 
 // fatal is the error for a row that cannot be set aside, so it is no worker.RowError.
 func fatal(place, reason string) error { return errors.New(place + ": " + reason) }
-
-func (o *options) tooLong() string {
-	return fmt.Sprintf("the row is longer than the limit of %s; look for a quote that is never closed, check %s and %s, or raise '%s'",
-		humanize.IBytes(uint64(o.mostRowBytes)), spell(properties.ReadQuote.Declaration), spell(properties.ReadRowSeparator.Declaration), properties.MaxRowSize.Key)
-}
-
-func neverClosed() string {
-	return fmt.Sprintf("a quote opens a value and is never closed; close it, or give %s none if quotes are ordinary text", spell(properties.ReadQuote.Declaration))
-}
-
-func (o *options) invalidIn(charset properties.Charset) string {
-	option := spell(properties.ReadEncoding.Declaration)
-	if o.staged {
-		option += " or DFInsertWorker.encoding"
-	}
-	return fmt.Sprintf("is not valid %s; name the file's encoding, such as windows-1252 or UTF-16LE, with %s", charset.Name, option)
-}

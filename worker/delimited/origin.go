@@ -49,20 +49,44 @@ func (b *batcher) appendName(to []byte, name string) []byte {
 	return append(to, name...)
 }
 
-// AppendReject puts the fields of every file in the order of the first.
+// AppendReject gives each row that a quote swallowed a reason of its own, so that
+// they all load once the quote is removed or is said to be ordinary text.
 func (b *batcher) AppendReject(to []byte, row int, reason string) []byte {
-	g, l, r := &b.grid, b.chunk.layout, b.grid.rows[row]
-	delimiter := g.syntax.fieldEnds[0]
-	line := g.syntax.appendQuoted(nil, strings.ToValidUTF8(reason, "?")+b.source.spellingNotes())
-	switch {
-	case int(r.fields) == g.width:
-		for _, field := range l.order {
-			line = append(append(line, delimiter...), g.field(r, field)...)
+	s, line := b.grid.syntax, b.grid.line(b.grid.rows[row])
+	reason = strings.ToValidUTF8(reason, "?") + b.source.spellingNotes()
+	swallows := func(f worker.Fault) bool { return f.Row == row && f.Swallowed > 0 }
+	if !bytes.Contains(line, s.lineEnd) || !slices.ContainsFunc(b.batch.Faults, swallows) {
+		fields, _ := s.split(line)
+		return b.appendFields(to, s.appendQuoted(nil, reason), fields)
+	}
+	s.lines(line, func(fields [][]byte) { to = b.appendFields(to, []byte(s.withoutMarks(reason)), fields) })
+	return to
+}
+
+// appendFields puts the fields of every file in the order of the first.
+func (b *batcher) appendFields(to, line []byte, fields [][]byte) []byte {
+	l, s := b.chunk.layout, b.grid.syntax
+	add := func(field []byte) {
+		line = append(append(line, s.fieldEnds[0]...), field...)
+		if s.endsInEscape(field) {
+			// It ended the file, and must not escape the separator that now follows.
+			line = append(line, s.escape...)
 		}
-	case l.rejects:
-		line = append(line, g.line(r)[len(g.field(r, 0)):]...)
-	default:
-		line = append(append(line, delimiter...), g.line(r)...)
+	}
+	if len(fields) != l.width && (len(fields) > l.width || !b.shape.pads) {
+		for at, field := range fields {
+			if at > 0 || !l.rejects {
+				add(field)
+			}
+		}
+		return b.appendLine(to, line)
+	}
+	for first, at := range l.order {
+		if at < len(fields) {
+			add(fields[at])
+		} else {
+			add(b.source.options.nullsOf(b.source.table.names[first]).spelling())
+		}
 	}
 	return b.appendLine(to, line)
 }

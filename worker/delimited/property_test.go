@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/workertest"
 )
@@ -104,7 +103,7 @@ func TestWhatIsWrittenReadsBack(t *testing.T) {
 
 // slowRead is the grammar of a text with three text columns, a byte at a time.
 // It gives the good rows and the lines of the bad ones.
-func slowRead(text, delimiter string) (good rows, bad []int, closed bool) {
+func slowRead(text, delimiter string) (good rows, bad []int, closed, surplus bool) {
 	for rest := text; rest != ""; {
 		line, start := 1+strings.Count(text[:len(text)-len(rest)], "\n"), rest
 		var cells []string
@@ -115,7 +114,7 @@ func slowRead(text, delimiter string) (good rows, bad []int, closed bool) {
 			for inside := quoted; inside; value, inside = append(value, `"`...), strings.HasPrefix(rest, `"`) {
 				piece, after, found := strings.Cut(rest[1:], `"`)
 				if !found {
-					return nil, nil, false
+					return nil, nil, false, false
 				}
 				value, rest = append(value, piece...), after
 			}
@@ -132,6 +131,9 @@ func slowRead(text, delimiter string) (good rows, bad []int, closed bool) {
 			}
 		}
 		switch row := start[:len(start)-len(rest)]; {
+		case len(cells) > 3 && !slices.ContainsFunc(cells[3:], func(cell string) bool { return cell != null && strings.TrimSpace(cell) != "" }):
+			// Whether empty surplus fields load depends on the other rows.
+			surplus = true
 		case len(cells) == 3 && !misquoted && strings.ToValidUTF8(row, "") == row:
 			good = append(good, cells)
 		case len(cells) > 1 || strings.TrimSpace(row) != "":
@@ -139,19 +141,23 @@ func slowRead(text, delimiter string) (good rows, bad []int, closed bool) {
 		}
 		rest = strings.TrimPrefix(strings.TrimPrefix(rest, "\r"), "\n")
 	}
-	return good, bad, true
+	return good, bad, true, surplus
 }
 
 func agreesWithSlowRead(t testing.TB, body, delimiter string, options worker.ScanOptions) {
 	text := strings.Join([]string{"a", "b", "c\n"}, delimiter) + body
-	want, badLines, closed := slowRead(text, delimiter)
-	given := settings{"delimiter": delimiter, "header": "true", "skip_rows": "0", "skip_empty_rows": "false"}
+	want, badLines, closed, surplus := slowRead(text, delimiter)
+	given := settings{"delimiter": delimiter, "header": "true", "skip_rows": "0", "skip_empty_rows": "false", "quote": `"`}
 	got, err := scanned(t.Context(), opened(t, inputOf(t, text, "a text, b text, c text", given)), options)
 	if !closed {
 		require.ErrorContains(t, err, "never closed")
 		return
 	}
 	require.NoError(t, err)
+	if surplus {
+		require.Subset(t, got.rows, want[1:])
+		return
+	}
 	require.True(t, slices.EqualFunc(want[1:], got.rows, slices.Equal), "%q read as %q, not %q", text, got.rows, want[1:])
 	require.Len(t, got.faults, len(badLines))
 	for i, line := range badLines {
@@ -196,7 +202,7 @@ func FuzzRead(f *testing.F) {
 		got, err := scanned(t.Context(), source, options)
 		require.NotErrorIs(t, err, worker.ErrSampleMisled)
 		for _, fault := range got.faults {
-			require.Regexp(t, "the row has|closing quote|"+spell(properties.ReadEncoding.Declaration), fault)
+			require.Regexp(t, "the row has|closing quote|swallows|--encoding", fault)
 		}
 	})
 }

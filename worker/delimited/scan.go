@@ -30,6 +30,7 @@ type scan struct {
 	// readers is 0 in a survey.
 	readers int
 	notify  func(string)
+	onSkip  func(what string, lines int64)
 	// samples says that only the first rows are wanted.
 	samples bool
 	// emptyRows is the sum of the closed readers' counts.
@@ -44,8 +45,15 @@ type scan struct {
 
 func (s *source) newScan(ctx context.Context, plan []columnPlan, options worker.ScanOptions) *scan {
 	return &scan{
-		source: s, ctx: ctx, plan: plan, waiting: s.files, readers: options.Readers, notify: options.Notify,
+		source: s, ctx: ctx, plan: plan, waiting: s.files, readers: options.Readers, notify: options.Notify, onSkip: options.Skip,
 		partBytes: cmp.Or(options.PartBytes, worker.DefaultPartBytes), batchRows: cmp.Or(options.BatchRows, surveyBatchRows),
+	}
+}
+
+// skip counts lines that are not rows. A survey counts none.
+func (s *scan) skip(what string, lines int64) {
+	if s.onSkip != nil && lines > 0 {
+		s.onSkip(what, lines)
 	}
 }
 
@@ -209,7 +217,12 @@ func (r *reader) openSome(files []*file) ([]*cutter, error) {
 	cutters, failures := make([]*cutter, len(files)), make([]error, len(files))
 	var opening sync.WaitGroup
 	for i, f := range files {
-		opening.Go(func() { cutters[i], failures[i] = r.scan.openCutter(f, max(int(f.Entry.Size), smallHead)) })
+		opening.Go(func() {
+			failures[i] = worker.Safely(func() (err error) {
+				cutters[i], err = r.scan.openCutter(f, max(int(f.Entry.Size), smallHead))
+				return err
+			})
+		})
 	}
 	opening.Wait()
 	return cutters, cmp.Or(failures...)
@@ -241,5 +254,8 @@ func (r *reader) readNext(ctx context.Context, emit func(*worker.Batch) error) e
 
 func (r *reader) Close() error {
 	r.scan.emptyRows.Add(r.emptyRows)
+	r.scan.skip("blank line", r.skipped.blank)
+	r.scan.skip("empty row", r.skipped.empty)
+	r.scan.skip("last row", r.skipped.last)
 	return nil
 }

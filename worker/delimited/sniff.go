@@ -67,11 +67,8 @@ func (s *syntax) records(head []byte, ended bool, mostCells, most int) (records 
 }
 
 func (r *record) add(s *syntax, field []byte) {
-	if s.quoteAt(field, 0) {
-		var ok bool
-		field, ok = s.unquote(bytes.Clone(field))
-		r.misquoted = r.misquoted || !ok
-	}
+	field, ok := s.value(bytes.Clone(field))
+	r.misquoted = r.misquoted || !ok
 	r.cells = append(r.cells, string(bytes.TrimSpace(field)))
 }
 
@@ -215,7 +212,7 @@ func (o *options) isHeader(r record, below []record) bool {
 	}
 	for at, column := range o.declared[:min(len(o.declared), len(r.cells))] {
 		cell, kind := r.cells[at], column.Type.Kind
-		if kind != worker.Text && kind != worker.Blob && (!areNames([]string{cell}) || cell == o.nullValueOf(column.Name)) {
+		if kind != worker.Text && kind != worker.Blob && (!areNames([]string{cell}) || o.nullsOf(column.Name).has([]byte(cell))) {
 			return false
 		}
 	}

@@ -183,7 +183,6 @@ func (s *source) bindColumns() error {
 				c.field = byName[at]
 			}
 		}
-		c.nullValue = o.nullValueOf(c.Name)
 	}
 	return nil
 }
@@ -235,9 +234,8 @@ func (s *source) Info() worker.SourceInfo {
 		info.Bytes += f.Entry.Size
 		fmt.Fprintf(&facts, "%q %d %d\n", f.name, f.Entry.Size, f.Entry.Modified.UnixNano())
 	}
-	o, syntax := s.options, s.table.syntax
-	fmt.Fprintf(&facts, "%q %q %q %q %t %d %d %q %q %v %v %x", syntax.fieldEnds, syntax.rowEnds, o.quote, o.charset.Name, s.table.header, o.skipRows,
-		o.emptyRows, o.nullValue, o.nullValues, o.numbers, o.dates, xxh3.Hash(s.first.known))
+	syntax := s.table.syntax
+	fmt.Fprintf(&facts, "%q %q %t %s %x", syntax.fieldEnds, syntax.rowEnds, s.table.header, s.options.fingerprint(), xxh3.Hash(s.first.known))
 	info.Fingerprint = fmt.Sprintf("%x", xxh3.HashString128(facts.String()).Bytes())
 	if _, packed := s.first.extension(); !packed && s.rowBytes > 0 {
 		info.Rows = info.Bytes / int64(s.rowBytes)

@@ -19,15 +19,18 @@ type syntax struct {
 	fieldEnds, rowEnds []string
 	// quote is empty when nothing is quoted.
 	quote []byte
+	// escape is empty when nothing is escaped. Escapable are the characters that it acts on.
+	escape    []byte
+	escapable string
 
 	// separators are all the alternatives, longest first.
 	separators []separator
-	// starts has the first bytes of the separators, and marks every byte of
-	// them and of the quote.
+	// starts has the first bytes of the separators and the escape, and marks
+	// every byte of them and of the quote.
 	starts, marks byteSet
 	// lineEnd is what line numbers count.
 	lineEnd []byte
-	// simple is true of a one-byte delimiter and quote, and LF or CRLF.
+	// simple is true of a one-byte delimiter and quote, LF or CRLF, and no escape.
 	simple bool
 }
 
@@ -80,6 +83,9 @@ func (s *syntax) quoteAt(text []byte, at int) bool {
 // closing returns the position after the quote that closes the value opened at
 // text[at], or -1.
 func (s *syntax) closing(text []byte, at int) int {
+	if len(s.escape) > 0 {
+		return s.closingAmongEscapes(text, at)
+	}
 	for {
 		at += len(s.quote)
 		inside := bytes.Index(text[at:], s.quote)
@@ -119,8 +125,41 @@ func (s *syntax) field(text []byte, at int) (end, next int, how ending) {
 		} else if size > 0 {
 			return at, at + size, endOfField
 		}
+		at += max(s.escapeAt(text, at)-1, 0)
 	}
 	return len(text), len(text), endOfText
+}
+
+// lenientField is field, except that a quote which is never closed is ordinary text.
+func (s *syntax) lenientField(text []byte, at int) (end, next int, how ending) {
+	end, next, how = s.field(text, at)
+	if how == unclosed {
+		return s.field(text, at+len(s.quote))
+	}
+	return end, next, how
+}
+
+// split returns the fields of the first row of a text as they were written, and the text after it.
+func (s *syntax) split(text []byte) (fields [][]byte, rest []byte) {
+	for at := 0; ; {
+		end, next, how := s.lenientField(text, at)
+		fields, at = append(fields, text[at:end]), next
+		if how != endOfField {
+			return fields, text[at:]
+		}
+	}
+}
+
+// value returns what a field stands for, and may reuse its memory. It reports
+// false when text follows the closing quote.
+func (s *syntax) value(field []byte) (value []byte, ok bool) {
+	switch {
+	case len(s.escape) > 0:
+		return s.unescape(field)
+	case s.quoteAt(field, 0):
+		return s.unquote(field)
+	}
+	return field, true
 }
 
 // unquote returns the value of a field that starts with a quote, and may reuse
@@ -147,15 +186,23 @@ func (s *syntax) unquote(field []byte) (value []byte, ok bool) {
 
 // appendQuoted appends a value so that it reads back as one field.
 func (s *syntax) appendQuoted(to []byte, value string) []byte {
-	if len(s.quote) == 0 {
-		return append(to, strings.Map(func(r rune) rune {
-			if s.starts[string(r)[0]] {
-				return -1
-			}
-			return r
-		}, value)...)
+	switch {
+	case len(s.escape) > 0:
+		return s.appendEscaped(to, value)
+	case len(s.quote) == 0:
+		return append(to, s.withoutMarks(value)...)
 	}
 	return append(to, worker.Enclose(value, string(s.quote))...)
+}
+
+// withoutMarks leaves what reads as one field, with quotes or without.
+func (s *syntax) withoutMarks(value string) string {
+	return strings.Map(func(r rune) rune {
+		if s.starts[string(r)[0]] || string(r) == string(s.quote) {
+			return -1
+		}
+		return r
+	}, value)
 }
 
 // wholeRows returns the length of the complete rows at the start of a text
@@ -196,7 +243,14 @@ func (s *syntax) resumeBefore(text []byte, limit int) int {
 	quoted, opening := false, -1
 	for at := limit; ; {
 		start, count := s.lastQuotes(text[:at])
-		if count == 0 || count%2 == 1 && !s.startsField(text, start) {
+		if count == 0 {
+			break
+		}
+		escaped := s.endsInEscape(text[:start])
+		if escaped {
+			count--
+		}
+		if count%2 == 1 && (escaped || !s.startsField(text, start)) {
 			break
 		}
 		if count%2 == 1 {
@@ -248,12 +302,18 @@ func (s *syntax) startsField(text []byte, end int) bool {
 	starts := end == 0
 	for at < end {
 		size, _ := s.separatorAt(text, at)
-		starts, at = size > 0, at+max(size, 1)
+		starts, at = size > 0, at+max(size, s.escapeAt(text, at), 1)
 	}
 	return starts
 }
 
 // syntax returns the syntax that has these separators and the user's other marks.
 func (o *options) syntax(fieldEnds, rowEnds []string) *syntax {
-	return newSyntax(fieldEnds, rowEnds, o.quote)
+	s := newSyntax(fieldEnds, rowEnds, o.quote)
+	if o.escape != "" {
+		s.escape, s.simple = []byte(o.escape), false
+		s.escapable = strings.Join(slices.Concat(fieldEnds, rowEnds), "") + "\r\n" + o.quote + o.escape
+		s.starts[o.escape[0]], s.marks = true, byteSetOf(s.escapable)
+	}
+	return s
 }

@@ -1,0 +1,94 @@
+package delimited
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker"
+)
+
+// The options that hints name without a value.
+var (
+	delimiterOption        = worker.Option(properties.ReadDelimiter.Declaration, "")
+	rowSeparatorOption     = worker.Option(properties.ReadRowSeparator.Declaration, "")
+	quoteOption            = worker.Option(properties.ReadQuote.Declaration, "")
+	escapeOption           = worker.Option(properties.ReadEscape.Declaration, "")
+	encodingOption         = worker.Option(properties.ReadEncoding.Declaration, "")
+	dateFormatOption       = worker.Option(properties.ReadDateFormat.Declaration, "")
+	decimalSeparatorOption = worker.Option(properties.ReadDecimalSeparator.Declaration, "")
+	nullValueOption        = worker.Option(properties.ReadNullValue.Declaration, "")
+	// declaredColumns is where a user gives the types of a source.
+	declaredColumns = worker.Hint{CommandLine: "--schema", VQL: "the columns of a base view"}
+)
+
+// badInput is the error for text that cannot be set aside as a bad row.
+func badInput(place, reason string, hint worker.Hint) error {
+	return &worker.Error{Code: worker.CodeBadInput, Place: place, Err: errors.New(reason), Hint: hint}
+}
+
+func (o *options) tooLongAt(place string) error {
+	return &worker.Error{
+		Code: worker.CodeLimit, Place: place, Err: fmt.Errorf("the row is longer than the limit of %s", humanize.IBytes(uint64(o.mostRowBytes))),
+		Hint: worker.Hintf("look for a quote that is never closed, check %s and %s, or raise '%s'",
+			quoteOption, rowSeparatorOption, properties.MaxRowSize.Key),
+	}
+}
+
+const (
+	neverClosed      = "a quote opens a value and is never closed"
+	goesOnAfterQuote = "goes on after its closing quote"
+	doubleQuotes     = "double the quotes inside a quoted value"
+)
+
+func (o *options) neverClosedAt(place string, row []byte) error {
+	return badInput(place, neverClosed, o.quoteHint(row, "close it"))
+}
+
+func (o *options) misquotedAt(place, what string, row []byte) error {
+	return badInput(place, what+" "+goesOnAfterQuote, o.quoteHint(row, doubleQuotes))
+}
+
+// quoteHint is for a row whose quotes make no sense.
+func (o *options) quoteHint(row []byte, mend string) worker.Hint {
+	if o.seemsEscaped(row, o.quote) {
+		return escapeHint()
+	}
+	return worker.Hintf("%s, or give %s if quotes are ordinary text", mend, worker.Option(properties.ReadQuote.Declaration, "none"))
+}
+
+// seemsEscaped reports whether a backslash that is read as ordinary text stands before a mark.
+func (o *options) seemsEscaped(row []byte, mark string) bool {
+	return o.escape == "" && mark != "" && bytes.Contains(row, []byte(`\`+mark))
+}
+
+func escapeHint() worker.Hint {
+	return worker.Hintf("if a backslash escapes the character after it, give %s", worker.Option(properties.ReadEscape.Declaration, `\`))
+}
+
+func (o *options) undecodableAt(place, what string, text []byte, charset properties.Charset) error {
+	return badInput(place, what+" "+undecodable(text, charset), o.encodingHint(charset))
+}
+
+// encodingHint suggests no encoding, because a wrong one mostly reads without an error.
+func (o *options) encodingHint(charset properties.Charset) worker.Hint {
+	option := encodingOption
+	if o.staged {
+		option = worker.Hintf("%s or DFInsertWorker.encoding", option)
+	}
+	if charset.IsUTF8() {
+		return worker.Hintf("find out which encoding the file was saved in, and name it with %s", option)
+	}
+	return worker.Hintf("the file is damaged or has another encoding, which %s names", option)
+}
+
+// hint says which option settles a spelling.
+func (r *rivals) hint() worker.Hint {
+	if r.numbers {
+		return decimalSeparatorOption
+	}
+	return dateFormatOption
+}

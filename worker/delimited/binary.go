@@ -1,0 +1,81 @@
+package delimited
+
+import (
+	"bytes"
+	"errors"
+	"unicode/utf8"
+
+	"github.com/vqload/vqload/worker"
+)
+
+// binaryFormat is a well-known kind of file that is not delimited text.
+type binaryFormat struct {
+	// signature is at the offset, and the first bytes hold the clue.
+	signature, clue string
+	offset          int
+	name, advice    string
+}
+
+const (
+	unpackIt  = "unpack it first, or pack it with gzip or zstd"
+	saveSheet = "save the sheet as CSV"
+	convertIt = "convert it to CSV or Parquet"
+)
+
+var binaryFormats = []binaryFormat{
+	{signature: "\xFD7zXZ\x00", name: "compressed with xz", advice: unpackIt},
+	{signature: "\x5D\x00\x00", clue: "\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF", name: "compressed with lzma", advice: unpackIt},
+	{signature: "\x04\x22\x4D\x18", name: "compressed with lz4", advice: unpackIt},
+	{signature: "\x02\x21\x4C\x18", name: "compressed with lz4", advice: unpackIt},
+	{signature: "LZIP\x01", name: "compressed with lzip", advice: unpackIt},
+	{signature: "\x89LZO\x00", name: "compressed with lzop", advice: unpackIt},
+	{signature: "\xFF\x06\x00\x00sNaPpY", name: "compressed with Snappy", advice: unpackIt},
+	{signature: "\x1F\x9D", name: "compressed with Unix compress", advice: unpackIt},
+	{signature: "7z\xBC\xAF\x27\x1C", name: "a 7z archive", advice: unpackIt},
+	{signature: "Rar!\x1A\x07", name: "a RAR archive", advice: unpackIt},
+	{signature: "PK\x03\x04", clue: "xl/workbook.", name: "an Excel workbook (xlsx)", advice: saveSheet},
+	{signature: "PK\x03\x04", clue: "xl/worksheets/", name: "an Excel workbook (xlsx)", advice: saveSheet},
+	{signature: "PK\x03\x04", clue: "[Content_Types].xml", name: "an Excel workbook (xlsx) or another Office document", advice: saveSheet},
+	{signature: "mimetypeapplication/vnd.oasis.opendocument", offset: 30, name: "an OpenDocument file (ods)", advice: saveSheet},
+	{signature: "\xD0\xCF\x11\xE0", name: "an Excel workbook (xls) or another Office document", advice: saveSheet},
+	{signature: "PAR1\x15", name: "a Parquet file", advice: "load it apart from text files, not packed, and with a name that ends in .parquet"},
+	{signature: "ORC", name: "an ORC file", advice: convertIt},
+	{signature: "Obj\x01", clue: "avro.", name: "an Avro file", advice: convertIt},
+	{signature: "ARROW1\x00", name: "an Arrow file", advice: convertIt},
+	{signature: "SEQ\x06", name: "a Hadoop sequence file", advice: convertIt},
+	{signature: "\x89HDF\r\n", name: "an HDF5 file", advice: convertIt},
+	{signature: "$FL2@(#)", name: "an SPSS file", advice: convertIt},
+	{signature: "<stata_dta>", name: "a Stata file", advice: convertIt},
+	{signature: "SQLite format 3\x00", name: "an SQLite database", advice: "export the table as CSV"},
+	{signature: "DUCK", offset: 8, name: "a DuckDB database", advice: "export the table as Parquet"},
+	{signature: "PGDMP", name: "an archive of pg_dump", advice: "restore it with pg_restore, and load from that database"},
+	{signature: "PGCOPY\n\xFF", name: "in the binary format of PostgreSQL's COPY", advice: "export it with FORMAT csv"},
+	{signature: "%PDF-", name: "a PDF document", advice: "get the table as CSV"},
+	{signature: "\x89PNG\r\n", name: "a PNG image", advice: "check the path"},
+	{signature: "\xFF\xD8\xFF", name: "a JPEG image", advice: "check the path"},
+	{signature: "GIF8", name: "a GIF image", advice: "check the path"},
+	{signature: "\x7FELF", name: "a program", advice: "check the path"},
+}
+
+// refuseBinary names a file that its first bytes show not to be text.
+func refuseBinary(name string, head []byte) error {
+	head = head[:min(len(head), smallHead)]
+	for _, format := range binaryFormats {
+		if format.matches(head) {
+			cause := errors.New(name + " is " + format.name + ", which is not read as text")
+			return &worker.Error{Code: worker.CodeBadInput, Err: cause, Hint: worker.Hintf("%s", format.advice)}
+		}
+	}
+	return nil
+}
+
+func (f binaryFormat) matches(head []byte) bool {
+	if !bytes.HasPrefix(head[min(f.offset, len(head)):], []byte(f.signature)) || !bytes.Contains(head, []byte(f.clue)) {
+		return false
+	}
+	// A text may well start with a short word such as ORC. A binary file has NULs too, and control characters next to the word.
+	const near = 32
+	isWord := len(f.signature) <= len("PGDMP") && utf8.ValidString(f.signature) && countLetters([]byte(f.signature)) >= 3
+	isControl := func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }
+	return !isWord || bytes.IndexByte(head, 0) >= 0 && bytes.ContainsFunc(head[:min(len(head), near)], isControl)
+}
