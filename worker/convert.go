@@ -20,7 +20,21 @@ type converter struct {
 	keptRows   []int
 }
 
+// newConverter is for a target's types, which nobody has chosen for this source.
+// So text that is spelt like a code, such as 00731, does not become a number.
 func newConverter(source Schema, load *Load) (*converter, error) {
+	c, err := newDeclaredConverter(source, load)
+	for i, column := range source {
+		_, isBits := column.bits()
+		if err == nil && column.Type.Kind == Text && !isBits && load.Casts[i] == nil {
+			c.casts[i], err = Codes{}.NewCast(column.Type, load.Schema[i].Type)
+		}
+	}
+	return c, err
+}
+
+// newDeclaredConverter is for types that a user has declared for the source.
+func newDeclaredConverter(source Schema, load *Load) (*converter, error) {
 	c := &converter{
 		source: source, load: load, checks: load.allChecks(),
 		cast: &Batch{}, kept: NewBatch(load.Schema), castInto: NewBatch(load.Schema).Columns,

@@ -28,7 +28,7 @@ type declared struct {
 }
 
 func (d *declared) newConverter() (*converter, error) {
-	return newConverter(d.Source.Info().Schema, &Load{Schema: d.schema, TakesInfinity: true})
+	return newDeclaredConverter(d.Source.Info().Schema, &Load{Schema: d.schema, TakesInfinity: true})
 }
 
 func (d *declared) Info() SourceInfo {

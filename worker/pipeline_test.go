@@ -255,3 +255,16 @@ func TestSelectPicksColumnsAndStopsAtTheLimit(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, numbers(3000), target.rows)
 }
+
+func TestTextThatIsACodeBecomesANumberOnlyIfDeclared(t *testing.T) {
+	target := &table{}
+	plan := planFor(t, []string{"7", "007"}, target)
+	requireUndone(t, plan, target, `row 2: column n: "007" is spelt like a code`)
+
+	var err error
+	plan.Source, err = worker.Declare(plan.Source, workertest.Schema(t, "n long"))
+	require.NoError(t, err)
+	_, err = worker.Execute(t.Context(), plan)
+	require.NoError(t, err)
+	require.Equal(t, []string{"7", "7"}, target.rows)
+}
