@@ -87,9 +87,11 @@ func (b *batcher) emitChunk(ctx context.Context, c chunk, batchRows int, emit fu
 func (b *batcher) fill() error {
 	g := &b.grid
 	b.batch.Faults = b.batch.Faults[:0]
+	b.dropRepeatedHeaders()
 	if err := b.takeRows(); err != nil {
 		return err
 	}
+	b.findNonRows()
 	if b.batch.Rows = len(g.rows); !vectorutf8.Valid(g.text[:g.size]) {
 		if err := b.findInvalid(); err != nil {
 			return err
@@ -227,11 +229,6 @@ func (b *batcher) setAside(row int, fault worker.Fault) {
 
 // startsFile reports whether the batch has the first row of its file.
 func (b *batcher) startsFile() bool { return b.at == 0 && b.chunk.line == b.chunk.layout.line }
-
-// mayBeName is true of a word in a first row that was read as data.
-func (b *batcher) mayBeName(row int, value []byte) bool {
-	return row == 0 && b.startsFile() && !b.source.table.header && !b.source.options.headerGiven && areNames([]string{string(value)})
-}
 
 // findInvalid sets aside the rows that are not UTF-8. In another charset the
 // bytes are gone, so the row could not be kept in a reject file.

@@ -68,7 +68,7 @@ func (c *columnReader) read(b *batcher) error {
 		case c.nulls.has(trimmed):
 		case c.misled == nil:
 			fault := worker.Fault{Row: row, Column: c.Name, Value: string(value)}
-			fault.Reason, fault.Hint = c.explain(trimmed, reason, b.mayBeName(row, trimmed))
+			fault.Reason, fault.Hint = c.explain(trimmed, reason, b.headerHint(row, trimmed))
 			b.batch.Faults = append(b.batch.Faults, fault)
 		case c.goesOn:
 			c.misled.Store(true)

@@ -65,9 +65,9 @@ func (s *source) judgeEmptyRows(sample emptyRowTally) {
 	}
 }
 
-func emptyRowFlags() (skip, keep string) {
-	skip = spell(properties.ReadSkipEmptyRows.Declaration)
-	return skip, "--no" + skip[1:]
+func emptyRowFlags() (skip, keep worker.Hint) {
+	option := properties.ReadSkipEmptyRows.Declaration
+	return worker.Option(option, "true"), worker.Option(option, "false")
 }
 
 func (s *source) emptyRowNotice(count int64) string {

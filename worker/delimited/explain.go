@@ -11,12 +11,11 @@ import (
 )
 
 // explain finds the option that a value which does not fit its column may need.
-func (c *columnReader) explain(value []byte, reason string, mayBeName bool) (string, worker.Hint) {
+func (c *columnReader) explain(value []byte, reason string, asHeader worker.Hint) (string, worker.Hint) {
 	e := evidence{want: c.Type, numbers: rivals{numbers: true}}
 	switch r := e.wanted(); {
-	case mayBeName:
-		header := worker.Option(properties.ReadHeader.Declaration, "true")
-		return reason, worker.Hintf("if this line is a header, whose names are not the schema's, give %s", header)
+	case asHeader != worker.Hint{}:
+		return reason, asHeader
 	case c.spare:
 	case c.isCode(value):
 		return reason, worker.Hintf("give the table a text column for it or, if it is a number, declare that in %s", declaredColumns)

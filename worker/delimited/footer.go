@@ -98,4 +98,4 @@ func (b *batcher) neverClosed(row int) error {
 }
 
 // skipCounts are the lines below a header that are not rows of the table.
-type skipCounts struct{ blank, empty, last int64 }
+type skipCounts struct{ blank, empty, last, repeated int64 }

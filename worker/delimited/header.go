@@ -75,7 +75,23 @@ func (s *source) bindHeader(l *layout, r record) bool {
 	return true
 }
 
-func (s *source) otherHeader(l *layout, r record) error {
+func namesMatched(wanted, cells []string) (n int) {
+	for _, at := range matchNames(wanted, cells) {
+		if at >= 0 {
+			n++
+		}
+	}
+	return n
+}
+
+// otherHeader refuses a file that does not start with the table's header. Found
+// is the record where that header stands, or -1.
+func (s *source) otherHeader(g guess, r record, found int) error {
+	if found >= 0 {
+		line := g.lineOf(g.records[found])
+		return g.ask(g.records[found], fmt.Sprintf("the header of %s comes only here, and the lines above it may be rows", s.first.name),
+			worker.Hintf("move the header to the top, or load this file by itself with %s to leave those lines out", withSkipRows(line-1)))
+	}
 	missing := func(wanted, among []string) (names []string) {
 		for i, at := range matchNames(wanted, among) {
 			if at < 0 && wanted[i] != worker.RejectColumn {
@@ -91,8 +107,27 @@ func (s *source) otherHeader(l *layout, r record) error {
 	if adds := missing(r.cells, s.table.names); adds != nil {
 		differences = append(differences, "adds "+listOf(adds))
 	}
-	return fmt.Errorf("%s: the header differs from that of %s: it %s; load files with other columns or another delimiter separately",
-		place(l.file, l.line), s.first.name, strings.Join(differences, " and "))
+	hint := worker.Hintf("load files with other columns or another delimiter separately")
+	if !s.options.headerGiven && !s.table.titled && r.width() == len(s.table.names) {
+		hint = worker.Hintf("%s, or give %s if the files have no header", hint, withHeader(false))
+	}
+	return &worker.Error{
+		Code: worker.CodeBadInput, Place: place(g.layout.file, g.lineOf(r)), Hint: hint,
+		Err: fmt.Errorf("the header differs from that of %s: it %s", s.first.name, strings.Join(differences, " and ")),
+	}
+}
+
+// shownNames gives the start of a row for a message.
+func shownNames(cells []string) string {
+	const mostCells, mostCharacters = 8, 30
+	var shown []string
+	for _, cell := range cells[:min(len(cells), mostCells)] {
+		shown = append(shown, fmt.Sprintf("%.*q", mostCharacters, cell))
+	}
+	if len(cells) > mostCells {
+		shown = append(shown, "...")
+	}
+	return strings.Join(shown, ", ")
 }
 
 // listOf joins the first few of some items.

@@ -338,6 +338,9 @@ func (s *source) sample(ctx context.Context) error {
 
 // confirm looks through every row for a value that settles each doubt.
 func (s *source) confirm(ctx context.Context) error {
+	if s.table.doubt != nil {
+		return s.table.doubt
+	}
 	if err := s.sample(ctx); err != nil {
 		return err
 	}

@@ -23,6 +23,11 @@ type layout struct {
 	rejects bool
 	// line is the number of the line at the start of the content's head.
 	line int64
+	// extra are the first rows, if they look like more header, and extraRows counts them.
+	extra     nonRows
+	extraRows int
+	// repeats is nil where no row is taken for a copy of the header.
+	repeats *repeatFinder
 }
 
 // table is what the first file says about all of them.
@@ -31,6 +36,8 @@ type table struct {
 	// names are the fields' names as the header has them, if there is one.
 	names  []string
 	header bool
+	// doubt is set while the header may be a row of data.
+	doubt error
 	// titled is true when something stood above the header.
 	titled bool
 	// sheetSigns counts the ways in which the file is saved as spreadsheets save.
@@ -90,82 +97,134 @@ func (o *options) withHead(c *content, l *layout, enough func() bool) error {
 	return nil
 }
 
-// skip drops the start of the head.
-func (l *layout) skip(c *content, size int) {
-	l.line += int64(bytes.Count(c.head[:size], l.syntax.lineEnd))
-	c.head = c.head[size:]
+// skip drops the start of the head, and counts its lines.
+func (l *layout) skip(c *content, size int) (lines int64) {
+	lines = int64(bytes.Count(c.head[:size], l.syntax.lineEnd))
+	l.line, c.head = l.line+lines, c.head[size:]
+	return lines
 }
 
 // sniff finds the table in the first file.
-func (o *options) sniff(c *content) (*table, error) {
-	l, rowEnds, announced, err := o.preamble(c)
+func (s *source) sniff(c *content) (*table, error) {
+	g, err := s.options.sniffSyntax(c)
 	if err != nil {
 		return nil, err
 	}
-	told := *o
-	if l.rejects {
-		told.header, told.headerGiven, told.skipGiven = true, true, true
+	if g.layout.rejects || s.nonRows.afterHeader > 0 {
+		told := *g.options
+		told.header, told.headerGiven, told.skipGiven = true, true, told.skipGiven || g.layout.rejects
+		g.options = &told
 	}
-	delimiters := slices.DeleteFunc(slices.Clone(sniffedDelimiters), func(d string) bool { return o.checkMarks(d, rowEnds[0]) != nil })
-	if len(o.declared) == 1 {
-		// Every delimiter that is missing from the file would seem right.
-		delimiters = delimiters[:1]
+	if err := g.checkText(c, g.records[0]); err != nil {
+		return nil, err
 	}
-	if announced != "" && o.checkMarks(announced, rowEnds[0]) == nil && announced != "\r" {
-		delimiters = []string{announced}
-	}
-	var g *guess
-	err = o.withHead(c, l, func() bool {
-		if o.fieldEnds != nil {
-			g = told.newGuess(o.syntax(o.fieldEnds, rowEnds), c.head, c.ended)
-		} else {
-			g = told.bestGuess(c.head, c.ended, delimiters, rowEnds)
+	if !g.staged && !g.layout.rejects && !properties.ReadQuote.IsSet(s.settings) {
+		if err := g.checkApostrophes(); err != nil {
+			return nil, err
 		}
-		return g != nil
-	})
+	}
+	at, err := g.findStart()
 	if err != nil {
 		return nil, err
 	}
-	if g == nil {
-		return nil, errEmpty
+	first := g.records[at]
+	t := &table{syntax: g.syntax, header: g.header || at > 0, titled: at > 0, headerLine: g.lineOf(first), charset: c.charset, marked: c.marked}
+	if !g.headerGiven && at == 0 {
+		verdict, why := g.judge(at)
+		t.header = verdict != isData
+		if verdict == inDoubt {
+			t.doubt = g.headerDoubt(first, why)
+		}
 	}
-	first := g.records[g.first]
-	t := &table{syntax: g.syntax, header: g.header, titled: g.first > 0, charset: c.charset, marked: c.marked}
-	t.headerLine = l.line + int64(bytes.Count(c.head[:first.start], g.syntax.lineEnd))
-	for _, sign := range []bool{t.marked, t.headerLine > 1, g.syntax.fieldEnds[0] == ";", bytes.HasSuffix(c.head[:first.next], []byte("\r\n"))} {
+	endsInCRLF := bytes.HasSuffix(c.head[:first.next], []byte("\r\n"))
+	for _, sign := range []bool{t.marked, t.headerLine > 1, g.delimiter() == ";", endsInCRLF} {
 		if sign {
 			t.sheetSigns++
 		}
 	}
-	if err := o.checkFirst(c, first, t); err != nil {
-		return nil, err
-	}
-	if t.names = first.cells; l.rejects {
+	t.names = first.cells
+	if g.layout.rejects {
 		t.names, t.inherited = t.names[1:], notedIn(c.head)
 	}
 	if !t.header {
-		t.names = o.namesOfRows(g.records)
+		t.names = g.namesOfRows(g.records)
+		return t, nil
 	}
-	return t, nil
+	return t, g.checkHeader(c, first)
 }
 
-// checkFirst refuses a header or first row that shows the file to be misread.
-func (o *options) checkFirst(c *content, first record, t *table) error {
-	at, text := place(c.file, t.headerLine), c.head[first.start:first.next]
+// sniffSyntax reads the start of a file by its delimiter.
+func (o *options) sniffSyntax(c *content) (guess, error) {
+	l, rowEnds, announced, err := o.preamble(c)
+	if err != nil {
+		return guess{}, err
+	}
+	var choices [][]string
 	switch {
-	case t.header && (bytes.HasPrefix(text, []byte(`{"`)) || bytes.HasPrefix(text, []byte(`[{"`))):
-		return fmt.Errorf("%s is JSON; convert it to CSV or Parquet", c.file.name)
-	case t.header && !utf8.Valid(text):
-		return o.undecodableAt(at, "the header", text, c.charset)
-	case c.charset.IsUTF8() && !o.staged && !t.syntax.marks[0] && len(text) > 3 && (text[0] == 0 && text[2] == 0 || text[1] == 0 && text[3] == 0):
-		return badInput(at, "the text has a NUL in every other byte, as UTF-16 does", o.encodingHint(c.charset))
+	case o.fieldEnds != nil:
+		choices = [][]string{o.fieldEnds}
+	case announced != "" && announced != "\r" && o.checkMarks(announced, rowEnds[0]) == nil:
+		choices = [][]string{{announced}}
+	default:
+		for _, delimiter := range sniffedDelimiters {
+			// With one column, every delimiter that is missing from the file would seem right.
+			if o.checkMarks(delimiter, rowEnds[0]) == nil && (len(o.declared) != 1 || choices == nil) {
+				choices = append(choices, []string{delimiter})
+			}
+		}
+	}
+	guesses := make([]guess, len(choices))
+	err = o.withHead(c, l, func() bool {
+		for i, fieldEnds := range choices {
+			guesses[i] = o.newGuess(c, l).in(o.syntax(fieldEnds, rowEnds))
+			if guesses[i].isEmpty() && !c.ended {
+				return false
+			}
+		}
+		return true
+	})
+	if err != nil {
+		return guess{}, err
+	}
+	guesses = slices.DeleteFunc(guesses, guess.isEmpty)
+	switch {
+	case len(guesses) == 0:
+		return guess{}, errEmpty
+	case o.fieldEnds != nil:
+		return guesses[0], nil
+	}
+	return chooseDelimiter(guesses)
+}
+
+// checkText refuses a first line that shows the file to be misread.
+func (g guess) checkText(c *content, first record) error {
+	at, text := place(c.file, g.lineOf(first)), c.head[first.start:first.next]
+	wide := len(text) > 3 && (text[0] == 0 && text[2] == 0 || text[1] == 0 && text[3] == 0)
+	switch {
+	case wide && c.charset.IsUTF8() && !g.staged && !g.syntax.marks[0]:
+		return badInput(at, "the text has a NUL in every other byte, as UTF-16 does", g.encodingHint(c.charset))
+	case g.declared == nil && (g.header || !g.headerGiven) && (bytes.HasPrefix(text, []byte(`{"`)) || bytes.HasPrefix(text, []byte(`[{"`))):
+		return &worker.Error{Code: worker.CodeBadInput, Err: fmt.Errorf("%s is JSON", c.file.name), Hint: worker.Hintf("convert it to CSV or Parquet")}
 	case first.unclosed:
-		return o.neverClosedAt(at, text)
-	case t.header && first.misquoted:
-		return o.misquotedAt(at, "a name in the header", text)
-	case len(first.cells) > o.mostColumns+1:
-		return fatal(at, fmt.Sprintf("the row has more than %d fields, which is the limit; check %s, or raise '%s'",
-			o.mostColumns, spell(properties.ReadRowSeparator.Declaration), properties.MaxColumns.Key))
+		return g.neverClosedAt(at, text)
+	case max(first.width(), g.width()) > g.mostColumns+1:
+		return &worker.Error{
+			Code: worker.CodeLimit, Place: at, Err: fmt.Errorf("the row has more than %d fields, which is the limit", g.mostColumns),
+			Hint: worker.Hintf("check %s, or raise '%s'", rowSeparatorOption, properties.MaxColumns.Key),
+		}
+	}
+	return nil
+}
+
+func (g guess) checkHeader(c *content, header record) error {
+	at, text := place(c.file, g.lineOf(header)), c.head[header.start:header.next]
+	switch {
+	case !utf8.Valid(text):
+		return g.undecodableAt(at, "the header", text, c.charset)
+	case header.unclosed:
+		return g.neverClosedAt(at, text)
+	case header.misquoted:
+		return g.misquotedAt(at, "a name in the header", text)
 	}
 	return nil
 }
@@ -184,38 +243,112 @@ func (o *options) namesOfRows(records []record) []string {
 }
 
 // layOut skips to the first row of a file, and binds its header to the table's.
-func (s *source) layOut(c *content) (*layout, error) {
-	l, rowEnds, _, err := s.options.preamble(c)
+func (s *scan) layOut(c *content) (*layout, error) {
+	o := s.options
+	l, rowEnds, _, err := o.preamble(c)
 	if err != nil {
 		return nil, err
 	}
-	if l.syntax = s.table.syntax; !slices.Equal(rowEnds, l.syntax.rowEnds) {
-		l.syntax = s.options.syntax(l.syntax.fieldEnds, rowEnds)
+	l.syntax, l.width, l.order = s.table.syntax, len(s.table.names), s.inOrder
+	if !slices.Equal(rowEnds, l.syntax.rowEnds) {
+		l.syntax = o.syntax(l.syntax.fieldEnds, rowEnds)
 	}
-	l.width, l.order = len(s.table.names), s.inOrder
-	if !s.table.header && !l.rejects {
+	s.skip("title line", l.line-1)
+	if s.table.header || l.rejects {
+		if err := s.skipHeader(c, l); err != nil {
+			return nil, err
+		}
+	}
+	if l.rejects || !s.nonRows.findExtra || !s.table.header && o.headerGiven {
 		return l, nil
 	}
-	most := 1
-	if s.table.titled {
-		most = mostRecords
+	if mayStartWithHeader(l.syntax.records(c.head, c.ended, o.mostColumns+1, mostHeaderRows+1)) {
+		g := o.newGuess(c, l).in(l.syntax)
+		l.extraRows = extraHeaderRows(g.records)
+		l.extra = g.extraHeader(l.extraRows, s.table.header)
 	}
-	var records []record
-	found := -1
+	return l, nil
+}
+
+// skipHeader skips a file's title, its header, and the rows below that which the user names.
+func (s *scan) skipHeader(c *content, l *layout) error {
+	header, found, err := s.findHeader(c, l)
+	if err != nil {
+		return err
+	}
+	if !found {
+		s.skip("blank line", l.skip(c, len(c.head)))
+		return nil
+	}
+	s.skip("title line", l.skip(c, header.start))
+	l.skip(c, header.next-header.start)
+	if l.rejects {
+		return nil
+	}
+	// The rows below a long header are long too.
+	if err := c.extend(min(fewestRecords*(header.next-header.start), sampleBytes)); err != nil {
+		return err
+	}
+	headers := []record{header}
+	for range s.nonRows.afterHeader {
+		extra, err := s.options.firstRecords(c, l, 1)
+		if err != nil {
+			return err
+		}
+		if len(extra) == 0 {
+			break
+		}
+		if extra[0].unclosed {
+			return s.options.neverClosedAt(place(l.file, l.line), c.head[extra[0].start:])
+		}
+		s.skip("blank line", l.skip(c, extra[0].start))
+		l.skip(c, extra[0].next-extra[0].start)
+		s.skip("extra header row", 1)
+		if len(headers) < mostHeaderRows {
+			headers = append(headers, extra[0])
+		}
+	}
+	if s.nonRows.findRepeats {
+		l.repeats = newRepeatFinder(l.syntax, headers)
+	}
+	return nil
+}
+
+// firstRecords reads up to so many records, and at least one unless the text ends.
+func (o *options) firstRecords(c *content, l *layout, most int) (records []record, err error) {
+	err = o.withHead(c, l, func() bool {
+		records = l.syntax.records(c.head, c.ended, o.mostColumns+1, most)
+		return len(records) > 0
+	})
+	return records, err
+}
+
+// findHeader finds the table's header in one of its files. An empty file has none.
+func (s *scan) findHeader(c *content, l *layout) (header record, found bool, err error) {
+	records, err := s.options.firstRecords(c, l, 1)
+	if err != nil || len(records) == 0 {
+		return record{}, false, err
+	}
+	if s.bindHeader(l, records[0]) {
+		return records[0], true, nil
+	}
+	// The first file's title has been judged, and its header lies within this much.
+	judged := c.file == s.first
+	if err := c.extend(2 * mostSniffed); err != nil {
+		return record{}, false, err
+	}
+	var g guess
+	at := -1
 	err = s.options.withHead(c, l, func() bool {
-		records = l.syntax.records(c.head, c.ended, s.options.mostColumns+1, most)
-		found = slices.IndexFunc(records, func(r record) bool { return s.bindHeader(l, r) })
-		return found >= 0 || len(records) >= min(most, fewestRecords)
+		g = s.options.newGuess(c, l).in(l.syntax)
+		at = slices.IndexFunc(g.records, func(r record) bool { return s.bindHeader(l, r) })
+		return at >= 0 || !judged
 	})
 	switch {
 	case err != nil:
-		return nil, err
-	case found >= 0:
-		l.skip(c, records[found].next)
-	case len(records) > 0:
-		return nil, s.otherHeader(l, records[0])
-	default:
-		l.skip(c, len(c.head))
+		return record{}, false, err
+	case at < 0, !judged && (s.options.skipGiven || !g.isTitle(at)):
+		return record{}, false, s.otherHeader(g, records[0], at)
 	}
-	return l, nil
+	return g.records[at], true, nil
 }

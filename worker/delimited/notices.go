@@ -17,7 +17,7 @@ func (s *source) notices() (notices []string) {
 	}
 	if ends := s.options.fieldEnds; len(ends) == 1 && s.options.declared == nil && len(s.columns) == 1 {
 		notices = append(notices, fmt.Sprintf("the first row has no %s, so the table has one column; if it should have more, check %s",
-			mark{text: ends[0]}, spell(properties.ReadDelimiter.Declaration)))
+			mark{text: ends[0]}, delimiterOption))
 	}
 	var types, texts []string
 	spelt := map[string][]string{}
@@ -29,7 +29,7 @@ func (s *source) notices() (notices []string) {
 			}
 		}
 		if r := c.evidence().leading(); c.spelling != nil && c.doubt == nil && len(r.readings) > 1 && (r.readings[0].respelt || r.readings[1].respelt) {
-			how := fmt.Sprintf("%s (%s)", c.spelling, spell(r.option()))
+			how := fmt.Sprintf("%s (%s)", c.spelling, r.hint())
 			spelt[how] = append(spelt[how], c.Name)
 		}
 	}
@@ -43,17 +43,10 @@ func (s *source) notices() (notices []string) {
 	return append(notices, texts[:min(len(texts), mostExplained)]...)
 }
 
-func (r *rivals) option() *properties.Declaration {
-	if r.numbers {
-		return properties.ReadDecimalSeparator.Declaration
-	}
-	return properties.ReadDateFormat.Declaration
-}
-
 func (s *source) choices() (choices []string) {
 	o, t := s.options, s.table
 	add := func(choice string, option *properties.Declaration) {
-		choices = append(choices, choice+" ("+spell(option)+")")
+		choices = append(choices, choice+" ("+worker.Option(option, "").String()+")")
 	}
 	if o.fieldEnds == nil {
 		add("the delimiter "+mark{text: t.syntax.fieldEnds[0]}.String(), properties.ReadDelimiter.Declaration)
@@ -65,10 +58,9 @@ func (s *source) choices() (choices []string) {
 		add(worker.Count(t.headerLine-1, "line")+" skipped", properties.ReadSkipRows.Declaration)
 	}
 	switch {
-	case o.headerGiven:
-	case t.header:
-		add("a header", properties.ReadHeader.Declaration)
-	default:
+	case t.header && (!o.headerGiven || t.titled):
+		add("the header "+shownNames(t.names), properties.ReadHeader.Declaration)
+	case !o.headerGiven:
 		add("no header", properties.ReadHeader.Declaration)
 	}
 	return choices

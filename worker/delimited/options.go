@@ -1,7 +1,6 @@
 package delimited
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -117,12 +116,4 @@ func (o *options) fingerprint() string {
 		o.padRows, o.emptyRows, o.nulls, o.nullValues, o.numbers, o.dates)
 }
 
-// spell returns an option as a flag of the command line.
-func spell(option *properties.Declaration) string {
-	return "--" + strings.ReplaceAll(option.Alias, "_", "-")
-}
-
 func place(file *file, line int64) string { return fmt.Sprintf("%s, line %d", file.name, line) }
-
-// fatal is the error for a row that cannot be set aside, so it is no worker.RowError.
-func fatal(place, reason string) error { return errors.New(place + ": " + reason) }

@@ -193,7 +193,7 @@ func TestNoticesSayWhatWasChosen(t *testing.T) {
 	notices := func(input Input) string { return strings.Join(opened(t, input).Info().Notices, "\n") }
 	got := notices(inputOf(t, "Report\n\nfee;day;n\n1,5;31.01.2024;1\n2;;n/a\n3;;3\n;;\n", "", nil))
 	for _, part := range []string{
-		"delimiter ';' (--delimiter)", "2 lines skipped (--skip-rows)", "a header (--header)", "fee with decimal commas (--decimal-separator)",
+		"delimiter ';' (--delimiter)", "2 lines skipped (--skip-rows)", `the header "fee", "day", "n" (--header)`, "fee with decimal commas (--decimal-separator)",
 		"day with dates in the order dmy (--date-format)", "fee decimal(18,1), day localdate, n text", `n is text because of "n/a"`,
 	} {
 		require.Contains(t, got, part)

@@ -256,6 +256,7 @@ func (r *reader) Close() error {
 	r.scan.emptyRows.Add(r.emptyRows)
 	r.scan.skip("blank line", r.skipped.blank)
 	r.scan.skip("empty row", r.skipped.empty)
+	r.scan.skip("repeated header", r.skipped.repeated)
 	r.scan.skip("last row", r.skipped.last)
 	return nil
 }

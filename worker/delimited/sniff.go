@@ -2,303 +2,274 @@ package delimited
 
 import (
 	"bytes"
-	"cmp"
+	"errors"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
 
-// record is a row at the start of a file.
-type record struct {
-	// start and next are where it and the row after it begin.
-	start, next int
-	// cells are the values, without quotes and spaces around them.
-	cells []string
-	// misquoted is true when text follows a closing quote, or none comes.
-	misquoted, unclosed bool
-	// tight is true when a bare value follows a delimiter other than the usual one.
-	tight bool
-}
-
-func (r record) isBlank() bool { return len(r.cells) == 1 && r.cells[0] == "" }
-
-func (r record) filled() (n int) {
-	for _, cell := range r.cells {
-		if cell != "" {
-			n++
-		}
-	}
-	return n
-}
-
-// The most that sniffing reads, after the few rows that it always needs.
-const (
-	fewestRecords = 8
-	mostRecords   = 100
-	mostSniffed   = 32 << 10
-)
-
-// records reads the first complete rows of a head, without the blank ones.
-func (s *syntax) records(head []byte, ended bool, mostCells, most int) (records []record) {
-	for at := 0; at < len(head) && len(records) < most && (at < mostSniffed || len(records) < fewestRecords); {
-		r, how := record{start: at}, endOfField
-		for gap := len(s.fieldEnds[0]); how == endOfField; {
-			var end int
-			start := at
-			end, at, how = s.field(head, start)
-			// The field that the head cuts off may be huge, and is of no use.
-			if len(r.cells) <= mostCells && (ended || at < len(head)) {
-				r.add(s, head[start:end])
-			}
-			r.tight, gap = r.tight || end > start && !s.quoteAt(head, start) && gap != len(s.fieldEnds[0]), at-end
-		}
-		if !ended && (how != endOfRow || at == len(head)) {
-			break
-		}
-		if r.next, r.unclosed = at, how == unclosed; !r.isBlank() {
-			records = append(records, r)
-		}
-	}
-	return records
-}
-
-func (r *record) add(s *syntax, field []byte) {
-	field, ok := s.value(bytes.Clone(field))
-	r.misquoted = r.misquoted || !ok
-	r.cells = append(r.cells, string(bytes.TrimSpace(field)))
-}
-
-// isTyped reports whether a cell looks like a number, a date or a truth value.
-func isTyped(cell string) bool {
-	if cell == "" || len(cell) > 64 {
-		return false
-	}
-	if strings.Trim(cell, "0123456789+-.,/: ") == "" {
-		return strings.ContainsAny(cell, "0123456789")
-	}
-	text, how := dayFirst.respell(nil, []byte(cell))
-	if how != respelt {
-		text = []byte(cell)
-	}
-	shape := worker.ShapeOf(text)
-	return shape.Kind != worker.Text && !shape.Special && !shape.CodeLike
-}
-
 // guess is how the start of a file reads in one syntax.
 type guess struct {
+	*options
+	layout  *layout
+	head    []byte
+	ended   bool
 	syntax  *syntax
 	records []record
-	// first is the record after any title, which is the header or the first row.
-	first  int
-	header bool
 }
 
-func (g *guess) width() int { return len(g.records[g.first].cells) }
+func (o *options) newGuess(c *content, l *layout) guess {
+	return guess{options: o, layout: l, head: c.head, ended: c.ended}
+}
 
-// newGuess returns nil when the head has no complete row.
-func (o *options) newGuess(s *syntax, head []byte, ended bool) *guess {
-	g := &guess{syntax: s, records: s.records(head, ended, o.mostColumns+1, mostRecords)}
-	if len(g.records) == 0 {
-		return nil
+// in reads the same text in another syntax, without the last rows that the user leaves out.
+func (g guess) in(s *syntax) guess {
+	text := g.head
+	if g.ended && g.skipLastRows > 0 && !g.layout.rejects {
+		if end, _ := s.lastRows(text, g.skipLastRows); end > 0 {
+			text = text[:end]
+		}
 	}
-	if !o.skipGiven && (o.header || !o.headerGiven) {
-		g.first = o.afterTitle(g.records)
-	}
-	g.header = o.header || g.first > 0 || !o.headerGiven && o.isHeader(g.records[0], g.records[1:])
+	g.syntax, g.records = s, s.records(text, g.ended, g.mostColumns+1, mostRecords)
 	return g
 }
 
-// afterTitle finds a header below rows that are narrower than the table. To
-// skip rows it wants proof: a name of the schema, a blank row, or a column of
-// numbers or dates under a word.
-func (o *options) afterTitle(records []record) int {
-	width := usualWidth(records)
-	for at, r := range records {
-		// A spreadsheet pads a title to the width of the table.
-		if len(r.cells) < width || r.filled() == 0 || r.filled() == 1 && width > 2 || at+1 < len(records) && isGroupRow(r, records[at+1]) {
-			continue
-		}
-		if at == 0 || len(r.cells) != width {
-			return 0
-		}
-		above := records[at-1]
-		if o.declared != nil {
-			if o.namesMatched(r.cells) > 0 {
-				return at
+func (g guess) isEmpty() bool { return len(g.records) == 0 }
+
+func (g guess) splitAt(fieldEnds ...string) guess {
+	return g.in(g.options.syntax(fieldEnds, g.syntax.rowEnds))
+}
+
+func (g guess) delimiter() string { return g.syntax.fieldEnds[0] }
+
+func (g guess) lineOf(r record) int64 {
+	return g.layout.line + int64(bytes.Count(g.head[:r.start], g.syntax.lineEnd))
+}
+
+// ask is the refusal to choose between two readings of a line.
+func (g guess) ask(r record, cause string, hint worker.Hint) error {
+	return &worker.Error{Code: worker.CodeAmbiguous, Place: place(g.layout.file, g.lineOf(r)), Err: errors.New(cause), Hint: hint}
+}
+
+// width is that of most rows.
+func (g guess) width() int { return usual(g.records, record.width) }
+
+// uneven counts the lines that are not rows of the usual width, or of the first
+// line's if those are fewer. A title counts too, so that no delimiter wins by
+// leaving out the rows that it cannot split.
+func (g guess) uneven() int {
+	count := func(width int) (n int) {
+		for _, r := range g.records {
+			if r.misquoted || r.width() < width || r.span() > width {
+				n++
 			}
-			return 0
 		}
-		words, typed := headerVotes(r, records[at+1:])
-		apart := above.next < r.start || above.filled() == 0 || records[0].filled() == 1 && width > 2
-		if typed == 0 && (words > 0 || apart) && r.filled() > above.filled() && !slices.ContainsFunc(records[:at], isData(width)) {
-			return at
+		return n
+	}
+	return min(count(max(g.width(), 2)), count(max(g.records[0].width(), 2)))
+}
+
+// splits reports whether the delimiter parts the first line, or else several rows alike.
+func (g guess) splits() bool {
+	return g.records[0].width() > 1 || g.width() > 1 && len(g.records)-g.uneven() > 1
+}
+
+// score ranks a delimiter: by the declared width, by making a table at all, by
+// even rows, by being a character that text seldom has, then by the share of values.
+func (g guess) score() []int {
+	rank := func(holds bool) int {
+		if holds {
+			return 1
 		}
 		return 0
 	}
-	return 0
-}
-
-// isGroupRow is true of a row that names groups of the columns named below it.
-func isGroupRow(r, below record) bool {
-	// A header whose first name alone is blank belongs to a table with an index.
-	gaps := slices.Contains(r.cells[1:], "")
-	return gaps && len(below.cells) == len(r.cells) && areNames(below.cells) && (r.cells[0] != "" || 2*r.filled() <= len(r.cells))
-}
-
-func isData(width int) func(record) bool {
-	return func(r record) bool { return len(r.cells) == width && r.filled() > 0 && isTyped(r.cells[0]) }
-}
-
-// usualWidth is the commonest number of cells, the larger where two are as common.
-func usualWidth(records []record) (width int) {
-	counts := map[int]int{}
-	for _, r := range records[len(records)/2:] {
-		n := len(r.cells)
-		if counts[n]++; cmp.Or(cmp.Compare(counts[n], counts[width]), cmp.Compare(n, width)) > 0 {
-			width = n
-		}
+	if !g.splits() {
+		return []int{0, 0}
 	}
-	return width
+	values, cells := 0, 0
+	for _, r := range g.records[len(g.records)-min(len(g.records), fewestRecords):] {
+		values, cells = values+r.count(cellKind.isValue), cells+r.width()
+	}
+	declared := len(g.declared) == g.width() || len(g.declared) == g.records[0].width()
+	return []int{rank(declared && len(g.declared) > 1), 1, -g.uneven(), rank(g.delimiter() < " "), 100 * values / cells}
 }
 
-// headerVotes counts a row's words above typed columns, and its typed cells.
-func headerVotes(r record, below []record) (words, typed int) {
-	for at, cell := range r.cells {
-		switch {
-		case cell == "" || isYearInSeries(r.cells, at):
-		case isTyped(cell):
-			typed++
-		case isTypedColumn(below, at):
-			words++
-		}
-	}
-	return words, typed
-}
-
-func isYearInSeries(cells []string, at int) bool {
-	year, err := strconv.Atoi(cells[at])
-	return err == nil && 1900 <= year && year <= 2100 && !isTyped(cells[0]) &&
-		(cells[at-1] == strconv.Itoa(year-1) || at+1 < len(cells) && cells[at+1] == strconv.Itoa(year+1))
-}
-
-func isTypedColumn(records []record, at int) bool {
-	balance := 0
-	for _, r := range records[:min(len(records), fewestRecords)] {
-		switch {
-		case at >= len(r.cells) || r.cells[at] == "":
-		case isTyped(r.cells[at]):
-			balance++
-		default:
-			balance--
-		}
-	}
-	return balance > 0
-}
-
-// isHeader leans to no where the signs are even, which loses no row.
-func (o *options) isHeader(r record, below []record) bool {
-	if o.declared == nil {
-		words, typed := headerVotes(r, below)
-		return r.filled() > 0 && (typed == 0 || words > typed)
-	}
-	matched := o.namesMatched(r.cells)
-	if matched == 0 || 2*matched > len(o.declared) {
-		// A bad first row looks like a header of other names, and must not vanish.
-		return matched > 0
-	}
-	for at, column := range o.declared[:min(len(o.declared), len(r.cells))] {
-		cell, kind := r.cells[at], column.Type.Kind
-		if kind != worker.Text && kind != worker.Blob && (!areNames([]string{cell}) || o.nullsOf(column.Name).has([]byte(cell))) {
-			return false
-		}
-	}
-	return true
-}
-
-// areNames tells a header from a row whose values are missing or mistyped.
-func areNames(cells []string) bool {
-	for at, cell := range cells {
-		first, _ := utf8.DecodeRuneInString(cell)
-		missing := slices.Contains([]string{"null", "na", "n/a", "none", "nan", "nil", "unknown"}, strings.ToLower(cell))
-		if !unicode.IsLetter(first) && first != '_' || missing || isTyped(cell) || slices.Contains(cells[:at], cell) {
-			return false
-		}
-	}
-	return true
-}
-
-func (o *options) namesMatched(cells []string) (n int) {
-	for _, at := range matchNames(o.declared.Names(), cells) {
-		if at >= 0 {
-			n++
-		}
-	}
-	return n
-}
-
-// score ranks a guess: by the declared width, by the share of rows that are as
-// wide as the first, by the share of typed cells, then by width.
-func (o *options) score(g *guess) []int {
-	width, even, typed := g.width(), 0, 0
-	table := g.records[g.first:]
-	for at, r := range table {
-		if len(r.cells) != width || r.misquoted {
-			continue
-		}
-		even++
-		for _, cell := range r.cells {
-			if at < fewestRecords && isTyped(cell) {
-				typed++
-			}
-		}
-	}
-	declared := 0
-	if len(o.declared) == width {
-		declared = 1
-	}
-	return []int{declared, min(width, 2), 10 * even / len(table), 100 * typed / width, width}
-}
-
-// sniffedDelimiters are in the order of preference, where the scores are equal.
+// sniffedDelimiters start with the one that a file of one column is read with.
 var sniffedDelimiters = []string{",", "\t", ";", "|", "\x01"}
 
-// bestGuess tries each delimiter. It returns nil when the head is too short.
-func (o *options) bestGuess(head []byte, ended bool, delimiters, rowEnds []string) (best *guess) {
-	var bestScore []int
-	for _, delimiter := range delimiters {
-		g := o.newGuess(o.syntax([]string{delimiter}, rowEnds), head, ended)
-		if g == nil {
-			if !ended {
-				return nil
-			}
-			continue
-		}
-		if spaced := o.spacedGuess(g, head, ended); spaced != nil {
-			g = spaced
-		}
-		if score := o.score(g); slices.Compare(score, bestScore) > 0 {
-			best, bestScore = g, score
+// chooseDelimiter picks among the readings by each delimiter.
+func chooseDelimiter(guesses []guess) (guess, error) {
+	best, bestScore := guesses[0], guesses[0].score()
+	var rival *guess
+	for _, g := range guesses[1:] {
+		score := g.score()
+		switch order := slices.Compare(score, bestScore); {
+		case order > 0:
+			best, bestScore, rival = g, score, nil
+		case order == 0 && g.splits():
+			rival = &g
 		}
 	}
-	return best
+	if rival != nil {
+		return best, best.ask(best.records[0],
+			fmt.Sprintf("the rows split as evenly at %s as at %s", mark{text: best.delimiter()}, mark{text: rival.delimiter()}),
+			worker.Hintf("give %s or %s", withDelimiter(best.delimiter()), withDelimiter(rival.delimiter())))
+	}
+	if other := best.otherDelimiter(); other != "" {
+		return best, best.ask(best.records[0], fmt.Sprintf("every row has %s, which may be the delimiter", mark{text: other}),
+			worker.Hintf("give %s if it is, or %s if it belongs to the values", withDelimiter(other), withDelimiter(best.delimiter())))
+	}
+	return best.withSpaces()
 }
 
-// spacedGuess takes a space as part of the delimiter, if one follows it
-// throughout the header and the first rows.
-func (o *options) spacedGuess(g *guess, head []byte, ended bool) *guess {
-	delimiter, first := g.syntax.fieldEnds[0], g.records[g.first]
-	if !bytes.Contains(head[first.start:first.next], []byte(delimiter+" ")) {
+func withDelimiter(delimiter string) worker.Hint {
+	return worker.Option(properties.ReadDelimiter.Declaration, properties.SpellSeparator(delimiter))
+}
+
+// otherDelimiter finds an unusual delimiter, such as ^ or ||, that splits the
+// rows better than the usual ones do.
+func (g guess) otherDelimiter() string {
+	fits := g.splits() && g.uneven() == 0
+	if len(g.records) < 2 || len(g.declared) == g.width() || fits && g.delimiter() != "|" {
+		return ""
+	}
+	for _, mark := range g.punctuation() {
+		other := g.splitAt(mark)
+		if other.isEmpty() || !other.splits() || 2*other.uneven() > len(other.records) {
+			continue
+		}
+		first := slices.IndexFunc(other.records, func(r record) bool { return r.width() > 1 })
+		hasValues := slices.ContainsFunc(other.records[first+1:], func(r record) bool { return r.width() > 1 && r.hasValue() })
+		switch {
+		case strings.Trim(mark, " :") == "":
+			// Names and times have spaces and colons, so those must part values from the rest.
+			if !g.splits() && other.uneven() == 0 && hasValues && kindOf(g.records[1].cells[0]) != timeCell {
+				return mark
+			}
+		case g.splits() && strings.Contains(mark, g.delimiter()):
+			if other.uneven() <= g.uneven() && 2*other.width() > g.width() {
+				return mark
+			}
+		case g.splits() && other.uneven() >= g.uneven():
+		case first == 0, hasValues && !other.records[first].hasValue(), strings.ContainsAny(mark, "^~"):
+			return mark
+		}
+	}
+	return ""
+}
+
+// punctuation lists the runs of characters in the first lines that values seldom have.
+func (g guess) punctuation() (marks []string) {
+	const mostMarks = 8
+	isText := func(r rune) bool {
+		return unicode.In(r, unicode.L, unicode.N, unicode.M, unicode.Sc) || r == utf8.RuneError ||
+			strings.ContainsRune(".-+_/@%&?='\"()[]{}<>\r\n\x00"+g.quote+g.escape, r)
+	}
+	lines := g.head[:g.records[min(len(g.records), mostHeaderRows)-1].next]
+	for run := range bytes.FieldsFuncSeq(lines, isText) {
+		mark := string(run)
+		if len(marks) == mostMarks {
+			break
+		}
+		known := slices.Contains(marks, mark) || slices.Contains(sniffedDelimiters, strings.Trim(mark, " "))
+		if !known && g.checkMarks(mark, g.syntax.rowEnds[0]) == nil {
+			marks = append(marks, mark)
+		}
+	}
+	return marks
+}
+
+// withSpaces takes a space as part of the delimiter where one follows it
+// throughout, or where the only values that it precedes are quoted.
+func (g guess) withSpaces() (guess, error) {
+	delimiter := g.delimiter()
+	if len(g.records) == 0 || !bytes.Contains(g.head[:g.records[len(g.records)-1].next], []byte(delimiter+" ")) {
+		return g, nil
+	}
+	spaced := g.splitAt(delimiter+" ", delimiter)
+	width := spaced.width()
+	var all, belowFirst spacing
+	first := true
+	for _, r := range spaced.records {
+		if r.width() < width {
+			continue
+		}
+		all.add(spaced, r)
+		if !first {
+			belowFirst.add(spaced, r)
+		}
+		first = false
+	}
+	switch {
+	case all.misplaced != nil, all.quoted != nil && belowFirst.tight && all.bare:
+		at := all.misplaced
+		if at == nil {
+			at = all.quoted
+		}
+		return g, g.ask(*at, "a space stands between a delimiter and a quote, so the quote does not open a value",
+			worker.Hintf("remove such spaces, or give %s to keep the spaces and the quotes as text", withDelimiter(delimiter)))
+	case all.quoted != nil, all.bare && !all.tight:
+		return spaced, nil
+	}
+	return g, nil
+}
+
+// spacing is what follows the delimiters of some rows.
+type spacing struct {
+	// tight and bare are true after an unquoted value without a space before it, and with one.
+	tight, bare bool
+	// quoted is a row with one space before a quoted value, and misplaced a row with more.
+	quoted, misplaced *record
+}
+
+func (s *spacing) add(g guess, r record) {
+	end, at, how := g.syntax.field(g.head, r.start)
+	for how == endOfField {
+		start, hasSpace := at, at-end == len(g.delimiter())
+		end, at, how = g.syntax.field(g.head, start)
+		field := g.head[start:end]
+		text := bytes.TrimSpace(field)
+		enclosed := len(text) > len(g.quote) && g.syntax.quoteAt(text, 0) && bytes.HasSuffix(text, g.syntax.quote)
+		switch {
+		case enclosed && !g.syntax.quoteAt(field, 0):
+			s.misplaced = &r
+		case enclosed && hasSpace && s.quoted == nil:
+			s.quoted = &r
+		case len(field) > 0 && !enclosed:
+			s.tight, s.bare = s.tight || !hasSpace, s.bare || hasSpace
+		}
+	}
+}
+
+// checkApostrophes refuses a file whose values seem to be quoted with
+// apostrophes: some column has them throughout, or they make the rows even.
+func (g guess) checkApostrophes() error {
+	opens := func(cell string) bool { return strings.HasPrefix(cell, "'") }
+	first := slices.IndexFunc(g.records, func(r record) bool { return slices.ContainsFunc(r.cells, opens) })
+	if first < 0 || g.checkMarks("'", g.syntax.rowEnds[0]) != nil || strings.Contains(g.delimiter(), "'") {
 		return nil
 	}
-	spaced := o.newGuess(o.syntax([]string{delimiter + " ", delimiter}, g.syntax.rowEnds), head, ended)
-	if spaced == nil || !spaced.header || slices.ContainsFunc(spaced.records[spaced.first:], func(r record) bool { return r.tight }) {
+	told := *g.options
+	told.quote = "'"
+	other := g.in(told.syntax(g.syntax.fieldEnds, g.syntax.rowEnds))
+	if len(other.records) == 0 || slices.ContainsFunc(other.records, func(r record) bool { return r.misquoted }) {
 		return nil
 	}
-	return spaced
+	at := slices.IndexFunc(g.records[first].cells, opens)
+	lacksThem := func(r record) bool {
+		return at < r.width() && kindOf(r.cells[at]) != missingCell && !opens(r.cells[at])
+	}
+	if other.uneven() >= g.uneven() && slices.ContainsFunc(g.records[min(first, 1):], lacksThem) {
+		return nil
+	}
+	quote := properties.ReadQuote.Declaration
+	return g.ask(g.records[first], "values stand between apostrophes, which may be their quotes",
+		worker.Hintf("give %s if they are, or %s to keep them as text", worker.Option(quote, "'"), worker.Option(quote, g.quote)))
 }
 
 // sniffRowEnds takes a lone CR for a line end only where the first line ends so.
@@ -306,7 +277,8 @@ func sniffRowEnds(head []byte, quote string) []string {
 	s := newSyntax(sniffedDelimiters, []string{"\r", "\r\n", "\n"}, quote)
 	for at, how := 0, endOfField; how == endOfField; {
 		var end int
-		if end, at, how = s.field(head, at); how == endOfRow && string(head[end:at]) == "\r" {
+		end, at, how = s.field(head, at)
+		if how == endOfRow && string(head[end:at]) == "\r" {
 			if bytes.HasPrefix(head[at:], []byte("\r\n")) {
 				return []string{"\r\r\n", "\r\n", "\n"}
 			}

@@ -1,6 +1,7 @@
 package delimited
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,7 @@ type Input struct {
 type source struct {
 	settings *properties.Settings
 	options  *options
+	nonRows  nonRowOptions
 	files    []*file
 	// first is the file that the table was taken from.
 	first *file
@@ -84,10 +86,11 @@ func filesOf(ctx context.Context, input Input) (files []*file) {
 
 func (s *source) open(ctx context.Context, input Input) (err error) {
 	extension, _ := s.files[0].extension()
-	if s.options, err = newOptions(input, extension == ".dat"); err != nil {
-		return err
+	err = s.findTable(ctx, input, extension == ".dat")
+	if errors.Is(err, errNotStaged) {
+		err = s.findTable(ctx, input, false)
 	}
-	if err := s.findTable(ctx); err != nil {
+	if err != nil {
 		return err
 	}
 	for _, f := range s.files {
@@ -117,20 +120,47 @@ func (s *source) open(ctx context.Context, input Input) (err error) {
 	return s.confirm(ctx)
 }
 
+// errNotStaged is for a .dat file that is not in the insert worker's dialect.
+var errNotStaged = errors.New("the file is ordinary text")
+
+// isOrdinary is true of a .dat file that has none of the insert worker's
+// characters, unless the user has said what those are.
+func (s *source) isOrdinary(c *content) bool {
+	marks := properties.FieldSeparator.Of(s.settings) + properties.QuoteCharacter.Of(s.settings)
+	return !properties.DelimitedIsSet(s.settings) && len(c.head) > 0 && !bytes.ContainsAny(c.head, marks) &&
+		(c.ended || bytes.ContainsAny(c.head, "\r\n"))
+}
+
 // findTable sniffs the first file that is not empty.
-func (s *source) findTable(ctx context.Context) error {
-	o, blank := s.options, false
+func (s *source) findTable(ctx context.Context, input Input, staged bool) error {
+	o, err := newOptions(input, staged)
+	if err != nil {
+		return err
+	}
+	s.options, s.nonRows = o, nonRowOptionsOf(s.settings, staged)
+	if s.nonRows.afterHeader > 0 && properties.ReadHeader.IsSet(s.settings) && !o.header {
+		return &worker.Error{
+			Code: worker.CodeUsage, Err: errors.New("rows cannot be skipped after the header of a source that has none"),
+			Hint: worker.Hintf("give %s instead", worker.Option(properties.ReadSkipRows.Declaration, "")),
+		}
+	}
+	blank := false
 	for _, s.first = range s.files {
 		c, err := s.first.openContent(ctx, o, sampleBytes+smallHead)
 		if err != nil {
 			return err
 		}
-		s.table, err = o.sniff(c)
+		if staged && s.isOrdinary(c) {
+			err = errNotStaged
+		} else {
+			s.table, err = s.sniff(c)
+		}
 		c.close()
 		if s.first.recording == nil {
 			s.first.known = c.raw
 		}
-		if blank = blank || len(c.head) > 0; !errors.Is(err, errEmpty) {
+		blank = blank || len(c.head) > 0
+		if !errors.Is(err, errEmpty) {
 			return err
 		}
 	}
@@ -138,7 +168,10 @@ func (s *source) findTable(ctx context.Context) error {
 	names := o.declared.Names()
 	if o.declared == nil {
 		if names = numberedNames(1); !blank || !o.headerGiven || o.header {
-			return fmt.Errorf("%s is empty, so its columns are not known; check the export that made it, or declare them with --schema", s.name())
+			return &worker.Error{
+				Code: worker.CodeTooFewRows, Err: fmt.Errorf("%s is empty, so its columns are not known", s.name()),
+				Hint: worker.Hintf("check the export that made it, or declare them in %s", declaredColumns),
+			}
 		}
 	}
 	fieldEnds, rowEnds := o.fieldEnds, o.rowEnds
@@ -164,8 +197,9 @@ func (s *source) bindColumns() error {
 		s.columns = append(s.columns, &column{Column: worker.Column{Name: name}, field: field, spare: field >= named})
 	}
 	if o.declared != nil && len(o.declared) != named {
-		return fatal(place(s.first, s.table.headerLine), fmt.Sprintf("the header has %s (%s), but the schema has %d; declare every column, or check %s",
-			worker.Count(named, "column"), listOf(header[:named]), len(o.declared), spell(properties.ReadDelimiter.Declaration)))
+		return badInput(place(s.first, s.table.headerLine),
+			fmt.Sprintf("the header has %s (%s), but the schema has %d", worker.Count(named, "column"), listOf(header[:named]), len(o.declared)),
+			worker.Hintf("declare every column, or check %s", delimiterOption))
 	}
 	byName := matchNames(o.declared.Names(), header[:named])
 	if err := s.checkPositions(byName); err != nil {
@@ -190,15 +224,23 @@ func (s *source) bindColumns() error {
 // checkPositions refuses to bind by position where a name says otherwise.
 func (s *source) checkPositions(byName []int) error {
 	missing := slices.Index(byName, -1)
+	declared := s.options.declared
 	for at, field := range byName {
-		if declared := s.options.declared; missing >= 0 && field >= 0 && field != at {
-			return fatal(place(s.first, s.table.headerLine), fmt.Sprintf(
-				"the header lacks %s, and has %s as column %d where the schema has it as column %d; use the header's names in the schema, or give %s %d --no-header to bind by position",
-				declared[missing].Name, declared[at].Name, field+1, at+1, spell(properties.ReadSkipRows.Declaration), s.table.headerLine))
+		if missing >= 0 && field >= 0 && field != at {
+			return badInput(place(s.first, s.table.headerLine),
+				fmt.Sprintf("the header lacks %s, and has %s as column %d where the schema has it as column %d",
+					declared[missing].Name, declared[at].Name, field+1, at+1),
+				worker.Hintf("use the header's names in the schema, or give %s %s to bind by position",
+					withSkipRows(s.table.headerLine), withHeader(false)))
 		}
 	}
 	return nil
 }
+
+var _ worker.HeaderGuesser = inferredSource{}
+
+// AcceptHeader ends any doubt about the header, whose names the target has.
+func (s inferredSource) AcceptHeader() { s.table.doubt = nil }
 
 func (s *source) name() string {
 	if len(s.files) == 1 {
@@ -224,7 +266,9 @@ func (s *source) schema() (schema worker.Schema) {
 }
 
 func (s *source) Info() worker.SourceInfo {
-	info := worker.SourceInfo{Name: s.name(), Schema: s.schema(), Ordered: true, IsExport: true, RowBytes: s.rowBytes, Notices: s.notices()}
+	info := worker.SourceInfo{
+		Name: s.name(), Schema: s.schema(), Ordered: true, IsExport: true, IsVerbatim: true, RowBytes: s.rowBytes, Notices: s.notices(),
+	}
 	var facts strings.Builder
 	for _, f := range s.files {
 		if f.recording != nil {
@@ -235,7 +279,8 @@ func (s *source) Info() worker.SourceInfo {
 		fmt.Fprintf(&facts, "%q %d %d\n", f.name, f.Entry.Size, f.Entry.Modified.UnixNano())
 	}
 	syntax := s.table.syntax
-	fmt.Fprintf(&facts, "%q %q %t %s %x", syntax.fieldEnds, syntax.rowEnds, s.table.header, s.options.fingerprint(), xxh3.Hash(s.first.known))
+	fmt.Fprintf(&facts, "%q %q %t %s %v %x",
+		syntax.fieldEnds, syntax.rowEnds, s.table.header, s.options.fingerprint(), s.nonRows, xxh3.Hash(s.first.known))
 	info.Fingerprint = fmt.Sprintf("%x", xxh3.HashString128(facts.String()).Bytes())
 	if _, packed := s.first.extension(); !packed && s.rowBytes > 0 {
 		info.Rows = info.Bytes / int64(s.rowBytes)

@@ -267,6 +267,9 @@ func TestTheFingerprintFollowsFilesAndOptions(t *testing.T) {
 	before := opened(t, input).Info().Fingerprint
 	require.Equal(t, before, opened(t, input).Info().Fingerprint)
 	require.NoError(t, os.WriteFile(input.Files[0].Path, []byte("k\n2\n"), 0o600))
+	files, err := storage.Expand(t.Context(), input.Files[0].Location)
+	require.NoError(t, err)
+	input.Files = files
 	rewritten := opened(t, input).Info().Fingerprint
 	require.NotEqual(t, before, rewritten)
 	input.Settings = workertest.Settings(t, "", settings{"verify": "true"})

@@ -1,0 +1,220 @@
+package delimited
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker"
+)
+
+const (
+	// mostTitleLines does not count the lines that are marked as notes.
+	mostTitleLines = 10
+	// mostHeaderRows counts the rows of names, groups and units together.
+	mostHeaderRows = 4
+)
+
+// findStart returns the record that is the header or the first row. Whatever
+// stands above it is a title.
+func (g guess) findStart() (int, error) {
+	if g.skipGiven || g.headerGiven && !g.header {
+		return 0, nil
+	}
+	span := usual(g.records, record.span)
+	wide := slices.IndexFunc(g.records, func(r record) bool {
+		return r.width() >= span && r.filled() >= min(max(span, 1), 2)
+	})
+	if wide < 0 {
+		return 0, nil
+	}
+	at, proven := g.findNames(wide)
+	switch {
+	case at == 0:
+		return 0, nil
+	case proven:
+		return at, g.checkTitle(at)
+	case g.declared != nil:
+		return 0, nil
+	case g.seemsHeader(wide) && g.isTitle(wide):
+		return wide, nil
+	}
+	return 0, g.checkNarrowStart(wide, span)
+}
+
+// findNames looks from a record down to the first row of values, for the one
+// that most clearly names the columns.
+func (g guess) findNames(from int) (at int, proven bool) {
+	at, most := from, 0
+	for i := from; i < min(len(g.records), from+mostHeaderRows); i++ {
+		r := g.records[i]
+		if g.declared != nil {
+			if g.hasDeclaredNames(r) {
+				return i, true
+			}
+			if r.hasValue() && r.filled() == r.width() {
+				break
+			}
+			continue
+		}
+		s := profileOf(g.records[i+1:], r).signsOf(r)
+		if s.values > s.names {
+			break
+		}
+		// A later row must be better in both ways: a row of units is no header.
+		names := s.names + s.periods
+		better := names > most && r.filled() > g.records[at].filled()
+		if s.proveHeader() && (i == from || better || isNote(g.records[at], r)) {
+			at, most = i, names
+		}
+	}
+	return at, most > 0
+}
+
+// seemsHeader is true of a row of words, above words, that has something
+// besides its place to say that it is a header.
+func (g guess) seemsHeader(at int) bool {
+	r := g.records[at]
+	s := profileOf(g.records[at+1:], r).signsOf(r)
+	verdict, _ := g.judge(at)
+	// One column of addresses splits like a table with spaces after its commas.
+	table := r.width() > 2 && len(g.syntax.fieldEnds) == 1
+	return verdict == isHeader && (s.strange > 0 || table || g.isSetApart(at))
+}
+
+// isSetApart reports whether a blank line or an empty row stands above a record.
+func (g guess) isSetApart(at int) bool {
+	above := g.records[at-1]
+	return above.next < g.records[at].start || above.filled() == 0
+}
+
+// checkNarrowStart refuses first lines that are narrower than the table below
+// them, where that has no clear header.
+func (g guess) checkNarrowStart(wide, span int) error {
+	first, r := g.records[slices.IndexFunc(g.records, func(r record) bool { return r.filled() > 0 })], g.records[wide]
+	lone := first.filled() == 1 && r.filled() > 1 && !isIndexed(first) && !first.hasValue() && !g.headerGiven
+	short := first.width() < span && (first.width() == 1 || len(g.records)-wide > 2)
+	if !lone && !short {
+		return nil
+	}
+	hint := worker.Hintf("give %s if the table starts at line %d", withSkipRows(g.lineOf(r)-1), g.lineOf(r))
+	switch unused := g.unusedDelimiter(); {
+	case lone && !short:
+		hint = worker.Hintf("%s, %s if this line is a row, or %s if it is the header", hint, withHeader(false), withHeader(true))
+	case first.width() == 1 && unused != "":
+		hint = worker.Hintf("%s, or %s if the file has one column", hint, withDelimiter(unused))
+	default:
+		hint = worker.Hintf("if it is the header, add the names that it lacks; otherwise %s", hint)
+	}
+	return g.ask(first, fmt.Sprintf("the line fills %s, but line %d fills %d, and does not clearly name the columns",
+		worker.Count(first.filled(), "field"), g.lineOf(r), r.filled()), hint)
+}
+
+func (g guess) unusedDelimiter() string {
+	for _, delimiter := range sniffedDelimiters {
+		if !strings.Contains(string(g.head), delimiter) {
+			return delimiter
+		}
+	}
+	return ""
+}
+
+func withSkipRows(lines int64) worker.Hint {
+	return worker.Option(properties.ReadSkipRows.Declaration, strconv.FormatInt(lines, 10))
+}
+
+// checkTitle refuses the lines above a header, unless they are a title.
+func (g guess) checkTitle(at int) error {
+	if g.isTitle(at) {
+		return nil
+	}
+	first, header := g.records[0], g.records[at]
+	line := g.lineOf(header)
+	keep := worker.Hintf("%s if the table starts at line %d", withSkipRows(g.lineOf(first)-1), g.lineOf(first))
+	if first.width() < header.span() {
+		keep = worker.Hintf("split the file if it holds two tables")
+	}
+	cause := fmt.Sprintf("the line (%s) looks like the header, but the %s above it may hold rows or more of the header",
+		shownNames(header.cells), worker.Count(line-g.layout.line, "line"))
+	return g.ask(header, cause, worker.Hintf("give %s to leave out what is above it, or %s", withSkipRows(line-1), keep))
+}
+
+// isTitle reports whether the lines above a header cannot be rows, either of
+// its table or of one of their own.
+func (g guess) isTitle(headerAt int) bool {
+	below := profileOf(g.records[headerAt+1:], g.records[headerAt])
+	plain := 0
+	for i, r := range g.records[:headerAt] {
+		if r.filled() == 0 || isNote(r, g.records[headerAt]) {
+			continue
+		}
+		plain++
+		if plain > mostTitleLines || !g.isTitleLine(i, headerAt, below) || i > 0 && areRows(g.records[i-1], r) {
+			return false
+		}
+	}
+	return true
+}
+
+// isComment is true of a line that is marked as no row.
+func isComment(r record) bool {
+	first := r.cells[0]
+	return first == "#" || strings.HasPrefix(first, "# ") || strings.HasPrefix(first, "##") || strings.HasSuffix(first, ":")
+}
+
+// isNote is true of a marked line, unless it may be the real header, as "# x, y" is.
+func isNote(r, header record) bool {
+	return isComment(r) && (r.filled() != header.filled() || strings.Contains(r.cells[0], ":"))
+}
+
+// isTitleLine judges one line above the header.
+func (g guess) isTitleLine(i, headerAt int, below profile) bool {
+	r, header := g.records[i], g.records[headerAt]
+	apart := g.isSetApart(headerAt)
+	lead := r.cells[slices.IndexFunc(r.cells, func(cell string) bool { return cell != "" })]
+	switch {
+	case i+1 < headerAt && slices.Contains(header.cells, lead):
+		// This is the header of an earlier table.
+		return false
+	case r.width() == 1 && !g.padRows:
+		return true
+	case r.width() > 1 && kindOf(r.cells[0]).isValue() && below[0].isTyped(), r.filled() >= header.filled():
+		return false
+	case r.filled() == 1:
+		return apart || !isIndexed(r) && (!below.admits(r) || g.isPhraseAbove(lead, headerAt, below))
+	case r.width() < header.span():
+		prose := strings.Contains(string(g.head[r.start:r.next]), g.delimiter()+" ") && len(g.syntax.fieldEnds) == 1
+		return (apart || prose) && !below.admits(r)
+	}
+	// What is left names groups of columns, if the header can do without it.
+	names := header.cells[:header.span()]
+	return !below.admits(r) && !r.hasValue() && areNames(names) && (g.declared != nil || below.signsOf(header).names > 1)
+}
+
+// isIndexed is true of a header that names the second of two columns only, as that of a series does.
+func isIndexed(r record) bool { return r.width() == 2 && r.cells[0] == "" }
+
+// isPhraseAbove is true of several words above a table whose rows are never so
+// empty, if it has a clear header or its first column has single words.
+func (g guess) isPhraseAbove(text string, headerAt int, below profile) bool {
+	isPhrase := func(text string) bool { return strings.Contains(text, " ") }
+	if !isPhrase(text) || !slices.ContainsFunc(below[1:], func(c columnProfile) bool { return c.isAlwaysFilled() }) {
+		return false
+	}
+	header := g.records[headerAt]
+	return below.signsOf(header).proveHeader() && areDistinct(header.cells[:header.span()]) || !slices.ContainsFunc(below[0].words, isPhrase)
+}
+
+// areRows reports whether two lines in turn look like a table of their own.
+func areRows(above, r record) bool {
+	switch {
+	case above.next < r.start || above.span() != r.span() || isComment(above):
+		return false
+	case r.span() == 1:
+		return above.hasValue() && r.hasValue()
+	}
+	sameKind := func(a, b string) bool { return kindOf(a) == kindOf(b) }
+	return r.filled() > 1 && (!above.hasValue() || slices.EqualFunc(above.cells, r.cells, sameKind))
+}
