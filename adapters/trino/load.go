@@ -22,6 +22,7 @@ type job struct {
 
 	// countOld counts the rows that a replace removes, beside the other statements.
 	countOld string
+	removed  *int64
 	// define makes a table beside the target, which is among the temporaries.
 	temporaries []fmt.Stringer
 	define      []string
@@ -91,7 +92,9 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 		counting, stop := context.WithCancel(ctx)
 		session := j.session
 		waitForCount = lake.CountRemoved(counting, run, func(ctx context.Context) (rows int64, err error) {
-			err = lake.Numbers(ctx, session, j.countOld, &rows)
+			if err = lake.Numbers(ctx, session, j.countOld, &rows); err == nil {
+				j.removed = &rows
+			}
 			return rows, err
 		})
 		defer waitForCount()
@@ -126,14 +129,33 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 		arrived, err = j.changeTarget(ctx, run)
 		return err
 	})
-	if j.upserts {
-		rows = j.keys
+	if err != nil {
+		return err
 	}
-	// A MERGE also reports the old rows that it deletes, and each row of a key that the table has twice.
-	if err == nil && (arrived < rows || arrived > rows && !j.upserts && j.countOld == "") {
-		return lake.NotArrived(j.receipt.Change.Table, arrived, rows)
+	return j.checkArrival(ctx, arrived, rows)
+}
+
+// checkArrival compares the rows that the server reports for the commit with those that were sent.
+func (j *job) checkArrival(ctx context.Context, reported, sent int64) error {
+	arrived := reported
+	switch {
+	case j.upserts:
+		// Each row of a key that the table has twice is reported.
+		arrived, sent = min(reported, j.keys), j.keys
+	case j.countOld != "" && !j.overwrites:
+		// A MERGE also reports the rows that it deleted. If they do not make up the
+		// difference, they may have changed since they were counted, so the table decides.
+		if j.removed != nil && reported-*j.removed == sent {
+			return nil
+		}
+		if lake.Numbers(ctx, j.session, j.countOld, &arrived) != nil {
+			arrived = min(reported, sent)
+		}
 	}
-	return err
+	if arrived != sent {
+		return lake.NotArrived(j.receipt.Change.Table, arrived, sent)
+	}
+	return nil
 }
 
 // prepare stages the files, while the server makes the work table.

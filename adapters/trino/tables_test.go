@@ -1,14 +1,9 @@
 package trino_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -233,18 +228,9 @@ func TestEndingTheContextStopsTheQuery(t *testing.T) {
 
 // forgetful is the server as it is after a restart: it knows no past query.
 func forgetful(t *testing.T, s server) adapters.Database {
-	address := engines.Trino(t).Address
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		body = bytes.ReplaceAll(body, []byte("queries WHERE"), []byte("queries WHERE false AND"))
-		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-		r.Header["X-Forwarded-For"] = nil
-		proxy.ServeHTTP(w, r)
-	}))
-	t.Cleanup(front.Close)
-	s.Config.URI = strings.Replace(s.Config.URI, address, front.Listener.Addr().String(), 1)
-	return adaptertest.Open(t, s.Subject)
+	return adaptertest.Open(t, s.behind(t, func(statement string) string {
+		return strings.ReplaceAll(statement, "queries WHERE", "queries WHERE false AND")
+	}).Subject)
 }
 
 func TestRecoverFindsAForgottenQueryInTheTable(t *testing.T) {

@@ -1,0 +1,38 @@
+package hive_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/vqload/vqload/adapters/lake"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/workertest"
+)
+
+func TestAReplaceSaysHowManyRowsItRemoved(t *testing.T) {
+	s := newSpark(t)
+	for _, definition := range []string{"USING PARQUET", "USING PARQUET PARTITIONED BY (name)", "STORED AS PARQUET LOCATION '" + t.TempDir() + "'"} {
+		s.Stage = t.TempDir()
+		table := s.table(t)
+		s.Client.Query(t, "CREATE TABLE "+table.SQL()+" (id bigint, name string) "+definition)
+		s.Client.Query(t, "INSERT INTO "+table.SQL()+" VALUES (1, 'a'), (2, 'b')")
+		result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"3", "c"}}), worker.Replace)
+		require.NoError(t, err, definition)
+		require.Equal(t, new(int64(2)), result.Removed, definition)
+		table.Holds(pairs, rows{{"3", "c"}})
+	}
+}
+
+func TestANewTableIsRefusedWhileASwapIsHalfDone(t *testing.T) {
+	s := newSpark(t)
+	table, unrelated := s.table(t), s.table(t)
+	tag := lake.TagFor(table.Name, worker.NewTag())
+	for _, name := range []string{lake.Work(table.Name, tag).Name, lake.Aside(table.Name, tag).Name} {
+		s.Client.Query(t, "CREATE TABLE "+name+" (id bigint, name string) USING PARQUET")
+	}
+	err := table.Try(worker.Append, pairs, rows{{"1", "a"}})
+	require.True(t, worker.HasCode(err, worker.CodeRefused), err)
+	require.ErrorContains(t, err, tag+"_old")
+	unrelated.Load(worker.Append, pairs, rows{{"1", "a"}})
+}
