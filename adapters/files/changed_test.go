@@ -1,6 +1,7 @@
 package files_test
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -182,16 +183,60 @@ func TestAnotherLoadPutsBackAFolderThatAKilledSwapTookAway(t *testing.T) {
 }
 
 func TestReceiptsOfEarlierVersionsAreRecovered(t *testing.T) {
-	p := place{t: t, uri: t.TempDir() + "/t/"}
-	p.loadID(worker.Create, "1")
-	folder := path.Clean(p.uri)
-	staged := path.Dir(folder) + "/_vqload_a"
-	require.NoError(t, os.Rename(folder, staged+"_old"))
-	receipt := `{"swap":{"folder":"` + folder + `","new":"` + staged + `","old":"` + staged + `_old","witness":"part-00000-vqload_a.parquet"}}`
-	outcome, err := p.plan(nil, worker.Replace).Target.Recover(t.Context(), receipt)
-	require.NoError(t, err)
-	require.Equal(t, worker.NotPublished, outcome)
+	root := t.TempDir()
+	p := place{t: t, uri: root + "/t/"}
+	requireOutcome := func(want worker.Outcome, receipt string) {
+		t.Helper()
+		outcome, err := p.plan(nil, worker.Replace).Target.Recover(t.Context(), strings.ReplaceAll(receipt, "ROOT", root))
+		require.NoError(t, err)
+		require.Equal(t, want, outcome)
+	}
+	for name, id := range map[string]string{"_vqload_a_old/old": "1", "_vqload_a_old/_vqload_b/second": "3"} {
+		place{t: t, uri: root + "/" + name + ".parquet"}.loadID(worker.Create, id)
+	}
+	requireOutcome(worker.NotPublished,
+		`{"swap":{"folder":"ROOT/t","new":"ROOT/_vqload_a","old":"ROOT/_vqload_a_old","witness":"new.parquet"}}`)
 	require.Equal(t, "1", p.ids())
+
+	place{t: t, uri: root + "/t/first.parquet"}.loadID(worker.Create, "2")
+	requireOutcome(worker.Published,
+		`{"merge":{"folder":"ROOT/t","from":"ROOT/t/_vqload_b",
+		"names":["first.parquet","second.parquet"],"remove":["ROOT/t/old.parquet"]}}`)
+	require.Equal(t, "2 3", p.ids())
+
+	require.NoError(t, os.WriteFile(root+"/t.csv", []byte("123456789"), 0o600))
+	requireOutcome(worker.Published, `{"file":{"path":"ROOT/t.csv","size":9,"crc":3421780262}}`)
+	requireOutcome(worker.NotPublished, `{"file":{"path":"ROOT/t.csv","size":9,"crc":1}}`)
+	// An append that a later writer may have carried along is not run again.
+	requireOutcome(worker.Unknown, `{"file":{"path":"ROOT/t.csv","size":9,"crc":1,"appendedTo":"another version"}}`)
+}
+
+func TestAFolderIsNotReadWhileOldAndNewFilesAreInIt(t *testing.T) {
+	onEveryStore(t, []string{"t/"}, func(t *testing.T, p place) {
+		p.loadID(worker.Create, "1")
+		var refusal error
+		watched := p
+		watched.wrap = func(store storage.Store) storage.Store {
+			return afterLock{store, func() {
+				listing, err := storage.List(t.Context(), p.location())
+				refusal = cmp.Or(err, listing.RefuseTables(t.Context()))
+			}}
+		}
+		watched.loadID(worker.Append, "2")
+		require.ErrorIs(t, refusal, storage.ErrPublishing)
+	})
+}
+
+type afterLock struct {
+	storage.Store
+	call func()
+}
+
+func (a afterLock) WithLock(ctx context.Context, path, tag string, do func(context.Context) error) error {
+	return a.Store.WithLock(ctx, path, tag, func(ctx context.Context) error {
+		a.call()
+		return do(ctx)
+	})
 }
 
 func TestAReplaceCountsTheRowsThatItRemoves(t *testing.T) {

@@ -82,13 +82,14 @@ func (u *upload) Publish(ctx context.Context) error {
 
 // conclude sends the request that makes the blob appear.
 func (u *upload) conclude(ctx context.Context, request func(map[string]*string, *blob.AccessConditions) error) error {
-	var conditions *blob.AccessConditions
+	demanded := &blob.ModifiedAccessConditions{}
 	if u.options.IfVersion != "" {
-		conditions = &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(u.options.IfVersion))}}
+		demanded.IfMatch = new(azcore.ETag(u.options.IfVersion))
 	}
 	if u.options.Exclusive {
-		conditions = &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}}
+		demanded.IfNoneMatch = new(azcore.ETagAny)
 	}
+	conditions := &blob.AccessConditions{ModifiedAccessConditions: demanded}
 	failure := u.store.retrier.Do(ctx, func() error { return scrub(request(map[string]*string{writeIDKey: &u.id}, conditions)) })
 	if failure == nil {
 		return nil

@@ -259,7 +259,8 @@ func (s *Store) startingWith(ctx context.Context, prefix string) (entries []stor
 // within it gives it the NameNode's time.
 func (s *Store) WithLock(ctx context.Context, target, tag string, do func(context.Context) error) error {
 	claim := func(ctx context.Context, claim string) error {
-		return s.explain("lock", target, s.do(ctx, func(client *hdfs.Client) error { return client.MkdirAll(path.Join(claim, rand.Text()), 0o777) }))
+		err := s.do(ctx, func(client *hdfs.Client) error { return client.MkdirAll(path.Join(claim, rand.Text()), 0o777) })
+		return s.explain("lock", target, err)
 	}
 	return remote.Lock{Stat: s.Stat, Claim: claim, Claims: s.startingWith, Withdraw: s.Remove}.Hold(ctx, target, tag, do)
 }

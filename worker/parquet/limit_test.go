@@ -29,7 +29,8 @@ func TestSmallFilesThatExpandHugelyAreRefused(t *testing.T) {
 	folder := t.TempDir()
 	python(t, `
 def write(name, column, **options):
-    pq.write_table(pa.table({'c': column}), f'{path}/{name}', compression='zstd', write_statistics=False, row_group_size=1 << 26, **options)
+    options.update(compression='zstd', write_statistics=False, row_group_size=1 << 26)
+    pq.write_table(pa.table({'c': column}), f'{path}/{name}', **options)
 def lists(ends, values):
     return pa.ListArray.from_arrays(pa.array(ends, pa.int32()), values)
 one_page = dict(use_dictionary=False, data_page_size=1 << 30, max_rows_per_page=1 << 30)

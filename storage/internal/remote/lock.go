@@ -70,7 +70,9 @@ func (l Lock) claim(ctx context.Context, own string) error {
 
 func (l Lock) acquire(ctx context.Context, path, own string) error {
 	// Contenders that saw each other must try again at different times.
-	pauses := backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, RandomizationFactor: 0.9, Multiplier: 2, MaxInterval: time.Second}
+	pauses := backoff.ExponentialBackOff{
+		InitialInterval: 50 * time.Millisecond, RandomizationFactor: 0.9, Multiplier: 2, MaxInterval: time.Second,
+	}
 	for {
 		if err := l.claim(ctx, own); err != nil {
 			return err
