@@ -9,6 +9,9 @@ type Codes struct {
 	AmongFractions bool
 }
 
+// CodeReason follows a code in the sentence that rejects it.
+const CodeReason = "is spelt like a code, which the number column would change"
+
 // Has reports whether a text would lose something as a number of a type.
 func (c Codes) Has(text []byte, t Type) bool {
 	text = bytes.TrimSpace(text)
@@ -34,7 +37,7 @@ func (c Codes) NewCast(from, to Type) (Cast, error) {
 	parse := exactParser(to)
 	return withKernel(kernelOf(to), func(from, to *Vector, row int) string {
 		if c.Has(from.Bytes(row), to.Type) {
-			return "is spelt like a code, which the number column would change"
+			return CodeReason + "; make the target's column text, or declare or cast the source's column as a number"
 		}
 		return parse(from, to, row)
 	}), nil

@@ -50,6 +50,7 @@ var binaryFormats = []binaryFormat{
 	{signature: "DUCK", offset: 8, name: "a DuckDB database", advice: "export the table as Parquet"},
 	{signature: "PGDMP", name: "an archive of pg_dump", advice: "restore it with pg_restore, and load from that database"},
 	{signature: "PGCOPY\n\xFF", name: "in the binary format of PostgreSQL's COPY", advice: "export it with FORMAT csv"},
+	{signature: "version https://git-lfs.github.com/spec/", name: "a Git LFS pointer", advice: "get the file itself with git lfs pull"},
 	{signature: "%PDF-", name: "a PDF document", advice: "get the table as CSV"},
 	{signature: "\x89PNG\r\n", name: "a PNG image", advice: "check the path"},
 	{signature: "\xFF\xD8\xFF", name: "a JPEG image", advice: "check the path"},
@@ -62,7 +63,7 @@ func refuseBinary(name string, head []byte) error {
 	head = head[:min(len(head), smallHead)]
 	for _, format := range binaryFormats {
 		if format.matches(head) {
-			cause := errors.New(name + " is " + format.name + ", which is not read as text")
+			cause := errors.New(name + " is " + format.name + ", not delimited text")
 			return &worker.Error{Code: worker.CodeBadInput, Err: cause, Hint: worker.Hintf("%s", format.advice)}
 		}
 	}

@@ -240,7 +240,12 @@ func (e *evidence) observe(v *worker.Vector, nulls nullTexts, origin worker.Orig
 			}
 		}
 		if len(e.first) < enoughToExplain && !lenient {
-			e.first = append(e.first, *newExample(value, origin.Place(row)))
+			// Finding a place counts lines, so only those that a notice may name get one.
+			place := ""
+			if len(e.first) == 0 || string(value) == dumpNull {
+				place = origin.Place(row)
+			}
+			e.first = append(e.first, *newExample(value, place))
 		}
 		e.values++
 	}

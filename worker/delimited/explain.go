@@ -18,7 +18,7 @@ func (c *columnReader) explain(value []byte, reason string, asHeader worker.Hint
 		return reason, asHeader
 	case c.spare:
 	case c.isCode(value):
-		return reason, worker.Hintf("give the table a text column for it or, if it is a number, declare that in %s", declaredColumns)
+		return worker.CodeReason, worker.Hintf("give the table a text column for it or, if it is a number, declare that in %s", declaredColumns)
 	case mayMeanNull(value):
 		return reason, c.nulls.hint()
 	case r == &e.others:
@@ -79,6 +79,9 @@ func (n nullTexts) hint() worker.Hint {
 	return worker.Hintf("if it means NULL, name it with %s", nullValueOption)
 }
 
+// dumpNull is how Hive, MySQL and PostgreSQL write NULL.
+const dumpNull = `\N`
+
 // whyText returns the notice for an inferred text column that has mostly numbers or dates, or "".
 func (s *source) whyText(c *column) string {
 	e := c.inferred
@@ -99,7 +102,7 @@ func (s *source) whyText(c *column) string {
 		}
 		return because(*r.misfit, worker.Hintf("mend it, or check %s and %s", r.hint(), nullValueOption))
 	}
-	if at := slices.IndexFunc(e.first, func(one example) bool { return one.value == `\N` }); at >= 0 {
+	if at := slices.IndexFunc(e.first, func(one example) bool { return one.value == dumpNull }); at >= 0 {
 		return fmt.Sprintf(`column %s has the text \N at %s; %s`, c.Name, e.first[at].place, nullHint)
 	}
 	if formats := e.shortYearFormats(); formats != nil && s.options.dates == nil {

@@ -70,7 +70,7 @@ func (b *batcher) footerFrom(row gridRow) (rows int) {
 	const mostFooterBytes = 8 << 10
 	start := b.at + b.grid.start(row)
 	rest := b.chunk.text[start:]
-	if !b.chunk.isLast || len(rest) > mostFooterBytes || b.startsFile() && row.first == b.grid.rows[0].first {
+	if !b.chunk.isLast || len(rest) > mostFooterBytes || b.isFirstOfFile(row) {
 		return 0
 	}
 	for len(rest) > 0 {
@@ -85,6 +85,10 @@ func (b *batcher) footerFrom(row gridRow) (rows int) {
 		}
 	}
 	return rows
+}
+
+func (b *batcher) isFirstOfFile(row gridRow) bool {
+	return b.startsFile() && row.first == b.grid.rows[0].first
 }
 
 // neverClosed is the error for a row that ends the file inside quotes.

@@ -110,6 +110,10 @@ func (b *batcher) uneven(row gridRow) worker.Fault {
 		fault.Hint = worker.Hintf("mend the row, or give %s if rows may lack their last fields", padRows)
 	case b.hasEmptySurplus(row):
 		fault.Hint = worker.Hintf("%s, or give %s if the empty fields at the end mean nothing", enclose, padRows)
+	case b.source.table.header && b.isFirstOfFile(row):
+		above := worker.Option(properties.ReadSkipRows.Declaration, strconv.FormatInt(b.chunk.layout.line-1, 10))
+		fault.Hint = worker.Hintf("%s; if the header lacks a name, add it, or give %s %s to number the columns",
+			enclose, above, worker.Option(properties.ReadHeader.Declaration, "false"))
 	case footer > 0:
 		fault.Hint = worker.Hintf("%s, or give %s if a footer starts here", enclose, b.skipLast(footer))
 	default:

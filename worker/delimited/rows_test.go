@@ -78,6 +78,7 @@ func TestOddRowsAreRefusedWithTheirOption(t *testing.T) {
 		"a backslash, open":     {text: "k,v\n1,b\n2,\"5\\\"\"\n", want: `line 3: .*--escape '\\'`},
 		"an escaped delimiter":  {text: "k,v\n1,b\n2,a\\,b\n3,c\n", want: `line 3: .*--escape '\\'`},
 		"an escaping delimiter": {text: "k,v\n", given: settings{"escape": ",", "delimiter": ","}, want: "--delimiter or --escape"},
+		"a header too short":    {text: "a,b\n1,2,3\n4,5,6\n", given: settings{"skip_rows": "0"}, want: "line 2: .*--skip-rows 1 --no-header"},
 		"a short row":           {text: "a,b,c\n1,2,3\n4,5\n6,7,8\n", want: "line 3: .*--pad-rows"},
 		"a short footer":        {text: "a,b,c\n1,2,3\n4,5,6\n7,8,9\n\nSource: us\nEnd\n", want: "line 6: .*--skip-last-rows 2"},
 		"a footer's quote":      {text: "a,b\n1,2\n3,4\n\"", want: "line 4: .*--skip-last-rows 1"},

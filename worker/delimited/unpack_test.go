@@ -71,6 +71,7 @@ func TestBinaryFilesAreRefusedByName(t *testing.T) {
 	for name, start := range map[string]string{
 		"xz": "\xFD7zXZ\x00\x00\x04", "lz4": "\x04\x22\x4D\x18\x64", "7z": "7z\xBC\xAF\x27\x1C\x00", "xlsx": "PK\x03\x04\x14\x00[Content_Types].xml",
 		"Avro": "Obj\x01\x04\x14avro.codec\x00", "ORC": "ORC\x11\x00\x00", "PDF": "%PDF-1.7\n%\xE2\xE3\n", "SQLite": "SQLite format 3\x00",
+		"Git LFS": "version https://git-lfs.github.com/spec/v1\nsize 5\n",
 	} {
 		for _, input := range []Input{{Files: saved(t, "in.csv", start)}, {Stdin: strings.NewReader(packed(t, "gz", start))}} {
 			_, _, err := readInput(t.Context(), input)
