@@ -81,3 +81,14 @@ func TestSessionsAreBounded(t *testing.T) {
 		require.Equal(t, want, status)
 	}
 }
+
+func TestAFailedConnectHoldsForTheConsolesNextRun(t *testing.T) {
+	r := start(t)
+	run := func(vql string, lostDatabase bool) string {
+		_, answer := r.call("admin", http.MethodPost, "/api/vql", map[string]any{"vql": vql, "lostDatabase": lostDatabase})
+		return answer
+	}
+	require.Contains(t, run("CONNECT DATABASE missing", false), `"lostDatabase":true`)
+	require.Regexp(t, `"lostDatabase":true.*did not run`, run("CREATE VIEW v AS SELECT 1 AS id", true))
+	require.NotRegexp(t, "lostDatabase|error", run("CONNECT DATABASE admin; CREATE VIEW v AS SELECT 1 AS id", true))
+}

@@ -7,9 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/caching"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/vql/origin"
 	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
@@ -91,17 +93,27 @@ func (s *Session) noteOpened() {
 	}
 }
 
-// noteTarget follows an upsert, whose failure may quote the row that it met.
-func (s *Session) noteTarget(ctx context.Context, statement syntax.Statement) {
+// mayQuoteUnread reports whether a load's failure may show what it does not read
+// itself: the row that an upsert meets, or the stored query of an earlier
+// REFRESH with its execution ID.
+func (x *execution) mayQuoteUnread(ctx context.Context, statement syntax.Statement) bool {
+	if id := x.overrides[properties.ExecutionID.Key]; id != "" {
+		earlier, _ := x.Runtime.Describe(id)
+		if earlier.Operation == "REFRESH" {
+			return true
+		}
+	}
 	insert, isInsert := statement.(*syntax.Insert)
-	if !isInsert || insert.Upsert == nil || s.privacy.Load() == nil {
-		return
+	if !isInsert || insert.Upsert == nil {
+		return false
 	}
-	// The load reports a view that is missing.
-	if view, err := s.Catalog.View(ctx, s.name(insert.Into)); err == nil {
-		s.noteView(ctx, view)
-		s.noteOpened()
+	// The load reports what is wrong with its target.
+	into, err := x.viewTarget(ctx, insert.Into)
+	if err != nil {
+		return false
 	}
+	all, err := x.StoredColumns(ctx, origin.Location{Origin: into.Origin}, x.overrides)
+	return err != nil || len(all) > len(into.Columns) || x.demand(ctx, Need{Read, into.View.Name}) != nil
 }
 
 // shownScript withholds the SQL of EXPLAIN and of a dry run, which spells out the views beneath.
@@ -127,7 +139,10 @@ func (x *execution) privately(ctx context.Context, statement syntax.Statement, r
 	x.sink = p
 	x.privacy.Store(p)
 	defer x.privacy.Store(nil)
-	x.noteTarget(ctx, statement)
+	if x.mayQuoteUnread(ctx, statement) {
+		p.hidden.Store(true)
+		p.opened.Store(true)
+	}
 	err := run()
 	if err == nil || !p.hidden.Load() || errors.Is(err, ErrDenied) {
 		return err

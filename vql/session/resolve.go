@@ -105,14 +105,21 @@ func (x *execution) resolve(ctx context.Context, name catalog.Name, conditions .
 	return in, err
 }
 
+// originError is a file or a table that cannot tell its columns now. That can
+// pass with nothing mended in vqload: a server may start, or a file arrive.
+type originError struct{ error }
+
+func (e originError) Unwrap() error { return e.error }
+
 func (x *execution) rowsAt(at origin.Location, what string) query.Input {
 	return query.Input{
 		Columns: func(ctx context.Context) (worker.Schema, error) {
 			columns, err := x.StoredColumns(ctx, at, x.overrides)
 			if err != nil {
 				x.noteOpened()
+				return nil, originError{err}
 			}
-			return columns, err
+			return columns, nil
 		},
 		Open: func(ctx context.Context) (worker.Source, error) {
 			x.noteOpened()

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net"
 	"slices"
 
-	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/caching"
 	"github.com/vqload/vqload/vql/catalog"
@@ -32,7 +29,8 @@ func (x *execution) createSchedule(ctx context.Context, s *syntax.CreateSchedule
 	if err != nil {
 		return err
 	}
-	if err := inner.checkRepeatable(ctx, s.Inner.Statement); mayPass(err) {
+	err = inner.checkRepeatable(ctx, s.Inner.Statement)
+	if _, mayPass := errors.AsType[originError](err); mayPass {
 		x.sink.Notice(fmt.Sprintf("a run would fail now: %v", withHint(err)))
 	} else if err != nil {
 		return err
@@ -57,14 +55,6 @@ func (x *execution) createSchedule(ctx context.Context, s *syntax.CreateSchedule
 	return err
 }
 
-// mayPass reports whether a failure can go away with nothing mended in vqload: a
-// server may start, and a file or a table may arrive.
-func mayPass(err error) bool {
-	failure, hasFields := errors.AsType[*worker.Error](err)
-	_, isNetwork := errors.AsType[net.Error](err)
-	return hasFields && failure.Retryable || isNetwork || errors.Is(err, fs.ErrNotExist) || errors.Is(err, adapters.ErrNoTable)
-}
-
 var errSecondRun = errors.New("the second run would find that the table exists; schedule CREATE OR REPLACE")
 
 // checkRepeatable refuses now what would otherwise fail unwatched, run after
@@ -87,19 +77,13 @@ func (x *execution) checkRepeatable(ctx context.Context, statement syntax.Statem
 	case *syntax.Select:
 		return x.checkPreload(ctx, s.Query)
 	case *syntax.Insert:
-		if s.Query == nil {
-			return x.checkValues(ctx, s)
-		}
-		_, err = x.insertLoad(ctx, s)
+		return x.checkInsertable(ctx, s)
 	}
 	if err != nil {
 		return err
 	}
 	q, database := x.queryIn(statement)
-	columns, _, err := x.check(ctx, database, q)
-	if insert, isInsert := statement.(*syntax.Insert); isInsert && err == nil {
-		return x.checkInsert(ctx, insert, columns)
-	}
+	_, _, err = x.check(ctx, database, q)
 	return err
 }
 
@@ -143,12 +127,33 @@ func (x *execution) checkPreload(ctx context.Context, q *syntax.Query) error {
 	return err
 }
 
-func (x *execution) checkValues(ctx context.Context, s *syntax.Insert) error {
-	load, err := x.insertLoad(ctx, s)
+// checkInsertable connects last, so that a target that is down hides no mistake in the query.
+func (x *execution) checkInsertable(ctx context.Context, s *syntax.Insert) error {
+	view, err := x.Catalog.View(ctx, x.name(s.Into))
 	if err != nil {
 		return err
 	}
-	return tryOpening(caching.WithoutLoads(ctx), load.Open)
+	if _, _, err := x.tableOf(ctx, view); err != nil {
+		return err
+	}
+	var columns worker.Schema
+	if s.Query != nil {
+		columns, _, err = x.check(ctx, x.database, s.Query)
+		if err != nil {
+			return err
+		}
+	}
+	if _, err := x.viewTarget(ctx, s.Into); err != nil {
+		return originError{err}
+	}
+	load, err := x.insertLoad(ctx, s)
+	switch {
+	case err != nil:
+		return err
+	case s.Query == nil:
+		return tryOpening(caching.WithoutLoads(ctx), load.Open)
+	}
+	return x.checkInsert(ctx, s, columns)
 }
 
 // checkInsert refuses a query whose columns do not match those of its target.

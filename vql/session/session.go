@@ -74,6 +74,15 @@ func (e *Engine) NewSession(user User) *Session {
 // Database names the current database.
 func (s *Session) Database() string { return s.database }
 
+// HasLostDatabase reports whether a CONNECT to another database has failed.
+func (s *Session) HasLostDatabase() bool { return s.precedents.lost[len(s.earlier)].Database }
+
+// LoseDatabase carries HasLostDatabase over to a client's next session.
+func (s *Session) LoseDatabase() {
+	s.earlier = append(s.earlier, s.login)
+	s.precedents.lost = with(s.precedents.lost, len(s.earlier), syntax.Switch{Database: true})
+}
+
 // name completes a name with the current database.
 func (s *Session) name(ref syntax.Ref) catalog.Name { return catalog.NameIn(s.database, ref) }
 

@@ -46,15 +46,23 @@ func (c call) runVQL() error {
 	given, err := readJSON[struct {
 		VQL     string `json:"vql"`
 		MaxRows int64  `json:"maxRows"`
+		// LostDatabase repeats the last answer's, since each request is a session of its own.
+		LostDatabase bool `json:"lostDatabase"`
 	}](c.r, longestBody)
 	if err != nil {
 		return err
+	}
+	if given.LostDatabase {
+		c.session.LoseDatabase()
 	}
 	out := &stream{w: c.w}
 	out.put(`{"results":[`)
 	err = c.runScript(given.VQL, given.MaxRows, out)
 	out.put(`],"database":`)
 	putJSON(out, c.session.Database())
+	if c.session.HasLostDatabase() {
+		out.put(`,"lostDatabase":true`)
+	}
 	if err != nil {
 		out.put(`,"error":`)
 		putJSON(out, problemOf(err))

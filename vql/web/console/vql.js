@@ -11,6 +11,8 @@ export function vqlPage(main, { session }) {
 }
 
 function editor(database) {
+  // After a failed CONNECT, the server runs nothing in the database that was to be left.
+  let lostDatabase;
   const keydown = event => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && start.click();
   const text = h('textarea', { class: 'code', rows: 10, spellcheck: 'false', placeholder: 'HELP;', 'aria-label': 'VQL', keydown });
   const start = h('button', { id: 'run', class: 'primary', click: () => attempt(run) }, 'Run');
@@ -23,8 +25,8 @@ function editor(database) {
     const began = performance.now(), vql = text.value.slice(text.selectionStart, text.selectionEnd) || text.value;
     fill(results);
     try {
-      const answer = await send('POST', 'vql?database=' + encodeURIComponent(database), { vql, maxRows }, running.signal);
-      database = answer.database ?? database;
+      const answer = await send('POST', 'vql?database=' + encodeURIComponent(database), { vql, maxRows, lostDatabase }, running.signal);
+      if (answer.database) ({ database, lostDatabase } = answer);
       fill(results, answer.results?.filter(one => !one.failed).map(result), answer.error && h('pre', { class: 'problem' }, answer.error.message));
     } finally {
       [start.disabled, stop.disabled] = [false, true];
