@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -148,14 +149,13 @@ func TestEveryKindOfStatementIsInTheMatrix(t *testing.T) {
 	}
 }
 
-// attempt runs statements one by one, as some interfaces take only one.
-func (open door) attempt(vql string) error {
+// attempt runs statements one by one, as some interfaces take only one. It returns the first error.
+func (open door) attempt(vql string) (first error) {
 	for statement := range strings.SplitSeq(vql, ";") {
-		if _, err := open(statement); err != nil {
-			return err
-		}
+		_, err := open(statement)
+		first = cmp.Or(first, err)
 	}
-	return nil
+	return first
 }
 
 func (r *rig) checkMatrix(doors map[string]door, held rights) {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/test/served"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/history"
@@ -205,6 +206,41 @@ func TestNoHiddenValueReachesAUser(t *testing.T) {
 	require.Contains(t, described, "withheld")
 	require.Contains(t, loads, `\"mine\"`)
 	require.NotContains(t, loads+graph+described, "SECRET")
+}
+
+func TestAFailureQuotesNothingThatALoadMeets(t *testing.T) {
+	database := engines.Postgres(t).NewDatabase(t)
+	database.Query(t, "CREATE TABLE staff (id int PRIMARY KEY, age int CHECK (age > 0), note text); INSERT INTO staff VALUES (1, 30, 'SECRET')")
+	r := start(t)
+	r.table("t")
+	r.exec(r.admin, `CREATE DATASOURCE JDBC pg DATABASEURI = '`+database.URI()+`'; CREATE TABLE staff (id:int, age:int) FROM pg;
+		CREATE SUMMARY VIEW total INTO embedded AS SELECT count(*) AS n FROM t WHERE name = 'SECRET'`)
+	bob := r.user("bob", "GRANT READ, WRITE ON admin.staff GRANT WRITE ON admin.total")
+	r.exec(bob, "REFRESH total CONTEXT ('execution_id' = 'used')")
+	for _, vql := range []string{
+		"INSERT INTO staff ON DUPLICATE KEY (id) UPDATE VALUES (1, -1)",
+		"INSERT INTO staff VALUES (2, 20) CONTEXT ('execution_id' = 'used')",
+	} {
+		_, err := try(r.admin, vql)
+		require.ErrorContains(t, err, "SECRET")
+		_, err = try(bob, vql)
+		require.ErrorContains(t, err, "withheld")
+		require.NotContains(t, err.Error(), "SECRET")
+	}
+}
+
+func TestASharedResultDoesNotOutliveARevoke(t *testing.T) {
+	r := start(t)
+	r.sandbox()
+	r.exec(r.Connect("bob"), "CREATE VIEW box.sums AS SELECT id, count(*) AS n FROM admin.hr GROUP BY id")
+	script := r.file("loads.vql", `CREATE REMOTE TABLE a INTO embedded AS SELECT * FROM box.sums;
+		CREATE REMOTE TABLE b INTO embedded AS SELECT * FROM box.sums;
+		ALTER USER bob REVOKE READ ON admin;
+		CREATE REMOTE TABLE c INTO embedded AS SELECT * FROM box.sums;`)
+	r.Stop()
+	o := finish(r.Command("run", script))
+	require.Equal(t, 1, o.status)
+	require.Regexp(t, `(?s)reusing the rows of box.sums.*line 4: permission denied`, o.err)
 }
 
 func TestARestrictionThatCannotBeEnforcedShutsUsersOut(t *testing.T) {

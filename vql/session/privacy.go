@@ -52,9 +52,14 @@ func (p *privacy) Ended(load history.Record) {
 const whyWithheld = "since they may show what you are not allowed to read"
 
 // redact leaves of a load what its user may see: no settings, places or values.
+// It names what stays, so that a new field is hidden until it is listed here.
 func redact(load *history.Record) {
-	load.Settings, load.Statements, load.Rejects, load.Schema = nil, nil, nil, nil
-	load.Source, load.Place, load.Fingerprint, load.Trace = "", "", "", worker.Trace{Published: load.Trace.Published}
+	*load = history.Record{
+		ID: load.ID, Operation: load.Operation, User: load.User, UserID: load.UserID, Trigger: load.Trigger,
+		Target: load.Target, Label: load.Label, Mode: load.Mode, Status: load.Status, Error: load.Error, ErrorIsOpen: load.ErrorIsOpen,
+		Started: load.Started, Ended: load.Ended, Snapshot: load.Snapshot, Earlier: load.Earlier,
+		Trace: worker.Trace{Published: load.Trace.Published},
+	}
 	if load.Error != "" && !load.ErrorIsOpen {
 		load.Error = "the details are withheld, " + whyWithheld + "; an administrator sees them with DESC LOAD"
 	}
