@@ -273,7 +273,7 @@ func (e *Engine) CheckJob(ctx context.Context, job jobs.Job) error {
 
 func triggerOf(job jobs.Job) string {
 	if job.Schedule != "" {
-		return "schedule " + job.Schedule
+		return history.ScheduleTrigger + job.Schedule
 	}
 	return "background"
 }
