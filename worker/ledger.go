@@ -44,6 +44,9 @@ func (l *Ledger) Open(settings *properties.Settings, mode Mode, spoolFolder stri
 	}
 }
 
+// IsOpen reports whether a load has opened the ledger, which may be nil.
+func (l *Ledger) IsOpen() bool { return l != nil && l.inputs != nil }
+
 // Close removes the spool.
 func (l *Ledger) Close() error {
 	if l.spool == nil {

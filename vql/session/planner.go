@@ -78,7 +78,11 @@ func (x *execution) move(ctx context.Context, load plan.Load) error {
 	} {
 		delete(load.Overrides, key)
 	}
-	load.Ledger, load.Feeds, load.Sign = x.ledger, x.ledger != nil, x.sign
+	load.Sign = x.sign
+	// A query that only looks at rows for its statement has no ledger open.
+	if x.ledger.IsOpen() {
+		load.Ledger, load.Feeds = x.ledger, true
+	}
 	_, err := x.Runtime.Load(ctx, load)
 	return err
 }
