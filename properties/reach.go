@@ -21,6 +21,8 @@ const (
 	WholeLoad
 	// Files is for a statement, or a data source of files.
 	Files
+	// Pool is for SET or the data source of a database, whose connections statements share.
+	Pool
 	// Installation is for SET alone, and all adapters.
 	Installation
 )
@@ -35,7 +37,8 @@ var reaches = map[Reach]string{
 	WholeQuery:   "dryRun rejectFile query.engine",
 	WholeLoad:    "executionId cache.triggers cache.refreshOverlap query.shareThreshold",
 	Files:        "read. limit.rowSize",
-	Installation: "server. cache.parallelReloads cache.partialEntries limit.viewDepth " + denodoCacheGroup,
+	Pool:         "limit.connections limit.connectionWait",
+	Installation: "server. history. cache.parallelReloads cache.partialEntries limit.viewDepth " + denodoCacheGroup,
 }
 
 func (d *Declaration) isAmong(names string) bool {
@@ -64,7 +67,7 @@ func (d *Declaration) adapters() []string {
 		return []string{"sqlserver"}
 	case d.isAmong("bulk.emptyAsNull bulk.textAsClob"):
 		return []string{"oracle"}
-	case d.isAmong("engine.stagingSchema"):
+	case d.isAmong("engine.stagingSchema engine.startTime"):
 		return []string{"trino", "presto"}
 	case d.isAmong("engine."):
 		return []string{"trino", "presto", "spark", "hive", "impala", "databricks"}
@@ -98,6 +101,17 @@ func (k Key) checkAdapter() error {
 	return k.Declaration.checkAdapter(k.Adapter)
 }
 
+// checkProtection refuses to store a key of Denodo's that switches a protection on.
+func (k Key) checkProtection(value string) error {
+	name := strings.ToLower(k.Name)
+	isOn, _ := boolean().parse(value)
+	if k.Declaration == nil && isOn && (strings.Contains(name, ".security.") || strings.Contains(name, "restrict")) {
+		return fmt.Errorf("'%s' switches on a protection of Denodo's, which vqload would not apply; "+
+			"docs/server.md says how to secure its server", k.Name)
+	}
+	return nil
+}
+
 // checkOwn refuses those of Denodo's keys that SET keeps for the sake of exports.
 func (k Key) checkOwn() error {
 	if k.Declaration == nil && groupOf(k.Name) == "" {
@@ -115,6 +129,8 @@ func (k Key) CheckInStatement(loads bool) error {
 	switch reach := k.Declaration.Reach(); {
 	case reach == Installation:
 		return fmt.Errorf("'%s' holds for all statements alike; give it with SET", k.Name)
+	case reach == Pool:
+		return fmt.Errorf("'%s' holds for all statements on a data source; give it with SET, or in that data source's CONTEXT", k.Name)
 	case !loads && (reach == Loads || reach == WholeLoad):
 		return fmt.Errorf("'%s' is about a load, and this statement loads nothing; leave it out", k.Name)
 	case !loads && k.Adapter != "" && k.Declaration.isAmong("limit.timeout maxErrors"):

@@ -47,7 +47,7 @@ func (s *Store) Set(name, value string) (Change, error) {
 	if key.Declaration != nil && key.Declaration.PerLoad {
 		return Change{}, perLoadError(key)
 	}
-	if err := cmp.Or(key.checkAdapter(), key.check(value)); err != nil {
+	if err := cmp.Or(key.checkAdapter(), key.checkProtection(value), key.check(value)); err != nil {
 		return Change{}, err
 	}
 	return s.update(key, &value)

@@ -2,13 +2,16 @@ package origin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/locale"
 	"github.com/vqload/vqload/vql/plan"
+	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -49,4 +52,19 @@ func (f *Finder) TrimsText(ctx context.Context, at Location) bool {
 	// Reading the view reports a data source that cannot be looked up.
 	source, _ := f.Catalog.DataSource(ctx, at.DataSource)
 	return source.TrimsText
+}
+
+// CheckQueryUsable fails for a summary that is built on a withdrawn element,
+// whose old rows it must not give in place of a reload.
+func (f *Finder) CheckQueryUsable(ctx context.Context, summary catalog.Name) error {
+	view, err := f.Catalog.View(ctx, summary)
+	if err == nil {
+		view.Class = catalog.Derived
+		_, err = f.Digest(ctx, view)
+	}
+	if unsupported, is := errors.AsType[syntax.Unsupported](err); is {
+		return unsupported
+	}
+	// The reload reports any other fault.
+	return nil
 }

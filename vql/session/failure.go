@@ -42,11 +42,12 @@ func (s *Session) checkPrecedents(statement syntax.Statement) error {
 	case *syntax.Close, *syntax.Help, *syntax.Skipped, *syntax.Transaction, *syntax.Restriction:
 		return nil
 	case *syntax.Connect:
-		lost = syntax.Switch{User: lost.User && st.User == "", Database: lost.Database && st.Database == ""}
+		// One that names only a user keeps the lack of a database.
+		lost = syntax.Switch{User: lost.User && st.User == ""}
 	case *syntax.CreateDatabase:
 		lost.Database, reads = false, false
 	case *syntax.List:
-		lost.Database = lost.Database && st.What != "DATABASES"
+		lost.Database = lost.Database && st.IsOfDatabase()
 	case *syntax.Select:
 		reads = !isPreload(st)
 	case *syntax.Desc, *syntax.Explain, *syntax.SetSession, *syntax.Show, *syntax.CancelLoad:
@@ -78,9 +79,13 @@ func (s *Session) noteOutcome(ctx context.Context, raw syntax.Raw, statement syn
 	if err != nil {
 		return s.noteFailure(ctx, raw, err)
 	}
-	switch statement.(type) {
+	switch st := statement.(type) {
 	case *syntax.Skipped:
 		p.isExport = true
+	case *syntax.Connect:
+		if st.Database == "" && p.lost[len(s.earlier)-1].Database {
+			p.lost[len(s.earlier)] = syntax.Switch{Database: true}
+		}
 	case *syntax.Close:
 		delete(p.lost, len(s.earlier)+1)
 	}
@@ -136,7 +141,7 @@ func (s *Session) withdraw(ctx context.Context, raw syntax.Raw, d syntax.Definit
 	if old.Class == catalog.Derived {
 		needs = s.needsOf(&syntax.CreateView{Creation: syntax.Creation{Replace: true}, Name: d.Name})
 	}
-	if s.demand(ctx, needs...) != nil {
+	if s.CheckLogins(ctx) != nil || s.demand(ctx, needs...) != nil {
 		return failure
 	}
 	x := &execution{Session: s, sink: Discard{}}

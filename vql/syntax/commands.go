@@ -214,12 +214,17 @@ type List struct {
 	Limit *Count `parser:"( 'LIMIT' @Number )?"`
 }
 
+// IsOfDatabase reports whether the listed elements belong to one database.
+func (s *List) IsOfDatabase() bool {
+	return wordSet("FOLDERS VIEWS DATASOURCES WRAPPERS").has(string(s.What))
+}
+
 func (s *List) finish(r Raw) (Statement, error) {
 	sources := s.What == "DATASOURCES" || s.What == "WRAPPERS"
 	if s.Kind == "BASE" && s.What != "VIEWS" || (s.Kind == "JDBC" || s.Kind == "DF") && !sources || s.For != "" && s.What != "PROPERTIES" {
 		return nil, r.errorAt(0, "syntax error: BASE goes with VIEWS, JDBC and DF with DATASOURCES or WRAPPERS, and FOR with PROPERTIES")
 	}
-	inDatabase := sources || s.What == "VIEWS" || s.What == "FOLDERS"
+	inDatabase := s.IsOfDatabase()
 	if s.On != "" && !inDatabase {
 		return nil, r.errorAt(0, "syntax error: ON goes with FOLDERS, VIEWS, DATASOURCES or WRAPPERS")
 	}
