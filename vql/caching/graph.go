@@ -7,6 +7,7 @@ import (
 
 	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/vql/plan"
 )
 
 // keptGraph is all caches and summaries, and what each is built on.
@@ -17,6 +18,9 @@ type keptGraph struct {
 	origins map[cache.Node][]catalog.Origin
 	// tables are those of the summaries.
 	tables map[cache.Node]catalog.Origin
+	// beneath has the direct edges, and followed the summaries whose database has been asked for more.
+	beneath  map[cache.Node][]cache.Node
+	followed map[cache.Node]bool
 	// inputs remembers what reading a view comes to.
 	inputs map[catalog.Name]inputs
 }
@@ -57,8 +61,43 @@ func (m *Manager) keptGraph(ctx context.Context) (*keptGraph, error) {
 			}
 		}
 	}
-	g.Graph = cache.NewGraph(nodes, beneath)
+	g.Graph, g.beneath, g.followed = cache.NewGraph(nodes, beneath), beneath, map[cache.Node]bool{}
 	return g, err
+}
+
+// reach is Above, but also follows a database's own views and partitions from the
+// table of each summary on the way. That takes a query, so it is not done for all.
+func (g *keptGraph) reach(ctx context.Context, isDirect func(cache.Node) bool) []cache.Node {
+	for {
+		reached, grew := g.Above(isDirect), false
+		for _, summary := range reached {
+			if !summary.Summary || g.followed[summary] {
+				continue
+			}
+			g.followed[summary] = true
+			isIndirect := g.manager.indirectReaders(ctx, g.tables[summary])
+			for _, n := range g.Nodes {
+				if n != summary && !slices.Contains(g.beneath[n], summary) && slices.ContainsFunc(g.origins[n], isIndirect) {
+					g.beneath[n], grew = append(g.beneath[n], summary), true
+				}
+			}
+		}
+		if !grew {
+			return reached
+		}
+		g.Graph = cache.NewGraph(g.Nodes, g.beneath)
+	}
+}
+
+// indirectReaders is Indirectly for a summary's table.
+func (m *Manager) indirectReaders(ctx context.Context, table catalog.Origin) func(catalog.Origin) bool {
+	connection, err := m.Connection(ctx, table.DataSource)
+	if err != nil {
+		// The summary's reload reports this.
+		return func(catalog.Origin) bool { return false }
+	}
+	connection.Catalog, connection.Schema = "", ""
+	return m.Indirectly(ctx, plan.Destination{Connection: &connection, Table: table.Table})
 }
 
 func (g *keptGraph) ofAll(ctx context.Context, names []catalog.Name) (all inputs, err error) {

@@ -104,7 +104,7 @@ func (x *Statement) outdate(ctx context.Context, summaries map[cache.Node]string
 	if err := errors.Join(errGraph, errBooks); err != nil {
 		return err
 	}
-	return books.Leave(ctx, g.Above(func(n cache.Node) bool { return summaries[n] != "" }), cause)
+	return books.Leave(ctx, g.reach(ctx, func(n cache.Node) bool { return summaries[n] != "" }), cause)
 }
 
 // reconcileAll looks at the caches of some elements. Readers would notice a new

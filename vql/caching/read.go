@@ -151,7 +151,12 @@ func (x *Statement) catchUpTable(ctx context.Context, view catalog.View) error {
 			continue
 		}
 		seen = append(seen, d.Node)
-		if summary, gone := x.Catalog.View(ctx, d.View); gone == nil && x.SharesTable(ctx, x.OriginOf(ctx, view), x.OriginOf(ctx, summary)) {
+		summary, gone := x.Catalog.View(ctx, d.View)
+		if gone != nil {
+			continue
+		}
+		read, table := x.OriginOf(ctx, view), x.OriginOf(ctx, summary)
+		if x.SharesTable(ctx, read, table) || x.indirectReaders(ctx, table)(read) {
 			err = errors.Join(err, x.catchUpSummary(ctx, books, d.Node, duesOf(dues, d.Node)))
 		}
 	}

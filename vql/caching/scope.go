@@ -137,5 +137,5 @@ func (x *Statement) comesLater(ctx context.Context, n cache.Node) (bool, error) 
 	if err != nil {
 		return false, err
 	}
-	return slices.Contains(g.Above(func(below cache.Node) bool { return slices.Contains(locked, below) }), n), nil
+	return slices.Contains(g.reach(ctx, func(below cache.Node) bool { return slices.Contains(locked, below) }), n), nil
 }

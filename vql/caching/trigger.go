@@ -71,7 +71,7 @@ func (x *Statement) announcing(
 		if err != nil {
 			return err
 		}
-		nodes := slices.DeleteFunc(g.Above(func(n cache.Node) bool { return isDirect(g, n) }), func(n cache.Node) bool {
+		nodes := slices.DeleteFunc(g.reach(ctx, func(n cache.Node) bool { return isDirect(g, n) }), func(n cache.Node) bool {
 			return slices.Contains(frame.loading, n) || slices.Contains(announced, n)
 		})
 		if len(nodes) == 0 || mode == properties.TriggersOff {
@@ -236,6 +236,8 @@ func (x *Statement) reloadDue(ctx context.Context, choose func(cache.Due) bool) 
 			chosen[d.Node], views = true, append(views, d.View)
 		}
 	}
+	// This adds the edges that order them.
+	g.reach(ctx, func(n cache.Node) bool { return chosen[n] })
 	ctx, endSharing := x.SharingAmong(ctx, views)
 	failures := g.Run(ctx, chosen, properties.CacheParallelReloads.Of(settings), func(n cache.Node) error {
 		release, err := x.lockNode(ctx, books, n)

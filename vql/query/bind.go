@@ -67,7 +67,8 @@ func (b *binder) computed(name string, value *expr) *column {
 func (b *binder) over(r *relation, columns []*column) *relation {
 	outer := &relation{from: &join{relation: r}}
 	for _, c := range columns {
-		outer.columns = append(outer.columns, b.computed(c.Name, c.ref()))
+		passed := b.computed(c.Name, c.ref())
+		passed.label, outer.columns = c.label, append(outer.columns, passed)
 	}
 	return outer
 }
@@ -283,7 +284,11 @@ func (s *scope) item(ctx context.Context, r *relation, item syntax.Item, taken m
 			name = string(e.Name)
 		}
 	}
-	r.columns = append(r.columns, s.computed(cmp.Or(string(item.Alias), name), value))
+	c := s.computed(cmp.Or(string(item.Alias), name), value)
+	if read := value.references(); item.Alias == "" && len(read) == 1 {
+		c.label = nameOf(read[0])
+	}
+	r.columns = append(r.columns, c)
 	return nil
 }
 

@@ -113,3 +113,16 @@ func TestARejectedRowOfAMovedTableIsWhole(t *testing.T) {
 	require.Contains(t, rejects[1][0], "column total: ")
 	require.Equal(t, []string{"2", "0.25", "", "2024-02-29"}, rejects[1][1:])
 }
+
+func TestAPlainSelectSetsFailedConversionsAside(t *testing.T) {
+	f := withPayments(t)
+	require.Equal(t, []string{"4", "NULL", "1.5"}, f.run("SELECT CAST(amt AS double) FROM stored ORDER BY id DESC CONTEXT ('max_errors' = '1')").rows)
+	_, err := f.try("SELECT CAST(amt AS double) FROM stored")
+	require.ErrorContains(t, err, `column amt: "n/a" is not a valid double`)
+}
+
+func TestAValueThatIsNotConvertedIsNamed(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.try("INSERT INTO orders (id, placed) VALUES (5, NULL), (6, TO_LOCALDATE('yyyy', 'soon')) CONTEXT ('max_errors' = '1')")
+	require.ErrorContains(t, err, `column column2: "soon" does not match the pattern of to_localdate('yyyy', 'soon')`)
+}

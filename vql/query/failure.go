@@ -201,10 +201,11 @@ func isUntriable(e *expr) bool {
 	return e.query != nil || e.aggregate || e.op == opMixed || e.op == opExactly && !isConversion(e)
 }
 
-// checked spells a strict computation so that DuckDB names it when it fails. It
-// returns nothing for one that needs no check, or can have none.
+// checked spells a strict computation so that the database names it when it fails.
+// It returns nothing for one that needs no check, or can have none.
 func (w *writer) checked(e *expr) string {
-	if w.family != duckDB || w.failing == natively || !isStrict(e) {
+	canCheck := w.family == duckDB || w.family.in(postgreSQL|trino|spark) && strings.HasPrefix(e.op, "long ")
+	if !canCheck || w.failing == natively || !isStrict(e) {
 		return ""
 	}
 	terms, mayFail := termsOf(e)
@@ -212,16 +213,25 @@ func (w *writer) checked(e *expr) string {
 		return ""
 	}
 	const mostShown = 5
-	present, message := []string{"TRUE"}, w.Literal(fmt.Sprintf("%s%s is out of range for %s", w.place(), e.wording, e.t))
-	for i, term := range terms {
-		// A term that fails by itself does so here, with its own message.
-		present = append(present, w.expr(term)+" IS NOT NULL")
-		if i < mostShown && term.op != opNull {
-			message += " || " + w.Literal(", with "+nameOf(term)+" = ") + " || " + w.excerpt(w.with(natively, term))
-		}
+	message := w.Literal(fmt.Sprintf("%s%s is out of range for %s", w.place(), e.wording, e.t))
+	for _, term := range terms[:min(len(terms), mostShown)] {
+		message += " || " + w.Literal(", with "+nameOf(term)+" = ") + " || " + w.excerpt(w.with(natively, term))
 	}
-	return fmt.Sprintf("COALESCE(TRY(%s), CASE WHEN %s THEN %s END)",
-		w.with(natively, e), strings.Join(present[min(1, len(terms)):], " AND "), w.raise(message, e.t))
+	if w.family != duckDB {
+		// The bound is just above 2^63, so that no rounding fails a value that fits.
+		return fmt.Sprintf("CASE WHEN ABS(%s) > 9.2233721e18 THEN %s ELSE %s END", w.estimate(e), w.raise(message, e.t), w.with(natively, e))
+	}
+	// A term that fails by itself does so in this test, with its own message.
+	present := w.list(terms, " AND ", func(term *expr) string { return w.expr(term) + " IS NOT NULL" })
+	return fmt.Sprintf("COALESCE(TRY(%s), CASE WHEN %s THEN %s END)", w.with(natively, e), cmp.Or(present, "TRUE"), w.raise(message, e.t))
+}
+
+// estimate spells arithmetic on whole numbers in floating point, for a database that has no TRY.
+func (w *writer) estimate(e *expr) string {
+	if op, isWhole := strings.CutPrefix(e.op, "long "); isWhole && isStrict(e) {
+		return "(" + w.list(e.args, " "+op+" ", w.estimate) + ")"
+	}
+	return "CAST(" + w.expr(e) + " AS " + w.typeName(doubleType) + ")"
 }
 
 func nameOf(e *expr) string {
@@ -231,7 +241,15 @@ func nameOf(e *expr) string {
 	case e.column.Name == "" && e.column.value != nil:
 		return nameOf(e.column.value)
 	}
-	return cmp.Or(e.column.Name, "a value")
+	return cmp.Or(e.column.label, e.column.Name, "a value")
+}
+
+// namesOf returns what errors and reject files call r's used columns.
+func namesOf(r *relation) (names []string) {
+	for _, c := range r.usedColumns() {
+		names = append(names, nameOf(c.ref()))
+	}
+	return names
 }
 
 // checkedSum names a sum of whole numbers, which DuckDB adds up in 128 bits.

@@ -27,8 +27,10 @@ func (c *column) faultSQL() string { return "vqload_fault_" + strconv.Itoa(c.id)
 // faultsOf finds the columns at and below r whose failures belong to one of r's rows.
 func (x *execution) faultsOf(r *relation) *rowFaults {
 	f := &rowFaults{shown: map[*column]bool{}, decisive: map[*column]bool{}, carriers: map[*column]bool{}}
+	// A constant that fails is the statement's mistake, not a row's.
+	isConstant := r.from == nil && r.setOp == ""
 	for _, c := range r.usedColumns() {
-		f.shown[c] = true
+		f.shown[c] = !isConstant
 	}
 	f.visit(r, x.tables)
 	return f
@@ -82,7 +84,9 @@ func (f *rowFaults) mark(e *expr, set map[*column]bool) {
 		if part.query != nil {
 			part.query.each(func(r *relation) {
 				for _, inner := range r.expressions() {
-					f.mark(&expr{args: inner.references()}, f.decisive)
+					for _, read := range inner.references() {
+						f.decisive[read.column] = true
+					}
 				}
 			})
 		}

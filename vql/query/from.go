@@ -274,7 +274,7 @@ func (c common) bind(ctx context.Context) (*relation, error) {
 		return nil, fmt.Errorf("WITH %s names %d columns, but its query has %d", c.Name, len(c.Columns), len(r.columns))
 	}
 	for i, name := range c.Columns {
-		r.columns[i].Name = string(name)
+		r.columns[i].Name, r.columns[i].label = string(name), ""
 	}
 	return r, nil
 }

@@ -19,8 +19,8 @@ type Query struct {
 	settled map[string]worker.Schema
 	inputs  []Input
 	root    *relation
-	// viewDepth is as ViewDepth returns it.
-	viewDepth int
+	// binder is the one that made the root.
+	binder *binder
 }
 
 // Environment is what a query runs with.
@@ -83,18 +83,23 @@ func (q *Query) bind(ctx context.Context) error {
 	if q.inputs = b.inputs; err != nil {
 		return err
 	}
-	q.viewDepth = b.deepest
 	if q.root = root; root.view != "" || root.setOp != "" {
 		q.root = b.over(root, root.columns)
 	}
-	for _, c := range q.root.columns {
+	b.finishRoot(q.root)
+	pushFilters(q.root)
+	q.binder = b
+	return context.Cause(ctx)
+}
+
+// finishRoot works out the order of a result, and what its columns need.
+func (b *binder) finishRoot(root *relation) {
+	for _, c := range root.columns {
 		c.used = true
 	}
-	b.inheritOrder(q.root)
-	markUsed(q.root)
-	markExamined(q.root, false)
-	pushFilters(q.root)
-	return context.Cause(ctx)
+	b.inheritOrder(root)
+	markUsed(root)
+	markExamined(root, false)
 }
 
 // Schema returns the columns of the result.

@@ -76,11 +76,35 @@ func (x *execution) open(ctx context.Context, q *Query) (worker.Source, error) {
 	if err := x.moveAsPlanned(ctx, q.root, x.Moves); err != nil {
 		return nil, err
 	}
-	source, err := x.run(ctx, q.root, schemaOf(q.root.columns))
-	if err != nil || x.explaining || !x.setsRowsAside() {
-		return source, err
+	schema := schemaOf(q.root.columns)
+	if !x.setsRowsAside() {
+		return x.run(ctx, q.root, schema)
 	}
-	return withWholeRejects(source, source.Info().Schema.Names()), nil
+	if x.Shown && x.tables[q.root] == nil && len(x.faultsOf(q.root).carried(q.root)) > 0 {
+		return x.runStored(ctx, q, schema)
+	}
+	source, err := x.run(ctx, q.root, schema)
+	if err != nil || x.explaining {
+		return nil, err
+	}
+	return withWholeRejects(source, namesOf(q.root)), nil
+}
+
+// runStored moves a result before it is shown, since only a load sets bad rows aside.
+func (x *execution) runStored(ctx context.Context, q *Query, schema worker.Schema) (worker.Source, error) {
+	at, err := x.siteOf(ctx, x.Runtime.Embedded())
+	if err != nil {
+		return nil, err
+	}
+	// The copy gains the keys of its order as columns.
+	result := *q.root
+	result.columns = slices.Clone(result.columns)
+	shown := q.binder.over(&result, result.columns)
+	q.binder.finishRoot(shown)
+	if err := x.move(ctx, &result, at); err != nil {
+		return nil, err
+	}
+	return x.run(ctx, shown, schema)
 }
 
 // homes returns the sites of what r reads. An input in no database adds nil.
@@ -262,10 +286,8 @@ func (x *execution) gather(ctx context.Context, r *relation, to *site) error {
 
 // move loads r's used columns into a scratch table.
 func (x *execution) move(ctx context.Context, r *relation, to *site) error {
-	schema, label := schemaOf(r.usedColumns()), label(r)
-	var names []string
+	schema, label, names := schemaOf(r.usedColumns()), label(r), namesOf(r)
 	for i, c := range r.usedColumns() {
-		names = append(names, nameOf(c.ref()))
 		schema[i] = worker.Column{Name: scratchName(c), Type: c.Type}
 		if isUnsized(c.Type) && !c.examined && to.family == duckDB {
 			// Only text keeps every digit there. Reading the result makes it a decimal again.

@@ -199,22 +199,19 @@ func (w *writer) logical(terms []*expr, op string) string {
 	if w.family != duckDB || len(terms) <= groupSize {
 		return w.list(terms, separator, w.expr)
 	}
-	var keys, rest []string
+	var parts, rest []string
 	for _, term := range terms {
-		if op == opAnd && len(keys) < maxUses && mayJoin(term) {
-			keys = append(keys, w.expr(term))
+		if op == opAnd && len(parts) < maxUses && mayJoin(term) {
+			parts = append(parts, w.expr(term))
 		} else {
 			rest = append(rest, w.expr(term))
 		}
 	}
-	for len(rest) > groupSize {
-		var groups []string
-		for group := range slices.Chunk(rest, groupSize) {
-			groups = append(groups, "(("+strings.Join(group, separator)+") = TRUE)")
-		}
-		rest = groups
+	// Groups of groups would be slow again.
+	for group := range slices.Chunk(rest, groupSize) {
+		parts = append(parts, "(("+strings.Join(group, separator)+") = TRUE)")
 	}
-	return strings.Join(append(keys, rest...), separator)
+	return strings.Join(parts, separator)
 }
 
 func mayJoin(e *expr) bool {

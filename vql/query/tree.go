@@ -12,6 +12,8 @@ import (
 type column struct {
 	worker.Column
 	id int
+	// label stands in errors for a name that the user did not give.
+	label string
 	// value is nil in the columns of an input and of a set operation.
 	value *expr
 	// used says that the query needs the column, and examined that it does more

@@ -96,4 +96,4 @@ func (s *scope) view(ctx context.Context, name syntax.Ref, where []syntax.Expr, 
 }
 
 // ViewDepth returns how many levels of derived views the query reads.
-func (q *Query) ViewDepth() int { return q.viewDepth }
+func (q *Query) ViewDepth() int { return q.binder.deepest }

@@ -11,14 +11,15 @@ import (
 
 // watch is a table that a shared result was read from.
 type watch struct {
-	family      family
-	place, name string
+	family family
+	// kind is that of the table's server.
+	kind, name string
 	// standalone says that only a load into the table itself can change it.
 	standalone bool
 }
 
 func (x *execution) watch(ctx context.Context, t *table) watch {
-	w := watch{family: t.site.family, place: t.site.database.Place(), name: t.name}
+	w := watch{family: t.site.family, kind: t.site.database.Identity().Server.Kind, name: t.name}
 	switch {
 	case t.name == "":
 	case w.family == duckDB:
@@ -36,15 +37,12 @@ func (x *execution) watch(ctx context.Context, t *table) watch {
 // mayBeChangedBy errs towards yes: a table may be the database's own view of
 // another, two addresses may be one server, and a lake's tables are files.
 func (w watch) mayBeChangedBy(load history.Record) bool {
-	kind := func(place string) string {
-		scheme, _, _ := strings.Cut(place, ":")
-		return strings.Replace(scheme, "mariadb", "mysql", 1)
-	}
+	kind := adapters.ServerAt(load.Place).Kind
 	switch {
 	case w.standalone:
-		return kind(load.Place) == kind(w.place) && strings.HasSuffix(strings.ToLower("."+load.Target), strings.ToLower("."+adapters.TableName{Name: w.name}.String()))
+		return kind == w.kind && strings.HasSuffix(strings.ToLower("."+load.Target), strings.ToLower("."+adapters.TableName{Name: w.name}.String()))
 	case w.family.in(duckDB | postgreSQL | mySQL):
-		return kind(load.Place) == kind(w.place)
+		return kind == w.kind
 	}
-	return kind(load.Place) != plan.EmbeddedName
+	return kind != plan.EmbeddedName
 }

@@ -123,7 +123,7 @@ func (w *writer) namedWithFaults(r *relation, name, hiddenName func(*column) str
 // computed spells the value of one of a SELECT's columns.
 func (w *writer) computed(c *column) string {
 	defer func(outer manner) { w.manner = outer }(w.manner)
-	w.manner = manner{result: c.Name}
+	w.manner = manner{result: cmp.Or(c.label, c.Name)}
 	switch {
 	case w.faults == nil || !w.faults.carriers[c]:
 	case w.setsAside:
@@ -142,7 +142,7 @@ func (w *writer) hiddenColumns(r *relation, name func(*column) string) string {
 	defer func(outer manner) { w.manner = outer }(w.manner)
 	var sql strings.Builder
 	for _, c := range w.faults.carried(r) {
-		w.manner = manner{failing: toNull, result: c.Name}
+		w.manner = manner{failing: toNull, result: cmp.Or(c.label, c.Name)}
 		sql.WriteString(", " + w.orNoFault(w.fault(c.value)) + " AS " + name(c))
 	}
 	return sql.String()

@@ -26,7 +26,7 @@ func (x *execution) loadValues(rows [][]syntax.Expr) loading {
 		for at := range schema {
 			schema[at] = worker.Column{Name: fmt.Sprint("column", at+1), Type: worker.Type{Kind: worker.Text}}
 		}
-		texts, err := x.evaluate(ctx, slices.Concat(rows...))
+		texts, err := x.evaluate(ctx, slices.Concat(rows...), schema.Names()...)
 		return worker.NewValues("VALUES", schema, slices.Collect(slices.Chunk(texts, len(schema)))), err
 	}
 	return loading{plan.Load{Operation: "INSERT", From: fmt.Sprintf("VALUES %x", digest.Sum64()), Open: open}, func(ctx context.Context) error {
@@ -36,9 +36,9 @@ func (x *execution) loadValues(rows [][]syntax.Expr) loading {
 	}}
 }
 
-// evaluate returns the text of constant expressions, or nil for NULL. Only
-// those that are not literals need a query.
-func (x *execution) evaluate(ctx context.Context, expressions []syntax.Expr) ([]*string, error) {
+// evaluate returns the text of constant expressions, or nil for NULL. They are
+// arguments, or else rows of some columns. Only those that are not literals need a query.
+func (x *execution) evaluate(ctx context.Context, expressions []syntax.Expr, columns ...string) ([]*string, error) {
 	const columnsPerQuery = 500
 	texts := make([]*string, len(expressions))
 	var computed []int
@@ -52,7 +52,11 @@ func (x *execution) evaluate(ctx context.Context, expressions []syntax.Expr) ([]
 	for some := range slices.Chunk(computed, columnsPerQuery) {
 		block := &syntax.Block{}
 		for _, at := range some {
-			block.Items = append(block.Items, syntax.Item{Expr: expressions[at], Alias: syntax.Alias(fmt.Sprint("value", at))})
+			name := fmt.Sprint("argument", at+1)
+			if len(columns) > 0 {
+				name = columns[at%len(columns)]
+			}
+			block.Items = append(block.Items, syntax.Item{Expr: expressions[at], Alias: syntax.Alias(name)})
 		}
 		source, err := x.openQuery(ctx, x.database, &syntax.Query{First: syntax.Term{Block: block}})
 		if err != nil {
