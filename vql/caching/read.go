@@ -164,6 +164,9 @@ func (x *Statement) catchUpTable(ctx context.Context, view catalog.View) error {
 }
 
 func (x *Statement) catchUpSummary(ctx context.Context, books *cache.Store, n cache.Node, dues []cache.Due) error {
+	if err := x.CheckQueryUsable(ctx, n.View); err != nil {
+		return err
+	}
 	if later, err := x.comesLater(ctx, n); err != nil || later {
 		return err
 	}
