@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
@@ -138,7 +139,10 @@ func (x *Statement) answer(ctx context.Context, database, text string) (rows [][
 	if err != nil {
 		return nil, err
 	}
-	source, err := x.Unasked("a comparison of cached rows").LoadFrom(cacheOperation, database, parsed.Query).Open(ctx)
+	reader := x.Unasked("a comparison of cached rows")
+	// Only the load may set a row aside, whatever value is stored.
+	reader.Overrides[properties.MaxErrors.Key] = "0"
+	source, err := reader.LoadFrom(cacheOperation, database, parsed.Query).Open(ctx)
 	if err != nil {
 		return nil, err
 	}
