@@ -37,8 +37,6 @@ type SourceInfo struct {
 	// Fingerprint changes whenever the rows may have. It is empty when the
 	// source cannot tell.
 	Fingerprint string
-	// Unrepeatable says that two passes may give the rows in different orders, as a query does.
-	Unrepeatable bool
 	// IsVerbatim says that the Origin of each batch is Verbatim, so a bad row is
 	// whole whichever columns are read.
 	IsVerbatim bool

@@ -79,7 +79,7 @@ func (r *Run) Stage(ctx context.Context, staging Staging) ([]StagedFile, error) 
 
 // fingerprint is empty when a rerun could not trust the staged files.
 func (r *Run) fingerprint(staging Staging) string {
-	if r.source.Fingerprint == "" || !r.source.Ordered || r.source.Unrepeatable {
+	if r.source.Fingerprint == "" || !r.source.Ordered {
 		return ""
 	}
 	// A file without rows shows the names and types that the target chose for the files.
