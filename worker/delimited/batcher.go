@@ -149,12 +149,11 @@ func (b *batcher) takeRows() error {
 		mostEmpty = math.MaxInt
 	}
 	g.rows = g.rows[:0]
-	doubtsQuotes := g.multiline && !o.quoteGiven
 	for _, row := range all {
-		size := int(row.end) - g.start(row)
-		if int(row.fields) == g.width && size > mostEmpty && size <= o.mostRowBytes && !doubtsQuotes {
+		size, suspect := int(row.end)-g.start(row), g.passSuspects(row) && !o.quoteGiven
+		if int(row.fields) == g.width && size > mostEmpty && size <= o.mostRowBytes && !suspect {
 			g.rows, b.firsts = append(g.rows, row), append(b.firsts, row.first)
-		} else if err := b.takeOddRow(row, mostEmpty); err != nil {
+		} else if err := b.takeOddRow(row, mostEmpty, suspect); err != nil {
 			return err
 		}
 	}
@@ -162,7 +161,7 @@ func (b *batcher) takeRows() error {
 }
 
 // takeOddRow takes a row that may be blank, empty, uneven or too long, or may hide others.
-func (b *batcher) takeOddRow(row gridRow, mostEmpty int) error {
+func (b *batcher) takeOddRow(row gridRow, mostEmpty int, suspect bool) error {
 	g, o := &b.grid, b.source.options
 	line, fields := g.line(row), int(row.fields)
 	if fields != g.width {
@@ -186,7 +185,7 @@ func (b *batcher) takeOddRow(row gridRow, mostEmpty int) error {
 		return o.tooLongAt(b.Place(at))
 	}
 	swallowed := 0
-	if g.multiline && !o.quoteGiven {
+	if suspect {
 		swallowed = b.shape.swallowed(line)
 	}
 	switch {

@@ -31,6 +31,10 @@ type grid struct {
 	quotes quoteUse
 	// multiline is false when no row has a line end inside quotes.
 	multiline bool
+	// suspects are ascending positions. A row that has none cannot have swallowed another.
+	suspects []uint32
+	// passed counts those that lie in the rows taken so far.
+	passed int
 	// open is true when the last row ends the text inside quotes.
 	open bool
 
@@ -88,7 +92,8 @@ func (g *grid) index(text []byte, most int) {
 func (g *grid) isShort(row gridRow) bool { return int(row.fields) < g.width }
 
 func (g *grid) reset(step int) {
-	g.bounds, g.rows, g.step, g.open = g.bounds[:g.emptyBounds()], g.rows[:0], step, false
+	g.bounds, g.rows, g.suspects, g.step, g.open = g.bounds[:g.emptyBounds()], g.rows[:0], g.suspects[:0], step, false
+	g.passed = 0
 }
 
 // indexWindow indexes a simple syntax by bit masks, without a branch per byte.
@@ -98,6 +103,9 @@ func (g *grid) indexWindow(window []byte, most int) {
 	g.quotes, g.multiline = noQuotes, false
 	if len(g.syntax.quote) > 0 {
 		g.quotes, g.multiline = hideQuoted(g.masks)
+	}
+	if g.multiline {
+		g.findSuspects()
 	}
 	first := len(g.bounds)
 	if g.bounds = append(g.bounds, ^uint32(0)); cap(g.bounds)-len(g.bounds) < len(window)+positionSlack {
@@ -193,9 +201,15 @@ func (g *grid) indexFields(most int) {
 		g.rows = append(g.rows, row)
 	}
 	holds := func(mark []byte) bool { return len(mark) > 0 && bytes.Contains(g.text[:at], mark) }
-	g.size, g.quotes, g.multiline = at, noQuotes, holds(g.syntax.quote)
-	if g.multiline || holds(g.syntax.escape) {
-		g.quotes = innerQuotes
+	g.size, g.quotes, g.multiline = at, noQuotes, false
+	if !holds(g.syntax.quote) && !holds(g.syntax.escape) {
+		return
+	}
+	g.quotes = innerQuotes
+	for _, row := range g.rows {
+		if bytes.Contains(g.line(row), g.syntax.lineEnd) {
+			g.suspects, g.multiline = append(g.suspects, uint32(g.start(row))), true
+		}
 	}
 }
 

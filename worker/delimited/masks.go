@@ -74,6 +74,7 @@ const (
 )
 
 // hideQuoted clears the separators that lie inside quotes, and reports whether a line feed was among them.
+// It leaves the delimiters that it cleared in place of the quotes.
 func hideQuoted(masks []blockMasks) (use quoteUse, multiline bool) {
 	// The carries say whether the last byte of the block before was inside
 	// quotes (all bits), and whether it was a separator or a closing quote.
@@ -97,6 +98,7 @@ func hideQuoted(masks []blockMasks) (use quoteUse, multiline bool) {
 				quotes &^= stray & -stray
 				continue
 			}
+			m.quotes = m.separators & within &^ m.lineFeeds
 			m.separators &^= within
 			hidden |= m.lineFeeds & within
 			inside, separated, closed = uint64(int64(within)>>63), m.separators>>63, closers>>63

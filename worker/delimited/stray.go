@@ -2,6 +2,7 @@ package delimited
 
 import (
 	"bytes"
+	"math/bits"
 	"slices"
 
 	"github.com/vqload/vqload/properties"
@@ -110,6 +111,27 @@ func (s rowShape) endsInWrappedText(row [][]byte) bool {
 }
 
 func isPunctuation(delimiter string) bool { return delimiter == "," || delimiter == ";" }
+
+// findSuspects lists the delimiters inside quotes that are not punctuation.
+func (g *grid) findSuspects() {
+	text, punctuates := g.text, isPunctuation(g.syntax.fieldEnds[0])
+	for i := range g.masks {
+		for hidden := g.masks[i].quotes; hidden != 0; hidden &= hidden - 1 {
+			at := i*blockSize + bits.TrailingZeros64(hidden)
+			if !punctuates || at+1 < len(text) && text[at+1] > ' ' {
+				g.suspects = append(g.suspects, uint32(at))
+			}
+		}
+	}
+}
+
+// passSuspects reports whether the next row has any.
+func (g *grid) passSuspects(row gridRow) (found bool) {
+	for ; g.passed < len(g.suspects) && g.suspects[g.passed] < row.end; g.passed++ {
+		found = true
+	}
+	return found
+}
 
 // mayFit is a quick test, which spares most real values the others.
 func (s rowShape) mayFit(line []byte) bool {
