@@ -18,8 +18,8 @@ type rowFaults struct {
 	shown, decisive map[*column]bool
 	// carriers are the columns that have a hidden one.
 	carriers map[*column]bool
-	// conversions are numbered by their positions.
-	conversions []*expr
+	// complaints has that of each conversion, by its number.
+	complaints []string
 }
 
 func (c *column) faultSQL() string { return "vqload_fault_" + strconv.Itoa(c.id) }
@@ -132,8 +132,8 @@ func (w *writer) fault(e *expr) string {
 		inner[i] = w.fault(arg)
 	}
 	if isConversion(e) {
-		number := w.Literal(fmt.Sprint(len(w.faults.conversions), ":"))
-		w.faults.conversions = append(w.faults.conversions, e)
+		number := w.Literal(fmt.Sprint(len(w.faults.complaints), ":"))
+		w.faults.complaints = append(w.faults.complaints, complaint(e))
 		inner = append(inner, "CASE WHEN "+w.expr(e)+" IS NULL THEN "+number+" || "+w.asText(w.expr(e.operand()))+" END")
 	}
 	found := slices.DeleteFunc(slices.Clone(inner), func(sql string) bool { return sql == "" })
@@ -209,7 +209,7 @@ func (f *rowFaults) of(source worker.Source, r *relation) worker.Source {
 func (f *rowFaults) read(hidden string, row int, column string) worker.Fault {
 	number, value, _ := strings.Cut(hidden, ":")
 	at, _ := strconv.Atoi(number)
-	fault := worker.Fault{Row: row, Column: column, Value: value, Reason: complaint(f.conversions[at])}
+	fault := worker.Fault{Row: row, Column: column, Value: value, Reason: f.complaints[at]}
 	if value == "" {
 		fault.Reason = "empty text " + fault.Reason
 	}
