@@ -91,6 +91,7 @@ func (csvKind) open(ctx context.Context, files []storage.File, _ worker.Schema, 
 	}
 	rfc4180, err := properties.Of("", map[string]string{
 		"delimiter": ",", "quote": `"`, "header": "true", "skip_rows": "0", "encoding": "UTF-8", "skip_empty_rows": "false",
+		"skip_after_header": "0", "skip_repeated_headers": "false", "skip_last_rows": "0",
 		properties.MaxRowSize.Key: strconv.FormatInt(properties.MaxRowSize.Of(settings), 10),
 	})
 	if err != nil {
