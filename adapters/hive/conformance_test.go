@@ -31,7 +31,9 @@ func newServer(t *testing.T, adapter adapters.Adapter) *server {
 func subjectOf(adapter adapters.Adapter) adaptertest.Subject {
 	s := adaptertest.Subject{
 		Adapter: adapter, ListTables: "SHOW TABLES", Parallel: true,
-		Can: adaptertest.Capabilities{AddColumns: true, Read: true, Delegate: true, Recover: true, Lengths: true},
+		Can: adaptertest.Capabilities{
+			AddColumns: true, Read: true, Delegate: true, Recover: true, Lengths: true, CountsRemoved: true, SeesChanges: true,
+		},
 		Refuses: []adaptertest.Trait{
 			adaptertest.DecimalNotFinite, adaptertest.DecimalPast38, adaptertest.InfiniteMoment, adaptertest.YearBC, adaptertest.YearPast9999,
 		},

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
@@ -64,12 +66,40 @@ func (j *job) run(ctx context.Context, s session, run *worker.Run) error {
 		waitForCount = lake.CountRemoved(counting, run, j.countOldFooters)
 	}
 	waitForCount()
-	if err := j.publish(ctx, s, run, rows, folder); err != nil || j.method == bySwap || j.Mode != worker.Replace {
+	if err := j.checkDefinition(ctx, s); err != nil {
 		return err
 	}
-	// These engines do not say how many rows a statement wrote. A count that fails proves nothing.
-	if arrived, err := j.countTarget(ctx); err == nil && arrived != rows {
-		return lake.NotArrived(j.name, arrived, rows)
+	if err := j.publish(ctx, s, run, rows, folder); err != nil {
+		return err
+	}
+	return j.checkArrival(ctx, files, rows)
+}
+
+// checkDefinition keeps a load from rounding a value to a column's new type, or swapping away a new column.
+func (j *job) checkDefinition(ctx context.Context, s session) error {
+	if j.table == nil {
+		return nil
+	}
+	now, err := s.describe(ctx, j.name)
+	if err == nil && !slices.Equal(now.Columns, j.table.Columns) {
+		return adapters.TableChanged(j.name)
+	}
+	return err
+}
+
+// checkArrival follows a publish. These engines do not say how many rows a
+// statement wrote, and counting a table that was added to could take hours.
+func (j *job) checkArrival(ctx context.Context, files []worker.StagedFile, sent int64) error {
+	switch {
+	case j.method == bySwap:
+		// The table itself was counted.
+	case j.Mode == worker.Replace:
+		// A count that fails proves nothing.
+		if arrived, err := j.countTarget(ctx); err == nil && arrived != sent {
+			return lake.NotArrived(j.name, arrived, sent)
+		}
+	case !j.usesWork() && j.volume == "":
+		return lake.CheckStaged(ctx, j.name, j.staging.Folder, files)
 	}
 	return nil
 }

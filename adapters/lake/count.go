@@ -2,9 +2,13 @@ package lake
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"path"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -34,7 +38,32 @@ func CountRemoved(ctx context.Context, run *worker.Run, count func(context.Conte
 // NotArrived is the error for a statement that was committed with other rows than were sent.
 func NotArrived(table adapters.TableName, arrived, sent int64) error {
 	return &worker.Error{
-		Code: worker.CodeTargetChanged, Err: fmt.Errorf("%w: %s counted %d rows, but %d were sent", worker.ErrNotVerified, table, arrived, sent),
+		Code: worker.CodeTargetChanged, Err: fmt.Errorf("%w: %d rows are known to have reached %s, but %d were sent", worker.ErrNotVerified, arrived, table, sent),
 		Hint: worker.Hintf("look at the table, and at what else writes to it or to the staging location"),
 	}
+}
+
+// CheckStaged fails if staged files are gone after the statement that read them,
+// for an engine that does not say how many rows it wrote.
+func CheckStaged(ctx context.Context, table adapters.TableName, folder storage.Location, files []worker.StagedFile) error {
+	entries, err := folder.Store.List(ctx, folder.Path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// The rows are committed, and nothing shows that any is missing.
+		return nil
+	}
+	sizes := map[string]int64{}
+	for _, entry := range entries {
+		sizes[path.Base(entry.Path)] = entry.Size
+	}
+	var there, sent int64
+	for _, file := range files {
+		sent += file.Rows
+		if sizes[file.Name] == file.Size {
+			there += file.Rows
+		}
+	}
+	if there != sent {
+		return NotArrived(table, there, sent)
+	}
+	return nil
 }

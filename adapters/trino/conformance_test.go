@@ -27,7 +27,7 @@ func subjectOf(adapter adapters.Adapter, catalog string) adaptertest.Subject {
 	return adaptertest.Subject{
 		Adapter: adapter, ListTables: "SHOW TABLES", Parallel: true,
 		Can: adaptertest.Capabilities{
-			AddColumns: true, Read: true, Delegate: true, Recover: true, AnyName: true,
+			AddColumns: true, Read: true, Delegate: true, Recover: true, AnyName: true, CountsRemoved: true, SeesChanges: true,
 			Lengths: isHive, Upsert: !isHive, NotNull: !isHive,
 		},
 		Refuses: []adaptertest.Trait{

@@ -99,8 +99,18 @@ func (s session) describe(ctx context.Context, name adapters.TableName) (*table,
 	if showErr != nil {
 		return nil, showErr
 	}
-	_, definition, _ := strings.Cut(rows[0][0], " (\n")
-	return &table{Table: adapters.Table{Columns: columns}, definition: "(\n" + definition}, nil
+	return &table{Table: adapters.Table{Columns: columns}, definition: definitionOf(rows[0][0])}, nil
+}
+
+func definitionOf(create string) string {
+	_, definition, _ := strings.Cut(create, " (\n")
+	return "(\n" + definition
+}
+
+// columnsOf leaves out the properties, some of which change with each write.
+func columnsOf(definition string) string {
+	columns, _, _ := strings.Cut(definition, "\nWITH (\n")
+	return columns
 }
 
 // schemaFolder fails for a table whose schema does not exist. The folder is

@@ -19,6 +19,9 @@ import (
 type job struct {
 	session  session
 	settings *properties.Settings
+	name     adapters.TableName
+	// table is nil when the target does not exist.
+	table *table
 
 	// countOld counts the rows that a replace removes, beside the other statements.
 	countOld string
@@ -115,6 +118,9 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 		return err
 	}
 	waitForCount()
+	if err := j.checkDefinition(ctx); err != nil {
+		return err
+	}
 	if j.receipt.Swap != nil {
 		return run.Publish(ctx, rows, lake.Encode(j.receipt), func(ctx context.Context) error {
 			return j.receipt.Swap.Run(ctx, j.session, run)
@@ -133,6 +139,18 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 		return err
 	}
 	return j.checkArrival(ctx, arrived, rows)
+}
+
+// checkDefinition keeps a load from rounding a value to a column's new type, or swapping away a new column.
+func (j *job) checkDefinition(ctx context.Context) error {
+	if j.table == nil {
+		return nil
+	}
+	rows, err := j.session.Rows(ctx, "SHOW CREATE TABLE "+j.name.SQL(j.session))
+	if err == nil && columnsOf(definitionOf(rows[0][0])) != columnsOf(j.table.definition) {
+		return adapters.TableChanged(j.name)
+	}
+	return err
 }
 
 // checkArrival compares the rows that the server reports for the commit with those that were sent.

@@ -18,7 +18,6 @@ import (
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/workertest"
 )
 
 // failWith starts what a change returns to have the proxy fail the query, before an error's name and type.
@@ -109,16 +108,6 @@ func TestRowsThatDoNotArriveFailTheLoad(t *testing.T) {
 		}
 		err := table.Try(mode, pairs, rows{{"1", "a"}, {"2", "b"}, {"3", "c"}}, options...)
 		require.ErrorIs(t, err, worker.ErrNotVerified, mode)
-		require.ErrorContains(t, err, "counted 2 rows, but 3 were sent", mode)
-	}
-}
-
-func TestAReplaceSaysHowManyRowsItRemoved(t *testing.T) {
-	for _, catalog := range []string{"hive", "iceberg"} {
-		table := newServer(t, trino.Adapter(), catalog).table(t)
-		table.Load(worker.Create, pairs, rows{{"1", "a"}, {"2", "b"}})
-		result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"3", "c"}}), worker.Replace)
-		require.NoError(t, err)
-		require.Equal(t, new(int64(2)), result.Removed, catalog)
+		require.Regexp(t, "2 rows are known to have reached .*, but 3 were sent", err.Error(), mode)
 	}
 }

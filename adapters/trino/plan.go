@@ -29,10 +29,8 @@ type planner struct {
 	job
 	request    worker.Request
 	load       *worker.Load
-	name       adapters.TableName
 	known      *catalogs
 	isIceberg  bool
-	table      *table
 	partitions []string
 	// schemaFolder asks the server once.
 	schemaFolder func() (string, error)
@@ -40,7 +38,7 @@ type planner struct {
 
 func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
 	request.Tag = lake.TagFor(t.name, request.Tag)
-	p := &planner{request: request, name: t.name, job: job{settings: request.Settings}}
+	p := &planner{request: request, job: job{name: t.name, settings: request.Settings}}
 	if err := checkComplete(p.name); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	_ "modernc.org/sqlite" // the driver
@@ -114,6 +115,13 @@ func TestAReleasedHomeFolderOpensWhole(t *testing.T) {
 		rerun := []string{"load", "orders.csv", "--mode", "append", "--execution-id", "finished"}
 		_, stderr := h.run(t, rerun...)
 		require.Contains(t, stderr, "finished was already done")
+
+		// The record has no checksum, so a file that was written since may have other rows.
+		later := time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
+		require.NoError(t, os.Chtimes(filepath.Join(h.path, "orders.csv"), later, later))
+		_, stderr, err := h.try(rerun...)
+		require.Error(t, err)
+		require.Contains(t, stderr, "its source has been written since")
 		require.Equal(t, "n\n3\n", h.query(t, "SELECT COUNT(*) AS n FROM orders"))
 	})
 }

@@ -7,7 +7,9 @@ import (
 	"io"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -86,9 +88,20 @@ func (p *piece) Write(bytes []byte) (int, error) {
 	return p.hash.Write(bytes)
 }
 
-func (in input) pieces() (pieces []*piece) {
+// generatedID matches the IDs that the queue gives to loads that came without one.
+var generatedID = regexp.MustCompile(`^[A-Z]+_\d{8}-\d{6}-[a-z0-9]{8}$`)
+
+// pieces lists what is hashed for a load. One that nobody named is rerun only
+// after a crash, so its files' versions stand for their bytes, and are not read twice.
+func (in input) pieces(id string) (pieces []*piece) {
+	isUnnamed := generatedID.MatchString(id)
 	for _, file := range in.from.Files {
-		open := func(ctx context.Context) (io.ReadCloser, error) { return file.Open(ctx) }
+		open := func(ctx context.Context) (io.ReadCloser, error) {
+			if entry := file.Entry; isUnnamed && !entry.IsStream {
+				return io.NopCloser(strings.NewReader(fmt.Sprint(entry.Size, entry.Modified.UnixNano(), entry.Version))), nil
+			}
+			return file.Open(ctx)
+		}
 		pieces = append(pieces, &piece{folder: path.Dir(file.Path), hash: xxh3.New(), open: open})
 	}
 	if stdin := in.from.Stdin; stdin != nil {
@@ -183,6 +196,7 @@ func contentOf(pieces []*piece) string {
 type inputNotes struct {
 	// load outlives the step that opens an input. The hashing stops when it ends.
 	load    context.Context //nolint:containedctx // As above.
+	id      string
 	hashing errgroup.Group
 
 	mu     sync.Mutex
@@ -213,7 +227,7 @@ func (n *inputNotes) opening(_ context.Context, in input) error {
 	if _, isNoted := n.inputs[in.name]; isNoted {
 		return nil
 	}
-	pieces := in.pieces()
+	pieces := in.pieces(n.id)
 	in.tap(pieces)
 	n.inputs[in.name] = notedInput{in.options, pieces}
 	n.hashing.Go(func() error { return hashAll(n.load, pieces) })
@@ -234,7 +248,7 @@ type inputCheck struct {
 	newcomer string
 	// difference is nil while all is the same.
 	difference error
-	// written is when the files were last written, for a record that has no inputs.
+	// written is when the files were last written, for a record that has no checksums.
 	written time.Time
 }
 
@@ -257,7 +271,7 @@ func (c *inputCheck) opening(ctx context.Context, in input) error {
 	if !isPending {
 		return nil
 	}
-	pieces := in.pieces()
+	pieces := in.pieces(c.done.ID)
 	if err := hashAll(ctx, pieces); err != nil {
 		return err
 	}

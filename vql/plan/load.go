@@ -124,7 +124,7 @@ func (j *job) start(ctx context.Context) error {
 	open := j.Open
 	j.Open = func(ctx context.Context) (worker.Source, error) { return j.open(ctx, open) }
 	if j.history != nil && j.isRerunnable() {
-		j.inputs = &inputNotes{load: ctx, inputs: map[string]notedInput{}}
+		j.inputs = &inputNotes{load: ctx, id: j.record.ID, inputs: map[string]notedInput{}}
 		ctx = watchInputs(ctx, j.inputs)
 	}
 	return j.execute(ctx)

@@ -291,3 +291,27 @@ func TestARerunKeepsItsFilesButNotTheNamesOfItsTables(t *testing.T) {
 	require.Equal(t, first.Folder.URI(), database.request.Folder.URI())
 	require.NotEqual(t, first.Tag, database.request.Tag)
 }
+
+func TestOnlyANamedLoadKnowsItsSourceByItsBytes(t *testing.T) {
+	for id, isNamed := range map[string]bool{"night": true, "INSERT_20240315-142530-abcdefgh": false} {
+		w, path := newWorld(t), filepath.Join(t.TempDir(), "in.csv")
+		write := func(text string, day int) {
+			written := time.Date(2024, 3, day, 0, 0, 0, 0, time.UTC)
+			require.NoError(t, errors.Join(os.WriteFile(path, []byte(text), 0o600), os.Chtimes(path, written, written)))
+		}
+		load := w.appending(id, "")
+		load.Open = func(ctx context.Context) (worker.Source, error) { return w.OpenFiles(ctx, plan.Files{URI: path}, nil) }
+		write("n\n1\n", 1)
+		w.load(load)
+		require.True(t, w.load(load).Earlier)
+
+		write("n\n1\n", 2)
+		_, err := w.Load(t.Context(), load)
+		require.Equal(t, isNamed, err == nil, err)
+
+		write("n\n2\n", 1)
+		_, err = w.Load(t.Context(), load)
+		require.True(t, worker.HasCode(err, worker.CodeSourceChanged), err)
+		w.holds("n\n1\n")
+	}
+}

@@ -139,8 +139,8 @@ func (j *job) checkUnchanged(ctx context.Context) error {
 	}
 }
 
-// checkWithoutChecksums goes by times and sizes, for a record that is older than
-// checksums. The source is nil if it cannot be opened any more.
+// checkWithoutChecksums goes by times and sizes, for a load that had no ID of its
+// own or is older than checksums. The source is nil if it cannot be opened any more.
 func checkWithoutChecksums(done *history.Record, source worker.Source, written time.Time) error {
 	isResized := source != nil && done.TotalBytes != 0 && done.TotalBytes != source.Info().Bytes
 	if isResized || written.After(done.Started) {
