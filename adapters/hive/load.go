@@ -45,6 +45,17 @@ func (j *job) widen(ctx context.Context, s session, run *worker.Run, r receipt) 
 }
 
 func (j *job) run(ctx context.Context, s session, run *worker.Run) error {
+	err := j.fillAndPublish(ctx, s, run)
+	// A swap that fails halfway has moved the table itself.
+	if _, failed := errors.AsType[*Failure](err); failed && (j.table == nil || !j.isPublishing) {
+		if changed := j.checkDefinition(ctx, s); worker.HasCode(changed, worker.CodeTargetChanged) {
+			return changed
+		}
+	}
+	return err
+}
+
+func (j *job) fillAndPublish(ctx context.Context, s session, run *worker.Run) error {
 	counting, stop := context.WithCancel(ctx)
 	waitForCount := func() {}
 	if j.removesRows() && !j.countsOldFooters() {
@@ -66,9 +77,13 @@ func (j *job) run(ctx context.Context, s session, run *worker.Run) error {
 		waitForCount = lake.CountRemoved(counting, run, j.countOldFooters)
 	}
 	waitForCount()
-	if err := j.checkDefinition(ctx, s); err != nil {
-		return err
+	// A new table's rename fails by itself if the name has been taken.
+	if j.table != nil {
+		if err := j.checkDefinition(ctx, s); err != nil {
+			return err
+		}
 	}
+	j.isPublishing = true
 	if err := j.publish(ctx, s, run, rows, folder); err != nil {
 		return err
 	}
@@ -77,14 +92,18 @@ func (j *job) run(ctx context.Context, s session, run *worker.Run) error {
 
 // checkDefinition keeps a load from rounding a value to a column's new type, or swapping away a new column.
 func (j *job) checkDefinition(ctx context.Context, s session) error {
-	if j.table == nil {
+	now, err := s.describe(ctx, j.name)
+	switch {
+	case err != nil:
+		if exists, unknown := s.Exists(ctx, j.name); unknown != nil || exists || j.table == nil {
+			return err
+		}
+	case j.table == nil:
+		return adapters.TableAppeared(j.name, j.request.Mode)
+	case slices.Equal(now.Columns, j.table.Columns):
 		return nil
 	}
-	now, err := s.describe(ctx, j.name)
-	if err == nil && !slices.Equal(now.Columns, j.table.Columns) {
-		return adapters.TableChanged(j.name)
-	}
-	return err
+	return adapters.TableChanged(j.name)
 }
 
 // checkArrival follows a publish. These engines do not say how many rows a

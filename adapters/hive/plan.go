@@ -54,7 +54,8 @@ type job struct {
 	// adopts says that the work table takes the staged files as they are.
 	adopts bool
 	// isAdopted says that it has done so, and that its files were counted from here.
-	isAdopted bool
+	isAdopted    bool
+	isPublishing bool
 	// added is set once the target has the new columns.
 	added *lake.Added
 }

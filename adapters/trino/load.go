@@ -2,6 +2,7 @@ package trino
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +22,9 @@ type job struct {
 	settings *properties.Settings
 	name     adapters.TableName
 	// table is nil when the target does not exist.
-	table *table
+	table        *table
+	mode         worker.Mode
+	isPublishing bool
 
 	// countOld counts the rows that a replace removes, beside the other statements.
 	countOld string
@@ -90,6 +93,17 @@ func (j *job) statements() []string {
 }
 
 func (j *job) run(ctx context.Context, run *worker.Run) error {
+	err := j.fillAndPublish(ctx, run)
+	// A swap that fails halfway has moved the table itself.
+	if _, failed := errors.AsType[*serverError](err); failed && (j.table == nil || !j.isPublishing) {
+		if changed := j.checkDefinition(ctx); worker.HasCode(changed, worker.CodeTargetChanged) {
+			return changed
+		}
+	}
+	return err
+}
+
+func (j *job) fillAndPublish(ctx context.Context, run *worker.Run) error {
 	waitForCount := func() {}
 	if j.countOld != "" {
 		counting, stop := context.WithCancel(ctx)
@@ -118,9 +132,13 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 		return err
 	}
 	waitForCount()
-	if err := j.checkDefinition(ctx); err != nil {
-		return err
+	// A new table's rename fails by itself if the name has been taken.
+	if j.table != nil {
+		if err := j.checkDefinition(ctx); err != nil {
+			return err
+		}
 	}
+	j.isPublishing = true
 	if j.receipt.Swap != nil {
 		return run.Publish(ctx, rows, lake.Encode(j.receipt), func(ctx context.Context) error {
 			return j.receipt.Swap.Run(ctx, j.session, run)
@@ -143,14 +161,20 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 
 // checkDefinition keeps a load from rounding a value to a column's new type, or swapping away a new column.
 func (j *job) checkDefinition(ctx context.Context) error {
-	if j.table == nil {
+	session := j.session
+	session.note = nil
+	rows, err := session.Rows(ctx, "SHOW CREATE TABLE "+j.name.SQL(session))
+	switch {
+	case err != nil:
+		if exists, unknown := session.Exists(ctx, j.name); unknown != nil || exists || j.table == nil {
+			return err
+		}
+	case j.table == nil:
+		return adapters.TableAppeared(j.name, j.mode)
+	case columnsOf(definitionOf(rows[0][0])) == columnsOf(j.table.definition):
 		return nil
 	}
-	rows, err := j.session.Rows(ctx, "SHOW CREATE TABLE "+j.name.SQL(j.session))
-	if err == nil && columnsOf(definitionOf(rows[0][0])) != columnsOf(j.table.definition) {
-		return adapters.TableChanged(j.name)
-	}
-	return err
+	return adapters.TableChanged(j.name)
 }
 
 // checkArrival compares the rows that the server reports for the commit with those that were sent.

@@ -38,7 +38,7 @@ type planner struct {
 
 func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
 	request.Tag = lake.TagFor(t.name, request.Tag)
-	p := &planner{request: request, job: job{name: t.name, settings: request.Settings}}
+	p := &planner{request: request, job: job{name: t.name, mode: request.Mode, settings: request.Settings}}
 	if err := checkComplete(p.name); err != nil {
 		return nil, err
 	}
