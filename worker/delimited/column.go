@@ -2,7 +2,9 @@ package delimited
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"sync/atomic"
 
 	"github.com/vqload/vqload/worker"
@@ -194,19 +196,36 @@ func (c *columnReader) unquote(b *batcher, v *worker.Vector) (mayBeNull bool) {
 	return mayBeNull
 }
 
-// undouble copies a text with one quote for each pair, and returns the size of
-// the copy. It returns -1 when a quote stands alone.
+// undouble turns a copy of a text into one with one quote for each pair, and
+// returns its size. It returns -1 when a quote stands alone.
 func undouble(to, from []byte, quote byte) (size int) {
-	for {
-		at := bytes.IndexByte(from, quote) + 1
-		if at == 0 {
-			return size + copy(to[size:], from)
-		}
-		if at == len(from) || from[at] != quote {
-			return -1
-		}
-		size, from = size+copy(to[size:], from[:at]), from[at+1:]
+	at := bytes.IndexByte(from, quote)
+	if at < 0 {
+		return len(from)
 	}
+	for size = at; at < len(from); {
+		// The text between quotes is mostly short, so words are quicker than a search and a copy.
+		if at+8 < len(from) {
+			word := binary.LittleEndian.Uint64(from[at:])
+			binary.LittleEndian.PutUint64(to[size:], word)
+			quotes := matches(word, quote)
+			if quotes == 0 {
+				at, size = at+8, size+8
+				continue
+			}
+			plain := bits.TrailingZeros64(quotes)
+			at, size = at+plain, size+plain
+		}
+		if from[at] == quote {
+			at++
+			if at == len(from) || from[at] != quote {
+				return -1
+			}
+		}
+		to[size] = from[at]
+		at, size = at+1, size+1
+	}
+	return size
 }
 
 // respell returns the values as a cast reads them.

@@ -62,7 +62,8 @@ func newCutter(o *options, c *content, l *layout) *cutter {
 	cut := &cutter{options: o, content: c, layout: l, last: start}
 	// Every pass has read at least this much, so all come to the same result.
 	head := c.head[:min(len(c.head), smallHead/2)]
-	cut.habits = sync.OnceValue(func() rowHabits { return o.rowShape(l).habitsOf(head) })
+	isWhole := len(head) < smallHead/2
+	cut.habits = sync.OnceValue(func() rowHabits { return o.rowShape(l).habitsOf(head, isWhole) })
 	cut.users.Store(1)
 	return cut
 }

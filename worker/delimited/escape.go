@@ -30,21 +30,34 @@ func (s *syntax) endsInEscape(text []byte) (odd bool) {
 	return odd
 }
 
-func (s *syntax) closingAmongEscapes(text []byte, at int) int {
-	quote, escape := s.quote[0], s.escape[0]
-	for at += len(s.quote); at < len(text); {
-		switch {
-		case text[at] != quote && text[at] != escape:
+// fieldAmongEscapes is field for a syntax that has an escape, which keeps the cost of escapes out of the usual loop.
+func (s *syntax) fieldAmongEscapes(text []byte, at int) (end, next int, how ending) {
+	quoted := s.quoteAt(text, at)
+	if quoted {
+		at += len(s.quote)
+	}
+	for at < len(text) {
+		if !s.marks[text[at]] {
 			at++
-		case !s.quoteAt(text, at):
+			continue
+		}
+		switch size, endsRow := s.separatorAt(text, at); {
+		case !quoted && endsRow:
+			return at, at + size, endOfRow
+		case !quoted && size > 0:
+			return at, at + size, endOfField
+		case !quoted || !s.quoteAt(text, at):
 			at += max(s.escapeAt(text, at), 1)
 		case s.quoteAt(text, at+len(s.quote)):
 			at += 2 * len(s.quote)
 		default:
-			return at + len(s.quote)
+			at, quoted = at+len(s.quote), false
 		}
 	}
-	return -1
+	if quoted {
+		return len(text), len(text), unclosed
+	}
+	return len(text), len(text), endOfText
 }
 
 // unescape writes the value of a field over its start.

@@ -18,14 +18,14 @@ type rowHabits struct {
 	endsEmpty bool
 }
 
-func (s rowShape) habitsOf(head []byte) rowHabits {
+func (s rowShape) habitsOf(head []byte, isWhole bool) rowHabits {
 	rows, endsEmpty := map[int]int{}, map[int]bool{}
 	usual := s.width
 	for len(head) > 0 {
 		var fields [][]byte
 		fields, head = s.split(head)
 		count := len(fields)
-		if count < s.width || isBlankLine(fields) {
+		if count < s.width || isBlankLine(fields) || len(head) == 0 && !isWhole {
 			continue
 		}
 		rows[count]++

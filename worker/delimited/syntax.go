@@ -83,9 +83,6 @@ func (s *syntax) quoteAt(text []byte, at int) bool {
 // closing returns the position after the quote that closes the value opened at
 // text[at], or -1.
 func (s *syntax) closing(text []byte, at int) int {
-	if len(s.escape) > 0 {
-		return s.closingAmongEscapes(text, at)
-	}
 	for {
 		at += len(s.quote)
 		inside := bytes.Index(text[at:], s.quote)
@@ -111,6 +108,9 @@ const (
 
 // field returns where the field at text[at] ends, and where the next begins.
 func (s *syntax) field(text []byte, at int) (end, next int, how ending) {
+	if len(s.escape) > 0 {
+		return s.fieldAmongEscapes(text, at)
+	}
 	if s.quoteAt(text, at) {
 		if at = s.closing(text, at); at < 0 {
 			return len(text), len(text), unclosed
@@ -125,7 +125,6 @@ func (s *syntax) field(text []byte, at int) (end, next int, how ending) {
 		} else if size > 0 {
 			return at, at + size, endOfField
 		}
-		at += max(s.escapeAt(text, at)-1, 0)
 	}
 	return len(text), len(text), endOfText
 }
@@ -141,12 +140,17 @@ func (s *syntax) lenientField(text []byte, at int) (end, next int, how ending) {
 
 // split returns the fields of the first row of a text as they were written, and the text after it.
 func (s *syntax) split(text []byte) (fields [][]byte, rest []byte) {
-	for at := 0; ; {
+	// Past so many, the last one takes the rest of the row, which bounds the memory.
+	const mostFields = 1 << 18
+	for start, at := 0, 0; ; {
 		end, next, how := s.lenientField(text, at)
-		fields, at = append(fields, text[at:end]), next
-		if how != endOfField {
-			return fields, text[at:]
+		if len(fields) < mostFields || how != endOfField {
+			fields, start = append(fields, text[start:end]), next
 		}
+		if how != endOfField {
+			return fields, text[next:]
+		}
+		at = next
 	}
 }
 
