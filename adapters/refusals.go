@@ -20,7 +20,8 @@ func Refuse(hint worker.Hint, format string, arguments ...any) error {
 
 // RefuseComputed is the error for a source that has values for a generated column.
 func RefuseComputed(table TableName, column string) error {
-	return Refuse(worker.Hintf("leave it out with %s", worker.HintToLeaveOut(column)), "table %s computes its column %s itself", table, column)
+	hint := worker.Hintf("leave it out with %s", worker.HintToLeaveOut(column))
+	return Refuse(hint, "table %s computes its column %s itself", table, column)
 }
 
 // TableChanged is the error for a table whose definition is no longer the one
@@ -54,7 +55,8 @@ const (
 
 // RefuseCopy is the error for a source of which only a part would be copied.
 func (h Hidden) RefuseCopy(table TableName) error {
-	return Refuse(worker.Hintf("connect as a user who sees all of it, or copy what this one sees with %s", visibleOnly()), "table %s %s", table, h)
+	hint := worker.Hintf("connect as a user who sees all of it, or copy what this one sees with %s", visibleOnly())
+	return Refuse(hint, "table %s %s", table, h)
 }
 
 // RefuseReplace is the error for a replace that could leave old rows, or change other tables.

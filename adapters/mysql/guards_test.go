@@ -66,6 +66,18 @@ func TestAHiddenForeignKeyDoesNotCascade(t *testing.T) {
 	require.Equal(t, "2", query("SELECT k FROM t"))
 }
 
+func TestAForeignKeyInAnotherDatabaseDoesNotCascade(t *testing.T) {
+	f, query := asUser(t, "CREATE TABLE t (k int PRIMARY KEY); INSERT INTO t VALUES (1); GRANT ALL ON * TO @")
+	f.Load(worker.Replace, "k int", rows{{"1"}, {"2"}})
+	other := engines.MySQL(t).NewDatabase(t)
+	for _, rule := range []string{"CASCADE", "SET NULL"} {
+		other.Query(t, "CREATE TABLE child (k int, FOREIGN KEY (k) REFERENCES "+query("SELECT DATABASE()")+".t (k) ON DELETE "+rule+
+			"); INSERT INTO child VALUES (1)")
+		require.ErrorContains(t, f.Try(worker.Replace, "k int", rows{{"1"}}), "cannot see")
+		require.Equal(t, "1", strings.TrimSpace(other.Query(t, "SELECT k FROM child; DROP TABLE child")))
+	}
+}
+
 func TestAHiddenInsertTriggerDoesNotFireForAnUpdate(t *testing.T) {
 	f, query := asUser(t, `CREATE TABLE t (k int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1); CREATE TABLE log (k int);
 		CREATE TRIGGER logs BEFORE INSERT ON t FOR EACH ROW INSERT INTO log VALUES (NEW.k);
@@ -75,14 +87,17 @@ func TestAHiddenInsertTriggerDoesNotFireForAnUpdate(t *testing.T) {
 }
 
 func TestAddedColumnsGoWithoutTheRightToLock(t *testing.T) {
-	f, query := asUser(t, "CREATE TABLE t (k int PRIMARY KEY); INSERT INTO t VALUES (1); GRANT SELECT, INSERT, UPDATE, CREATE, DROP, ALTER ON * TO @")
+	f, query := asUser(t, `CREATE TABLE t (k int PRIMARY KEY); INSERT INTO t VALUES (1);
+		GRANT SELECT, INSERT, UPDATE, CREATE, DROP, ALTER ON * TO @`)
 	before := query("SHOW CREATE TABLE t")
-	require.ErrorContains(t, f.Try(worker.Append, "k int, v int", rows{{"1", "2"}}, adaptertest.Set("add_columns", "true")), "Duplicate entry")
+	err := f.Try(worker.Append, "k int, v int", rows{{"1", "2"}}, adaptertest.Set("add_columns", "true"))
+	require.ErrorContains(t, err, "Duplicate entry")
 	require.Equal(t, before, query("SHOW CREATE TABLE t"))
 }
 
 func TestACascadeWithinTheTableIsCounted(t *testing.T) {
-	f := newFixture(t, mysqlSubject(t), "CREATE TABLE @ (k int PRIMARY KEY, boss int, FOREIGN KEY (boss) REFERENCES @ (k) ON DELETE CASCADE)",
+	f := newFixture(t, mysqlSubject(t),
+		"CREATE TABLE @ (k int PRIMARY KEY, boss int, FOREIGN KEY (boss) REFERENCES @ (k) ON DELETE CASCADE)",
 		"INSERT INTO @ VALUES (1, NULL), (2, 1), (3, 2)")
 	result, err := f.Execute(t.Context(), workertest.Source(t, "k int", rows{{"4"}}), worker.Replace)
 	require.NoError(t, err)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/delimited"
 )
@@ -51,7 +50,7 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	if err := l.bind(ctx, name, request); err != nil {
 		return nil, err
 	}
-	if err := l.checkHiddenKeys(ctx); err != nil {
+	if err := l.guardAgainstHiddenKeys(ctx); err != nil {
 		return nil, err
 	}
 	if err := l.chooseFormat(); err != nil {
@@ -87,8 +86,7 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	found, err := l.db.describeTarget(ctx, l.db, name, request.Mode)
 	if err == nil && found.Own != nil && request.Mode == worker.Refresh {
 		// Grants go by the table's name, so they outlast it.
-		err = l.db.Row(ctx, "SELECT "+l.db.hasIndex(name)+" OR EXISTS (SELECT 1 FROM information_schema.triggers WHERE event_object_schema = "+
-			l.db.Literal(name.Schema)+" AND event_object_table = "+l.db.Literal(name.Name)+")", &found.Equipped)
+		err = l.db.Row(ctx, "SELECT "+l.db.hasIndex(name)+" OR "+l.db.hasTrigger(name), &found.Equipped)
 	}
 	if err != nil {
 		return err
@@ -130,28 +128,6 @@ func (d *database) describeTarget(ctx context.Context, catalog sqltable.Catalog,
 func (l *loader) Shape(ctx context.Context, catalog sqltable.Catalog) (sqltable.Shape, error) {
 	found, err := l.db.describeTarget(ctx, catalog, l.Table, l.Request.Mode)
 	return found.Shape, err
-}
-
-// hasIndex spells a condition. It passes over the key that a server may generate.
-func (d *database) hasIndex(name adapters.TableName) string {
-	return "EXISTS (SELECT 1 FROM information_schema.statistics" + d.about(name) + " AND NOT column_name <=> 'my_row_id')"
-}
-
-// checkHiddenKeys refuses a replace that might cascade unseen. The server shows
-// a foreign key only to those who have a right on the table that has it.
-func (l *loader) checkHiddenKeys(ctx context.Context) error {
-	if l.Mode != worker.Replace || properties.VisibleOnly.Of(l.Request.Settings) {
-		return nil
-	}
-	// Only a user who may read every table of a database is told that one is missing.
-	if !l.db.IsDenied(l.db.Check(ctx, "SELECT 1 FROM "+l.Table.Sibling(l.Request.Tag).SQL(l.db))) {
-		return nil
-	}
-	var mayBeReferredTo bool
-	if err := l.db.Row(ctx, "SELECT "+l.db.hasIndex(l.Table), &mayBeReferredTo); err != nil || !mayBeReferredTo {
-		return err
-	}
-	return adapters.HiddenKeys.RefuseReplace(l.Table)
 }
 
 // loadedAs is the type of the values that a column keeps as they are.

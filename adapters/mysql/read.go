@@ -15,8 +15,8 @@ import (
 
 func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
 	r := &reading{db: d}
-	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings, Connect: r.connect}
-	spec.Advise = r.advise
+	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings}
+	spec.Connect, spec.Advise = r.connect, r.advise
 	var err error
 	if from.SQL != "" {
 		r.columns, err = d.describeQuery(ctx, from)

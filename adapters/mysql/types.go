@@ -165,11 +165,12 @@ func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name 
 	var notNull, hasDefault, isHidden bool
 	var mostBytes, mostCharacters int64
 	// MariaDB spells the lack of a default as the word NULL.
-	err = catalog.EachRow(ctx, `SELECT column_name, column_type, IFNULL(character_set_name, ''), IFNULL(collation_name, ''), LOWER(extra), column_comment,
-is_nullable = 'NO', column_default IS NOT NULL AND (is_nullable = 'NO' OR column_default <> 'NULL'), IFNULL(character_octet_length, 0), IFNULL(character_maximum_length, 0),
-FIND_IN_SET('select', privileges) = 0
+	err = catalog.EachRow(ctx, `SELECT column_name, column_type, IFNULL(character_set_name, ''), IFNULL(collation_name, ''),
+LOWER(extra), column_comment, is_nullable = 'NO', column_default IS NOT NULL AND (is_nullable = 'NO' OR column_default <> 'NULL'),
+IFNULL(character_octet_length, 0), IFNULL(character_maximum_length, 0), FIND_IN_SET('select', privileges) = 0
 FROM information_schema.columns`+d.about(name)+" AND NOT "+isGeneratedKey+" ORDER BY ordinal_position",
-		[]any{&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &mostBytes, &mostCharacters, &isHidden}, func() {
+		[]any{&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &mostBytes, &mostCharacters, &isHidden},
+		func() {
 			c := d.newColumn(field, declared)
 			c.NotNull, c.charset, c.collation, c.mostBytes, c.mostCharacters = notNull, charset, collation, mostBytes, mostCharacters
 			c.isHidden = isHidden

@@ -21,24 +21,25 @@ const (
 func (d *database) describeKeys(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName, t *table) error {
 	var field string
 	var isPrimary, isPrefix bool
-	err := catalog.EachRow(ctx, "SELECT IFNULL(column_name, ''), index_name = 'PRIMARY', sub_part IS NOT NULL FROM information_schema.statistics"+
-		d.about(name)+" AND non_unique = 0 ORDER BY index_name, seq_in_index", []any{&field, &isPrimary, &isPrefix}, func() {
-		t.uniqueFields = append(t.uniqueFields, field)
-		t.hasOtherKeys = t.hasOtherKeys || !isPrimary || isPrefix
-		if isPrimary {
-			t.PrimaryKey = append(t.PrimaryKey, field)
-		}
-	})
+	err := catalog.EachRow(ctx,
+		"SELECT IFNULL(column_name, ''), index_name = 'PRIMARY', sub_part IS NOT NULL FROM information_schema.statistics"+
+			d.about(name)+" AND non_unique = 0 ORDER BY index_name, seq_in_index", []any{&field, &isPrimary, &isPrefix}, func() {
+			t.uniqueFields = append(t.uniqueFields, field)
+			t.hasOtherKeys = t.hasOtherKeys || !isPrimary || isPrefix
+			if isPrimary {
+				t.PrimaryKey = append(t.PrimaryKey, field)
+			}
+		})
 	if err != nil {
 		return err
 	}
-	query := fmt.Sprintf(mayHaveTriggers, d.Literal(name.Schema), d.Literal(name.Name))
+	query := fmt.Sprintf(mayHaveTriggers, d.Literal(name.Schema), d.Literal(name.Name), d.hasTrigger(name))
 	return catalog.EachRow(ctx, query, []any{&t.mayHaveTriggers}, func() {})
 }
 
-// mayHaveTriggers takes a database and a table. Only the TRIGGER privilege shows
-// triggers. One that comes through a role is not listed, which only costs time.
-const mayHaveTriggers = `SELECT EXISTS (SELECT 1 FROM information_schema.triggers WHERE event_object_schema = %[1]s AND event_object_table = %[2]s)
+// mayHaveTriggers takes a database, a table and hasTrigger. Only the TRIGGER privilege
+// shows triggers. One that comes through a role is not listed, which only costs time.
+const mayHaveTriggers = `SELECT %[3]s
 OR NOT EXISTS (SELECT 1 FROM (SELECT grantee, privilege_type FROM information_schema.user_privileges
 UNION ALL SELECT grantee, privilege_type FROM information_schema.schema_privileges WHERE %[1]s LIKE table_schema
 UNION ALL SELECT grantee, privilege_type FROM information_schema.table_privileges WHERE table_schema = %[1]s AND table_name = %[2]s) granted

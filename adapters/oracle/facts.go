@@ -24,12 +24,14 @@ const factsQuery = `SELECT NLS_CHARSET_ID(p.value),
 SIGN((SELECT COUNT(*) FROM all_indexes WHERE table_owner = %[1]s AND table_name = %[2]s AND index_type <> 'LOB') +
 	(SELECT COUNT(*) FROM all_triggers WHERE table_owner = %[1]s AND table_name = %[2]s) +
 	(SELECT COUNT(*) FROM all_tab_privs WHERE table_schema = %[1]s AND table_name = %[2]s)),
-(SELECT SIGN(COUNT(*)) FROM all_triggers WHERE table_owner = %[1]s AND table_name = %[2]s AND trigger_type = 'INSTEAD OF' AND status = 'ENABLED'),
+(SELECT SIGN(COUNT(*)) FROM all_triggers WHERE table_owner = %[1]s AND table_name = %[2]s
+	AND trigger_type = 'INSTEAD OF' AND status = 'ENABLED'),
 (SELECT SIGN(COUNT(*)) ` + policies + ` AND sel = 'YES'),
 (SELECT SIGN(COUNT(*)) ` + policies + ` AND del = 'YES'),
 (SELECT SIGN(COUNT(*)) FROM all_constraints WHERE owner = %[1]s AND table_name = %[2]s AND constraint_type IN ('P', 'U')
 	AND NOT EXISTS (SELECT 1 FROM session_privs WHERE privilege IN ('SELECT ANY TABLE', 'READ ANY TABLE'))
-	AND (owner <> USER OR EXISTS (SELECT 1 FROM all_tab_privs WHERE table_schema = %[1]s AND table_name = %[2]s AND privilege = 'REFERENCES')))
+	AND (owner <> USER OR EXISTS (SELECT 1 FROM all_tab_privs
+		WHERE table_schema = %[1]s AND table_name = %[2]s AND privilege = 'REFERENCES')))
 FROM nls_database_parameters p WHERE p.parameter = 'NLS_CHARACTERSET'`
 
 const policies = `FROM all_policies WHERE object_owner = %[1]s AND object_name = %[2]s AND enable = 'YES'

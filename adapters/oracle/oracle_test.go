@@ -337,7 +337,8 @@ func TestAReplaceCountsTheOldRowsOfAnUnchangedTable(t *testing.T) {
 	s := newServer([2]string{"K", "NUMBER(5,0)"})
 	s.held = 5
 	replace := func(meanwhile func()) (worker.Result, error) {
-		plan := workertest.Plan(t, workertest.Source(t, "k int", rows{{"1"}}), s.open(t).Table(adapters.TableName{Name: "t"}), worker.Replace, "", nil)
+		target := s.open(t).Table(adapters.TableName{Name: "t"})
+		plan := workertest.Plan(t, workertest.Source(t, "k int", rows{{"1"}}), target, worker.Replace, "", nil)
 		adaptertest.AfterPlan(meanwhile)(&plan, nil)
 		return worker.Execute(t.Context(), plan)
 	}

@@ -28,7 +28,8 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 			return nil, adapters.HiddenRows.RefuseCopy(from.Table)
 		}
 	}
-	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings, Connect: d.Reading}
+	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings}
+	spec.Connect = d.Reading
 	for _, c := range columns {
 		if c.Type.Kind == 0 {
 			return nil, fmt.Errorf("vqload cannot read the column %s, a %s; cast it in a query", c.Name, c.declared)

@@ -10,7 +10,8 @@ import (
 
 // FuzzArrays has the driver's own parser read each literal, and turns it back into JSON.
 func FuzzArrays(f *testing.F) {
-	for _, seed := range []string{`[]`, `["a","b c",null,"NULL","","\"\\{},"]`, `[["a"],[null]]`, `[["a"],"b"]`, `[[]]`, `["\u00a0"] x`, `{"a`} {
+	for _, seed := range []string{`[]`, `["a","b c",null,"NULL","","\"\\{},"]`, `[["a"],[null]]`,
+		`[["a"],"b"]`, `[[]]`, `["\u00a0"] x`, `{"a`} {
 		f.Add(seed)
 	}
 	texts := sqlType{form: array, delimiter: ",", parts: []*sqlType{{oid: pgtype.TextOID}}}

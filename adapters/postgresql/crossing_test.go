@@ -17,7 +17,8 @@ func TestArraysCrossAsJSON(t *testing.T) {
 	s := newServer(t)
 	s.exec(`CREATE TYPE pair AS (a int, b text); CREATE DOMAIN fee AS numeric; CREATE DOMAIN ints AS int[]`)
 	for _, c := range []struct{ column, literal, json string }{
-		{"text[]", `{a,"b c",NULL,"NULL","","\"\\{},",雪,` + "\u00a0x,\"l\n\"}", `["a","b c",null,"NULL","","\"\\{},","雪",` + "\"\u00a0x\"," + `"l\n"]`},
+		{"text[]", `{a,"b c",NULL,"NULL","","\"\\{},",雪,` + "\u00a0x,\"l\n\"}",
+			`["a","b c",null,"NULL","","\"\\{},","雪",` + "\"\u00a0x\"," + `"l\n"]`},
 		{"text[]", `{}`, `[]`},
 		{"text[]", `{1,t}`, `["1","t"]`},
 		{"bigint[]", `{{9223372036854775807,NULL},{-1,0}}`, `[[9223372036854775807,null],[-1,0]]`},
@@ -87,7 +88,8 @@ func TestVerifySeesAChangeInTheServersOwnTypes(t *testing.T) {
 		table := s.table("CREATE TABLE @ (v " + c.to + ")")
 		_, err := table.Execute(t.Context(), source, worker.Append, verified)
 		require.NoError(t, err, c.to)
-		s.exec(`CREATE OR REPLACE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN new.v = '` + c.changed + `'; RETURN new; END$$;
+		s.exec(`CREATE OR REPLACE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS
+			$$BEGIN new.v = '` + c.changed + `'; RETURN new; END$$;
 			CREATE TRIGGER spoil BEFORE INSERT ON ` + table.SQL() + ` FOR EACH ROW EXECUTE FUNCTION spoil()`)
 		_, err = table.Execute(t.Context(), source, worker.Append, verified)
 		require.ErrorIs(t, err, worker.ErrNotVerified, c.to)

@@ -110,7 +110,8 @@ func TestATableThatIsPartlyHidden(t *testing.T) {
 	t.Cleanup(func() { s.exec("DROP OWNED BY " + user + "; DROP ROLE " + user) })
 	limited := s.with(func(c *adapters.Config) { c.User, c.Password = user, "dummy" })
 	read := func(from adapters.Relation, visibleOnly string) (rows, error) {
-		source, err := limited.db.Read(t.Context(), from, workertest.Settings(t, "postgresql", map[string]string{"visible_only": visibleOnly}))
+		settings := workertest.Settings(t, "postgresql", map[string]string{"visible_only": visibleOnly})
+		source, err := limited.db.Read(t.Context(), from, settings)
 		if err != nil {
 			return nil, err
 		}
@@ -118,7 +119,8 @@ func TestATableThatIsPartlyHidden(t *testing.T) {
 	}
 	const create = "CREATE TABLE @ (id int, name text); INSERT INTO @ VALUES (1, 'a'), (2, 'b'); "
 	policed := s.table(create + "ALTER TABLE @ ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON @ USING (id <> 2); GRANT ALL ON @ TO " + user)
-	for table, want := range map[*adaptertest.Table]rows{policed: {{"1", "a"}}, s.table(create + "GRANT SELECT (id) ON @ TO " + user): {{"1"}, {"2"}}} {
+	granted := s.table(create + "GRANT SELECT (id) ON @ TO " + user)
+	for table, want := range map[*adaptertest.Table]rows{policed: {{"1", "a"}}, granted: {{"1"}, {"2"}}} {
 		_, err := read(adapters.Relation{Table: table.Name, Whole: true}, "false")
 		require.ErrorContains(t, err, "--visible-only")
 		got, err := read(adapters.Relation{Table: table.Name, Whole: true}, "true")
@@ -140,7 +142,8 @@ func TestARefreshKeepsIndexesAndGrants(t *testing.T) {
 	s := newServer(t)
 	table := s.table(`CREATE TABLE @ (id int PRIMARY KEY, name text NOT NULL, gone int, own int DEFAULT 7); CREATE INDEX ON @ (name);
 		GRANT SELECT ON @ TO PUBLIC; INSERT INTO @ VALUES (1, 'a')`)
-	facts := "SELECT (oid, relacl, (SELECT count(*) FROM pg_index WHERE indrelid = c.oid)) FROM pg_class c WHERE oid = '" + table.SQL() + "'::regclass"
+	facts := "SELECT (oid, relacl, (SELECT count(*) FROM pg_index WHERE indrelid = c.oid)) FROM pg_class c WHERE oid = '" +
+		table.SQL() + "'::regclass"
 	before := s.value(facts)
 	require.Error(t, table.Try(worker.Refresh, "id long, name int, fresh text", rows{{"1", "2", "x"}, {"1", "2", "y"}}))
 	require.Equal(t, "(1,a,,7)", s.rows(table.SQL()))

@@ -38,7 +38,8 @@ func parserTest(parser string) worker.Test {
 		// Hexadecimal WKB has no number after a space, a comma or a bracket.
 		return foundNumbersTest(`[\s,(\[](`+number+`)`, pgtype.Float8OID)
 	case "line_in":
-		coefficients, braced := numbersTest(pgtype.Float8OID), matching(`^\s*\{`, "is not a line written {A,B,C}; the server keeps no points of one")
+		coefficients := numbersTest(pgtype.Float8OID)
+		braced := matching(`^\s*\{`, "is not a line written {A,B,C}; the server keeps no points of one")
 		return func(v *worker.Vector, reject worker.Reject) {
 			braced(v, reject)
 			coefficients(v, reject)

@@ -41,7 +41,9 @@ func serverAt(t *testing.T, uri string) *server {
 		separator = "&"
 	}
 	var err error
-	s.client, err = sql.Open("pgx", s.uri+separator+"default_query_exec_mode=exec&client_encoding=UTF8&timezone=UTC&datestyle=ISO&standard_conforming_strings=on&search_path="+schema)
+	s.client, err = sql.Open("pgx", s.uri+separator+
+		"default_query_exec_mode=exec&client_encoding=UTF8&timezone=UTC&datestyle=ISO&standard_conforming_strings=on"+
+		"&search_path="+schema)
 	require.NoError(t, err)
 	s.Subject = adaptertest.Subject{
 		Adapter: postgresql.Adapter(), Config: adapters.Config{URI: uri, Driver: map[string]string{"currentSchema": schema}},

@@ -122,7 +122,8 @@ func (p *plan) inPlace() script {
 	switch {
 	case p.Mode == worker.Replace && p.mayDelegate() && p.table.isPassive():
 		// In one statement the query still sees the old rows, which it may be reading.
-		const swap = "WITH vqload_old AS (DELETE FROM %s RETURNING 1), vqload_new AS (%s WHERE (SELECT count(*) FROM vqload_old) >= 0 RETURNING 1) " +
+		const swap = "WITH vqload_old AS (DELETE FROM %s RETURNING 1), " +
+			"vqload_new AS (%s WHERE (SELECT count(*) FROM vqload_old) >= 0 RETURNING 1) " +
 			"SELECT (SELECT count(*) FROM vqload_new), (SELECT count(*) FROM vqload_old)"
 		sc.delegated = counting(fmt.Sprintf(swap, p.tableSQL(), p.insertQuery(sc.into)), &p.loaded, &p.removed)
 	case p.Mode == worker.Replace:
@@ -182,7 +183,8 @@ func (p *plan) moveOver(staging string, key []string) []step {
 func (p *plan) retype(using string) (steps []step) {
 	for _, a := range p.columns {
 		if slices.Contains(p.Retyped, a.name) {
-			steps = append(steps, stepf("ALTER TABLE %s ALTER COLUMN %s TYPE %s%s", p.tableSQL(), p.db.Quote(a.name), a.sqlType.name, using))
+			alter := stepf("ALTER TABLE %s ALTER COLUMN %s TYPE %s%s", p.tableSQL(), p.db.Quote(a.name), a.sqlType.name, using)
+			steps = append(steps, alter)
 		}
 	}
 	return steps

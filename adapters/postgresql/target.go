@@ -64,7 +64,8 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 	if err != nil {
 		return nil, err
 	}
-	j := &job{plan: p, carrier: carrier, script: p.writeScript(), begin: beginWriting, columnList: adapters.QuoteAll(t.db, p.Batches().Names())}
+	j := &job{plan: p, carrier: carrier, script: p.writeScript(), begin: beginWriting}
+	j.columnList = adapters.QuoteAll(t.db, p.Batches().Names())
 	if j.delegated.sql != "" {
 		j.begin += inUTC
 	}
@@ -164,7 +165,8 @@ func (p *plan) admit(ctx context.Context, s *session) error {
 	dependents, err := s.dependents(ctx, p.table)
 	if len(dependents) > 0 {
 		return adapters.Refuse(worker.Hintf("drop that, or keep the columns with %s", adapters.ReplaceOption),
-			"table %s has other columns than the source, and cannot be made anew while %s depends on it", name, strings.Join(dependents, ", "))
+			"table %s has other columns than the source, and cannot be made anew while %s depends on it",
+			name, strings.Join(dependents, ", "))
 	}
 	p.notices = append(p.notices, fmt.Sprintf("table %s has other columns than the source, so it is made anew, without its indexes, constraints, partitions, policies and grants", name))
 	return err

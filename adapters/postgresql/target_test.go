@@ -99,7 +99,8 @@ func TestChangesBetweenPlanAndLoad(t *testing.T) {
 		_, err := s.client.Exec("ALTER TABLE " + table.SQL() + " ALTER id TYPE real")
 		return err
 	})
-	require.ErrorContains(t, table.Try(worker.Append, "id int", rows{{"1"}}, retype, adaptertest.Set("DFInsertWorker.encoding", "UTF-8")), "changed or dropped during the load")
+	err = table.Try(worker.Append, "id int", rows{{"1"}}, retype, adaptertest.Set("DFInsertWorker.encoding", "UTF-8"))
+	require.ErrorContains(t, err, "changed or dropped during the load")
 	require.Equal(t, "(7)", s.rows(table.SQL()))
 }
 

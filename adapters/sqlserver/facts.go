@@ -40,7 +40,8 @@ IIF(HAS_PERMS_BY_NAME(QUOTENAME(%[1]s), 'DATABASE', 'VIEW DEFINITION') = 0 AND
 func (d *database) factsOf(ctx context.Context, catalog sqltable.Catalog, table adapters.TableName) (f facts, err error) {
 	query := fmt.Sprintf(factsQuery, d.databaseOf(table), d.objectID(table), d.system(table, ""))
 	err = catalog.EachRow(ctx, query, []any{
-		&f.recoveryModel, &f.codePage, &f.isView, &f.isEquipped, &f.hasTriggers, &f.hasInsteadOf, &f.hidesRows, &f.masksValues, &f.mayHideKeys,
+		&f.recoveryModel, &f.codePage, &f.isView, &f.isEquipped,
+		&f.hasTriggers, &f.hasInsteadOf, &f.hidesRows, &f.masksValues, &f.mayHideKeys,
 	}, func() {})
 	return f, err
 }

@@ -284,7 +284,8 @@ func TestAReplaceCountsTheOldRows(t *testing.T) {
 	for _, facts := range []string{"", "hasTriggers"} {
 		e := newEndpoint(t, "k int", "v nvarchar(9)")
 		e.facts, e.held = facts, 5
-		result, err := worker.Execute(t.Context(), workertest.Plan(t, pairs(t, 3), e.open(t).Table(adapters.TableName{Name: "t"}), worker.Replace, "", nil))
+		target := e.open(t).Table(adapters.TableName{Name: "t"})
+		result, err := worker.Execute(t.Context(), workertest.Plan(t, pairs(t, 3), target, worker.Replace, "", nil))
 		require.NoError(t, err)
 		require.EqualValues(t, 5, *result.Removed)
 	}

@@ -123,7 +123,8 @@ ISNULL(c.precision, 0), ISNULL(c.scale, 0), ISNULL(c.collation_name, N''), ISNUL
 
 // describe returns no columns for a table that does not exist.
 func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (relation, error) {
-	return describeBy(ctx, catalog, columnFacts+fmt.Sprintf(`c.is_nullable, c.is_identity, IIF(c.is_computed = 1 OR c.generated_always_type > 0, 1, 0), SIGN(c.default_object_id),
+	return describeBy(ctx, catalog, columnFacts+fmt.Sprintf(`c.is_nullable, c.is_identity,
+IIF(c.is_computed = 1 OR c.generated_always_type > 0, 1, 0), SIGN(c.default_object_id),
 (SELECT COUNT(*) FROM %s i JOIN %s k ON k.object_id = i.object_id AND k.index_id = i.index_id
 WHERE i.object_id = c.object_id AND i.is_primary_key = 1 AND k.column_id = c.column_id AND k.key_ordinal > 0), c.is_ansi_padded, N''
 FROM %s c WHERE c.object_id = %s ORDER BY c.column_id`,

@@ -21,7 +21,7 @@ func (j *Job) CountKeys(d adapters.Dialect, count string, stage adapters.TableNa
 // deleteOld removes the rows that a replace drops, and returns their number.
 func (s *script) deleteOld(ctx context.Context, session *Session) (int64, error) {
 	if !s.Reacts {
-		return session.change(ctx, s.deletion)
+		return s.deleteAlone(ctx, session)
 	}
 	old, err := session.count(ctx, s.loader.CountRows())
 	if err != nil {
@@ -36,6 +36,33 @@ func (s *script) deleteOld(ctx context.Context, session *Session) (int64, error)
 		return 0, adapters.Refuse(hint, "a trigger keeps %s from being deleted", worker.Count(left, "old row"))
 	}
 	return old, err
+}
+
+// deleteAlone fails if the deletion is seen to change other tables.
+func (s *script) deleteAlone(ctx context.Context, session *Session) (int64, error) {
+	before, err := s.countChanges(ctx, session)
+	if err != nil {
+		return 0, err
+	}
+	removed, err := session.change(ctx, s.deletion)
+	if err != nil {
+		return 0, err
+	}
+	after, err := s.countChanges(ctx, session)
+	if err == nil && after-before > removed {
+		return 0, adapters.HiddenKeys.RefuseReplace(s.Table)
+	}
+	return removed, err
+}
+
+func (s *script) countChanges(ctx context.Context, session *Session) (sum int64, err error) {
+	if s.CountChanges == "" {
+		return 0, nil
+	}
+	var name string
+	var count int64
+	err = session.EachRow(ctx, s.CountChanges, []any{&name, &count}, func() { sum += count })
+	return sum, err
 }
 
 // moveIn moves a stage's rows into the table, and checks that it took them all.

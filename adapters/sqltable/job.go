@@ -65,6 +65,9 @@ type Job struct {
 	Shape Shape
 	// Reacts says that triggers or keys may falsify the count that a DELETE gives.
 	Reacts bool
+	// CountChanges, if set, is a query for named counters, whose sum grows with
+	// each row that the session deletes or updates in any table.
+	CountChanges string
 	// Intercepts says that a trigger runs in place of each change. The database
 	// then counts the rows that the trigger was given, whatever it did with them.
 	Intercepts bool
