@@ -15,7 +15,7 @@ var (
 	ReadQuote = declare(orNamed(character(), map[string]string{"none": "", "": ""}),
 		readOption("quote", "quote", `Encloses a value of a source file, and is doubled inside one. Without it, " does.`))
 	ReadEscape = declare(orNamed(character(), map[string]string{"none": "", "": ""}),
-		readOption("escape", "escape", "Makes the quote, delimiter, line end or escape after it part of a value. Without it, nothing does."))
+		readOption("escape", "escape", "Makes the quote, delimiter, line end or escape after it part of a value."))
 	ReadRowSeparator = declare(separator(),
 		readOption("rowSeparator", "row_separator", "Ends a row of a source file. Without it, any line end does."))
 	ReadHeader = declare(boolean(),
@@ -25,7 +25,7 @@ var (
 	ReadSkipRows = declare(number(0, math.MaxInt),
 		readOption("skipRows", "skip_rows", "Lines to skip at the start of each source file, such as a title."))
 	ReadSkipLastRows = declare(number(0, math.MaxInt),
-		readOption("skipLastRows", "skip_last_rows", "Rows to skip at the end of each source file, such as totals. Blank lines do not count."))
+		readOption("skipLastRows", "skip_last_rows", "Rows to skip at the end of each source file. Blank lines do not count."))
 	ReadPadRows = declare(boolean(),
 		readOption("padRows", "pad_rows", "Loads a row that lacks its last fields, with NULL for them."))
 	ReadDateFormat = declare(valueKind[string]{"dmy, mdy, ymd, epoch, epoch_ms or a pattern such as dd/MM/yyyy", notBlank},

@@ -32,7 +32,8 @@ func badInput(place, reason string, hint worker.Hint) error {
 
 func (o *options) tooLongAt(place string) error {
 	return &worker.Error{
-		Code: worker.CodeLimit, Place: place, Err: fmt.Errorf("the row is longer than the limit of %s", humanize.IBytes(uint64(o.mostRowBytes))),
+		Code: worker.CodeLimit, Place: place,
+		Err: fmt.Errorf("the row is longer than the limit of %s", humanize.IBytes(uint64(o.mostRowBytes))),
 		Hint: worker.Hintf("look for a quote that is never closed, check %s and %s, or raise '%s'",
 			quoteOption, rowSeparatorOption, properties.MaxRowSize.Key),
 	}

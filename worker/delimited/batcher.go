@@ -205,7 +205,8 @@ func doubtfulEmptyRow() worker.Fault {
 	option := properties.ReadSkipEmptyRows.Declaration
 	return worker.Fault{
 		Reason: "the row has only delimiters, so it may be a blank row or one of NULLs",
-		Hint:   worker.Hintf("give %s to leave such rows out, or %s to load them", worker.Option(option, "true"), worker.Option(option, "false")),
+		Hint: worker.Hintf("give %s to leave such rows out, or %s to load them",
+			worker.Option(option, "true"), worker.Option(option, "false")),
 	}
 }
 
@@ -244,7 +245,8 @@ func (b *batcher) findInvalid() error {
 		}
 		for _, c := range b.columns {
 			if value := b.grid.field(row, l.order[c.field]); !utf8.Valid(value) {
-				b.setAside(at, worker.Fault{Column: c.Name, Value: string(value), Reason: undecodable(value, l.charset), Hint: o.encodingHint(l.charset)})
+				reason := undecodable(value, l.charset)
+				b.setAside(at, worker.Fault{Column: c.Name, Value: string(value), Reason: reason, Hint: o.encodingHint(l.charset)})
 				break
 			}
 		}

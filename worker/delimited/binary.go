@@ -38,7 +38,7 @@ var binaryFormats = []binaryFormat{
 	{signature: "PK\x03\x04", clue: "[Content_Types].xml", name: "an Excel workbook (xlsx) or another Office document", advice: saveSheet},
 	{signature: "mimetypeapplication/vnd.oasis.opendocument", offset: 30, name: "an OpenDocument file (ods)", advice: saveSheet},
 	{signature: "\xD0\xCF\x11\xE0", name: "an Excel workbook (xls) or another Office document", advice: saveSheet},
-	{signature: "PAR1\x15", name: "a Parquet file", advice: "load it apart from text files, not packed, and with a name that ends in .parquet"},
+	{signature: "PAR1\x15", name: "a Parquet file", advice: "load it unpacked, apart from text files, and named .parquet"},
 	{signature: "ORC", name: "an ORC file", advice: convertIt},
 	{signature: "Obj\x01", clue: "avro.", name: "an Avro file", advice: convertIt},
 	{signature: "ARROW1\x00", name: "an Arrow file", advice: convertIt},

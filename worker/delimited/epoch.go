@@ -33,7 +33,8 @@ func (e epoch) respellWithin(to, text []byte, firstYear, lastYear int) ([]byte, 
 	var buffer [32]byte
 	digits := append(append(append(buffer[:0], whole...), fraction...), "000000"[:int(e)-len(fraction)]...)
 	micros, err := strconv.ParseInt(string(digits), 10, 64)
-	if err != nil || micros < worker.Days(firstYear, 1, 1)*worker.MicrosPerDay || micros >= worker.Days(lastYear+1, 1, 1)*worker.MicrosPerDay {
+	day, _ := worker.SplitTimestamp(micros)
+	if err != nil || day < worker.Days(firstYear, 1, 1) || day >= worker.Days(lastYear+1, 1, 1) {
 		return to, asWritten
 	}
 	return worker.AppendTimestamp(to, micros, ""), respelt

@@ -18,7 +18,7 @@ func (c *columnReader) explain(value []byte, reason string, asHeader worker.Hint
 		return reason, asHeader
 	case c.spare:
 	case c.isCode(value):
-		return worker.CodeReason, worker.Hintf("give the table a text column for it or, if it is a number, declare that in %s", declaredColumns)
+		return worker.CodeReason, worker.Hintf("make the column text or, if it is a number, declare that in %s", declaredColumns)
 	case mayMeanNull(value):
 		return reason, c.nulls.hint()
 	case r == &e.others:
@@ -43,8 +43,10 @@ func (c *columnReader) explainMoment(value []byte, reason string) (string, worke
 	if digits < len(value) && value[digits] != '.' || bytes.Count(value, []byte(".")) > 1 {
 		digits = 0
 	}
-	if format, known := numericDateFormats[digits]; known && (c.spelling == nil || !strings.HasSuffix(c.spelling.String(), format.meaning)) {
-		return reason, worker.Hintf("if it is %s, give %s", format.meaning, worker.Option(properties.ReadDateFormat.Declaration, format.name))
+	format, known := numericDateFormats[digits]
+	if known && (c.spelling == nil || !strings.HasSuffix(c.spelling.String(), format.meaning)) {
+		option := worker.Option(properties.ReadDateFormat.Declaration, format.name)
+		return reason, worker.Hintf("if it is %s, give %s", format.meaning, option)
 	}
 	switch {
 	case digits == len("42174"):
@@ -73,7 +75,8 @@ func mayMeanNull(value []byte) bool {
 
 func (n nullTexts) hint() worker.Hint {
 	if len(n.words) > 0 {
-		more := worker.Hint{CommandLine: "another " + nullValueOption.CommandLine, VQL: worker.Option(properties.ReadNullValues.Declaration, "").VQL}
+		more := worker.Option(properties.ReadNullValues.Declaration, "")
+		more.CommandLine = "another " + nullValueOption.CommandLine
 		return worker.Hintf("if it means NULL, name it with %s", more)
 	}
 	return worker.Hintf("if it means NULL, name it with %s", nullValueOption)

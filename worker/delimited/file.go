@@ -204,7 +204,7 @@ func (c *content) decode(o *options, headBytes int) error {
 	switch {
 	case size == 0, o.staged && !isUnicode(o.charset):
 	case !isUnicode(o.charset):
-		reason := fmt.Sprintf("the file starts with the byte order mark of %s, but the encoding is given as %s", announced.Name, o.charset.Name)
+		reason := fmt.Sprintf("the byte order mark says %s, but the encoding is given as %s", announced.Name, o.charset.Name)
 		return badInput(c.file.name, reason, worker.Hintf("drop %s", encodingOption))
 	default:
 		c.charset, c.marked, c.head = announced, true, c.head[size:]

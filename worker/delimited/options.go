@@ -107,7 +107,8 @@ func (o *options) takeMarks(input Input) error {
 }
 
 func (o *options) checkMarks(fieldEnd, rowEnd string) error {
-	return checkMarks(mark{fieldEnd, delimiterOption}, mark{rowEnd, rowSeparatorOption}, mark{o.quote, quoteOption}, mark{o.escape, escapeOption})
+	return checkMarks(mark{fieldEnd, delimiterOption}, mark{rowEnd, rowSeparatorOption},
+		mark{o.quote, quoteOption}, mark{o.escape, escapeOption})
 }
 
 // fingerprint changes with every option that can change the rows.

@@ -93,8 +93,9 @@ func (b *batcher) mayBeShifted(row gridRow) bool {
 func (b *batcher) uneven(row gridRow) worker.Fault {
 	g, o := &b.grid, b.source.options
 	line, delimiter := g.line(row), g.syntax.fieldEnds[0]
+	has := worker.Count(int(row.fields), "field")
 	fault := worker.Fault{
-		Reason:    fmt.Sprintf("the row has %s, but the table has %s", worker.Count(int(row.fields), "field"), worker.Count(g.width, "column")),
+		Reason:    fmt.Sprintf("the row has %s, but the table has %s", has, worker.Count(g.width, "column")),
 		Swallowed: b.rowsWithin(line),
 	}
 	padRows := worker.Option(properties.ReadPadRows.Declaration, "true")
@@ -117,7 +118,8 @@ func (b *batcher) uneven(row gridRow) worker.Fault {
 	case footer > 0:
 		fault.Hint = worker.Hintf("%s, or give %s if a footer starts here", enclose, b.skipLast(footer))
 	default:
-		fault.Hint = worker.Hintf("%s, or check %s and %s", enclose, delimiterOption, worker.Option(properties.ReadSkipRows.Declaration, ""))
+		fault.Hint = worker.Hintf("%s, or check %s and %s",
+			enclose, delimiterOption, worker.Option(properties.ReadSkipRows.Declaration, ""))
 	}
 	return fault
 }

@@ -221,6 +221,15 @@ func FuzzEscapes(f *testing.F) {
 	})
 }
 
+func TestARowOfCountlessFieldsIsRejectedWhole(t *testing.T) {
+	row := strings.Repeat(",", 3<<19) + "x"
+	source := opened(t, inputOf(t, "k,v\n1,a\n"+row+"\n2,b\n", "k int, v text", settings{"delimiter": ",", "skip_rows": "0"}))
+	got, err := scanned(t.Context(), source, twoReaders)
+	require.NoError(t, err)
+	require.Equal(t, rows{{"1", "a"}, {"2", "b"}}, got.rows)
+	require.True(t, strings.HasSuffix(string(got.rejects), `",`+row+"\n"))
+}
+
 func TestSkippedEmptyRowsAreCounted(t *testing.T) {
 	skipped := map[string]int64{}
 	source := opened(t, inputOf(t, "k,v\n1,a\n,\n\n,,\n2,b\n", "", settings{"skip_empty_rows": "true"}))

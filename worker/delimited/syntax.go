@@ -141,7 +141,7 @@ func (s *syntax) lenientField(text []byte, at int) (end, next int, how ending) {
 // split returns the fields of the first row of a text as they were written, and the text after it.
 func (s *syntax) split(text []byte) (fields [][]byte, rest []byte) {
 	// Past so many, the last one takes the rest of the row, which bounds the memory.
-	const mostFields = 1 << 18
+	const mostFields = 1 << 20
 	for start, at := 0, 0; ; {
 		end, next, how := s.lenientField(text, at)
 		if len(fields) < mostFields || how != endOfField {
