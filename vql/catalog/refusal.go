@@ -12,7 +12,8 @@ func (h Header) Usable() error {
 	if h.Refusal == "" {
 		return nil
 	}
-	return syntax.Unsupported(fmt.Sprintf("%s gives no rows until CREATE OR REPLACE defines it again, since its last definition was refused: %s",
+	return syntax.Unsupported(fmt.Sprintf("%s gives no rows until CREATE OR REPLACE defines it again, "+
+		"since its last definition was refused: %s",
 		h.Name, h.Refusal))
 }
 

@@ -133,7 +133,8 @@ func (l *localeScope) check(e *expr) error {
 		return l.refuse("a timestamptz constant without an offset", "write one, as in '2025-01-15 12:00:00+01:00'")
 	case e.op == "getdayofweek" && !l.WeekStartsOnSunday:
 		return l.refuse("GETDAYOFWEEK, whose week starts on Sunday,", leaveOutLocale)
-	case e.op == opCast && (isInstant && e.args[0].t.Kind == worker.Text || e.t.Kind == worker.Text && e.args[0].t.Kind == worker.TimestampTZ):
+	case e.op == opCast && isInstant && e.args[0].t.Kind == worker.Text,
+		e.op == opCast && e.t.Kind == worker.Text && e.args[0].t.Kind == worker.TimestampTZ:
 		return l.refuse("a cast between text and timestamptz", "use FORMATDATE or TO_TIMESTAMPTZ")
 	case e.op != "formatdate" && e.op != opParseDate:
 		return nil

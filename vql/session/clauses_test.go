@@ -41,7 +41,8 @@ const (
 	idleKeys = `ID = 'x' | INDEX 'i' OTHER UNIQUE ('n') | DECLARE CACHE_INDEX i ON (n)
 		FOREIGN KEY ('n') REFERENCES 'u' ('n') ON UPDATE NO ACTION ON DELETE SET NULL NOT DEFERRABLE INITIALLY IMMEDIATE
 	`
-	idleStorage = `BATCHSIZEINCACHE 10 | SMART_ONLY | SMART_THEN_ATSOURCE_THROUGH_VDP | ATSOURCE_THROUGH_VDP_ONLY | DELEGATESTATSQUERY = false
+	idleStorage = `BATCHSIZEINCACHE 10 | SMART_ONLY | SMART_THEN_ATSOURCE_THROUGH_VDP | ATSOURCE_THROUGH_VDP_ONLY
+		DELEGATESTATSQUERY = false
 		SWAP ON SWAPSIZE 5 MAXRESULTSIZE 5 | DECLARE VIEW CLUSTER INDEX i ON (n) | DECLARE CACHE HASH INDEX i ON (n)
 	`
 	caches     = "CACHE FULL WITH_STATUS | CACHE FULL NO_STATUS | CACHE PARTIAL EXACT PRELOAD | TIMETOLIVEINCACHE NOEXPIRE\n"
@@ -58,16 +59,19 @@ var dataSourceClauses = []clauses{{
 	idle: list(`DRIVERCLASSNAME = 'd' | DATABASEVERSION = '1' | CLASSPATH = 'c' | IGNORETRAILINGSPACES = FALSE | FETCHSIZE = 1
 		ISOLATIONLEVEL = TRANSACTION_READ_COMMITTED | VALIDATIONQUERY = 'q' INITIALSIZE = 1 MAXIDLE = -1 MINIDLE = 0 MAXACTIVE = 9
 		SOURCECONFIGURATION (delegatejoin = false) | KERBEROSPROPERTIES ('useKerberos' = 'false')`),
-	refused: list(`IGNORETRAILINGSPACES = maybe | ISOLATIONLEVEL = TRANSACTION_ANY | MAXIDEL = 1 | KERBEROSPROPERTIES ('useKerberos' = 'true')
+	refused: list(`IGNORETRAILINGSPACES = maybe | ISOLATIONLEVEL = TRANSACTION_ANY | MAXIDEL = 1
+		KERBEROSPROPERTIES ('useKerberos' = 'true')
 		WITH PASS-THROUGH SESSION CREDENTIALS | CONTEXT ('cache_triggers' = 'off') | CONTEXT ('com.denodo.vdb.engine.maxThreads' = '1')
 		PROPERTIES ('vqload.query.engine' = 'j') | CONTEXT ('i18n' = 'us_pst')`),
 }, {
 	statement: jdbcSource + "DATA_LOAD_CONFIGURATION (%s)",
 	kept: list(`TARGET_CATALOG = 'c' | TARGET_SCHEMA = 's' | BULK_LOAD_CONFIGURATION (HDFS_URI = '/s')
 		BULK_LOAD_CONFIGURATION (SQLLDR_EXECUTABLE_LOCATION = 'sqlldr') | BULK_LOAD_CONFIGURATION (AWS_REGION = 'eu-west-1')`),
-	idle: list(`BATCHINSERTSIZE = 1 | USE_FOR_QUERY_OPTIMIZATION = DATA_MOVEMENT | USEEXTERNALTABLES (ONMOVEREAD = false, ONMOVEWRITE = true)
+	idle: list(`BATCHINSERTSIZE = 1 | USE_FOR_QUERY_OPTIMIZATION = DATA_MOVEMENT
+		USEEXTERNALTABLES (ONMOVEREAD = false, ONMOVEWRITE = true)
 		BULK_LOAD_CONFIGURATION (BCP_EXECUTABLE_LOCATION = 'bcp') | BULK_LOAD_CONFIGURATION (S3_BUCKET_NAME = '')`),
-	refused: list(`BULK_LOAD_CONFIGURATION (HDFS_URL = '/s') | BULK_LOAD_CONFIGURATION (HADOOP ('k' = 'v')) | USEEXTERNALTABLES (ONMOVE = true)`),
+	refused: list(`BULK_LOAD_CONFIGURATION (HDFS_URL = '/s') | BULK_LOAD_CONFIGURATION (HADOOP ('k' = 'v'))
+		USEEXTERNALTABLES (ONMOVE = true)`),
 }, {
 	statement: "CREATE OR REPLACE DATASOURCE DF g ROUTE LOCAL 'g.csv' %s",
 	kept: list(labels + `FILENAMEPATTERN = 'a' | COLUMNDELIMITER = ';' | HEADER = FALSE | CHARSET = 'UTF-16' | ENDOFLINEDELIMITER = '\n'
@@ -140,7 +144,8 @@ var viewClauses = []clauses{{
 	statement: "CREATE OR REPLACE INTERFACE VIEW i (n:long) SET IMPLEMENTATION t %s",
 	kept:      list(labels + plainKey + `(n = n + 1)`),
 }, {
-	statement: "CREATE OR REPLACE SUMMARY VIEW s INTO embedded DATA_LOAD_IMMEDIATE = FALSE %s AS SELECT n FROM t", reset: "DROP VIEW IF EXISTS s",
+	statement: "CREATE OR REPLACE SUMMARY VIEW s INTO embedded DATA_LOAD_IMMEDIATE = FALSE %s AS SELECT n FROM t",
+	reset:     "DROP VIEW IF EXISTS s",
 	kept: list(labels + plainKey + caches + `CATALOG = 'c' | SCHEMA = 's' | RELATIONNAME = 'r' | IF RELATION EXISTS REPLACE
 		CUSTOM LOAD QUERY 'SELECT 1 AS n'`),
 	idle: list(idleKeys + idleStorage + `IF RELATION EXISTS ERROR | QUERY REWRITE ENABLED = TRUE | OPTIONS ('batch_insert_size' = '1')`),
@@ -154,7 +159,8 @@ var viewClauses = []clauses{{
 
 var otherClauses = []clauses{{
 	statement: "CREATE OR REPLACE DATABASE d %s",
-	kept:      list(`'text' | CACHE OFF | CACHE ON (MAINTENANCE OFF) | CACHE ON (TIMETOLIVE 5) | CACHE ON (DATASOURCE embedded DATABASE admin)`),
+	kept: list(`'text' | CACHE OFF | CACHE ON (MAINTENANCE OFF) | CACHE ON (TIMETOLIVE 5)
+		CACHE ON (DATASOURCE embedded DATABASE admin)`),
 	// Whoever a view's restrictions are about is shut out, whatever CHECK_VIEW_RESTRICTIONS says.
 	idle: list(`CACHE DEFAULT | CACHE ON (MAINTAINERPERIOD 5) | CHARSET UNICODE | AUTHENTICATION LOCAL | ODBC AUTHENTICATION NORMAL
 		CHECK_VIEW_RESTRICTIONS ALWAYS | COST OPTIMIZATION ON | QUERY SIMPLIFICATION ON | SUMMARY REWRITE ON | VCS OFF
@@ -167,12 +173,14 @@ var otherClauses = []clauses{{
 	statement: "CREATE OR REPLACE USER u PASSWORD 'x' ENCRYPTED HASH SHA512 %s",
 	kept:      list(`'text' | GRANT CONNECT ON admin | GRANT READ ON admin.t | GRANT ROLE serveradmin`),
 	// What is not granted is denied.
-	idle:    list(`GRANT ROLE other | GRANT FILE ON admin | REVOKE WRITE ON admin`),
-	refused: list(`GRANT READ (n) ON admin.t | GRANT READ WHEN () THEN 'n = 1' ON admin.t | GRANT READ ON admin.t CUSTOM p | GRANT FLY ON admin`),
+	idle: list(`GRANT ROLE other | GRANT FILE ON admin | REVOKE WRITE ON admin`),
+	refused: list(`GRANT READ (n) ON admin.t | GRANT READ WHEN () THEN 'n = 1' ON admin.t | GRANT READ ON admin.t CUSTOM p
+		GRANT FLY ON admin`),
 }, {
 	statement: "CREATE OR REPLACE SCHEDULE c CRON '0 0 1 1 *' AS INSERT INTO t SELECT n FROM t %s",
 	kept:      list(`CONTEXT ('verify' = 'true')`),
-	refused:   list(`CONTEXT ('execution_id' = 'x') | CONTEXT ('reject_file' = 'x') | CONTEXT ('dry_run' = 'true') | CONTEXT ('header' = 'true')`),
+	refused: list(`CONTEXT ('execution_id' = 'x') | CONTEXT ('reject_file' = 'x') | CONTEXT ('dry_run' = 'true')
+		CONTEXT ('header' = 'true')`),
 }, {
 	statement: "DESC VQL VIEW t %s",
 	idle:      list(`('includeDependencies' = 'no', 'dropElements' = 'no', 'replaceExistingElements' = 'yes')`),
@@ -183,7 +191,8 @@ var otherClauses = []clauses{{
 }}
 
 // notSettings are the keywords of queries and commands, which have tests of their own.
-const notSettings = `ADMIN ALL ANY BEGIN BETWEEN BY CALL CANCEL CASE CAST CHANGES CLOSE COMMIT CROSS DATABASES DATASOURCES DESCRIBE DISTINCT DROP
+const notSettings = `ADMIN ALL ANY BEGIN BETWEEN BY CALL CANCEL CASE CAST CHANGES CLOSE COMMIT CROSS DATABASES DATASOURCES
+	DESCRIBE DISTINCT DROP
 	DUPLICATE ELSE END EXCEPT EXPLAIN EXTENDED FETCH FIRST FOLDERS GROUP HAVING HELP IN INNER INTERSECT IS JOIN LAST LEFT LIKE LOADS MERGE
 	MINUS NATURAL NESTED NEXT NULLS OFFSET ONLY ORDER ORDERED OUTER PARALLEL PROPERTY REFRESH RESTRICTION RESTRICTIONS REVERSEORDER RIGHT
 	ROLES ROLLBACK ROW ROWS SCHEDULES SHOW SQL START TRACE UNION VALUES VIEWS WAIVE WRAPPERS AND`

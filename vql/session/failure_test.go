@@ -99,7 +99,8 @@ func TestAStubDoesNotAnswerForAnUnsupportedDefinition(t *testing.T) {
 			fail(t, engine.NewSession(session.Owner{}), "SELECT * FROM "+view, noRows)
 		}
 	}
-	require.Contains(t, run(t, s, "DESC VQL VIEW v ('includeDependencies' = 'no')"), "-- CREATE OR REPLACE VIEW v\n--     AS SELECT n FROM t;")
+	script := run(t, s, "DESC VQL VIEW v ('includeDependencies' = 'no')")
+	require.Contains(t, script, "-- CREATE OR REPLACE VIEW v\n--     AS SELECT n FROM t;")
 }
 
 func TestAMistakeInAReplaceLeavesTheViewWorking(t *testing.T) {

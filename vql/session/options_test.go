@@ -42,7 +42,8 @@ var levels = map[string]string{
 	"set adapter database": "limit.connections limit.connectionWait",
 	"set files query load": "limit.rowSize",
 	"files query load": `read.delimiter read.quote read.escape read.rowSeparator read.header read.encoding read.skipRows read.skipLastRows
-		read.padRows read.dateFormat read.decimalSeparator read.nullValue read.nullValues read.skipEmptyRows`,
+		read.padRows read.dateFormat read.decimalSeparator read.nullValue read.nullValues read.skipEmptyRows
+		read.skipAfterHeader read.skipRepeatedHeaders`,
 	"query load": "dryRun rejectFile splitColumn",
 	"load":       "executionId partitionBy minRows",
 	"set": `com.denodo.vdb.cache.jdbc.serverCacheDataSource com.denodo.vdb.cache.timeToLiveInSecs cache.parallelReloads cache.partialEntries
@@ -61,9 +62,10 @@ func TestEachPropertyIsRefusedWhereItHasNoEffect(t *testing.T) {
 		"load":     "EXPLAIN INSERT INTO t SELECT t.n FROM f, t CONTEXT (%s)",
 	}
 	samples := map[string]string{
-		"read.delimiter": ",", "read.quote": `"`, "read.escape": "!", "read.rowSeparator": `\n`, "read.header": "true", "read.encoding": "UTF-8",
+		"read.delimiter": ",", "read.quote": `"`, "read.escape": "!", "read.rowSeparator": `\n`, "read.header": "true",
+		"read.encoding": "UTF-8",
 		"read.skipRows": "0", "read.skipLastRows": "0", "read.padRows": "true", "read.dateFormat": "dmy", "read.decimalSeparator": ".",
-		"read.skipEmptyRows": "true", "read.nullValues": "x",
+		"read.skipEmptyRows": "true", "read.nullValues": "x", "read.skipAfterHeader": "0", "read.skipRepeatedHeaders": "true",
 	}
 	ungrouped := strings.NewReplacer(properties.Prefix+"DFInsertWorker.", "", properties.Prefix+"HdfsInsertWorker.", "", "vqload.", "")
 	for _, d := range properties.Declarations() {

@@ -43,6 +43,8 @@ type Runner struct {
 	interactive bool
 	skipped     map[string]int64
 	printedRows bool
+	// granted says that a statement has made or changed a user.
+	granted bool
 	// lost says that the session has ended with its server.
 	lost bool
 }
@@ -50,9 +52,13 @@ type Runner struct {
 // Script runs statements as they arrive, and prints their errors. It reports
 // whether to go on to another script.
 func (r *Runner) Script(ctx context.Context, name string, script io.Reader) bool {
+	stopped := false
 	for statement, err := range syntax.Split(name, script) {
 		if err == nil && isExit(statement.Text) {
 			return false
+		}
+		if stopped && !restricts(statement) {
+			continue
 		}
 		if err == nil {
 			err = r.statement(ctx, statement)
@@ -65,15 +71,26 @@ func (r *Runner) Script(ctx context.Context, name string, script io.Reader) bool
 		if r.lost = errors.Is(err, native.ErrLost); r.lost || ctx.Err() != nil {
 			return false
 		}
-		if !r.ContinueOnError {
+		if !r.ContinueOnError && !stopped {
 			// Only an export has statements to skip, and few have nothing that vqload lacks.
 			if len(r.skipped) > 0 && !r.interactive {
 				r.Monitor.Print("to take the rest of an export, add --continue-on-error")
 			}
-			return false
+			// The grants that a file has made must not stand without the restrictions
+			// that follow them. A pipe is not read on, since it may never end.
+			if !r.granted || name == "" {
+				return false
+			}
+			stopped = true
 		}
 	}
-	return true
+	return !stopped
+}
+
+func restricts(statement syntax.Raw) bool {
+	parsed, _ := statement.Parse()
+	_, is := parsed.(*syntax.Restriction)
+	return is
 }
 
 // foreseer is an Executor that can make use of knowing what is to come.
@@ -135,6 +152,7 @@ func (r *Runner) statement(ctx context.Context, statement syntax.Raw) error {
 		return err
 	}
 	r.Rejected += outcome.Rejected
+	r.granted = r.granted || outcome.Command == "CREATE USER" || outcome.Command == "ALTER USER"
 	switch {
 	case outcome.Skipped != "":
 		if r.skipped == nil {
@@ -154,8 +172,7 @@ func (r *Runner) statement(ctx context.Context, statement syntax.Raw) error {
 // that fails matters to later statements.
 func (r *Runner) unfilled(ctx context.Context, statement syntax.Raw, cause error) error {
 	_, err := r.Executor.Execute(ctx, statement, session.Discard{})
-	parsed, _ := statement.Parse()
-	if _, restricts := parsed.(*syntax.Restriction); restricts || errors.Is(err, native.ErrLost) {
+	if restricts(statement) || errors.Is(err, native.ErrLost) {
 		return err
 	}
 	return cause

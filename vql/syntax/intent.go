@@ -117,7 +117,9 @@ func (r Raw) Defines() (d Definition, found bool) {
 
 // HasName reports whether a statement has a name anywhere.
 func (r Raw) HasName(name Name) bool {
-	return slices.ContainsFunc(wordsOf(r.Text), func(token lexer.Token) bool { return token.Type == nameToken && nameOf(token.Value) == name })
+	return slices.ContainsFunc(wordsOf(r.Text), func(token lexer.Token) bool {
+		return token.Type == nameToken && nameOf(token.Value) == name
+	})
 }
 
 // Unfilled returns a statement that cannot run, in place of one whose
@@ -126,7 +128,9 @@ func (r Raw) Unfilled() Raw { return Raw{Text: r.Text + " ${value}", Pos: r.Pos}
 
 // HasText reports whether a statement has a text in quotes that passes a test.
 func (r Raw) HasText(test func(text string) bool) bool {
-	return slices.ContainsFunc(wordsOf(r.Text), func(token lexer.Token) bool { return token.Type == stringToken && test(unquote(token.Value)) })
+	return slices.ContainsFunc(wordsOf(r.Text), func(token lexer.Token) bool {
+		return token.Type == stringToken && test(unquote(token.Value))
+	})
 }
 
 // IsDenodoFunction is true of the functions that Denodo has and vqload lacks.

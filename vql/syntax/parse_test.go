@@ -180,6 +180,8 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		syntax.Mask(text)
 		syntax.Complete(text)
+		syntax.Raw{Text: text}.Connects()
+		syntax.Raw{Text: text}.Defines()
 		parsed, err := syntax.Parse(text)
 		if err != nil {
 			require.IsType(t, &syntax.Error{}, err)

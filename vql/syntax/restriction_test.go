@@ -39,8 +39,8 @@ func TestWhatRestrictsNobodyIsNoRestriction(t *testing.T) {
 	parse[*syntax.Skipped](t, "CREATE RESOURCE_MANAGER PLAN halt CONDITION true ACTION 'STOP_QUERY_ALWAYS'")
 	parse[*syntax.Skipped](t, "DROP GLOBAL_SECURITY_POLICY IF EXISTS veil")
 	parse[*syntax.Skipped](t, "CREATE TAG t DESCRIPTION = 'CREATE GLOBAL_SECURITY_POLICY veil'")
-	refusal(t, "ALTER USER wren GRANT ROLE custom GRANT EXECUTE ON custom.masking oops")
-	refusal(t, "CREATE ROLE clerks GRANT EXECUTE ON d")
+	assert.False(t, refusal(t, "ALTER USER wren GRANT ROLE custom GRANT EXECUTE ON custom.masking oops").Unsupported)
+	assert.True(t, refusal(t, "CREATE ROLE clerks GRANT EXECUTE ON d").Unsupported)
 }
 
 func TestWaive(t *testing.T) {
