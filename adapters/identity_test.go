@@ -26,12 +26,12 @@ func TestServersAndLoginsAreToldApart(t *testing.T) {
 		// place is as the released version stored it, and setting changes the session.
 		place, setting string
 	}{
-		{postgresql.Adapter(), "postgres://ann@localhost:1/d?sslmode=disable", "postgresql://ann@localhost:1/d", "&options=-c%20role=x"},
-		{postgresql.Adapter(), "postgres://ann@localhost:1/d?sslmode=disable", "postgresql://ann@localhost:1/d", "&target_session_attrs=standby"},
+		{postgresql.Adapter(), "postgres://ann@localhost:1/d?", "postgresql://ann@localhost:1/d", "options=-c%20role=x"},
+		{postgresql.Adapter(), "postgres://ann@localhost:1/d?", "postgresql://ann@localhost:1/d", "target_session_attrs=standby"},
 		{mysql.Adapter(), "mysql://ann@localhost:1/d?", "mysql://localhost:1/d", "tinyInt1isBit=false"},
 		{mysql.MariaDB(), "mariadb://ann@localhost:1/d?", "mysql://localhost:1/d", "tinyInt1isBit=false"},
-		{sqlserver.Adapter(), "sqlserver://localhost:1;databaseName=d;user=ann", "sqlserver://localhost:1;databaseName=d", ";applicationName=x"},
-		{sqlserver.Adapter(), `sqlserver://localhost\Two;databaseName=d;user=ann`, "sqlserver://localhost/Two;databaseName=d", ";password=x"},
+		{sqlserver.Adapter(), "sqlserver://localhost:1;database=d;user=ann", "sqlserver://localhost:1;databaseName=d", ";password=x"},
+		{sqlserver.Adapter(), `sqlserver://localhost\B;database=d;user=ann`, "sqlserver://localhost/B;databaseName=d", ";password=x"},
 		{oracle.Adapter(), "oracle://ann@localhost:1/S?", "oracle://ann@localhost:1/S", "password=x"},
 		{trino.Adapter(), "trino://ann@localhost:1/hive/d?", "trino://ann@localhost:1/hive/d", "roles=hive:admin"},
 		{trino.Presto(), "presto://ann@localhost:1/hive/d?", "presto://ann@localhost:1/hive/d", "sessionProperties=a:b"},

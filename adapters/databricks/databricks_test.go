@@ -29,7 +29,9 @@ func (e *endpoint) subject() adaptertest.Subject {
 func bareSubject() adaptertest.Subject {
 	return adaptertest.Subject{
 		Adapter: databricks.Adapter(), ListTables: "SHOW TABLES", Parallel: true,
-		Can: adaptertest.Capabilities{Upsert: true, AddColumns: true, Read: true, Delegate: true, Defaults: true, Lengths: true, CountsRemoved: true},
+		Can: adaptertest.Capabilities{
+			Upsert: true, AddColumns: true, Read: true, Delegate: true, Defaults: true, Lengths: true, CountsRemoved: true,
+		},
 		Refuses: []adaptertest.Trait{
 			adaptertest.DecimalNotFinite, adaptertest.DecimalPast38, adaptertest.InfiniteMoment, adaptertest.YearBC, adaptertest.YearPast9999,
 		},

@@ -224,7 +224,8 @@ func TestTablesThatHiveAndImpalaCannotLoadAreRefused(t *testing.T) {
 		{Hive, worker.Upsert, "id name", acid, "INSERT VALUES (s.`id`, s.`name`)"},
 		{Hive, worker.Append, "", id + name + details + "InputFormat:|org.apache.hudi.hadoop.HoodieParquetInputFormat|", "load a Parquet or ORC table"},
 	} {
-		db := NewDatabase(Server{Engine: c.engine, Identity: adapters.Identity{Login: adapters.Login{Schema: "sales"}}, Connect: func(context.Context, map[string]string) (Conn, error) {
+		inSales := adapters.Identity{Login: adapters.Login{Schema: "sales"}}
+		db := NewDatabase(Server{Engine: c.engine, Identity: inSales, Connect: func(context.Context, map[string]string) (Conn, error) {
 			return described{report: c.report}, nil
 		}})
 		plan := workertest.Plan(t, workertest.Source(t, "id long, name text", nil), db.Table(adapters.TableName{Name: "a-b"}), c.mode, t.TempDir(), nil)

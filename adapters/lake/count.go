@@ -38,7 +38,8 @@ func CountRemoved(ctx context.Context, run *worker.Run, count func(context.Conte
 // NotArrived is the error for a statement that was committed with other rows than were sent.
 func NotArrived(table adapters.TableName, arrived, sent int64) error {
 	return &worker.Error{
-		Code: worker.CodeTargetChanged, Err: fmt.Errorf("%w: %d rows are known to have reached %s, but %d were sent", worker.ErrNotVerified, arrived, table, sent),
+		Code: worker.CodeTargetChanged,
+		Err:  fmt.Errorf("%w: %d rows are known to have reached %s, but %d were sent", worker.ErrNotVerified, arrived, table, sent),
 		Hint: worker.Hintf("look at the table, and at what else writes to it or to the staging location"),
 	}
 }

@@ -51,8 +51,8 @@ func (s Swap) RefuseHalfway(ctx context.Context, c Lister) error {
 		}
 		return &worker.Error{
 			Code: worker.CodeRefused, Retryable: true,
-			Err:  fmt.Errorf("%s is missing, and a replace has stopped halfway: its old rows are in %s and its new rows in %s", s.Table, aside, work),
-			Hint: worker.Hintf("if that load is dead, run any load into its table from its own home folder, or give %s its name back", aside),
+			Err:  fmt.Errorf("%s is missing, and a replace is half done, with old rows in %s and new rows in %s", s.Table, aside, work),
+			Hint: worker.Hintf("if that load is dead, load its table from its own home folder, or give %s its name back", aside),
 		}
 	}
 	return nil

@@ -63,6 +63,6 @@ func whenReady(ctx context.Context, patience time.Duration, call func() error) e
 	}
 	return &worker.Error{
 		Code: worker.CodeUnavailable, Err: err, Retryable: true,
-		Hint: worker.Hintf("the cluster is starting or has no workers; try again when it has one, or raise '%s'", properties.EngineStartTime.Key),
+		Hint: worker.Hintf("the cluster is starting or has no workers; try again later, or raise '%s'", properties.EngineStartTime.Key),
 	}
 }

@@ -306,7 +306,8 @@ func (j *job) changeTarget(ctx context.Context, run *worker.Run) (rows int64, er
 		return run.Amend(lake.Encode(j.receipt))
 	})
 	if j.overwrites && mayConcernFiles(err) {
-		return 0, fmt.Errorf("%w (an external table is overwritten only on HDFS; on an object store, load a managed or an Iceberg table)", err)
+		const advice = "an external table is overwritten only on HDFS; on an object store, load a managed or an Iceberg table"
+		return 0, fmt.Errorf("%w (%s)", err, advice)
 	}
 	return rows, err
 }

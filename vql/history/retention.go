@@ -13,14 +13,13 @@ import (
 	"github.com/vqload/vqload/vql/state"
 )
 
-// pruneBatch bounds the time that one load spends on a long history.
-const pruneBatch = 200
+// oldLoads has a limit, which bounds the time that one load spends on a long history.
+const oldLoads = "SELECT record FROM loads WHERE NOT shortened AND NOT unfinished AND started < ? ORDER BY started LIMIT 200"
 
 // Prune forgets loads that ended before a time. It keeps those that are still
 // to be cleared up after, and a short record of those that a rerun must know.
 func (s *Store) Prune(before time.Time) error {
-	old, err := query[Record](s.db, fmt.Sprintf(
-		"SELECT record FROM loads WHERE NOT shortened AND NOT unfinished AND started < ? ORDER BY started LIMIT %d", pruneBatch), before.UnixMicro())
+	old, err := query[Record](s.db, oldLoads, before.UnixMicro())
 	old = slices.DeleteFunc(old, func(r Record) bool { return !r.Ended.Before(before) })
 	if err != nil || len(old) == 0 {
 		return err
@@ -58,7 +57,9 @@ func prune(tx *sql.Tx, r Record) error {
 
 // mayBeRerun is true of a load that was given its ID, and may have changed its target.
 func mayBeRerun(tx *sql.Tx, r Record) (bool, error) {
-	wasNamed := slices.ContainsFunc(r.Settings, func(v properties.Value) bool { return v.Key == properties.ExecutionID.Key && !IsTemplate(v.Text) })
+	wasNamed := slices.ContainsFunc(r.Settings, func(v properties.Value) bool {
+		return v.Key == properties.ExecutionID.Key && !IsTemplate(v.Text)
+	})
 	if !wasNamed || !r.Trace.Published && r.Status != Unknown {
 		return false, nil
 	}

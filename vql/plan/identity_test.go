@@ -62,7 +62,8 @@ func (w world) waits(load plan.Load) bool {
 func newMySQLUser(t *testing.T, server engines.MySQLServer) engines.MySQLServer {
 	other := server
 	other.User = engines.UniqueName("u")
-	server.Query(t, fmt.Sprintf("CREATE USER %[1]s IDENTIFIED BY '%[2]s'; GRANT ALL ON %[3]s.* TO %[1]s", other.User, other.Password, other.Name))
+	server.Query(t, fmt.Sprintf("CREATE USER %[1]s IDENTIFIED BY '%[2]s'; GRANT ALL ON %[3]s.* TO %[1]s",
+		other.User, other.Password, other.Name))
 	t.Cleanup(func() { server.Query(t, "DROP USER "+other.User) })
 	return other
 }
@@ -179,7 +180,8 @@ func TestAHalfDoneSwapIsRepairedOrRefused(t *testing.T) {
 
 		w.load(w.into(bob, spelling, "", "300"))
 		require.Equal(t, "320", text("SELECT CAST(sum(n) AS varchar) FROM "+table))
-		require.Equal(t, "0", text("SELECT CAST(count(*) AS varchar) FROM information_schema.tables WHERE table_schema = '"+schema+"' AND table_name LIKE 'vqload%'"))
+		require.Equal(t, "0", text("SELECT CAST(count(*) AS varchar) FROM information_schema.tables "+
+			"WHERE table_schema = '"+schema+"' AND table_name LIKE 'vqload%'"))
 		require.True(t, w.load(w.into(ann, table, "dead", "1")).Earlier)
 	}
 }
@@ -189,7 +191,8 @@ func TestAnotherLoginLeavesAnOutcomeThatItCannotSee(t *testing.T) {
 	narrow := newMySQLUser(t, owner)
 	dead := w.load(w.into(at(owner.URI()), "dst", "dead", "1"))
 	// The load died before it renamed its table, which the other login cannot see.
-	owner.Query(t, fmt.Sprintf("CREATE TABLE vqload_x_n (n bigint); REVOKE ALL ON %[1]s.* FROM %[2]s; GRANT ALL ON %[1]s.dst TO %[2]s", owner.Name, narrow.User))
+	owner.Query(t, fmt.Sprintf("CREATE TABLE vqload_x_n (n bigint); REVOKE ALL ON %[1]s.* FROM %[2]s; GRANT ALL ON %[1]s.dst TO %[2]s",
+		owner.Name, narrow.User))
 	dead.Status, dead.Trace = history.Running, worker.Trace{Receipt: "rename vqload_x " + owner.Name + ".dst"}
 	w.bury(dead)
 

@@ -58,8 +58,9 @@ func announceInput(ctx context.Context, f Files, from *delimited.Input) error {
 		in.name += " (" + f.Pattern + ")"
 	}
 	options := fmt.Sprintf("%q %q %t", f.Schema.String(), f.NullValues, f.AnyDelimiter)
+	declarations := properties.Declarations()
 	for _, given := range from.Settings.Given() {
-		if slices.ContainsFunc(properties.Declarations(), func(d *properties.Declaration) bool { return d.Key == given.Key && d.IsReadOption() }) {
+		if slices.ContainsFunc(declarations, func(d *properties.Declaration) bool { return d.Key == given.Key && d.IsReadOption() }) {
 			options += fmt.Sprintf(" %s=%q", given.Key, given.Text)
 		}
 	}

@@ -50,7 +50,8 @@ func TestLoadsWithinOneDataSourceKeepToItsCap(t *testing.T) {
 	w, admin := newWorld(t), engines.Postgres(t).NewDatabase(t)
 	pg := admin
 	pg.User = engines.UniqueName("u")
-	admin.Query(t, fmt.Sprintf("CREATE USER %[1]s PASSWORD '%[2]s' CONNECTION LIMIT 4; GRANT ALL ON SCHEMA public TO %[1]s", pg.User, pg.Password))
+	admin.Query(t, fmt.Sprintf("CREATE USER %[1]s PASSWORD '%[2]s' CONNECTION LIMIT 4; GRANT ALL ON SCHEMA public TO %[1]s",
+		pg.User, pg.Password))
 	t.Cleanup(func() { admin.Query(t, fmt.Sprintf("DROP OWNED BY %[1]s; DROP USER %[1]s", pg.User)) })
 	pg.Query(t, fmt.Sprintf("CREATE TABLE src AS SELECT n::bigint FROM generate_series(1, %d) n; ANALYZE src", rows))
 	c := at(pg.URI())
@@ -72,7 +73,8 @@ func TestPoolsAreLetGo(t *testing.T) {
 	pg := engines.Postgres(t).NewDatabase(t)
 	closes := func(application string) {
 		require.Eventually(t, func() bool {
-			return pg.Query(t, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = '"+application+"'") == "0"
+			const sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = '%s'"
+			return pg.Query(t, fmt.Sprintf(sessions, application)) == "0"
 		}, 50*time.Second, 20*time.Millisecond)
 	}
 	connect := func(w world, application string) adapters.Database {

@@ -134,7 +134,8 @@ func (j *job) checkUnchanged(ctx context.Context) error {
 		return nil
 	}
 	return &worker.Error{
-		Code: worker.CodeSourceChanged, Err: fmt.Errorf("%s was already done, but its source cannot be read to compare it: %w", done.ID, err),
+		Code: worker.CodeSourceChanged,
+		Err:  fmt.Errorf("%s was already done, but its source cannot be read to compare it: %w", done.ID, err),
 		Hint: worker.Hintf("nothing was loaded; if the source has new rows, give them a new execution ID"),
 	}
 }
