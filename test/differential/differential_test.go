@@ -28,7 +28,7 @@ func TestSameAnswerEverywhere(t *testing.T) {
 				count /= 10
 			}
 			p.givesKnownAnswers("testdata/answers.txt", layout.slow)
-			p.failsAlike(!strings.Contains(layout.name, "mysql"))
+			p.failsAlike(!layout.slow)
 			if layout.edges != "" {
 				p.must(fmt.Sprintf(edges, layout.edges))
 				p.givesKnownAnswers("testdata/edges.txt", layout.slow)

@@ -11,7 +11,7 @@ import (
 
 // failsAlike checks that a value which does not fit is a bad row, or else an
 // error in the user's words. The casts are those that databases are given.
-func (p place) failsAlike(namesOverflow bool) {
+func (p place) failsAlike(namesSums bool) {
 	rejectFile := filepath.Join(p.t.TempDir(), "rejects.csv")
 	p.must(fmt.Sprintf(`CREATE REMOTE TABLE narrowed INTO embedded AS
 		SELECT id, CAST(big AS int) AS small, CAST(price AS decimal(4,2)) AS price FROM items CONTEXT ('max_errors' = '2', 'reject_file' = '%s');
@@ -27,8 +27,9 @@ func (p place) failsAlike(namesOverflow bool) {
 	_, err = p.ask("SELECT COUNT(*) FROM items WHERE CAST(price AS decimal(4,2)) > 0")
 	assert.ErrorContains(p.t, err, `"9999999.99" does not fit decimal(4,2), in CAST(price AS decimal(4,2))`)
 	_, err = p.ask("SELECT MAX(b * 2000) FROM (SELECT DISTINCT big AS b FROM items) t")
-	require.Error(p.t, err)
-	if assert.NotRegexp(p.t, `\bt?c\d+\b`, err.Error()); namesOverflow {
-		assert.ErrorContains(p.t, err, "b * 2000 is out of range for long, with b = 9007199254740993")
+	assert.ErrorContains(p.t, err, "b * 2000 is out of range for long, with b = 9007199254740993")
+	if namesSums {
+		_, err = p.ask("SELECT SUM(b) FROM (SELECT a.big * 1000 AS b FROM items a, items other WHERE a.id = 1) t")
+		assert.ErrorContains(p.t, err, "sum(b) is out of range for long: 63050394783186951000")
 	}
 }

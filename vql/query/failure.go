@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -106,7 +107,7 @@ func (w *writer) conversion(e *expr) string {
 		return w.attempt(e)
 	}
 	value := w.with(natively, e.operand())
-	message := w.Literal(w.place()+`"`) + " || " + w.excerpt(value) + " || " + w.Literal(`" `+complaint(e)+w.remedy)
+	message := w.joined(w.Literal(w.place()+`"`), w.excerpt(value), w.Literal(`" `+complaint(e)+w.remedy))
 	return "COALESCE(" + w.attempt(e) + ", CASE WHEN " + value + " IS NOT NULL THEN " + w.raise(message, e.t) + " END)"
 }
 
@@ -125,7 +126,17 @@ func (w *writer) place() string {
 }
 
 func (w *writer) asText(sql string) string {
+	if w.family == mySQL {
+		return "CAST(" + sql + " AS CHAR)"
+	}
 	return "CAST(" + sql + " AS " + w.typeName(textType) + ")"
+}
+
+func (w *writer) joined(texts ...string) string {
+	if w.family == mySQL {
+		return "CONCAT(" + strings.Join(texts, ", ") + ")"
+	}
+	return strings.Join(texts, " || ")
 }
 
 func (w *writer) excerpt(sql string) string { return "SUBSTR(" + w.asText(sql) + ", 1, 80)" }
@@ -135,6 +146,15 @@ func (w *writer) raise(message string, t worker.Type) string {
 	// PostgreSQL can fail with a text of the query's own only by misreading it.
 	function := map[family]string{duckDB: "error", trino: "fail", spark: "raise_error"}[w.family]
 	return "CAST(" + function + "(" + message + ") AS " + w.typeName(t) + ")"
+}
+
+// failIf spells a value that would fail where a test holds, so that it does with a message.
+func (w *writer) failIf(test, message, value string, t worker.Type) string {
+	if w.family == mySQL {
+		// Only this function quotes what it misreads. MariaDB lacks it, skips the comment, and fails on the value.
+		return "CASE WHEN " + test + " AND LENGTH(/*!80000 UUID_TO_BIN */(" + message + ")) = 0 THEN NULL ELSE " + value + " END"
+	}
+	return "CASE WHEN " + test + " THEN " + w.raise(message, t) + " ELSE " + value + " END"
 }
 
 // isStrict reports whether e is a computation that is NULL only where an argument is.
@@ -204,7 +224,7 @@ func isUntriable(e *expr) bool {
 // checked spells a strict computation so that the database names it when it fails.
 // It returns nothing for one that needs no check, or can have none.
 func (w *writer) checked(e *expr) string {
-	canCheck := w.family == duckDB || w.family.in(postgreSQL|trino|spark) && strings.HasPrefix(e.op, "long ")
+	canCheck := w.family == duckDB || w.family.in(capable) && strings.HasPrefix(e.op, "long ")
 	if !canCheck || w.failing == natively || !isStrict(e) {
 		return ""
 	}
@@ -213,13 +233,14 @@ func (w *writer) checked(e *expr) string {
 		return ""
 	}
 	const mostShown = 5
-	message := w.Literal(fmt.Sprintf("%s%s is out of range for %s", w.place(), e.wording, e.t))
+	parts := []string{w.Literal(fmt.Sprintf("%s%s is out of range for %s", w.place(), e.wording, e.t))}
 	for _, term := range terms[:min(len(terms), mostShown)] {
-		message += " || " + w.Literal(", with "+nameOf(term)+" = ") + " || " + w.excerpt(w.with(natively, term))
+		parts = append(parts, w.Literal(", with "+nameOf(term)+" = "), w.excerpt(w.with(natively, term)))
 	}
+	message := w.joined(parts...)
 	if w.family != duckDB {
 		// The bound is just above 2^63, so that no rounding fails a value that fits.
-		return fmt.Sprintf("CASE WHEN ABS(%s) > 9.2233721e18 THEN %s ELSE %s END", w.estimate(e), w.raise(message, e.t), w.with(natively, e))
+		return w.failIf("ABS("+w.estimate(e)+") > 9.2233721e18", message, w.with(natively, e), e.t)
 	}
 	// A term that fails by itself does so in this test, with its own message.
 	present := w.list(terms, " AND ", func(term *expr) string { return w.expr(term) + " IS NOT NULL" })
@@ -231,7 +252,7 @@ func (w *writer) estimate(e *expr) string {
 	if op, isWhole := strings.CutPrefix(e.op, "long "); isWhole && isStrict(e) {
 		return "(" + w.list(e.args, " "+op+" ", w.estimate) + ")"
 	}
-	return "CAST(" + w.expr(e) + " AS " + w.typeName(doubleType) + ")"
+	return w.expr(apply(opCast, doubleType, e))
 }
 
 func nameOf(e *expr) string {
@@ -252,9 +273,9 @@ func namesOf(r *relation) (names []string) {
 	return names
 }
 
-// checkedSum names a sum of whole numbers, which DuckDB adds up in 128 bits.
+// checkedSum names a sum of whole numbers, in a database that adds them up in a wider type.
 func (w *writer) checkedSum(e *expr) string {
 	wide := w.fill("SUM($D$1)", e)
-	message := w.Literal(fmt.Sprintf("%s is out of range for %s: ", e.wording, e.t)) + " || " + wide
-	return fmt.Sprintf("COALESCE(TRY_CAST(%s AS %s), CASE WHEN %[1]s IS NOT NULL THEN %[3]s END)", wide, w.typeName(e.t), w.raise(message, e.t))
+	message := w.joined(w.Literal(fmt.Sprintf("%s is out of range for %s: ", e.wording, e.t)), w.asText(wide))
+	return w.failIf(fmt.Sprintf("%s NOT BETWEEN %d AND %d", wide, math.MinInt64, math.MaxInt64), message, w.fill(w.template(e), e), e.t)
 }

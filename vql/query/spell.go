@@ -62,7 +62,7 @@ func (w *writer) spell(e *expr) string {
 		}
 		return "CAST(NULL AS " + w.typeName(e.t) + ")"
 	case "sum":
-		if w.family == duckDB && e.t.Kind == worker.Long && e.args[0].op != opCast {
+		if w.family.in(duckDB|postgreSQL|mySQL) && e.t.Kind == worker.Long && digitsOf(e.args[0]) > wholeDigits(intType) {
 			return w.checkedSum(e)
 		}
 	case opMixed:
