@@ -264,7 +264,7 @@ func (s *scan) layOut(c *content) (*layout, error) {
 	}
 	if mayStartWithHeader(l.syntax.records(c.head, c.ended, o.mostColumns+1, mostHeaderRows+1)) {
 		g := o.newGuess(c, l).in(l.syntax)
-		l.extraRows = extraHeaderRows(g.records)
+		l.extraRows = extraHeaderRows(s.table.names, g.records)
 		l.extra = g.extraHeader(l.extraRows, s.table.header)
 	}
 	return l, nil

@@ -71,6 +71,8 @@ func TestADoubtfulLayoutIsRefusedWithTheOptionsThatSettleIt(t *testing.T) {
 			"--no-header": "column1|column2|column3 / al|| / bo|n/a|none / cy|4|5 / di|7|8"}},
 		"a title like a row":    {"al,, / bo,ill,away / cy,4,5 / di,7,8", "line 2", tables{"--skip-rows 1": "bo|ill|away / cy|4|5 / di|7|8"}},
 		"a title and no header": {"Readings / 1,2 / 3,4", "line 1", tables{"--skip-rows 1": "column1|column2 / 1|2 / 3|4"}},
+		"a sheet of several parts": {"Trips,, / Who,Where,Why / Who,Oslo,Talks / Gifts,, / Meals,, / Notes,,", "line 1", tables{
+			"--no-header": "column1|column2|column3 / Trips|| / Who|Where|Why / Who|Oslo|Talks / Gifts|| / Meals|| / Notes||"}},
 		"one column with commas": {"who / Lee, Ann / Ek, Bo / Li, Cy", "line 1", tables{
 			`--delimiter '\t'`: "who / Lee, Ann / Ek, Bo / Li, Cy"}},
 		"codes in the first row": {"NO,Norway / CL,Chile / JP,Japan", "line 1", tables{
@@ -83,8 +85,8 @@ func TestADoubtfulLayoutIsRefusedWithTheOptionsThatSettleIt(t *testing.T) {
 		"two header rows":  {"north,,south, / x,y,x,y / 1,2,3,4", "line 2", tables{"--skip-rows 1": "x|y|x_2|y_2 / 1|2|3|4"}},
 		"units": {"t,mass / s,kg / 1,2 / 3,4", "line 2", tables{
 			"--skip-after-header 1": "t|mass / 1|2 / 3|4", "--skip-after-header 0": "t|mass / s|kg / 1|2 / 3|4", "--skip-rows 1": "s|kg / 1|2 / 3|4"}},
-		"sub-headings": {"id,Pets, / ,Cat,Dog / 1,yes,no / 2,no,no", "line 2", tables{
-			"--skip-after-header 1": "id|Pets|column3 / 1|yes|no / 2|no|no"}},
+		"sub-headings": {"id,Pets, / ,Cat,Dog / 1,Cat, / 2,,Dog", "line 2", tables{
+			"--skip-after-header 1": "id|Pets|column3 / 1|Cat| / 2||Dog"}},
 		"one heading for all": {"Tea?,Milk?,Jam? / Answer,Answer,Answer" + strings.Repeat(" / yes,no,no", 8), "line 2", tables{
 			"--skip-after-header 1": "Tea?|Milk?|Jam?" + strings.Repeat(" / yes|no|no", 8)}},
 		"a repeated header": {`k,v / 1,a / "k","v" / 2,b`, "line 3", tables{

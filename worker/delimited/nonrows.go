@@ -68,20 +68,21 @@ func repeatsHeading(r record, below []record) bool {
 }
 
 // extraHeaderRows counts the first records that look like a second header or units.
-func extraHeaderRows(records []record) (count int) {
-	if len(records) >= fewestRecords && repeatsHeading(records[0], records[1:]) {
+func extraHeaderRows(names []string, records []record) (count int) {
+	if len(records) > mostHeaderRows && repeatsHeading(records[0], records[1:]) {
 		count = 1
 	}
 	leading := leadingWords(records)
 	for at, r := range leading {
 		below := profileOf(records[len(leading):], r)
 		s := below.signsOf(r)
-		spoils := false
+		spoils, fillsGap := false, false
 		for i, cell := range r.cells {
 			spoils = spoils || kindOf(cell) == wordCell && below[i].isPure() && !below[i].has(cell)
+			fillsGap = fillsGap || cell != "" && i < len(names) && names[i] == ""
 		}
 		// A row of sub-headings leaves the key's heading blank.
-		keyless := r.cells[0] == "" && r.filled() > 0 && below[0].isAlwaysFilled() && 2*s.familiar < r.filled()
+		keyless := r.cells[0] == "" && r.filled() > 0 && below[0].isAlwaysFilled() && (fillsGap || 2*s.familiar < r.filled())
 		switch {
 		case spoils && s.familiar < s.names, keyless:
 			count = at + 1
@@ -318,7 +319,7 @@ func footerKind(r record, above []record) string {
 		return "a totals row"
 	case r.hasValue() && at == 0 && p[0].isPure() && addsUp(r, rows):
 		return "a totals row"
-	case r.filled() > 1 || at < 0 || r.width() == 1:
+	case r.filled() > 1 || at < 0 || at > 0 && !apart || r.width() == 1:
 		return ""
 	}
 	othersFilled := slices.ContainsFunc(p[at+1:], func(c columnProfile) bool { return c.values+len(c.words) > 3*c.blanks })

@@ -23,7 +23,9 @@ func (g guess) findStart() (int, error) {
 	if g.skipGiven || g.headerGiven && !g.header {
 		return 0, nil
 	}
-	span := usual(g.records, record.span)
+	// A sheet of several parts has many padded headings, which say nothing of its width.
+	body := slices.DeleteFunc(slices.Clone(g.records), func(r record) bool { return r.width() > 2 && r.filled() == 1 })
+	span := usual(body, record.span)
 	wide := slices.IndexFunc(g.records, func(r record) bool {
 		return r.width() >= span && r.filled() >= min(max(span, 1), 2)
 	})
