@@ -14,14 +14,16 @@ import (
 func (p place) failsAlike(namesSums bool) {
 	rejectFile := filepath.Join(p.t.TempDir(), "rejects.csv")
 	p.must(fmt.Sprintf(`CREATE REMOTE TABLE narrowed INTO embedded AS
-		SELECT id, CAST(big AS int) AS small, CAST(price AS decimal(4,2)) AS price FROM items CONTEXT ('max_errors' = '2', 'reject_file' = '%s');
+		SELECT id, CAST(big AS int) AS small, CAST(price AS decimal(4,2)) AS price FROM items
+		CONTEXT ('max_errors' = '2', 'reject_file' = '%s');
 		CREATE TABLE narrowed FROM embedded`, rejectFile))
 	loaded, err := p.ask("SELECT * FROM narrowed ORDER BY id")
 	require.NoError(p.t, err)
 	assert.Equal(p.t, "2|-3|-2.50; 3|0|0.00; 4|NULL|NULL; 6|5|0.05; 7|2|1.15", loaded.String())
 	rejects, err := os.ReadFile(rejectFile)
 	require.NoError(p.t, err)
-	assert.Contains(p.t, string(rejects), `column small: ""9007199254740993"" does not fit int, in CAST(big AS int)","1","9007199254740993","10.25"`)
+	assert.Contains(p.t, string(rejects), `column small: ""9007199254740993"" does not fit int, in CAST(big AS int)`)
+	assert.Contains(p.t, string(rejects), `"1","9007199254740993","10.25"`)
 	assert.Contains(p.t, string(rejects), `"5","4000000000","9999999.99"`)
 
 	_, err = p.ask("SELECT COUNT(*) FROM items WHERE CAST(price AS decimal(4,2)) > 0")

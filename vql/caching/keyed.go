@@ -45,8 +45,8 @@ func (p *Preload) mergeByKey(ctx context.Context, whole cache.Entry, key []strin
 		wanted, staying = &syntax.Logical{Op: "OR", Terms: []syntax.Expr{p.where, departed}}, &syntax.Unary{Op: "NOT", Operand: departed}
 	}
 	// The join reads the view once, so no change in between can double or lose a row.
-	picks := eachName(whole.Columns.Names(), ", ",
-		"CASE WHEN fresh.%[2]s IS NULL AND kept.%[2]s IS NOT NULL THEN kept.%[1]s ELSE fresh.%[1]s END AS %[1]s", syntax.Name(key[0]).Quoted())
+	const pick = "CASE WHEN fresh.%[2]s IS NULL AND kept.%[2]s IS NOT NULL THEN kept.%[1]s ELSE fresh.%[1]s END AS %[1]s"
+	picks := eachName(whole.Columns.Names(), ", ", pick, syntax.Name(key[0]).Quoted())
 	merged, err := syntax.ParseQuery(fmt.Sprintf("SELECT %s FROM (%s) fresh FULL JOIN (%s) kept ON %s",
 		picks, p.query(whole.View, wanted), p.query(keptRows(0), staying), eachName(key, " AND ", "fresh.%[1]s = kept.%[1]s")))
 	if err != nil {
@@ -118,13 +118,15 @@ func (x *Statement) differing(ctx context.Context, entry cache.Entry, others []c
 	frame := frameOf(ctx)
 	frame.kept = append(slices.Clone(others), entry)
 	columns := entry.Columns.Names()
+	list := eachName(columns, ", ", "%s")
 	var numbered []string
 	for i := range others {
-		numbered = append(numbered, fmt.Sprintf(`SELECT %d AS "vqload entry", %s FROM %s`, i, eachName(columns, ", ", "%s"), keptRows(i).InVQL()))
+		numbered = append(numbered, fmt.Sprintf(`SELECT %d AS "vqload entry", %s FROM %s`, i, list, keptRows(i).InVQL()))
 	}
-	rows, err := x.answer(frame.enter(ctx), entry.View.Database, fmt.Sprintf(`SELECT DISTINCT "vqload entry" FROM (%s) kept JOIN %s fresh ON %s WHERE %s`,
+	text := fmt.Sprintf(`SELECT DISTINCT "vqload entry" FROM (%s) kept JOIN %s fresh ON %s WHERE %s`,
 		strings.Join(numbered, " UNION ALL "), keptRows(len(others)).InVQL(),
-		eachName(key, " AND ", "fresh.%[1]s = kept.%[1]s"), eachName(columns, " OR ", "fresh.%[1]s IS DISTINCT FROM kept.%[1]s")))
+		eachName(key, " AND ", "fresh.%[1]s = kept.%[1]s"), eachName(columns, " OR ", "fresh.%[1]s IS DISTINCT FROM kept.%[1]s"))
+	rows, err := x.answer(frame.enter(ctx), entry.View.Database, text)
 	for _, row := range rows {
 		at, _ := strconv.Atoi(row[0])
 		found = append(found, others[at])

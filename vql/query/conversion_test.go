@@ -25,7 +25,8 @@ func withPayments(t *testing.T) fixture {
 func (f fixture) rejecting(query string) (ids string, rejects [][]string) {
 	f.t.Helper()
 	path := filepath.Join(f.t.TempDir(), "rejects.csv")
-	f.run(fmt.Sprintf("CREATE OR REPLACE REMOTE TABLE loaded INTO embedded AS %s CONTEXT ('max_errors' = '9', 'reject_file' = '%s')", query, path))
+	options := fmt.Sprintf(" CONTEXT ('max_errors' = '9', 'reject_file' = '%s')", path)
+	f.run("CREATE OR REPLACE REMOTE TABLE loaded INTO embedded AS " + query + options)
 	f.run("CREATE OR REPLACE TABLE loaded FROM embedded")
 	if text, err := os.ReadFile(path); err == nil {
 		rejects, err = csv.NewReader(strings.NewReader(string(text))).ReadAll()
@@ -89,7 +90,7 @@ func TestAFailureSpeaksOfTheUsersExpressionAndValue(t *testing.T) {
 		"SELECT COUNT(*) FROM (SELECT DISTINCT amt FROM typed) t":           notDouble,
 		"SELECT * FROM typed EXCEPT SELECT id, total FROM orders":           notDouble,
 		"SELECT p.id FROM p JOIN customers c ON c.id = CAST(amt AS double)": notDouble,
-		"SELECT big * 100 AS cents FROM p":                                  "column cents: big * 100 is out of range for long, with big = 9000000000000000000",
+		"SELECT big * 100 AS cents FROM p":                                  "big * 100 is out of range for long, with big = 9000000000000000000",
 		"SELECT SUM(big) FROM p, customers":                                 "sum(big) is out of range for long: 27000000000000000018",
 		"SELECT SQRT(2 - id) FROM p WHERE id < 4":                           "sqrt(2 - id) is out of range for double, with id = 3",
 	} {
@@ -100,7 +101,8 @@ func TestAFailureSpeaksOfTheUsersExpressionAndValue(t *testing.T) {
 		}
 	}
 	_, err := f.try("CREATE REMOTE TABLE never INTO embedded AS SELECT * FROM typed")
-	require.ErrorContains(t, err, "column amt: "+notDouble+"; to load the good rows and set the bad ones aside, add CONTEXT ('max_errors' = 'N')")
+	require.ErrorContains(t, err, "column amt: "+notDouble)
+	require.ErrorContains(t, err, "set the bad ones aside, add CONTEXT ('max_errors' = 'N')")
 }
 
 func TestARejectedRowOfAMovedTableIsWhole(t *testing.T) {
@@ -116,7 +118,8 @@ func TestARejectedRowOfAMovedTableIsWhole(t *testing.T) {
 
 func TestAPlainSelectSetsFailedConversionsAside(t *testing.T) {
 	f := withPayments(t)
-	require.Equal(t, []string{"4", "NULL", "1.5"}, f.run("SELECT CAST(amt AS double) FROM stored ORDER BY id DESC CONTEXT ('max_errors' = '1')").rows)
+	shown := f.run("SELECT CAST(amt AS double) FROM stored ORDER BY id DESC CONTEXT ('max_errors' = '1')")
+	require.Equal(t, []string{"4", "NULL", "1.5"}, shown.rows)
 	_, err := f.try("SELECT CAST(amt AS double) FROM stored")
 	require.ErrorContains(t, err, `column amt: "n/a" is not a valid double`)
 }

@@ -77,8 +77,8 @@ func complaint(e *expr) string {
 	case from.Kind == worker.Text || from.Kind == worker.Blob:
 		return fmt.Sprintf("is not a valid %s, in %s", e.t, e.wording)
 	case e.t.Kind == worker.Decimal && !isWritten:
-		return fmt.Sprintf("does not fit %s, in %s; CAST it to more digits or, where 38 are too few, ROUND the numbers beside it to fewer places",
-			e.t, e.wording)
+		const advice = "CAST it to more digits or, where 38 are too few, ROUND the numbers beside it to fewer places"
+		return fmt.Sprintf("does not fit %s, in %s; %s", e.t, e.wording, advice)
 	}
 	return fmt.Sprintf("does not fit %s, in %s", e.t, e.wording)
 }

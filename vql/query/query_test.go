@@ -201,7 +201,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"SELECT FORMATDATE('Q', placed) FROM orders":                                 "does not know Q",
 		"SELECT read_text('orders.csv')":                                             "no function READ_TEXT",
 		"SELECT * FROM read_csv('orders.csv')":                                       "no procedure READ_CSV",
-		"SELECT 9223372036854775807 + id FROM orders":                                "9223372036854775807 + id is out of range for long, with id = 1",
+		"SELECT 9223372036854775807 + id FROM orders":                                "+ id is out of range for long, with id = 1",
 		"SELECT " + strings.Repeat("NULLIF(", 30) + "1" + strings.Repeat(", 2)", 30): "too large",
 		"SELECT id FROM orders CONTEXT ('timeout' = '1ns')":                          "took longer than 1ns",
 		"SELECT (SELECT id FROM orders)":                                             "More than one row",

@@ -40,7 +40,8 @@ func (w watch) mayBeChangedBy(load history.Record) bool {
 	kind := adapters.ServerAt(load.Place).Kind
 	switch {
 	case w.standalone:
-		return kind == w.kind && strings.HasSuffix(strings.ToLower("."+load.Target), strings.ToLower("."+adapters.TableName{Name: w.name}.String()))
+		table := adapters.TableName{Name: w.name}
+		return kind == w.kind && strings.HasSuffix(strings.ToLower("."+load.Target), strings.ToLower("."+table.String()))
 	case w.family.in(duckDB | postgreSQL | mySQL):
 		return kind == w.kind
 	}

@@ -231,7 +231,8 @@ func (w *writer) setOperation(r *relation, name, hiddenName func(*column) string
 		return func(c *column) string { return name(r.columns[first.position(c)]) }
 	}
 	w.faults.alignTerms(r)
-	return w.unionTerm(first, asOwn(name), asOwn(hiddenName)) + " " + r.setOp + " " + w.unionTerm(r.terms[1], (*column).sql, (*column).faultSQL)
+	left := w.unionTerm(first, asOwn(name), asOwn(hiddenName))
+	return left + " " + r.setOp + " " + w.unionTerm(r.terms[1], (*column).sql, (*column).faultSQL)
 }
 
 // unionTerm gives a side that is a table by now the hidden columns of the other.
