@@ -123,7 +123,7 @@ func (w *writer) namedWithFaults(r *relation, name, hiddenName func(*column) str
 // computed spells the value of one of a SELECT's columns.
 func (w *writer) computed(c *column) string {
 	defer func(outer manner) { w.manner = outer }(w.manner)
-	w.manner = manner{result: cmp.Or(c.label, c.Name)}
+	w.manner = manner{failing: inWords, result: cmp.Or(c.label, c.Name)}
 	switch {
 	case w.faults == nil || !w.faults.carriers[c]:
 	case w.setsAside:
