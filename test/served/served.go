@@ -42,7 +42,8 @@ func Build(run func(binary string) int) int {
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	binary := filepath.Join(folder, "vqload")
-	build := exec.Command("go", "build", "-race="+strconv.FormatBool(HasRaceDetector()), "-ldflags=-w", "-o", binary, "github.com/vqload/vqload/cmd/vqload")
+	race := "-race=" + strconv.FormatBool(HasRaceDetector())
+	build := exec.Command("go", "build", race, "-ldflags=-w", "-o", binary, "github.com/vqload/vqload/cmd/vqload")
 	if messages, err := build.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "%v\n%s", err, messages)
 		return 1

@@ -196,7 +196,8 @@ func TestTheMatrixOfRights(t *testing.T) {
 	r.table("t")
 	r.source("s", 2)
 	r.exec(r.admin, `CREATE VIEW cached AS SELECT * FROM s; ALTER VIEW cached CACHE FULL; CREATE DATABASE other;
-		CREATE SUMMARY VIEW total INTO embedded AS SELECT count(*) AS n FROM s; INSERT INTO t VALUES (0, 'a') CONTEXT ('execution_id' = 'theirs')`)
+		CREATE SUMMARY VIEW total INTO embedded AS SELECT count(*) AS n FROM s;
+		INSERT INTO t VALUES (0, 'a') CONTEXT ('execution_id' = 'theirs')`)
 	r.user("bob", "")
 	doors := r.doors("bob")
 	r.checkMatrix(doors, anyone)

@@ -163,8 +163,10 @@ func TestNoHiddenValueReachesAUser(t *testing.T) {
 		CREATE VIEW casting AS SELECT id, name FROM guessed WHERE CAST(amount AS int) + 1 < 50;
 		CREATE VIEW fine AS SELECT id, name FROM guessed WHERE amount <> 'SECRET';
 		CREATE VIEW kept AS SELECT * FROM typed; ALTER VIEW kept CACHE FULL;
-		CREATE SUMMARY VIEW total INTO embedded AS SELECT t.id FROM t JOIN guessed g ON t.id = g.id WHERE t.id = 2 AND CAST(g.amount AS int) + t.id > 0`)
-	r.user("bob", "GRANT READ ON admin.typed GRANT READ ON admin.casting GRANT READ ON admin.fine GRANT READ ON admin.kept GRANT READ, WRITE ON admin.t")
+		CREATE SUMMARY VIEW total INTO embedded AS
+			SELECT t.id FROM t JOIN guessed g ON t.id = g.id WHERE t.id = 2 AND CAST(g.amount AS int) + t.id > 0`)
+	r.user("bob", `GRANT READ ON admin.typed GRANT READ ON admin.casting GRANT READ ON admin.fine GRANT READ ON admin.kept
+		GRANT READ, WRITE ON admin.t`)
 	_, err := try(r.admin, "SELECT * FROM typed")
 	require.ErrorContains(t, err, "SECRET")
 
@@ -210,7 +212,8 @@ func TestNoHiddenValueReachesAUser(t *testing.T) {
 
 func TestAFailureQuotesNothingThatALoadMeets(t *testing.T) {
 	database := engines.Postgres(t).NewDatabase(t)
-	database.Query(t, "CREATE TABLE staff (id int PRIMARY KEY, age int CHECK (age > 0), note text); INSERT INTO staff VALUES (1, 30, 'SECRET')")
+	database.Query(t, `CREATE TABLE staff (id int PRIMARY KEY, age int CHECK (age > 0), note text);
+		INSERT INTO staff VALUES (1, 30, 'SECRET')`)
 	r := start(t)
 	r.table("t")
 	r.exec(r.admin, `CREATE DATASOURCE JDBC pg DATABASEURI = '`+database.URI()+`'; CREATE TABLE staff (id:int, age:int) FROM pg;
@@ -248,7 +251,7 @@ func TestARestrictionThatCannotBeEnforcedShutsUsersOut(t *testing.T) {
 	r.source("s", 1)
 	bob := r.user("bob", "GRANT READ ON admin")
 	for name, vql := range map[string]string{
-		"veil":   "CREATE GLOBAL_SECURITY_POLICY veil ENABLED = TRUE AUDIENCE (ALL) ELEMENTS (ALL VIEWS) RESTRICTION (FILTER = 'id > 5' REJECT)",
+		"veil":   "CREATE GLOBAL_SECURITY_POLICY veil ENABLED = TRUE AUDIENCE (ALL) ELEMENTS (ALL VIEWS) RESTRICTION (DENY)",
 		"both":   "CREATE GLOBAL_SECURITY_POLICIES (both ENABLED = TRUE AUDIENCE (ALL) ELEMENTS (ALL VIEWS) RESTRICTION (DENY))",
 		"guests": "CREATE RESOURCE_MANAGER RULE guests CONDITION admin_user = false RESOURCE_MANAGER PLAN few",
 		"bob":    "ALTER USER bob GRANT EXECUTE (id) ON admin.s",

@@ -27,9 +27,10 @@ func (r *rig) stall() {
 	require.NoError(r.t, simple.Flush())
 
 	cursor := r.Connect("admin").PgConn().Frontend()
-	for _, m := range []pgproto3.FrontendMessage{&pgproto3.Parse{Query: large}, &pgproto3.Bind{}, &pgproto3.Execute{MaxRows: 1}, &pgproto3.Sync{}} {
-		cursor.Send(m)
-	}
+	cursor.Send(&pgproto3.Parse{Query: large})
+	cursor.Send(&pgproto3.Bind{})
+	cursor.Send(&pgproto3.Execute{MaxRows: 1})
+	cursor.Send(&pgproto3.Sync{})
 	require.NoError(r.t, cursor.Flush())
 
 	answer, err := http.DefaultClient.Do(r.Request("admin", http.MethodPost, "/api/vql", map[string]any{"vql": large}))

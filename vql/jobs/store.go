@@ -68,9 +68,8 @@ func (j *Job) CheckSame(task Task) error {
 	if j.UserID == task.UserID && j.Shown == task.Shown && (j.Digest == nil || bytes.Equal(j.Digest, task.Digest)) {
 		return nil
 	}
-	return &worker.Error{
-		Code: worker.CodeRefused, Err: fmt.Errorf("the execution ID %s belongs to another load", j.ID), Hint: worker.Hintf("give this one its own"),
-	}
+	taken := fmt.Errorf("the execution ID %s belongs to another load", j.ID)
+	return &worker.Error{Code: worker.CodeRefused, Err: taken, Hint: worker.Hintf("give this one its own")}
 }
 
 func (j *Job) end(status history.Status, failure string) {

@@ -140,7 +140,8 @@ func ownerLacks(view catalog.View, err error) error {
 	if view.Owner != nil {
 		whose = "has the rights of its owner, " + view.Owner.Name
 	}
-	return fmt.Errorf("%w\nview %s %s; an administrator can take it over with ALTER VIEW %s OWNER TO admin", err, view.Name, whose, view.Name.InVQL())
+	return fmt.Errorf("%w\nview %s %s; an administrator can take it over with ALTER VIEW %s OWNER TO admin",
+		err, view.Name, whose, view.Name.InVQL())
 }
 
 // spellOwner returns what an export needs after a view, so that the view does not
@@ -195,7 +196,7 @@ func (x *execution) alterOwner(ctx context.Context, name syntax.Ref, user string
 func (x *execution) noteOrphans(ctx context.Context, dropped int64) error {
 	views, err := x.Catalog.OwnedBy(ctx, dropped)
 	if len(views) > 0 {
-		x.sink.Notice(fmt.Sprintf("what the user owned is closed until ALTER VIEW name OWNER TO user hands it over: %s", catalog.Enumerate(views)))
+		x.sink.Notice("what the user owned is closed until ALTER VIEW name OWNER TO user hands it over: " + catalog.Enumerate(views))
 	}
 	return err
 }

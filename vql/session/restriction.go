@@ -42,8 +42,9 @@ func (m member) checkRestrictions(ctx context.Context, account users.Account) er
 		return err
 	}
 	name := syntax.Name(restrictions[0].Name).Quoted()
-	return fmt.Errorf("%w: vqload cannot enforce the %s %s, so %s is shut out until an administrator runs WAIVE RESTRICTION %[3]s FOR USER %[5]s",
-		ErrDenied, restrictions[0].Kind, name, m.name, syntax.Name(m.name).Quoted())
+	waiver := fmt.Sprintf("WAIVE RESTRICTION %s FOR USER %s", name, syntax.Name(m.name).Quoted())
+	return fmt.Errorf("%w: vqload cannot enforce the %s %s, so %s is shut out until an administrator runs %s",
+		ErrDenied, restrictions[0].Kind, name, m.name, waiver)
 }
 
 func (x *execution) waive(ctx context.Context, s *syntax.Waive) error {

@@ -61,7 +61,8 @@ func (s *Store) Restrictions(ctx context.Context) ([]Restriction, error) {
 
 // RestrictionsOn returns those that shut a user out, unless it is an administrator.
 func (s *Store) RestrictionsOn(ctx context.Context, account Account) ([]Restriction, error) {
-	return findRestrictions(ctx, s.db, "user IN ('', ?) AND name NOT IN (SELECT name FROM waivers WHERE user_id = ?)", account.Name, account.ID)
+	const shutsOut = "user IN ('', ?) AND name NOT IN (SELECT name FROM waivers WHERE user_id = ?)"
+	return findRestrictions(ctx, s.db, shutsOut, account.Name, account.ID)
 }
 
 // Waive lifts the restrictions of a name for one user, or for all when that is empty.
