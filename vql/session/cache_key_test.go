@@ -71,10 +71,24 @@ func TestAPartialCacheKeepsOnlyTheEntriesThatAgree(t *testing.T) {
 	require.Equal(t, []string{"2,held,0"}, o.read("WHERE status = 'held'"))
 }
 
+var statuses = []string{"open", "paid", "held"}
+
+// keysByStatus reads each status by itself, and returns the sorted keys of all but some rows.
+func (o orders) keysByStatus(except []string) (keys []string) {
+	for _, status := range statuses {
+		for _, row := range o.read("WHERE status = '" + status + "'") {
+			if !slices.Contains(except, row) {
+				keys = append(keys, row[:1])
+			}
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
 // The model is the file's rows. A cache may lag behind them, but never shows a
 // key twice, and a full one never lacks a key, since none is added or deleted.
 func TestACacheHasOneRowPerKey(t *testing.T) {
-	statuses := []string{"open", "paid", "held"}
 	for seed, mode := range []string{"FULL", "PARTIAL", "PARTIAL EXACT", "PARTIAL PRELOAD"} {
 		random := rand.New(rand.NewPCG(uint64(seed), 1))
 		model := []string{"0,open,0", "1,open,0", "2,paid,0", "3,paid,0", "4,held,0"}
@@ -92,25 +106,17 @@ func TestACacheHasOneRowPerKey(t *testing.T) {
 				o.preload(fmt.Sprint("id >= ", id), "matching_rows")
 			default:
 				o.preload(where, []string{"matching_rows", "matching_rows", "matching_pk", "all_rows"}[random.IntN(4)])
-				for _, row := range model {
-					if strings.Contains(row, status) {
-						require.Contains(t, o.read("WHERE "+where), row, "%s, step %d", mode, step)
-					}
-				}
+				matching := slices.DeleteFunc(slices.Clone(model), func(row string) bool { return !strings.Contains(row, status) })
+				require.Subset(t, o.read("WHERE "+where), matching, "%s, step %d", mode, step)
 			}
-			var keys []string
-			// The first round loads what is missing. What no entry covers comes from the file.
-			for range 2 {
-				keys = nil
-				for _, status := range statuses {
-					for _, row := range o.read("WHERE status = '" + status + "'") {
-						if mode != "PARTIAL PRELOAD" || !slices.Contains(model, row) {
-							keys = append(keys, row[:1])
-						}
-					}
-				}
+			// The first reading loads what is missing.
+			keys := o.keysByStatus(nil)
+			if mode == "PARTIAL PRELOAD" {
+				// What no entry covers comes from the file, so only old rows are surely the cache's.
+				keys = o.keysByStatus(model)
+			} else if mode != "FULL" {
+				keys = o.keysByStatus(nil)
 			}
-			slices.Sort(keys)
 			require.Equal(t, slices.Compact(slices.Clone(keys)), keys, "%s, step %d", mode, step)
 			if mode == "FULL" {
 				require.Len(t, keys, len(model), "step %d", step)
