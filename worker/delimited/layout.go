@@ -36,6 +36,8 @@ type table struct {
 	// names are the fields' names as the header has them, if there is one.
 	names  []string
 	header bool
+	// repeats serves every file whose header is the same.
+	repeats *repeatFinder
 	// doubt is set while the header may be a row of data.
 	doubt error
 	// titled is true when something stood above the header.
@@ -55,18 +57,21 @@ var errEmpty = errors.New("the file has no rows")
 // returns the delimiter that those lines announce, if any.
 func (o *options) preamble(c *content) (l *layout, rowEnds []string, delimiter string, err error) {
 	l = &layout{file: c.file, charset: c.charset, line: 1}
-	if rowEnds = o.rowEnds; rowEnds == nil {
+	rowEnds = o.rowEnds
+	if rowEnds == nil {
 		rowEnds = sniffRowEnds(c.head, o.quote)
 	}
 	rest, rejects := bytes.CutPrefix(bytes.TrimPrefix(c.head, []byte(o.quote)), []byte(worker.RejectColumn))
-	if l.rejects = rejects && countLetters(rest) == 0 && !bytes.HasPrefix(rest, []byte("_")); l.rejects {
+	l.rejects = rejects && countLetters(rest) == 0 && !bytes.HasPrefix(rest, []byte("_"))
+	if l.rejects {
 		rest = bytes.TrimPrefix(rest, []byte(o.quote))
 		return l, rowEnds, string(rest[:min(1, len(rest))]), nil
 	}
 	skip := o.skipRows
 	// Excel's way to name the delimiter.
-	if !o.staged && len(c.head) > 5 && string(c.head[:4]) == "sep=" && c.head[4] < utf8.RuneSelf && (c.head[5] == '\r' || c.head[5] == '\n') {
-		delimiter, skip = string(c.head[4:5]), max(skip, 1)
+	named, announces := bytes.CutPrefix(c.head, []byte("sep="))
+	if !o.staged && announces && len(named) > 1 && named[0] < utf8.RuneSelf && (named[1] == '\r' || named[1] == '\n') {
+		delimiter, skip = string(named[:1]), max(skip, 1)
 	}
 	lines := newSyntax(nil, rowEnds, "")
 	for ; skip > 0 && (len(c.head) > 0 || !c.ended); skip-- {
@@ -128,7 +133,10 @@ func (s *source) sniff(c *content) (*table, error) {
 		return nil, err
 	}
 	first := g.records[at]
-	t := &table{syntax: g.syntax, header: g.header || at > 0, titled: at > 0, headerLine: g.lineOf(first), charset: c.charset, marked: c.marked}
+	t := &table{
+		syntax: g.syntax, header: g.header || at > 0, titled: at > 0, headerLine: g.lineOf(first),
+		charset: c.charset, marked: c.marked,
+	}
 	if !g.headerGiven && at == 0 {
 		verdict, why := g.judge(at)
 		t.header = verdict != isData
@@ -150,6 +158,7 @@ func (s *source) sniff(c *content) (*table, error) {
 		t.names = g.namesOfRows(g.records)
 		return t, nil
 	}
+	t.repeats = newRepeatFinder(t.syntax, []record{{cells: t.names}})
 	return t, g.checkHeader(c, first)
 }
 
@@ -204,7 +213,9 @@ func (g guess) checkText(c *content, first record) error {
 	case wide && c.charset.IsUTF8() && !g.staged && !g.syntax.marks[0]:
 		return badInput(at, "the text has a NUL in every other byte, as UTF-16 does", g.encodingHint(c.charset))
 	case g.declared == nil && (g.header || !g.headerGiven) && (bytes.HasPrefix(text, []byte(`{"`)) || bytes.HasPrefix(text, []byte(`[{"`))):
-		return &worker.Error{Code: worker.CodeBadInput, Err: fmt.Errorf("%s is JSON", c.file.name), Hint: worker.Hintf("convert it to CSV or Parquet")}
+		return &worker.Error{
+			Code: worker.CodeBadInput, Err: fmt.Errorf("%s is JSON", c.file.name), Hint: worker.Hintf("convert it to CSV or Parquet"),
+		}
 	case first.unclosed:
 		return g.neverClosedAt(at, text)
 	case max(first.width(), g.width()) > g.mostColumns+1:
@@ -262,7 +273,7 @@ func (s *scan) layOut(c *content) (*layout, error) {
 	if l.rejects || !s.nonRows.findExtra || !s.table.header && o.headerGiven {
 		return l, nil
 	}
-	if mayStartWithHeader(l.syntax.records(c.head, c.ended, o.mostColumns+1, mostHeaderRows+1)) {
+	if mayStartWithHeader(l.syntax, c, o.mostColumns+1) {
 		g := o.newGuess(c, l).in(l.syntax)
 		l.extraRows = extraHeaderRows(s.table.names, g.records)
 		l.extra = g.extraHeader(l.extraRows, s.table.header)
@@ -308,7 +319,11 @@ func (s *scan) skipHeader(c *content, l *layout) error {
 			headers = append(headers, extra[0])
 		}
 	}
-	if s.nonRows.findRepeats {
+	switch {
+	case !s.nonRows.findRepeats:
+	case len(headers) == 1 && slices.Equal(header.cells, s.table.names):
+		l.repeats = s.table.repeats
+	default:
 		l.repeats = newRepeatFinder(l.syntax, headers)
 	}
 	return nil

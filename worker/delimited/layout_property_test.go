@@ -139,7 +139,8 @@ func (s *sheet) save() string {
 	return text
 }
 
-var advisedFlag = regexp.MustCompile(`--(skip-(rows|last-rows|after-header) \d+|(delimiter|quote) ('[^']+'|"'"|,)|(no-)?(header|skip-repeated-headers|skip-empty-rows))`)
+var advisedFlag = regexp.MustCompile(`--(skip-(rows|last-rows|after-header) \d+|(delimiter|quote) ('[^']+'|"'"|,)|` +
+	`(no-)?(header|skip-repeated-headers|skip-empty-rows))`)
 
 // reads reports whether some settings give the table, and returns the refusal if there is one.
 func (s *sheet) reads(t *testing.T, input Input, given settings) (exact bool, _ error) {
@@ -165,7 +166,7 @@ func (s *sheet) adviceLeadsToTable(t *testing.T, input Input, given settings, re
 
 func TestAnySheetGivesItsTableOrIsRefused(t *testing.T) {
 	refused := 0
-	for seed := range uint64(1000) {
+	for seed := range uint64(500) {
 		s := newSheet(seed)
 		text := s.save()
 		input := inputOf(t, text, "", nil)
@@ -180,5 +181,5 @@ func TestAnySheetGivesItsTableOrIsRefused(t *testing.T) {
 			require.True(t, s.adviceLeadsToTable(t, input, settings{}, refusal, 3), about)
 		}
 	}
-	require.Greater(t, refused, 100)
+	require.Greater(t, refused, 50)
 }

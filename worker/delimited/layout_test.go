@@ -69,7 +69,8 @@ func TestADoubtfulLayoutIsRefusedWithTheOptionsThatSettleIt(t *testing.T) {
 		"a list above a table": {"id / 7 / id,name / 2,b / 3,c", "line 3", tables{"--skip-rows 2": "id|name / 2|b / 3|c"}},
 		"sparse first rows": {"al,, / bo,n/a,none / cy,4,5 / di,7,8", "line 1", tables{
 			"--no-header": "column1|column2|column3 / al|| / bo|n/a|none / cy|4|5 / di|7|8"}},
-		"a title like a row":    {"al,, / bo,ill,away / cy,4,5 / di,7,8", "line 2", tables{"--skip-rows 1": "bo|ill|away / cy|4|5 / di|7|8"}},
+		"a title like a row": {"al,, / bo,ill,away / cy,4,5 / di,7,8", "line 2", tables{
+			"--skip-rows 1": "bo|ill|away / cy|4|5 / di|7|8"}},
 		"a title and no header": {"Readings / 1,2 / 3,4", "line 1", tables{"--skip-rows 1": "column1|column2 / 1|2 / 3|4"}},
 		"a sheet of several parts": {"Trips,, / Who,Where,Why / Who,Oslo,Talks / Gifts,, / Meals,, / Notes,,", "line 1", tables{
 			"--no-header": "column1|column2|column3 / Trips|| / Who|Where|Why / Who|Oslo|Talks / Gifts|| / Meals|| / Notes||"}},
@@ -84,7 +85,8 @@ func TestADoubtfulLayoutIsRefusedWithTheOptionsThatSettleIt(t *testing.T) {
 		"numbered columns": {"Team,1,2,3 / Owls,5,0,2", "line 1", tables{"--header": "Team|1|2|3 / Owls|5|0|2"}},
 		"two header rows":  {"north,,south, / x,y,x,y / 1,2,3,4", "line 2", tables{"--skip-rows 1": "x|y|x_2|y_2 / 1|2|3|4"}},
 		"units": {"t,mass / s,kg / 1,2 / 3,4", "line 2", tables{
-			"--skip-after-header 1": "t|mass / 1|2 / 3|4", "--skip-after-header 0": "t|mass / s|kg / 1|2 / 3|4", "--skip-rows 1": "s|kg / 1|2 / 3|4"}},
+			"--skip-after-header 1": "t|mass / 1|2 / 3|4", "--skip-after-header 0": "t|mass / s|kg / 1|2 / 3|4",
+			"--skip-rows 1": "s|kg / 1|2 / 3|4"}},
 		"sub-headings": {"id,Pets, / ,Cat,Dog / 1,Cat, / 2,,Dog", "line 2", tables{
 			"--skip-after-header 1": "id|Pets|column3 / 1|Cat| / 2||Dog"}},
 		"one heading for all": {"Tea?,Milk?,Jam? / Answer,Answer,Answer" + strings.Repeat(" / yes,no,no", 8), "line 2", tables{
@@ -94,7 +96,8 @@ func TestADoubtfulLayoutIsRefusedWithTheOptionsThatSettleIt(t *testing.T) {
 		"a header in another order": {"k,v / a,b / v,k / c,d", "line 3", tables{"--no-skip-repeated-headers": "k|v / a|b / v|k / c|d"}},
 		"totals": {"id,n / 1,2 / 2,3 / Total,5", "line 4", tables{
 			"--skip-last-rows 1": "id|n / 1|2 / 2|3", "--skip-last-rows 0": "id|n / 1|2 / 2|3 / Total|5"}},
-		"totals and a note":   {"item,n / a,2 / b,3 / Grand total,5 /  / Source: us", "line 4", tables{"--skip-last-rows 2": "item|n / a|2 / b|3"}},
+		"totals and a note": {"item,n / a,2 / b,3 / Grand total,5 /  / Source: us", "line 4", tables{
+			"--skip-last-rows 2": "item|n / a|2 / b|3"}},
 		"totals with no name": {"item,n / a,2 / b,3 / ,5", "line 4", tables{"--skip-last-rows 1": "item|n / a|2 / b|3"}},
 		"a padded note":       {"id,n / 1,2 / 2,3 / Provisional,", "line 4", tables{"--skip-last-rows 1": "id|n / 1|2 / 2|3"}},
 		"an unusual delimiter": {"id^name / 1^bolt / 2^nut", "line 1", tables{

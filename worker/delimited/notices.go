@@ -28,7 +28,8 @@ func (s *source) notices() (notices []string) {
 				texts = append(texts, why)
 			}
 		}
-		if r := c.evidence().leading(); c.spelling != nil && c.doubt == nil && len(r.readings) > 1 && (r.readings[0].respelt || r.readings[1].respelt) {
+		r := c.evidence().leading()
+		if c.spelling != nil && c.doubt == nil && len(r.readings) > 1 && (r.readings[0].respelt || r.readings[1].respelt) {
 			how := fmt.Sprintf("%s (%s)", c.spelling, r.hint())
 			spelt[how] = append(spelt[how], c.Name)
 		}

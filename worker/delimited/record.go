@@ -35,9 +35,9 @@ func (r record) span() int {
 	return n
 }
 
-func (r record) count(wanted func(cellKind) bool) (n int) {
+func (r record) values() (n int) {
 	for _, cell := range r.cells {
-		if wanted(kindOf(cell)) {
+		if kindOf(cell).isValue() {
 			n++
 		}
 	}

@@ -93,7 +93,7 @@ func (g guess) score() []int {
 	}
 	values, cells := 0, 0
 	for _, r := range g.records[len(g.records)-min(len(g.records), fewestRecords):] {
-		values, cells = values+r.count(cellKind.isValue), cells+r.width()
+		values, cells = values+r.values(), cells+r.width()
 	}
 	declared := len(g.declared) == g.width() || len(g.declared) == g.records[0].width()
 	return []int{rank(declared && len(g.declared) > 1), 1, -g.uneven(), rank(g.delimiter() < " "), 100 * values / cells}

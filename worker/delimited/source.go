@@ -198,7 +198,8 @@ func (s *source) bindColumns() error {
 	}
 	if o.declared != nil && len(o.declared) != named {
 		return badInput(place(s.first, s.table.headerLine),
-			fmt.Sprintf("the header has %s (%s), but the schema has %d", worker.Count(named, "column"), listOf(header[:named]), len(o.declared)),
+			fmt.Sprintf("the header has %s (%s), but the schema has %d",
+				worker.Count(named, "column"), listOf(header[:named]), len(o.declared)),
 			worker.Hintf("declare every column, or check %s", delimiterOption))
 	}
 	byName := matchNames(o.declared.Names(), header[:named])

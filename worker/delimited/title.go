@@ -206,7 +206,8 @@ func (g guess) isPhraseAbove(text string, headerAt int, below profile) bool {
 		return false
 	}
 	header := g.records[headerAt]
-	return below.signsOf(header).proveHeader() && areDistinct(header.cells[:header.span()]) || !slices.ContainsFunc(below[0].words, isPhrase)
+	proven := below.signsOf(header).proveHeader() && areDistinct(header.cells[:header.span()])
+	return proven || !slices.ContainsFunc(below[0].words, isPhrase)
 }
 
 // areRows reports whether two lines in turn look like a table of their own.

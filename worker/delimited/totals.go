@@ -1,0 +1,132 @@
+package delimited
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vqload/vqload/worker"
+)
+
+const mostFooterRows = 12
+
+// findFooter looks for totals and notes at the end of a file's last chunk.
+func (b *batcher) findFooter() (footer nonRows) {
+	s, text, width := b.grid.syntax, b.chunk.text, b.grid.width
+	from, _ := s.lastRows(text, 1)
+	if len(text)-from > mostSniffed || slices.ContainsFunc(s.records(text[from:], true, width+1, 1), isPlainRow) {
+		return footer
+	}
+	from, _ = s.lastRows(text, mostFooterRows+mostProfiled)
+	if width == 1 || len(text)-from > mostSniffed {
+		from, _ = s.lastRows(text, mostHeaderRows)
+	}
+	if len(text)-from > mostSniffed {
+		return footer
+	}
+	records := s.records(text[from:], true, width+1, mostRecords)
+	count := 0
+	for at := len(records) - 1; at > 0; at-- {
+		r := records[at]
+		if r.filled() == 0 || r.width() == 1 && width > 1 {
+			continue
+		}
+		what := footerKind(r, records[:at])
+		if what == "" {
+			break
+		}
+		count = len(records) - at
+		footer.start, footer.end = from+r.start, len(text)
+		footer.reason = fmt.Sprintf("the row (%s) looks like %s", shownNames(r.cells), what)
+	}
+	footer.hint = worker.Hintf("give %s to end the table above it, or %s to load it as data", b.skipLast(count), b.skipLast(0))
+	return footer
+}
+
+var totalWords = []string{
+	"total", "totals", "subtotal", "sum", "average", "mean", "summe", "gesamt", "gesamtsumme", "insgesamt",
+	"totale", "totaal", "totalt", "totaux", "somme", "suma", "summa", "razem", "celkem", "yhteensä", "toplam",
+	"итого", "всего", "合計", "合计", "总计", "합계",
+}
+
+// isPlainRow is true of a row that is no footer, whatever stands above it.
+func isPlainRow(r record) bool {
+	if r.filled() < 2 {
+		return false
+	}
+	at := slices.IndexFunc(r.cells, isWord)
+	switch {
+	case at < 0:
+		return r.cells[0] != ""
+	case slices.ContainsFunc(r.cells[at+1:], isWord):
+		return true
+	}
+	return !isTotalLabel(r.cells[at]) && (at > 0 || r.filled() == r.width())
+}
+
+func isWord(cell string) bool { return kindOf(cell) == wordCell }
+
+// footerKind names what one of a file's last rows looks like, or returns nothing for a row of data.
+func footerKind(r record, above []record) string {
+	if isPlainRow(r) {
+		return ""
+	}
+	previous := above[len(above)-1]
+	apart := previous.next < r.start || previous.filled() == 0
+	at := slices.IndexFunc(r.cells, isWord)
+	labelled := at >= 0 && isTotalLabel(r.cells[at])
+	// Other notes above this one say nothing about the columns.
+	rows := slices.DeleteFunc(slices.Clone(above), func(r record) bool { return r.filled() < min(2, r.width()) })
+	p := profileOf(rows, r)
+	switch {
+	case labelled && r.hasValue() && !p[at].has(r.cells[at]):
+		return "a totals row"
+	case r.hasValue() && r.cells[0] == "" && at < 0 && p[0].isAlwaysFilled() && (apart || addsUp(r, rows)):
+		return "a totals row"
+	case r.hasValue() && at == 0 && p[0].isPure() && addsUp(r, rows):
+		return "a totals row"
+	case r.filled() > 1 || at < 0 || at > 0 && !apart || r.width() == 1:
+		return ""
+	}
+	othersFilled := slices.ContainsFunc(p[at+1:], func(c columnProfile) bool { return c.values+len(c.words) > 3*c.blanks })
+	prose := isProse(r.cells[at])
+	if p[at].values > len(p[at].words) || prose && (apart || othersFilled) || apart && othersFilled && !p.admits(r) {
+		return "a note below the table"
+	}
+	return ""
+}
+
+func isTotalLabel(cell string) bool {
+	words := strings.Fields(strings.ToLower(strings.Trim(cell, ":*()=")))
+	return len(words) > 0 && (slices.Contains(totalWords, words[0]) || slices.Contains(totalWords, words[len(words)-1]))
+}
+
+func isProse(cell string) bool {
+	const mostWordsInAName = 5
+	return strings.Contains(cell, ": ") || strings.HasPrefix(cell, "*") || len(strings.Fields(cell)) > mostWordsInAName
+}
+
+// addsUp reports whether one of a row's numbers is the sum of several above it.
+func addsUp(r record, above []record) bool {
+	for at, cell := range r.cells {
+		total, err := strconv.ParseFloat(cell, 64)
+		if err != nil || total == 0 {
+			continue
+		}
+		sum, terms := 0.0, 0
+		for _, other := range above {
+			if at >= other.width() {
+				continue
+			}
+			if term, err := strconv.ParseFloat(other.cells[at], 64); err == nil && term != 0 {
+				sum, terms = sum+term, terms+1
+			}
+		}
+		const rounding = 0.005
+		if terms > 1 && max(sum-total, total-sum) < rounding {
+			return true
+		}
+	}
+	return false
+}
