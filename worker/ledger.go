@@ -48,11 +48,11 @@ func (l *Ledger) Open(settings *properties.Settings, mode Mode, spoolFolder stri
 func (l *Ledger) IsOpen() bool { return l != nil && l.inputs != nil }
 
 // Close removes the spool.
-func (l *Ledger) Close() error {
-	if l.spool == nil {
-		return nil
+func (l *Ledger) Close() {
+	if l.spool != nil {
+		// Its rows have been copied by now, or are not wanted.
+		_ = l.spool.Close()
 	}
-	return l.spool.Close()
 }
 
 // Rejected returns the number of bad rows that the feeders set aside, and the first few.

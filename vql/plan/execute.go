@@ -40,10 +40,8 @@ func (j *job) word(err error) string {
 
 func (j *job) transfer(ctx context.Context) error {
 	j.plan.Ledger, j.plan.Feeds = j.Ledger, j.Feeds
-	if j.Ledger != nil && !j.Feeds {
-		j.Ledger.Open(j.plan.Request.Settings, j.Mode, j.runtime.workFolder())
-		defer j.Ledger.Close()
-	}
+	closeLedger := j.openLedger()
+	defer closeLedger()
 	source, err := j.Open(ctx)
 	if err != nil {
 		// A driver does not know why its context ended.

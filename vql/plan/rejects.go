@@ -13,6 +13,15 @@ import (
 	"github.com/vqload/vqload/worker"
 )
 
+// openLedger readies the ledger for the feeders that opening the source may start.
+func (j *job) openLedger() (closeLedger func()) {
+	if j.Ledger == nil || j.Feeds {
+		return func() {}
+	}
+	j.Ledger.Open(j.plan.Request.Settings, j.Mode, j.runtime.workFolder())
+	return j.Ledger.Close
+}
+
 // rejectFile says where a statement's bad rows go. A dry run keeps them only
 // in a file that it was given.
 func (r *Runtime) rejectFile(ctx context.Context, request worker.Request, id, source string) (storage.Location, error) {

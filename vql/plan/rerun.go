@@ -109,10 +109,8 @@ func (j *job) checkUnchanged(ctx context.Context) error {
 	if done.Inputs == nil && done.Fingerprint == "" {
 		return nil
 	}
-	if j.Ledger != nil && !j.Feeds {
-		j.Ledger.Open(j.plan.Request.Settings, j.Mode, j.runtime.workFolder())
-		defer j.Ledger.Close()
-	}
+	closeLedger := j.openLedger()
+	defer closeLedger()
 	check := newInputCheck(done)
 	source, err := j.Open(watchInputs(ctx, check))
 	if err == nil {

@@ -124,7 +124,7 @@ func (s *Session) Submit(ctx context.Context, text string) (string, error) {
 			return err
 		}
 		x.isJob = true
-		return withHint(x.perform(ctx, statement))
+		return worker.InVQL(x.perform(ctx, statement))
 	})
 	return id, err
 }
@@ -252,7 +252,7 @@ func (e *Engine) RunJob(ctx context.Context, job jobs.Job, sink Sink) error {
 		return err
 	}
 	x.overrides[properties.ExecutionID.Key] = job.ID
-	err = x.privately(ctx, statement, func() error { return withHint(x.perform(ctx, statement)) })
+	err = x.privately(ctx, statement, func() error { return worker.InVQL(x.perform(ctx, statement)) })
 	if job.Resumed && (errors.Is(err, catalog.ErrExists) || errors.Is(err, worker.ErrExists)) {
 		// A CREATE that was done but for the note in the queue meets its own view.
 		if load, _ := e.Runtime.Describe(job.ID); load.Status == history.Done {

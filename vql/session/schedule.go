@@ -31,7 +31,7 @@ func (x *execution) createSchedule(ctx context.Context, s *syntax.CreateSchedule
 	}
 	err = inner.checkRepeatable(ctx, s.Inner.Statement)
 	if _, mayPass := errors.AsType[originError](err); mayPass {
-		x.sink.Notice(fmt.Sprintf("a run would fail now: %v", withHint(err)))
+		x.sink.Notice(fmt.Sprintf("a run would fail now: %v", worker.InVQL(err)))
 	} else if err != nil {
 		return err
 	}

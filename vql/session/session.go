@@ -132,7 +132,7 @@ func (x *execution) run(ctx context.Context, statement syntax.Statement) (Outcom
 		return Outcome{}, err
 	}
 	defer x.noteLogins()
-	err := x.privately(ctx, statement, func() error { return withHint(x.perform(ctx, statement)) })
+	err := x.privately(ctx, statement, func() error { return worker.InVQL(x.perform(ctx, statement)) })
 	if x.outcome.Queued != "" && !x.dryRun {
 		x.transaction.noteLoad()
 	}
