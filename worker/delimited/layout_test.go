@@ -39,6 +39,7 @@ func TestOrdinaryLayoutsNeedNoOption(t *testing.T) {
 		"Staff list / name,city / Ann,Oslo / Bob,Rome":                  "name|city / Ann|Oslo / Bob|Rome",
 		"Staff list, / , / Name,City / Ann,Oslo":                        "Name|City / Ann|Oslo",
 		"Large towns,, / Town,Area,Rank / Oslo,4,2 / New York,7,1":      "Town|Area|Rank / Oslo|4|2 / New York|7|1",
+		"Stock list / k,v / 1,a / 2, / 3,":                              "k|v / 1|a / 2| / 3|",
 		"Stock in 2024,, / item,n,fee / bolt,1,2":                       "item|n|fee / bolt|1|2",
 		"# made: today / # by: us, them, all / k,v / 1,2":               "k|v / 1|2",
 		"code,label / K1,Region / K2,a; b; c / K3,d; e; f / K4,g; h; i": "code|label / K1|Region / K2|a; b; c / K3|d; e; f / K4|g; h; i",

@@ -148,6 +148,7 @@ func agreesWithSlowRead(t testing.TB, body, delimiter string, options worker.Sca
 	text := strings.Join([]string{"a", "b", "c\n"}, delimiter) + body
 	want, badLines, closed, surplus := slowRead(text, delimiter)
 	given := settings{"delimiter": delimiter, "header": "true", "skip_rows": "0", "skip_empty_rows": "false", "quote": `"`}
+	given["skip_after_header"], given["skip_repeated_headers"], given["skip_last_rows"] = "0", "false", "0"
 	got, err := scanned(t.Context(), opened(t, inputOf(t, text, "a text, b text, c text", given)), options)
 	if !closed {
 		require.ErrorContains(t, err, "never closed")
@@ -202,7 +203,7 @@ func FuzzRead(f *testing.F) {
 		got, err := scanned(t.Context(), source, options)
 		require.NotErrorIs(t, err, worker.ErrSampleMisled)
 		for _, fault := range got.faults {
-			require.Regexp(t, "the row has|closing quote|swallows|--encoding", fault)
+			require.Regexp(t, "the row (has|repeats|.*looks like)|closing quote|swallows|--encoding", fault)
 		}
 	})
 }

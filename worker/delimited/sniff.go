@@ -181,6 +181,8 @@ func (g guess) punctuation() (marks []string) {
 			marks = append(marks, mark)
 		}
 	}
+	// Empty fields make a longer run of the delimiter.
+	slices.SortStableFunc(marks, func(a, b string) int { return len(a) - len(b) })
 	return marks
 }
 

@@ -23,8 +23,8 @@ func (g guess) findStart() (int, error) {
 	if g.skipGiven || g.headerGiven && !g.header {
 		return 0, nil
 	}
-	// A sheet of several parts has many padded headings, which say nothing of its width.
-	body := slices.DeleteFunc(slices.Clone(g.records), func(r record) bool { return r.width() > 2 && r.filled() == 1 })
+	// Padded headings and rows of only a key say nothing of the table's width.
+	body := slices.DeleteFunc(slices.Clone(g.records), func(r record) bool { return r.width() > 1 && r.filled() == 1 })
 	span := usual(body, record.span)
 	wide := slices.IndexFunc(g.records, func(r record) bool {
 		return r.width() >= span && r.filled() >= min(max(span, 1), 2)

@@ -1,6 +1,7 @@
 package delimited
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,11 +15,10 @@ const mostFooterRows = 12
 // findFooter looks for totals and notes at the end of a file's last chunk.
 func (b *batcher) findFooter() (footer nonRows) {
 	s, text, width := b.grid.syntax, b.chunk.text, b.grid.width
-	from, _ := s.lastRows(text, 1)
-	if len(text)-from > mostSniffed || slices.ContainsFunc(s.records(text[from:], true, width+1, 1), isPlainRow) {
+	if s.endsInPlainRow(text, width) {
 		return footer
 	}
-	from, _ = s.lastRows(text, mostFooterRows+mostProfiled)
+	from, _ := s.lastRows(text, mostFooterRows+mostProfiled)
 	if width == 1 || len(text)-from > mostSniffed {
 		from, _ = s.lastRows(text, mostHeaderRows)
 	}
@@ -48,6 +48,16 @@ var totalWords = []string{
 	"total", "totals", "subtotal", "sum", "average", "mean", "summe", "gesamt", "gesamtsumme", "insgesamt",
 	"totale", "totaal", "totalt", "totaux", "somme", "suma", "summa", "razem", "celkem", "yhteensä", "toplam",
 	"итого", "всего", "合計", "合计", "总计", "합계",
+}
+
+// endsInPlainRow is a quick look at the last line, which spares most files a closer one.
+func (s *syntax) endsInPlainRow(text []byte, width int) bool {
+	text = bytes.TrimRight(text, "\r\n")
+	line := text[bytes.LastIndex(text, s.lineEnd)+1:]
+	// An odd quote closes a value that started on an earlier line.
+	whole := len(s.quote) == 0 || bytes.Count(line, s.quote)%2 == 0
+	return whole && s.simple && len(line) <= mostSniffed &&
+		slices.ContainsFunc(s.records(line, true, width+1, 1), func(r record) bool { return r.width() == width && isPlainRow(r) })
 }
 
 // isPlainRow is true of a row that is no footer, whatever stands above it.
