@@ -19,6 +19,8 @@ type Table struct {
 	// Reordered says that some columns may have been moved to the end, as a
 	// Hive-style table's partitions are.
 	Reordered bool
+	// Closed says that no column can be added, as to a file.
+	Closed bool
 	// Equipped says that it has keys, indexes or grants, which a Refresh keeps.
 	// Alters says that a load can drop and retype its columns in one transaction.
 	Equipped, Alters bool
@@ -174,9 +176,12 @@ func (b *Binding) checkCover(name TableName, table *Table, request worker.Reques
 			return err
 		}
 	}
-	if len(b.Added) > 0 && !properties.AddColumns.Of(request.Settings) {
-		hint := worker.Hintf("rename what it lacks, leave that out with %s, or add it with %s",
-			worker.HintToLeaveOut(b.Added.Names()...), worker.Option(properties.AddColumns.Declaration, "true"))
+	if len(b.Added) > 0 && (table.Closed || !properties.AddColumns.Of(request.Settings)) {
+		other := worker.Hintf("add it with %s", worker.Option(properties.AddColumns.Declaration, "true"))
+		if table.Closed {
+			other = worker.Hintf("load into a new target, since columns cannot be added to files")
+		}
+		hint := worker.Hintf("rename what it lacks, leave that out with %s, or %s", worker.HintToLeaveOut(b.Added.Names()...), other)
 		return Refuse(hint, "table %s has no column %s (it has %s)",
 			name, strings.Join(b.Added.Names(), ", "), strings.Join(table.Columns.Names(), ", "))
 	}

@@ -29,7 +29,7 @@ func (e *TableError) Error() string {
 var ErrUnfinished = errors.New("is being written, or its writer failed")
 
 // ErrPublishing is the ErrUnfinished of a folder into which a load is moving its files.
-var ErrPublishing = fmt.Errorf("%w: a load has begun to publish into it; wait for that load, or run it again", ErrUnfinished)
+var ErrPublishing = fmt.Errorf("%w: a load has begun to publish into it; wait for that load, or run it again with its execution ID", ErrUnfinished)
 
 // The names that tell what a folder is.
 const (

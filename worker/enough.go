@@ -2,41 +2,63 @@ package worker
 
 import (
 	"fmt"
+	"path"
+	"regexp"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/vqload/vqload/properties"
 )
 
-// refusesEmpty lets only Create take an export without rows. The other modes
-// are those of a job that runs again and again, where no rows most often means
-// that the producer failed.
-func refusesEmpty(settings *properties.Settings, mode Mode) bool {
-	return mode != Create && !properties.AllowEmpty.Of(settings)
+// stakes says what a load would cost if its source's producer had failed.
+type stakes struct {
+	// needsRows is true of a job that runs again and again, where no rows most
+	// often means such a failure. Only Create takes an export without rows.
+	needsRows bool
+	// removesRows is true if the load also takes the place of older rows.
+	removesRows bool
+}
+
+func stakesOf(mode Mode, settings *properties.Settings) stakes {
+	if properties.AllowEmpty.Of(settings) {
+		return stakes{}
+	}
+	return stakes{needsRows: mode != Create, removesRows: mode == Replace || mode.Redefines()}
+}
+
+// taskOutput matches the files of Hive, Spark, Sqoop and Impala, whose tasks
+// each write one whether they have rows or not.
+var taskOutput = regexp.MustCompile(`^(\d{6}_\d+|part-)|_data\.\d+`)
+
+// noteEmptyFile is ScanOptions.EmptyFile.
+func (r *Run) noteEmptyFile(uri string) {
+	if !taskOutput.MatchString(path.Base(uri)) {
+		r.emptyFile.CompareAndSwap(nil, &uri)
+	}
 }
 
 // checkEnough refuses a load that has too few rows to be believed.
 func (r *Run) checkEnough() error {
-	counts, mode := r.progress.counts(), r.plan.Request.Mode
-	ledger, filtered := r.plan.Ledger, r.progress.filtered.Load()
-	refuses := refusesEmpty(r.settings, mode)
-	if r.plan.Feeds {
-		refuses = ledger.refusesEmpty
-	}
+	counts, stakes := r.progress.counts(), r.plan.Ledger.stakes
 	allow := Option(properties.AllowEmpty.Declaration, "true")
-	removesRows := mode == Replace || mode.Redefines()
-	least := properties.MinRows.Of(r.settings)
-	switch {
-	case refuses && r.source.IsExport && counts.Read+filtered == 0:
+	noRows := func(name string) error {
 		return &Error{
-			Code: CodeTooFewRows, Err: fmt.Errorf("%s has no rows, so nothing was changed", r.source.Name),
+			Code: CodeTooFewRows, Err: fmt.Errorf("%s has no rows, so nothing was changed", name),
 			Hint: Hintf("check the export that made it, or give %s if it is meant to be empty", allow),
 		}
-	case refuses && removesRows && counts.Written == 0 && counts.Rejected > 0:
+	}
+	least, emptyFile := properties.MinRows.Of(r.settings), r.emptyFile.Load()
+	// A feeder's filter may leave no row of a good input.
+	hasGoodRows := counts.Written > 0 || r.plan.Feeds && r.progress.filtered.Load() > 0
+	switch {
+	case stakes.needsRows && r.source.IsExport && r.progress.inputRows() == 0:
+		return noRows(r.source.Name)
+	case stakes.removesRows && emptyFile != nil && r.source.IsExport:
+		return noRows(*emptyFile)
+	case stakes.removesRows && !hasGoodRows && counts.Rejected > 0:
 		return &Error{
-			Code: CodeTooFewRows,
-			Err:  fmt.Errorf("no good row is left to replace those of %s, so nothing was changed; a bad one is at %w", r.plan.Target.Name(), r.rejects.first[0]),
-			Hint: Hintf("mend the rows, or give %s to empty the target", allow),
+			Code: CodeTooFewRows, Err: fmt.Errorf("no good row is left, so nothing was replaced; a bad one is at %w", r.rejects.first[0]),
+			Hint: Hintf("mend the rows, or give %s to go on without them", allow),
 		}
 	case counts.Written < least:
 		return &Error{

@@ -16,9 +16,9 @@ import (
 // the other. These moves are feeders: they enter what they set aside here, and
 // the statement's own load starts from those entries.
 type Ledger struct {
-	tolerance    properties.Tolerance
-	refusesEmpty bool
-	spoolFolder  string
+	tolerance   properties.Tolerance
+	stakes      stakes
+	spoolFolder string
 
 	badRows
 	// inputs are by name, since a query may read one file twice.
@@ -39,7 +39,7 @@ type input struct {
 // Open takes the rules from the statement's own load, before any feeder runs.
 func (l *Ledger) Open(settings *properties.Settings, mode Mode, spoolFolder string) {
 	*l = Ledger{
-		tolerance: properties.MaxErrors.Of(settings), refusesEmpty: refusesEmpty(settings, mode), spoolFolder: spoolFolder,
+		tolerance: properties.MaxErrors.Of(settings), stakes: stakesOf(mode, settings), spoolFolder: spoolFolder,
 		inputs: map[string]input{}, places: map[uint64]bool{},
 	}
 }

@@ -61,7 +61,7 @@ func Execute(ctx context.Context, plan Plan) (Result, error) {
 		plan.Progress = &Progress{}
 	}
 	if plan.Ledger == nil {
-		plan.Ledger = &Ledger{}
+		plan.Ledger = &Ledger{stakes: stakesOf(plan.Request.Mode, plan.Request.Settings)}
 	}
 	if plan.Notify == nil {
 		plan.Notify = func(string) {}

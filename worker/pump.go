@@ -46,9 +46,12 @@ func (r *Run) pump(ctx context.Context, workers int, partBytes int64, newSink fu
 	r.progress.enter(Transferring)
 	defer r.progress.enter(Loading)
 	p := &pump{
-		Run:     r,
-		options: ScanOptions{Readers: workers, PartBytes: partBytes, BatchRows: r.batchRows(), Notify: r.notifyOnce, Skip: r.progress.skip},
-		rows:    newLimiter(properties.RowsPerSecond.Of(r.settings)), bytes: newLimiter(properties.BytesPerSecond.Of(r.settings)),
+		Run: r,
+		options: ScanOptions{
+			Readers: workers, PartBytes: partBytes, BatchRows: r.batchRows(),
+			Notify: r.notifyOnce, Skip: r.progress.skip, EmptyFile: r.noteEmptyFile,
+		},
+		rows: newLimiter(properties.RowsPerSecond.Of(r.settings)), bytes: newLimiter(properties.BytesPerSecond.Of(r.settings)),
 		mostRows: properties.MaxRows.Of(r.settings),
 	}
 	p.badPart.Store(math.MaxInt64)

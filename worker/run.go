@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/vqload/vqload/properties"
 )
@@ -20,6 +21,8 @@ type Run struct {
 	rejects  *rejects
 	verifier *verifier
 	noticed  []string
+	// emptyFile is one of the source's files that has no rows, if any.
+	emptyFile atomic.Pointer[string]
 
 	traceMu sync.Mutex
 	trace   Trace

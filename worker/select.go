@@ -30,7 +30,7 @@ const NoLimit = -1
 func Select(source Source, picks []Pick, limit int64) Source {
 	s := &selection{Source: source, picks: picks, limit: limit}
 	if inferrer, ok := source.(Inferrer); ok {
-		return &inferredSelection{s, inferrer}
+		return &inferredSelection{selection: s, inferrer: inferrer}
 	}
 	return s
 }
@@ -77,20 +77,47 @@ func (s *selection) Scan(ctx context.Context, options ScanOptions) (Scan, error)
 
 type inferredSelection struct {
 	*selection
-	Inferrer
+	inferrer Inferrer
+	adopted  bool
 }
 
+// Adopt reads the columns that are left out as text, which raises no doubt.
 func (s *inferredSelection) Adopt(types []Type) error {
-	all := make([]Type, len(s.Source.Info().Schema))
+	all := slices.Repeat([]Type{{Kind: Text}}, len(s.Source.Info().Schema))
+	picked := make([]bool, len(all))
 	for i, pick := range s.picks {
-		if all[pick.From].Kind != 0 && all[pick.From] != types[i] {
+		switch {
+		case !picked[pick.From] || all[pick.From].Kind == 0:
+			all[pick.From] = types[i]
+		case all[pick.From] != types[i]:
 			// Text serves a column that is picked for two types.
 			all[pick.From] = Type{Kind: Text}
-			continue
 		}
-		all[pick.From] = types[i]
+		picked[pick.From] = true
 	}
-	return s.Inferrer.Adopt(all)
+	s.adopted = true
+	return s.inferrer.Adopt(all)
+}
+
+func (s *inferredSelection) Confirm(ctx context.Context) error {
+	if err := s.leaveOutTheRest(); err != nil {
+		return err
+	}
+	return s.inferrer.Confirm(ctx)
+}
+
+func (s *inferredSelection) Settle(ctx context.Context) error {
+	if err := s.leaveOutTheRest(); err != nil {
+		return err
+	}
+	return s.inferrer.Settle(ctx)
+}
+
+func (s *inferredSelection) leaveOutTheRest() error {
+	if s.adopted {
+		return nil
+	}
+	return s.Adopt(make([]Type, len(s.picks)))
 }
 
 type selectionScan struct {

@@ -69,6 +69,8 @@ type ScanOptions struct {
 	// a noun for one of them, such as "title line" or "blank line". It may be
 	// called from any goroutine, and from Scan.Close.
 	Skip func(what string, lines int64)
+	// EmptyFile, if any, takes the URI of each file that has no rows, from any goroutine.
+	EmptyFile func(uri string)
 }
 
 // Scan is one pass over a source.

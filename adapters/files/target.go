@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"strings"
@@ -97,16 +96,13 @@ func refuseKeys(request worker.Request) error {
 func bind(name string, k kind, existing worker.Schema, request worker.Request) (*worker.Load, checkedFormat, error) {
 	var table *adapters.Table
 	if existing != nil {
-		table = &adapters.Table{Columns: existing}
+		table = &adapters.Table{Columns: existing, Closed: true}
 	}
 	binding, err := adapters.Bind(adapters.TableName{Name: name}, table, request, func(c worker.Column) (worker.Column, error) {
 		return k.column(c, request.Settings)
 	})
 	if err != nil {
 		return nil, nil, err
-	}
-	if len(binding.Added) > 0 {
-		return nil, nil, fmt.Errorf("columns cannot be added to %s; write it anew with the mode replace", name)
 	}
 	load := binding.Load()
 	own, err := k.format(load.Schema, request.Settings)

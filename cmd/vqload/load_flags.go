@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/vqload/vqload/vql/session"
@@ -20,8 +21,8 @@ type loadCommand struct {
 	SourceTable    string      `placeholder:"T" xor:"source" help:"Table to read from a source database."`
 	Query          string      `placeholder:"SQL" xor:"source" help:"Query to run on a source database, in its own SQL."`
 	Schema         string      `placeholder:"COLUMNS" help:"The source's columns, such as 'id long, fee decimal(9,2)'. Default: inferred."`
-	Columns        string      `placeholder:"LIST" help:"The source's columns to load, in order, such as 'a, b AS c'. Default: all."`
-	ExcludeColumns string      `placeholder:"A,B" help:"Source columns to leave out."`
+	Columns        []string    `sep:"none" placeholder:"LIST" help:"The source's columns to load, in order, such as 'a, b AS c'. Default: all."`
+	ExcludeColumns []string    `sep:"none" placeholder:"A,B" help:"Source columns to leave out."`
 	Mode           worker.Mode `enum:"create,append,replace,upsert" default:"create" help:"What becomes of rows that are there: ${enum}."`
 	Key            []string    `placeholder:"A,B" help:"Key columns of an upsert. Default: the primary key."`
 	Stage          string      `placeholder:"URI" help:"Where temporary files are staged, such as s3a://staging/vqload/."`
@@ -64,8 +65,12 @@ func (*loadCommand) Help() string {
 func (c *loadCommand) transfer() (session.Transfer, error) {
 	t := session.Transfer{
 		Source: c.Source, Target: c.Target, Table: c.Table, SourceTable: c.SourceTable, Query: c.Query, Schema: c.Schema,
-		Columns: c.Columns, ExcludeColumns: c.ExcludeColumns,
+		Columns: strings.Join(c.Columns, ","), ExcludeColumns: strings.Join(c.ExcludeColumns, ","),
 		Mode: c.Mode, Key: c.Key, Stage: c.Stage, Set: map[string]string{}, In: os.Stdin, Out: os.Stdout,
+	}
+	// An empty list is most often a shell variable that was not set.
+	if slices.Contains(c.Columns, "") || slices.Contains(c.ExcludeColumns, "") {
+		return t, worker.Misuse("--columns and --exclude-columns take at least one name")
 	}
 	for _, assignment := range c.Set {
 		key, value, found := strings.Cut(assignment, "=")

@@ -106,6 +106,7 @@ func (x *Statement) writeEntry(ctx context.Context, c *viewCache, from cacheLoad
 	frame.asOf, frame.triggered = &asOf, false
 	load := x.LoadFrom(cacheOperation, cmp.Or(from.database, c.view.Name.Database), from.query)
 	load.Into, load.Mode = plan.Destination{Connection: &c.store, Table: entry.Table, Label: c.node.String()}, worker.Create
+	load.Supersedes = key == nil
 	if key != nil {
 		load.Mode, load.Key = worker.Upsert, key
 	}

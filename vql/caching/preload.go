@@ -164,6 +164,11 @@ func (p *Preload) wasDone(ctx context.Context) (bool, error) {
 	if earlier.Mode == worker.Upsert || slices.ContainsFunc(live, func(e cache.Entry) bool {
 		return strings.HasSuffix(earlier.Target, e.Table.Name) || e.Loaded.After(earlier.Started)
 	}) {
+		load := p.LoadFrom(cacheOperation, p.database, p.query(p.cache.view.Name, nil))
+		load.Overrides = p.Overrides
+		if err := p.Runtime.CheckUnchanged(frameOf(ctx).holding(p.cache.node).enter(ctx), earlier, load); err != nil {
+			return false, err
+		}
 		earlier.Earlier = true
 		p.Ended(earlier)
 		return true, nil

@@ -25,6 +25,8 @@ type cacheScope struct {
 	// wrote is set once a load that was asked for is published, and changed
 	// unless an earlier run had done it.
 	wrote, changed bool
+	// retried are the nodes above a load that an earlier run had done, whose reloads may have failed.
+	retried []cache.Node
 	// untidy is set once there may be tables to drop.
 	untidy bool
 }

@@ -94,6 +94,9 @@ func (x *Statement) announcing(
 		// A cache that was switched on meanwhile may have read the old rows.
 		err = errors.Join(err, announce(context.WithoutCancel(ctx)))
 	}
+	if record.Earlier {
+		frame.change(func() { frame.retried = append(frame.retried, announced...) })
+	}
 	if record.Trace.Published && !x.IsUnasked {
 		frame.change(func() { frame.wrote, frame.changed = true, frame.changed || changed })
 	}
@@ -179,7 +182,9 @@ func (x *Statement) settle(ctx context.Context) error {
 	if mode, err := x.triggerMode(); err != nil || mode != properties.TriggersReload {
 		return err
 	}
-	failures, err := x.reloadDue(ctx, func(d cache.Due) bool { return scope.owner.Owns(d) || scope.wrote && d.Stage == cache.Interrupted })
+	failures, err := x.reloadDue(ctx, func(d cache.Due) bool {
+		return scope.owner.Owns(d) || scope.wrote && d.Stage == cache.Interrupted || slices.Contains(scope.retried, d.Node)
+	})
 	if err == nil && len(failures) == 0 {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/worker"
 )
@@ -43,6 +44,9 @@ func (j *job) transfer(ctx context.Context) error {
 	closeLedger := j.openLedger()
 	defer closeLedger()
 	source, err := j.Open(ctx)
+	if worker.HasCode(err, worker.CodeTooFewRows) {
+		source, err = j.noRows(ctx, err)
+	}
 	if err != nil {
 		// A driver does not know why its context ended.
 		return cmp.Or(context.Cause(ctx), err)
@@ -76,6 +80,23 @@ func (j *job) transfer(ctx context.Context) error {
 		r.Rejects = append(r.Rejects, j.word(bad))
 	}
 	return err
+}
+
+// noRows stands in for a file of no bytes, which cannot name its columns, with
+// those of the target. Empty is why the file could not be opened.
+func (j *job) noRows(ctx context.Context, empty error) (worker.Source, error) {
+	if j.plan.ReadBack == nil || j.Mode == worker.Create || j.Ledger != nil {
+		return nil, empty
+	}
+	existing, err := j.plan.ReadBack(ctx)
+	if existing == nil || err != nil {
+		return nil, empty
+	}
+	defer existing.Close()
+	if !properties.AllowEmpty.Of(j.plan.Request.Settings) {
+		return nil, worker.Advise(empty, worker.Hintf("if it is meant to be empty, give %s", worker.Option(properties.AllowEmpty.Declaration, "true")))
+	}
+	return worker.NewValues(j.From, existing.Info().Schema, nil), nil
 }
 
 // place says where the load's temporary files and its rejects go.

@@ -281,7 +281,7 @@ func (c *inputCheck) opening(ctx context.Context, in input) error {
 	case isEmpty:
 		// It has no row that could be lost.
 	case contentOf(pieces) != before.Content:
-		c.difference = fmt.Errorf("with other rows than %s has now", in.name)
+		c.difference = fmt.Errorf("with other bytes than %s has now", in.name)
 	case in.options != before.Options:
 		c.difference = fmt.Errorf("with other options for reading %s", in.name)
 	}

@@ -18,7 +18,11 @@ func (j *job) openLedger() (closeLedger func()) {
 	if j.Ledger == nil || j.Feeds {
 		return func() {}
 	}
-	j.Ledger.Open(j.plan.Request.Settings, j.Mode, j.runtime.workFolder())
+	mode := j.Mode
+	if j.Supersedes {
+		mode = worker.Replace
+	}
+	j.Ledger.Open(j.plan.Request.Settings, mode, j.runtime.workFolder())
 	return j.Ledger.Close
 }
 

@@ -22,6 +22,8 @@ type Load struct {
 	Open func(ctx context.Context) (worker.Source, error)
 	Into Destination
 	Mode worker.Mode
+	// Supersedes says that the new table will take the place of another, as a cache's does.
+	Supersedes bool
 	// Key is as in worker.Request.
 	Key []string
 	// Overrides are the statement's property values.

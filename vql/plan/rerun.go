@@ -102,6 +102,15 @@ func (j *job) rerun(ctx context.Context) error {
 	return j.history.Save(&j.record)
 }
 
+// CheckUnchanged fails if a load's source now has other files than a finished load read.
+func (r *Runtime) CheckUnchanged(ctx context.Context, done history.Record, load Load) (err error) {
+	j := &job{Load: load, runtime: r, record: done}
+	if j.plan.Request.Settings, err = r.Settings("", nil, load.Overrides); err != nil {
+		return err
+	}
+	return j.checkUnchanged(ctx)
+}
+
 // checkUnchanged keeps new rows from passing for loaded because their ID is old.
 // It compares files and pipes. A database is expected to have moved on.
 func (j *job) checkUnchanged(ctx context.Context) error {

@@ -97,6 +97,9 @@ func (j *job) decide(ctx context.Context, dead *history.Record) error {
 		return err
 	}
 	markInterrupted(dead)
+	if dead.Trace.Published && dead.ID != j.record.ID {
+		j.Observer.Notice(fmt.Sprintf("the interrupted load %s is complete now: %s are in %s", dead.ID, worker.Count(dead.Written, "row"), dead.Target))
+	}
 	if errors.Is(err, worker.ErrOutcomeUnknown) {
 		dead.Status, dead.Error = history.Unknown, err.Error()
 		if dead.ID != j.record.ID {

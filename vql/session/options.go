@@ -116,6 +116,9 @@ func (x *execution) addOption(ctx context.Context, name, value string, loads boo
 		}
 		value, err = x.wholePath(value)
 	}
+	if earlier, isGiven := x.overrides[key.Name]; isGiven && earlier != value {
+		return fmt.Errorf("'%s' is given twice, with different values; keep one", name)
+	}
 	x.overrides[key.Name] = value
 	return err
 }

@@ -66,7 +66,7 @@ func (x *execution) checkOptionsFit(ctx context.Context, statement syntax.Statem
 	case isSelect && loadsByProcedure(s.Query):
 		return nil
 	}
-	_, isSummary := statement.(*syntax.CreateSummary)
+	summary, isSummary := statement.(*syntax.CreateSummary)
 	for name := range x.overrides {
 		key, err := x.Runtime.Properties.ParseKey(name)
 		switch d := key.Declaration; {
@@ -75,6 +75,10 @@ func (x *execution) checkOptionsFit(ctx context.Context, statement syntax.Statem
 		case d == nil:
 		case d.IsReadOption() && isSummary:
 			return fmt.Errorf("REFRESH would read the files without '%s'; give it in the CONTEXT of their data source", d.Alias)
+		case d == properties.MinRows.Declaration && isSummary:
+			return fmt.Errorf("a summary does not keep '%s' for its later loads; give it in the CONTEXT of each REFRESH", d.Alias)
+		case isSummary && summary.Immediate != nil && !bool(*summary.Immediate) && d != properties.DryRun.Declaration:
+			return fmt.Errorf("'%s' is about a load, and DATA_LOAD_IMMEDIATE = FALSE loads nothing; give it in the CONTEXT of REFRESH", key.Name)
 		case d.IsReadOption() && !x.mayRead(ctx, statement, catalog.DF):
 			return fmt.Errorf("'%s' says how a text file is read, and this statement reads none, or only their cache; leave it out", d.Alias)
 		case d == properties.SplitColumn.Declaration && !x.mayRead(ctx, statement, catalog.JDBC):

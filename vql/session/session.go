@@ -52,8 +52,10 @@ type Session struct {
 	KeepsUser   bool
 	script      *script
 	transaction transaction
-	precedents  precedents
-	passwords   passwords
+	// rejectedByReloads counts the bad rows of the loads that the current statement has set off.
+	rejectedByReloads atomic.Int64
+	precedents        precedents
+	passwords         passwords
 	// privacy is that of the running statement, unless its user is an administrator.
 	privacy atomic.Pointer[privacy]
 }
@@ -133,6 +135,7 @@ func (x *execution) run(ctx context.Context, statement syntax.Statement) (Outcom
 	}
 	defer x.noteLogins()
 	err := x.privately(ctx, statement, func() error { return worker.InVQL(x.perform(ctx, statement)) })
+	x.outcome.Rejected += x.rejectedByReloads.Swap(0)
 	if x.outcome.Queued != "" && !x.dryRun {
 		x.transaction.noteLoad()
 	}

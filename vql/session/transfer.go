@@ -74,6 +74,8 @@ func (s *Session) Transfer(ctx context.Context, described Transfer, sink Sink) (
 		}
 	}
 	record, err := t.write(ctx, load)
+	// The summaries have been shown by now, so this reaches only the exit status.
+	record.Rejected += s.rejectedByReloads.Swap(0)
 	if errors.Is(err, files.ErrUnknownEnding) {
 		if !strings.ContainsAny(t.Target, "/:") {
 			err = fmt.Errorf("%s: %w; LIST DATASOURCES names the data sources", t.Target, err)

@@ -64,13 +64,24 @@ func (t *transfer) find(ctx context.Context, text string) (side, error) {
 		return files, nil
 	}
 	if _, missing := os.Stat(files.name); err == nil && missing == nil && text != plan.EmbeddedName {
-		if named.isView() {
-			// Loading a folder makes a view of its name, which must not hide it from the next load.
+		if named.isView() && t.fillsViewOf(text) {
 			return files, nil
 		}
-		return side{}, worker.Misuse("%s is both a data source and a file here; write ./%[1]s for the file, or %s.%[1]s for the data source", text, t.database)
+		kind := "data source"
+		if named.isView() {
+			kind = "view"
+		}
+		return side{}, worker.Misuse("%s is both a %s and a file or folder here; write ./%[1]s for the latter, or %[3]s.%[1]s for the %[2]s",
+			text, kind, t.database)
 	}
 	return named, err
+}
+
+// fillsViewOf reports whether a source goes into the embedded table of its own
+// name. The first such load made the view, which must not hide the path from the next.
+func (t *transfer) fillsViewOf(source string) bool {
+	intoEmbedded := t.Target == "" || t.Target == plan.EmbeddedName
+	return source == t.Source && intoEmbedded && (t.Table == "" || strings.EqualFold(t.Table, source))
 }
 
 func (t *transfer) findNamed(ctx context.Context, text string) (side, error) {

@@ -37,10 +37,15 @@ func (x *execution) writeAlone(ctx context.Context, load plan.Load) (history.Rec
 	if record.ID != "" {
 		x.sink.Ended(record)
 	}
-	if err != nil && x.caching.IsUnasked {
+	switch {
+	case x.caching.IsUnasked && worker.HasCode(err, worker.CodeTooFewRows):
+		return record, worker.Advise(err, worker.Hintf("a reload takes no CONTEXT, so there give SET '%s' = 'true'", properties.AllowEmpty.Key))
+	case err != nil && x.caching.IsUnasked:
 		return record, err
-	} else if err != nil {
+	case err != nil:
 		return record, withRowHint(err, x.overrides)
+	case x.caching.IsUnasked:
+		x.rejectedByReloads.Add(record.Rejected)
 	}
 	x.outcome.Rows += record.Written
 	x.outcome.Rejected += record.Rejected

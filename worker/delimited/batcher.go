@@ -3,6 +3,7 @@ package delimited
 import (
 	"bytes"
 	"context"
+	"errors"
 	"math"
 	"unicode/utf8"
 
@@ -164,6 +165,13 @@ func (b *batcher) takeRows() error {
 func (b *batcher) takeOddRow(row gridRow, mostEmpty int, suspect bool) error {
 	g, o := &b.grid, b.source.options
 	line, fields := g.line(row), int(row.fields)
+	if b.chunk.layout.rejects && bytes.HasPrefix(bytes.TrimPrefix(line, []byte(byteOrderMark)), []byte(worker.RejectColumn)) {
+		g.rows = append(g.rows, row)
+		return &worker.Error{
+			Code: worker.CodeBadInput, Place: b.Place(len(g.rows) - 1), Err: errors.New("the rejected rows of another input start here"),
+			Hint: worker.Hintf("mend the rows in the query's own inputs, and run the statement again"),
+		}
+	}
 	if fields != g.width {
 		if fields == 1 && len(bytes.TrimSpace(line)) == 0 {
 			b.skipped.blank++

@@ -28,9 +28,10 @@ type scan struct {
 	partBytes int64
 	batchRows int
 	// readers is 0 in a survey.
-	readers int
-	notify  func(string)
-	onSkip  func(what string, lines int64)
+	readers     int
+	notify      func(string)
+	onSkip      func(what string, lines int64)
+	onEmptyFile func(uri string)
 	// samples says that only the first rows are wanted.
 	samples bool
 	// emptyRows is the sum of the closed readers' counts.
@@ -45,7 +46,8 @@ type scan struct {
 
 func (s *source) newScan(ctx context.Context, plan []columnPlan, options worker.ScanOptions) *scan {
 	return &scan{
-		source: s, ctx: ctx, plan: plan, waiting: s.files, readers: options.Readers, notify: options.Notify, onSkip: options.Skip,
+		source: s, ctx: ctx, plan: plan, waiting: s.files, readers: options.Readers, notify: options.Notify,
+		onSkip: options.Skip, onEmptyFile: options.EmptyFile,
 		partBytes: cmp.Or(options.PartBytes, worker.DefaultPartBytes), batchRows: cmp.Or(options.BatchRows, surveyBatchRows),
 	}
 }
@@ -191,9 +193,9 @@ func (r *reader) ReadPart(ctx context.Context, emit func(*worker.Batch) error) e
 	}
 	for files := r.small; len(files) > 0; {
 		cutters, err := r.openSome(files)
-		for _, c := range cutters {
+		for i, c := range cutters {
 			if err == nil {
-				err = r.emitFile(ctx, c, emit)
+				err = r.emitFile(ctx, files[i], c, emit)
 			}
 			if c != nil {
 				c.release()
@@ -228,7 +230,12 @@ func (r *reader) openSome(files []*file) ([]*cutter, error) {
 	return cutters, cmp.Or(failures...)
 }
 
-func (r *reader) emitFile(ctx context.Context, c *cutter, emit func(*worker.Batch) error) error {
+func (r *reader) emitFile(ctx context.Context, f *file, c *cutter, emit func(*worker.Batch) error) error {
+	var rows int
+	count := func(batch *worker.Batch) error {
+		rows += batch.Rows
+		return emit(batch)
+	}
 	for !c.spent {
 		p, err := c.claim(r.buffer, int(min(r.scan.partBytes, sampleBytes)))
 		if err != nil {
@@ -237,9 +244,12 @@ func (r *reader) emitFile(ctx context.Context, c *cutter, emit func(*worker.Batc
 		if err := r.finish(ctx, p); err != nil {
 			return err
 		}
-		if err := r.emitChunk(ctx, r.chunk, r.scan.batchRows, emit); err != nil {
+		if err := r.emitChunk(ctx, r.chunk, r.scan.batchRows, count); err != nil {
 			return err
 		}
+	}
+	if rows == 0 && r.scan.onEmptyFile != nil {
+		r.scan.onEmptyFile(f.name)
 	}
 	return nil
 }

@@ -120,6 +120,11 @@ type scan struct {
 
 // Scan joins small row groups into one part, across files too, and slices large ones.
 func (s *source) Scan(ctx context.Context, options worker.ScanOptions) (worker.Scan, error) {
+	for _, file := range s.files {
+		if file.rows == 0 && options.EmptyFile != nil {
+			options.EmptyFile(file.URI())
+		}
+	}
 	pass := &scan{schema: s.info.Schema, options: options, mostRowBytes: s.mostRowBytes}
 	pass.inputs = &inputs{ctx: ctx, open: map[*storedFile]*sharedInput{}}
 	var room int64
