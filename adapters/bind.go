@@ -16,6 +16,8 @@ type Table struct {
 	// Filled names the columns that the database fills when a load leaves
 	// them out: those with a default, and identity and generated ones.
 	Filled []string
+	// Computed names those of them that the database works out for each row.
+	Computed []string
 	// Reordered says that some columns may have been moved to the end, as a
 	// Hive-style table's partitions are.
 	Reordered bool
@@ -42,12 +44,22 @@ type Binding struct {
 	Dropped, Retyped []string
 	// Key is the positions of an upsert's key columns in Schema.
 	Key []int
+	// Changes tell the user what a Refresh does to the table's columns.
+	Changes []string
 }
 
 // Bind matches a request to a table by column name. The table is nil when it
 // does not exist. Adapt turns a source column into the column that the
 // database would make for it, with the name as the database would keep it.
 func Bind(name TableName, table *Table, request worker.Request, adapt func(worker.Column) (worker.Column, error)) (Binding, error) {
+	b, err := bind(name, table, request, adapt)
+	if err == nil && table != nil && request.Mode == worker.Refresh {
+		b.Changes = b.describeChanges(name, table)
+	}
+	return b, err
+}
+
+func bind(name TableName, table *Table, request worker.Request, adapt func(worker.Column) (worker.Column, error)) (Binding, error) {
 	if table != nil && request.Mode == worker.Create {
 		return Binding{}, fmt.Errorf("table %s %w", name, worker.ErrExists)
 	}
@@ -222,6 +234,7 @@ func (b *Binding) findKey(name TableName, table *Table, request worker.Request) 
 // Load starts the plan of a bound load.
 func (b *Binding) Load() *worker.Load {
 	load := &worker.Load{Schema: b.Schema, Key: b.Key, Existing: b.Existing, Fixed: make([]bool, len(b.Schema))}
+	load.Notices = slices.Clone(b.Changes)
 	for i, column := range b.Schema {
 		load.Fixed[i] = b.Existing && !slices.Contains(b.Added, column)
 	}

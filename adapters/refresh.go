@@ -3,6 +3,7 @@ package adapters
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vqload/vqload/worker"
 )
@@ -35,8 +36,7 @@ func bindRefresh(name TableName, table *Table, source worker.Schema, adapt func(
 	}
 	for _, column := range table.Columns.Names() {
 		switch {
-		// No load makes a column that fills itself, so it is the user's own.
-		case slices.Contains(b.Schema.Names(), column), slices.Contains(table.Filled, column):
+		case slices.Contains(b.Schema.Names(), column), table.computes(column):
 		case table.Alters:
 			b.Dropped = append(b.Dropped, column)
 		default:
@@ -47,6 +47,43 @@ func bindRefresh(name TableName, table *Table, source worker.Schema, adapt func(
 		return b, fmt.Errorf("table %s: %w", name, err)
 	}
 	return b, nil
+}
+
+// computes is true of a generated column and of a key that fills itself, which
+// are the user's own. A mere default may be on a column that the query once had,
+// and would then pass for its values.
+func (t *Table) computes(column string) bool {
+	isOwnKey := slices.Equal(t.PrimaryKey, []string{column}) && slices.Contains(t.Filled, column)
+	return isOwnKey || slices.Contains(t.Computed, column)
+}
+
+// describeChanges names each column that a refresh adds, retypes or drops.
+func (b *Binding) describeChanges(name TableName, table *Table) (changes []string) {
+	for _, column := range b.Schema {
+		at := slices.Index(table.Columns.Names(), column.Name)
+		switch {
+		case at < 0:
+			changes = append(changes, fmt.Sprintf("table %s gets the query's new column %s", name, column.Name))
+		case table.Columns[at].Type != column.Type:
+			changes = append(changes, fmt.Sprintf("the column %s of table %s changes from %s to %s",
+				column.Name, name, table.Columns[at].Type, column.Type))
+		case slices.Contains(b.Retyped, column.Name):
+			changes = append(changes, fmt.Sprintf("the column %s of table %s changes from %s to %s",
+				column.Name, name, nativeName(table.Columns[at]), nativeName(column)))
+		}
+	}
+	for _, column := range table.Columns.Names() {
+		if slices.Contains(b.Dropped, column) || !b.Existing && !slices.Contains(b.Schema.Names(), column) {
+			changes = append(changes, fmt.Sprintf("table %s loses the column %s, which the query does not have", name, column))
+		}
+	}
+	return changes
+}
+
+// nativeName is a column's type as its database calls it.
+func nativeName(column worker.Column) string {
+	_, name, _ := strings.Cut(column.Native, ":")
+	return name
 }
 
 func isRetyped(old, fresh worker.Column) bool {
