@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/vqload/vqload/storage"
@@ -48,37 +49,65 @@ func (s Store) List(ctx context.Context, dir string) ([]storage.Entry, error) {
 // Walk follows symbolic links, except those that lead back to a folder above.
 func (Store) Walk(ctx context.Context, dir string, want func(string) bool) ([]storage.Entry, error) {
 	var entries []storage.Entry
-	var visit func(path string, parents []fs.FileInfo) error
-	visit = func(path string, parents []fs.FileInfo) error {
-		info, err := os.Stat(path)
+	var visit func(at found, parents []fs.FileInfo) error
+	visit = func(at found, parents []fs.FileInfo) error {
 		switch {
-		case err != nil:
-			return unlessGone(path, err)
-		case !info.IsDir():
+		case at.err != nil:
+			return unlessGone(at.path, at.err)
+		case !at.info.IsDir():
 			if parents != nil {
-				entries = append(entries, describe(path, info))
+				entries = append(entries, describe(at.path, at.info))
 			}
 			return nil
-		case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
+		case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, at.info) }):
 			return nil
 		}
-		children, err := os.ReadDir(path)
+		children, err := os.ReadDir(at.path)
 		if err != nil {
-			return unlessGone(path, err)
+			return unlessGone(at.path, err)
 		}
+		var wanted []string
 		for _, child := range children {
-			if below := filepath.Join(path, child.Name()); want(below) {
-				if err := visit(below, append(parents, info)); err != nil {
-					return err
-				}
+			if below := filepath.Join(at.path, child.Name()); want(below) {
+				wanted = append(wanted, below)
+			}
+		}
+		parents = append(parents, at.info)
+		for _, child := range statAll(wanted) {
+			if err := visit(child, parents); err != nil {
+				return err
 			}
 		}
 		return ctx.Err()
 	}
-	if err := visit(dir, nil); err != nil {
+	if err := visit(statAll([]string{dir})[0], nil); err != nil {
 		return nil, err
 	}
 	return storage.SortByPath(entries), nil
+}
+
+// found is the answer of os.Stat.
+type found struct {
+	path string
+	info fs.FileInfo
+	err  error
+}
+
+// statAll looks at many paths on all cores, since a load lists its files twice.
+func statAll(paths []string) []found {
+	const pathsPerGoroutine = 256
+	all := make([]found, len(paths))
+	var looks sync.WaitGroup
+	for first := 0; first < len(paths); first += pathsPerGoroutine {
+		looks.Go(func() {
+			for at := first; at < min(first+pathsPerGoroutine, len(paths)); at++ {
+				info, err := os.Stat(paths[at])
+				all[at] = found{paths[at], info, err}
+			}
+		})
+	}
+	looks.Wait()
+	return all
 }
 
 // unlessGone forgives what was deleted during a listing. A broken link is not

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ const (
 func describe(path string, info fs.FileInfo) storage.Entry {
 	entry := storage.EntryOf(path, info)
 	if info.Mode().IsRegular() {
-		entry.Version = fmt.Sprint(entry.Size, entry.Modified.UnixNano(), inodeVersion(info))
+		entry.Version = strconv.FormatInt(entry.Size, 10) + " " + strconv.FormatInt(entry.Modified.UnixNano(), 10) + inodeVersion(info)
 	}
 	return entry
 }
@@ -41,6 +42,9 @@ func describe(path string, info fs.FileInfo) storage.Entry {
 // AwaitWriters fails with storage.ErrBeingWritten if a text file looks unfinished
 // for a moment longer. It returns at once for a file that is known to be closed.
 func AwaitWriters(ctx context.Context, path string) error {
+	if isClosed(path) {
+		return nil
+	}
 	return whileWritten(ctx, path, func(file *os.File, info fs.FileInfo) (wait, refuse bool) {
 		age := time.Since(info.ModTime())
 		switch writersOf(file) {

@@ -2,9 +2,9 @@ package local
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,7 +12,17 @@ import (
 
 func inodeVersion(info fs.FileInfo) string {
 	status := info.Sys().(*syscall.Stat_t)
-	return fmt.Sprint(status.Ino, status.Ctim.Nano())
+	return " " + strconv.FormatUint(status.Ino, 10) + " " + strconv.FormatInt(status.Ctim.Nano(), 10)
+}
+
+// isClosed is writersOf in three system calls, for the usual answer. A folder may have thousands of files.
+func isClosed(path string) bool {
+	descriptor, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	_, err = unix.FcntlInt(uintptr(descriptor), unix.F_SETLEASE, unix.F_RDLCK)
+	return errors.Join(err, unix.Close(descriptor)) == nil
 }
 
 // writersOf asks for a read lease, which Linux refuses while any program has the

@@ -9,4 +9,6 @@ import (
 
 func inodeVersion(fs.FileInfo) string { return "" }
 
+func isClosed(string) bool { return false }
+
 func writersOf(*os.File) writers { return unknownWriters }

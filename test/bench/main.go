@@ -32,13 +32,14 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 5, "timed runs of each contender, after one to warm up")
 	flag.StringVar(&b.folder, "data", "", "keep the generated inputs in this folder")
 	flag.StringVar(&b.binary, "binary", "", "time this vqload instead of building one")
+	against := flag.String("against", "", "race this other vqload, such as the last release, in place of the peers")
 	flag.Parse()
 
 	engines.Main(func(t engines.T) {
 		b.T = t
 		wanted, err := regexp.Compile(*only)
 		b.must(err)
-		jobs := slices.Concat(b.fileJobs(), b.controlJobs(), b.stagingJobs(), b.lakeJobs(), b.databaseJobs(), b.pairJobs(), b.scaleJobs(), b.serverJobs(), b.cacheJobs())
+		jobs := b.jobs()
 		jobs = slices.DeleteFunc(jobs, func(j job) bool { return !wanted.MatchString(j.name) })
 		if *list {
 			for _, j := range jobs {
@@ -49,9 +50,30 @@ func main() {
 		b.setUp()
 		printHeader()
 		for _, j := range jobs {
+			if *against != "" {
+				j = b.against(j, *against)
+			}
 			fmt.Println(b.race(j))
 		}
 	})
+}
+
+func (b *bench) jobs() []job {
+	return slices.Concat(b.fileJobs(), b.controlJobs(), b.stagingJobs(), b.lakeJobs(), b.databaseJobs(), b.pairJobs(),
+		b.scaleJobs(), b.serverJobs(), b.cacheJobs())
+}
+
+// against makes another vqload the only peer of a job. It has its own home folder.
+func (b *bench) against(j job, binary string) job {
+	return job{j.name, 1, func() []contender {
+		other := *b
+		other.binary, other.scratch = binary, b.output("other")
+		b.must(os.MkdirAll(other.scratch, 0o755))
+		jobs := other.jobs()
+		peer := jobs[slices.IndexFunc(jobs, func(same job) bool { return same.name == j.name })].contenders()[0]
+		peer.name = filepath.Base(binary)
+		return []contender{j.contenders()[0], peer}
+	}}
 }
 
 func (b *bench) setUp() {

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/storage/local"
@@ -37,12 +40,24 @@ func (s *listedSource) Info() worker.SourceInfo {
 // awaitWriters fails for a local text file that is still being written. One
 // whose writer comes later has changed by the end of the pass.
 func (s *listedSource) awaitWriters(ctx context.Context) error {
-	for _, file := range s.listing.Files {
-		if !s.isText || !file.IsLocal() || file.Entry.IsStream {
+	if !s.isText || !s.listing.At.IsLocal() {
+		return nil
+	}
+	const filesPerGoroutine = 256
+	var looks errgroup.Group
+	for files := range slices.Chunk(s.listing.Files, filesPerGoroutine) {
+		looks.Go(func() error { return awaitWritersOf(ctx, files) })
+	}
+	return explainFiles(looks.Wait())
+}
+
+func awaitWritersOf(ctx context.Context, files []storage.File) error {
+	for _, file := range files {
+		if file.Entry.IsStream {
 			continue
 		}
 		if err := local.AwaitWriters(ctx, file.Path); err != nil {
-			return explainFiles(fmt.Errorf("%s: %w", file.URI(), err))
+			return fmt.Errorf("%s: %w", file.URI(), err)
 		}
 	}
 	return nil

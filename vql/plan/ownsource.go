@@ -1,7 +1,10 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 
 	"github.com/vqload/vqload/adapters/files"
@@ -15,7 +18,7 @@ import (
 func refuseOwnSource(plan worker.Plan, source worker.SourceInfo) error {
 	target, isFile := plan.Target.(*files.Target)
 	for _, listing := range source.Listings {
-		if !isFile || isOnPurpose(listing, target, plan.Request.Mode) {
+		if !isFile || isMissingLocally(target.Given()) || isOnPurpose(listing, target, plan.Request.Mode) {
 			continue
 		}
 		own := slices.IndexFunc(listing.Files, func(file storage.File) bool { return target.Holds(file.Location) })
@@ -44,6 +47,15 @@ func refuseOwnSource(plan worker.Plan, source worker.SourceInfo) error {
 		}
 	}
 	return nil
+}
+
+// isMissingLocally spares a first load following the links of all its files.
+func isMissingLocally(at storage.Location) bool {
+	if !at.IsLocal() {
+		return false
+	}
+	_, err := os.Stat(at.Path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // isOnPurpose reports whether the source's path spells out the target's. A glob

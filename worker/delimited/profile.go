@@ -2,7 +2,6 @@ package delimited
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -35,8 +34,13 @@ func kindOf(cell string) cellKind {
 	if len(cell) > longestValue {
 		return wordCell
 	}
+	// A folder of small files asks this of many cells, most of them plain numbers and dates.
+	if isPlainDigits(cell) {
+		return kindOfDigits(cell, true)
+	}
 	bare := strings.TrimFunc(cell, func(r rune) bool { return unicode.Is(unicode.Sc, r) || strings.ContainsRune("%()+-< ", r) })
-	if strings.ContainsAny(bare, "0123456789") && strings.Trim(bare, "0123456789-.,/: \u00A0") == "" {
+	hasDigit := strings.ContainsFunc(bare, isDigit)
+	if hasDigit && strings.Trim(bare, "0123456789-.,/: \u00A0") == "" {
 		return kindOfDigits(bare, len(bare) == len(cell))
 	}
 	if strings.Trim(cell, "-.?*") == "" || slices.Contains(missingMarks, strings.ToLower(cell)) {
@@ -44,7 +48,10 @@ func kindOf(cell string) cellKind {
 	}
 	shape := worker.ShapeOf([]byte(cell))
 	for _, order := range []spelling{dayFirst, monthFirst} {
-		if text, how := order.respell(nil, []byte(cell)); how == respelt && shape.Kind == worker.Text {
+		if !hasDigit || shape.Kind != worker.Text {
+			break
+		}
+		if text, how := order.respell(nil, []byte(cell)); how == respelt {
 			shape = worker.ShapeOf(text)
 		}
 	}
@@ -59,10 +66,22 @@ func kindOf(cell string) cellKind {
 	return timeCell
 }
 
+func isDigit(r rune) bool { return '0' <= r && r <= '9' }
+
+// isPlainDigits is true of digits with nothing but points and dashes between them.
+func isPlainDigits(cell string) bool {
+	for at, c := range []byte(cell) {
+		between := 0 < at && at < len(cell)-1
+		if !isDigit(rune(c)) && (!between || c != '.' && c != '-') {
+			return false
+		}
+	}
+	return cell != ""
+}
+
 func kindOfDigits(digits string, plain bool) cellKind {
-	number, err := strconv.Atoi(digits)
 	switch {
-	case err == nil && plain && 1900 <= number && number <= 2100:
+	case plain && len(digits) == 4 && "1900" <= digits && digits <= "2100" && !strings.ContainsFunc(digits, func(r rune) bool { return !isDigit(r) }):
 		return yearCell
 	case strings.ContainsAny(digits, "-/:") || strings.Count(digits, ".") == 2:
 		return timeCell
