@@ -18,7 +18,8 @@ func Check(engine string, request worker.Request, load *worker.Load, folders []s
 		return err
 	}
 	names, err := partitionChecks(load.Schema, folders)
-	load.Checks, load.Notices = append(values, names...), notices(request.Schema, load.Schema)
+	load.Checks = append(values, names...)
+	load.Notices = append(load.Notices, notices(request.Schema, load.Schema)...)
 	load.Delegated = canDelegate(request, load.Schema, folders)
 	return err
 }
