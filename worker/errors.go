@@ -73,16 +73,23 @@ func Misuse(format string, arguments ...any) error {
 }
 
 // Hint is advice, in the terms of each interface.
-type Hint struct{ CommandLine, VQL string }
+type Hint struct {
+	CommandLine, VQL string
+	// Restricted has the CONTEXT keys in it that only administrators may give, each followed by a space.
+	Restricted string
+}
 
 // Option names a property that one load may be given, with a value unless that
 // is empty: --skip-rows 2, or CONTEXT ('skip_rows' = '2').
 func Option(property *properties.Declaration, value string) Hint {
 	flag := strings.ReplaceAll(property.Alias, "_", "-")
 	hint := Hint{VQL: fmt.Sprintf("CONTEXT ('%s' = %s)", property.Alias, Enclose(value, "'"))}
+	if !property.AnyUser {
+		hint.Restricted = property.Alias + " "
+	}
 	switch value {
 	case "":
-		return Hint{"--" + flag, fmt.Sprintf("the CONTEXT key '%s'", property.Alias)}
+		hint.CommandLine, hint.VQL = "--"+flag, fmt.Sprintf("the CONTEXT key '%s'", property.Alias)
 	case "true":
 		hint.CommandLine = "--" + flag
 	case "false":
@@ -108,13 +115,15 @@ func shellWord(text string) string {
 // is worded for each interface.
 func Hintf(format string, arguments ...any) Hint {
 	inVQL := make([]any, len(arguments))
+	var restricted string
 	for i, argument := range arguments {
 		inVQL[i] = argument
 		if hint, isHint := argument.(Hint); isHint {
 			inVQL[i] = hint.VQL
+			restricted += hint.Restricted
 		}
 	}
-	return Hint{CommandLine: fmt.Sprintf(format, arguments...), VQL: fmt.Sprintf(format, inVQL...)}
+	return Hint{CommandLine: fmt.Sprintf(format, arguments...), VQL: fmt.Sprintf(format, inVQL...), Restricted: restricted}
 }
 
 // String is the wording for the command line.
