@@ -26,16 +26,14 @@ type relation struct {
 	kind string
 	// mayCreate says that the user may create tables beside it.
 	mayCreate bool
-	mayRead   bool
+	// These rights are on the whole table.
+	mayRead, mayInsert, mayUpdate, mayDelete, isOwn bool
 	// rowSecurity says that policies apply to this user.
-	rowSecurity           bool
-	hasTriggers, hasRules bool
-	// skipsRows says that a trigger may keep a row from being inserted or updated.
-	skipsRows bool
-	// divertsRows says that a rule runs in place of an INSERT or an UPDATE.
-	divertsRows bool
-	primaryKey  []string
-	columns     []attribute
+	rowSecurity                        bool
+	hasTriggers, hasRules, hasChildren bool
+	interceptors
+	primaryKey []string
+	columns    []attribute
 	// facts are what the plan rests on. They are asked for again under the load's lock.
 	facts []fact
 }
@@ -68,6 +66,8 @@ type attribute struct {
 	// sequence is the quoted name of the one that it owns, if any.
 	sequence   string
 	mayAdvance bool
+	// These rights come from the column or from its table.
+	mayRead, mayInsert, mayUpdate bool
 }
 
 // nameQuery takes a table's quoted name, and the schema of a new one. It reads
@@ -75,22 +75,18 @@ type attribute struct {
 const nameQuery = `SELECT to_regclass(%[1]s), CASE WHEN %[2]s IS NOT NULL THEN %[3]s END, has_schema_privilege(%[2]s, 'CREATE')`
 
 const relationQuery = `SELECT (SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relkind, has_schema_privilege(relnamespace, 'CREATE'),
-	has_table_privilege(oid, 'SELECT'), row_security_active(oid), relhastriggers, relhasrules, relhassubclass
+	has_table_privilege(oid, 'SELECT'), row_security_active(oid), relhastriggers, relhasrules, relhassubclass,
+	has_table_privilege(oid, 'INSERT'), has_table_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), pg_has_role(relowner, 'USAGE')
 FROM pg_class WHERE oid = to_regclass(%s)`
-
-// interceptorsQuery finds row triggers that fire before a change, and rules that
-// run in its place. It takes any table with heirs to have such a trigger.
-const interceptorsQuery = `SELECT relkind = 'r' AND relhassubclass OR EXISTS (SELECT FROM pg_trigger WHERE tgtype & 3 = 3
-		AND (tgrelid = c.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid)))),
-	EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND is_instead AND ev_type IN ('2', '3'))
-FROM pg_class c WHERE oid = to_regclass(%s)`
 
 // attributesQuery leaves out the default collation, whose OID is 100.
 const attributesQuery = `SELECT attname, atttypid, atttypmod, format_type(atttypid, atttypmod),
 	CASE WHEN attcollation > 100 THEN ' COLLATE ' || (pg_identify_object('pg_collation'::regclass, attcollation, 0)).identity END,
 	attnotnull, atthasdef OR attidentity <> '', attgenerated <> '', attidentity = 'a',
 	sequence, has_sequence_privilege(sequence, 'UPDATE') AND has_sequence_privilege(sequence, 'SELECT, USAGE'),
-	attnum = ANY ((SELECT conkey FROM pg_constraint WHERE conrelid = to_regclass(%[1]s) AND contype = 'p')::smallint[]), attrelid
+	attnum = ANY ((SELECT conkey FROM pg_constraint WHERE conrelid = to_regclass(%[1]s) AND contype = 'p')::smallint[]), attrelid,
+	has_column_privilege(attrelid, attnum, 'SELECT'), has_column_privilege(attrelid, attnum, 'INSERT'),
+	has_column_privilege(attrelid, attnum, 'UPDATE')
 FROM (SELECT *, CASE WHEN atthasdef OR attidentity <> '' THEN pg_get_serial_sequence(%[1]s, attname) END AS sequence FROM pg_attribute) a
 WHERE attrelid = to_regclass(%[1]s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
 
@@ -133,15 +129,12 @@ func (r *relation) describe(ctx context.Context, s *session, literal string) err
 	}
 	f := row(results[0].Rows[0])
 	r.name.Schema, r.kind, r.mayCreate, r.mayRead = f.text(0), f.text(1), f.flag(2), f.flag(3)
-	r.rowSecurity, r.hasTriggers, r.hasRules = f.flag(4), f.flag(5), f.flag(6)
+	r.rowSecurity, r.hasTriggers, r.hasRules, r.hasChildren = f.flag(4), f.flag(5), f.flag(6), f.flag(7)
 	attributes := results[1].Rows
-	if hasHeirs := f.flag(7); r.isTable() && (r.hasTriggers || r.hasRules || hasHeirs) {
-		results, err := r.ask(ctx, s, fmt.Sprintf(interceptorsQuery, literal))
-		if err != nil {
+	r.mayInsert, r.mayUpdate, r.mayDelete, r.isOwn = f.flag(8), f.flag(9), f.flag(10), f.flag(11)
+	if r.hasTriggers || r.hasRules || r.hasChildren {
+		if err := r.findInterceptors(ctx, s, literal); err != nil {
 			return err
-		}
-		for _, found := range results[0].Rows {
-			r.skipsRows, r.divertsRows = row(found).flag(0), row(found).flag(1)
 		}
 	}
 	r.columns = make([]attribute, len(attributes))
@@ -150,7 +143,8 @@ func (r *relation) describe(ctx context.Context, s *session, literal string) err
 		f := row(attributes[at])
 		r.columns[at] = attribute{
 			name: f.text(0), sqlType: typeIn(f), collate: f.text(4),
-			notNull: f.flag(5), filled: f.flag(6), generated: f.flag(7), always: f.flag(8), sequence: f.text(9), mayAdvance: f.flag(10) && r.mayRead,
+			notNull: f.flag(5), filled: f.flag(6), generated: f.flag(7), always: f.flag(8), sequence: f.text(9),
+			mayAdvance: f.flag(10) && f.flag(13), mayRead: f.flag(13), mayInsert: f.flag(14), mayUpdate: f.flag(15),
 		}
 		if types[at] = &r.columns[at].sqlType; f.flag(11) {
 			r.primaryKey = append(r.primaryKey, f.text(0))
@@ -166,7 +160,7 @@ func typeIn(f row) sqlType {
 
 // isPassive reports whether a statement on the table does just what it says.
 func (r *relation) isPassive() bool {
-	return r.kind == plainTable && !r.rowSecurity && !r.hasTriggers && !r.hasRules
+	return r.kind == plainTable && !r.rowSecurity && !r.hasTriggers && !r.hasRules && !r.runsCode
 }
 
 // mayDropRows reports whether an INSERT or an UPDATE may pass over a row without an error.
@@ -186,6 +180,9 @@ func (r *relation) table() *adapters.Table {
 		table.Columns = append(table.Columns, a.column(a.name, a.notNull || a.required))
 		if a.filled || a.hasDefault {
 			table.Filled = append(table.Filled, a.name)
+		}
+		if a.generated || a.sequence != "" {
+			table.Computed = append(table.Computed, a.name)
 		}
 	}
 	return table
@@ -207,13 +204,15 @@ type reference struct {
 	// spreads says that deleting a row changes the rows that refer to it.
 	spreads bool
 	isSelf  bool
+	// hidesRows says that policies apply to this user in the table that has it.
+	hidesRows bool
 }
 
 // referencesQuery also finds those that point at single partitions.
 const referencesQuery = `SELECT conrelid::regclass,
 	(SELECT json_agg(attname ORDER BY array_position(conkey, attnum)) FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY (conkey)),
 	(SELECT json_agg(attname ORDER BY array_position(confkey, attnum)) FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey)),
-	confdeltype NOT IN ('a', 'r'), conrelid = to_regclass(%[1]s)
+	confdeltype NOT IN ('a', 'r'), conrelid = to_regclass(%[1]s), row_security_active(conrelid)
 FROM pg_constraint WHERE contype = 'f' AND (confrelid = to_regclass(%[1]s) OR conparentid = 0 AND confrelid IN (SELECT relid FROM pg_partition_tree(to_regclass(%[1]s))))
 ORDER BY oid`
 
@@ -229,7 +228,7 @@ func (s *session) references(ctx context.Context, r *relation) ([]reference, err
 	var references []reference
 	for _, found := range results[0].Rows {
 		f := row(found)
-		references = append(references, reference{f.text(0), f.list(1), f.list(2), f.flag(3), f.flag(4)})
+		references = append(references, reference{f.text(0), f.list(1), f.list(2), f.flag(3), f.flag(4), f.flag(5)})
 	}
 	return references, nil
 }
@@ -245,6 +244,22 @@ func (s *session) dependents(ctx context.Context, r *relation) ([]string, error)
 	found, err := s.query(ctx, fmt.Sprintf(dependentsQuery, literalOf(r.name)))
 	if err != nil {
 		return nil, fmt.Errorf("look up what depends on %s: %w", r.name, err)
+	}
+	return found.list(0), nil
+}
+
+// attachmentsQuery takes a table and a column's name. A default and NOT NULL are too plain to mention.
+const attachmentsQuery = `SELECT json_agg(DISTINCT type || ' ' || coalesce(name, identity))
+FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid, pg_identify_object(classid, objid, 0)
+WHERE refclassid = 'pg_class'::regclass AND refobjid = to_regclass(%s) AND attname = %s AND deptype = 'a'
+	AND classid <> 'pg_attrdef'::regclass
+	AND NOT (classid = 'pg_constraint'::regclass AND objid IN (SELECT oid FROM pg_constraint WHERE contype = 'n'))`
+
+// attachments names the indexes, constraints and the like that are dropped with a column.
+func (s *session) attachments(ctx context.Context, r *relation, column string) ([]string, error) {
+	found, err := s.query(ctx, fmt.Sprintf(attachmentsQuery, literalOf(r.name), dialect{}.Literal(column)))
+	if err != nil {
+		return nil, fmt.Errorf("look up the indexes of %s: %w", r.name, err)
 	}
 	return found.list(0), nil
 }

@@ -75,7 +75,8 @@ func (e serverError) advice() string {
 	case "40001", "40P01", "55P03":
 		return "another session was in the way; run it again"
 	case noPrivilege:
-		return "have the right granted, or connect as another user"
+		return "have the right granted (SELECT on a table that is read, USAGE on a schema or a sequence, TEMPORARY on the database), " +
+			"or connect as another user"
 	case "53100":
 		return "free some of the server's disk"
 	case "53300":
@@ -109,6 +110,14 @@ func explain(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	}
 	return fmt.Errorf("the connection to PostgreSQL failed: %w", err)
+}
+
+// explainClash is for a unique value, when rows are updated by their keys. The
+// server checks each row as it goes, so even a swap of two values fails.
+func explainClash(cause serverError) error {
+	hint := worker.Hintf("rows are updated one by one, so if this value moves from one row to another, " +
+		"make the constraint DEFERRABLE; if two rows would have it, mend the source")
+	return adapters.Refuse(hint, "%w", cause)
 }
 
 func explainConnect(ctx context.Context, err error) error {

@@ -82,6 +82,11 @@ func (j *job) run(ctx context.Context, run *worker.Run) (err error) {
 	if err != nil {
 		return err
 	}
+	j.sent = run.Written() + j.loaded
+	isDirect := j.into == j.table.name
+	if isDirect {
+		j.taken = j.copied.Load() + j.loaded
+	}
 	var receipt string
 	askReceipt := step{sql: receiptQuery, check: func(result *pgconn.Result) error {
 		receipt = row(result.Rows[0]).text(0)
@@ -97,7 +102,11 @@ func (j *job) run(ctx context.Context, run *worker.Run) (err error) {
 	if j.countsRemoved() {
 		run.Removed(j.removed)
 	}
-	return run.Publish(ctx, j.copied.Load()+j.loaded, receipt, func(ctx context.Context) error {
+	arrived := j.copied.Load() + j.loaded
+	if isDirect {
+		arrived = j.taken
+	}
+	return run.Publish(ctx, arrived, receipt, func(ctx context.Context) error {
 		run.Issued("COMMIT")
 		return leader.commit(ctx)
 	})

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -38,15 +41,18 @@ func (p *plan) deleteOld(condition string) (steps []step) {
 	if condition != "" {
 		old += " WHERE " + condition
 	}
+	var going int64
 	for _, r := range p.obstacles() {
 		if r.spreads {
 			steps = append(steps, p.findingNoReferrer(r, old))
+			steps[len(steps)-1].onlyIf = func() bool { return going > 0 }
 		}
 	}
 	deletion := stepf("DELETE FROM %s", old).adding(&p.removed)
 	if len(steps) > 0 {
 		// A cascade may take long, so it must not start when it would be undone.
 		deletion.onlyIf = func() bool { return true }
+		steps = slices.Insert(steps, 0, counting("SELECT count(*) FROM "+old, &going))
 	}
 	steps = append(steps, deletion)
 	if p.table.isPassive() {
@@ -60,11 +66,20 @@ func (p *plan) deleteOld(condition string) (steps []step) {
 
 // findingNoReferrer uses INTERSECT, which the server never runs as a nested loop.
 func (p *plan) findingNoReferrer(r reference, old string) step {
+	if r.hidesRows && !properties.VisibleOnly.Of(p.request.Settings) {
+		return refusing(adapters.HiddenKeys.RefuseReplace(p.table.name))
+	}
 	query := fmt.Sprintf("SELECT ROW(%s) FROM (SELECT %[1]s FROM %s WHERE (%[1]s) IS NOT NULL INTERSECT SELECT %[3]s FROM %s) referred",
 		adapters.QuoteAll(p.db, r.columns), r.from, adapters.QuoteAll(p.db, r.key), old)
 	return findingNothing(query, func(found row) error {
 		return adapters.Refuse(worker.Hintf("delete them first, or use %s", adapters.UpsertOption),
 			"rows of %s refer to the key %s, which the new rows lack, and would be deleted or changed with it", r.from, found[0])
+	}).rewording(noPrivilege, func(serverError) error {
+		const purpose = "to see that no row is deleted or changed with a key that goes away"
+		if slices.ContainsFunc(p.table.columns, func(a attribute) bool { return slices.Contains(r.key, a.name) && !a.mayRead }) {
+			return p.lacks("SELECT", r.key, purpose)
+		}
+		return p.lacksOn(r.from, "SELECT", r.columns, purpose)
 	})
 }
 
@@ -73,25 +88,66 @@ func (p *plan) countsRemoved() bool {
 	return p.Mode == worker.Replace || p.Mode == worker.Recreate && p.table.mayRead
 }
 
-// overwrite makes the rows that stay what a fresh insert would make them.
-func (p *plan) overwrite(staging string, key []string) step {
-	var assignments []string
-	isReferenced := func(name string) bool {
-		return slices.ContainsFunc(p.references, func(r reference) bool { return slices.Contains(r.key, name) })
+// replaceByKey deletes the rows whose keys go away, updates those that stay, and inserts the others.
+func (p *plan) replaceByKey(staging string, key []string) []step {
+	gone := fmt.Sprintf("NOT EXISTS (SELECT FROM %s s WHERE %s)", staging, p.sameKey(key, p.tableSQL()))
+	steps := p.deleteOld(gone)
+	overwrite := p.overwrite(staging, key).rewording(uniqueViolation, explainClash).adding(&p.taken)
+	if p.table.mayDropRows() {
+		// A trigger may skip an update that changes no value, so the update cannot count the rows that stay.
+		steps = append(steps, step{sql: "SELECT count(*) FROM " + p.tableSQL(), check: func(result *pgconn.Result) error {
+			p.removed += row(result.Rows[0]).number(0)
+			return nil
+		}})
+	} else {
+		overwrite = overwrite.adding(&p.removed)
 	}
+	steps = append(steps, p.watched(overwrite, p.insertNew(staging, key).adding(&p.taken))...)
+
+	const repeats = "SELECT ROW(%[1]s) FROM %[2]s WHERE (%[1]s) IS NOT NULL GROUP BY %[1]s HAVING count(*) > 1"
+	distinct := findingNothing(fmt.Sprintf(repeats, adapters.QuoteAll(p.db, key), staging), func(found row) error {
+		return adapters.Refuse(worker.Hintf("remove the keys that repeat, or keep the last row of each with %s", adapters.UpsertOption),
+			"the source has the key %s of table %s more than once", found[0], p.table.name)
+	})
+	distinct.onlyIf = func() bool { return p.taken < p.sent }
+	steps = append(steps, distinct)
+	if p.table.mayDropRows() {
+		steps = append(steps, p.confirmKeys(staging, key, p.Schema.Names(), func() bool { return p.taken < p.sent || p.table.divertsRows }))
+	}
+	return append(steps, p.confirmRows(false)...)
+}
+
+// overwritten names the columns of the rows that stay which get the source's values, and those which get their defaults.
+func (p *plan) overwritten(key []string) (loaded, reset []string) {
 	for _, a := range p.columns {
-		// An identity column cannot be set, not even to itself.
-		if !a.always || !slices.Contains(key, a.name) {
-			assignments = append(assignments, fmt.Sprintf("%[1]s = s.%[1]s", p.db.Quote(a.name)))
+		// An identity column cannot be set, not even to itself. Other keys may be equal and yet spelt differently.
+		isWhole := a.held().Kind == worker.Int || a.held().Kind == worker.Long
+		isSettled := a.always || isWhole && !a.mayUpdate
+		if !isSettled || !slices.Contains(key, a.name) {
+			loaded = append(loaded, a.name)
 		}
 	}
 	for _, a := range p.table.columns {
-		if !slices.Contains(p.Schema.Names(), a.name) && !isReferenced(a.name) && !slices.Contains(p.Dropped, a.name) {
-			assignments = append(assignments, p.db.Quote(a.name)+" = DEFAULT")
+		isReferenced := slices.ContainsFunc(p.references, func(r reference) bool { return slices.Contains(r.key, a.name) })
+		if !slices.Contains(p.Schema.Names(), a.name) && !isReferenced && !slices.Contains(p.Dropped, a.name) {
+			reset = append(reset, a.name)
 		}
 	}
+	return loaded, reset
+}
+
+// overwrite makes the rows that stay what a fresh insert would make them.
+func (p *plan) overwrite(staging string, key []string) step {
+	var assignments []string
+	loaded, reset := p.overwritten(key)
+	for _, name := range loaded {
+		assignments = append(assignments, fmt.Sprintf("%[1]s = s.%[1]s", p.db.Quote(name)))
+	}
+	for _, name := range reset {
+		assignments = append(assignments, p.db.Quote(name)+" = DEFAULT")
+	}
 	if assignments == nil {
-		// There is only an identity column, so the rows that stay are just counted.
+		// There is only the key, so the rows that stay are just counted.
 		return stepf("SELECT FROM %s t WHERE EXISTS (SELECT FROM %s s WHERE %s)", p.tableSQL(), staging, p.sameKey(key, "t"))
 	}
 	return p.update(staging, key, strings.Join(assignments, ", "))

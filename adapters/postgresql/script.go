@@ -31,6 +31,10 @@ type script struct {
 type tally struct {
 	// loaded is the rows of a delegated query, and removed the old rows of a replace.
 	loaded, removed int64
+	// sent is the rows that went to the server, and taken those that the table is known to have.
+	sent, taken int64
+	// sawDeletions says that a trigger or a rule may have deleted rows of the table.
+	sawDeletions bool
 }
 
 func (p *plan) writeScript() script {
@@ -118,7 +122,7 @@ func (p *plan) newTable() script {
 // inPlace writes into the table. A replace deletes, because TRUNCATE would
 // show older snapshots an empty table, and shut readers out meanwhile.
 func (p *plan) inPlace() script {
-	sc := script{into: p.table.name, before: p.lock(), after: p.advanceSequences()}
+	sc := script{into: p.table.name, before: p.lock()}
 	switch {
 	case p.Mode == worker.Replace && p.mayDelegate() && p.table.isPassive():
 		// In one statement the query still sees the old rows, which it may be reading.
@@ -132,6 +136,10 @@ func (p *plan) inPlace() script {
 	case p.mayDelegate() && !p.table.mayDropRows():
 		sc.delegated = step{sql: p.insertQuery(sc.into)}.adding(&p.loaded)
 	}
+	before, after := p.watchDeletions()
+	sc.before = append(sc.before, before...)
+	// COPY passes rules by.
+	sc.after = slices.Concat(after, p.confirmRows(false), p.advanceSequences())
 	return sc
 }
 
@@ -170,13 +178,11 @@ func (p *plan) moveOver(staging string, key []string) []step {
 	case p.Mode == worker.Upsert:
 		return p.merge(staging)
 	case key != nil:
-		gone := fmt.Sprintf("NOT EXISTS (SELECT FROM %s s WHERE %s)", staging, p.sameKey(key, p.tableSQL()))
-		overwrite := p.overwrite(staging, key).adding(&p.removed)
-		return slices.Concat(p.retype(""), p.deleteOld(gone), takingAll(staging, overwrite, p.insertNew(staging, key)))
+		return append(p.retype(""), p.replaceByKey(staging, key)...)
 	case p.Mode == worker.Replace:
-		return slices.Concat(p.deleteOld(""), p.retype(" USING NULL"), takingAll(staging, p.insertAll(staging)))
+		return slices.Concat(p.deleteOld(""), p.retype(" USING NULL"), p.takeAll(staging))
 	}
-	return takingAll(staging, p.insertAll(staging))
+	return p.takeAll(staging)
 }
 
 // retype gives columns their new types. The server rebuilds their indexes.
@@ -190,18 +196,9 @@ func (p *plan) retype(using string) (steps []step) {
 	return steps
 }
 
-// takingAll checks that some steps together move every row of a staging table.
-func takingAll(staging string, steps ...step) []step {
-	var moved int64
-	for at := range steps {
-		steps[at] = steps[at].adding(&moved)
-	}
-	return append(steps, step{sql: "SELECT count(*) FROM " + staging, check: func(result *pgconn.Result) error {
-		if staged := row(result.Rows[0]).number(0); moved < staged {
-			return fmt.Errorf("the table took %d of %d rows; look for keys that repeat, or a trigger or policy that drops rows", moved, staged)
-		}
-		return nil
-	}})
+// takeAll inserts the rows of a staging table, and checks that they arrived.
+func (p *plan) takeAll(staging string) []step {
+	return append(p.watched(p.insertAll(staging).adding(&p.taken)), p.confirmRows(p.table.divertsRows && p.table.isTable())...)
 }
 
 func (p *plan) insertAll(staging string) step {
@@ -235,7 +232,11 @@ func (p *plan) lock() []step {
 		mode = "EXCLUSIVE"
 	}
 	changed := adapters.TableChanged(p.table.name)
-	steps := []step{{sql: fmt.Sprintf("LOCK TABLE %s IN %s MODE", p.tableSQL(), mode), ifMissing: changed}}
+	steps := []step{stepf("LOCK TABLE %s IN %s MODE", p.tableSQL(), mode)}
+	if !p.mayLock() {
+		steps = p.lockWithoutRight()
+	}
+	steps[0] = steps[0].failingAs(undefinedTable, changed)
 	for _, f := range p.table.facts {
 		steps = append(steps, step{sql: f.query, check: func(result *pgconn.Result) error {
 			if !reflect.DeepEqual(result.Rows, f.rows) {

@@ -2,7 +2,9 @@ package postgresql
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,8 +19,8 @@ type step struct {
 	check func(*pgconn.Result) error
 	// onlyIf, when set, is asked once the steps before have passed their checks.
 	onlyIf func() bool
-	// ifMissing, when set, is the error for a table that is not there.
-	ifMissing error
+	// rewordings, by SQLSTATE, say a failure in the load's own terms.
+	rewordings map[string]func(serverError) error
 }
 
 func stepf(format string, arguments ...any) step { return step{sql: fmt.Sprintf(format, arguments...)} }
@@ -34,6 +36,31 @@ func (s step) adding(sum *int64) step {
 		return earlier(result)
 	}
 	return s
+}
+
+// rewording gives one of the server's failures other words.
+func (s step) rewording(code string, reword func(serverError) error) step {
+	rewordings := map[string]func(serverError) error{code: reword}
+	maps.Copy(rewordings, s.rewordings)
+	s.rewordings = rewordings
+	return s
+}
+
+// failingAs puts an error in the place of one of the server's failures.
+func (s step) failingAs(code string, err error) step {
+	return s.rewording(code, func(serverError) error { return err })
+}
+
+func (s step) explain(failure error) error {
+	if cause, ok := errors.AsType[serverError](failure); ok && s.rewordings[cause.Code] != nil {
+		return s.rewordings[cause.Code](cause)
+	}
+	return failure
+}
+
+// refusing is a step that fails the load, to be given a condition.
+func refusing(err error) step {
+	return step{sql: "SELECT", check: func(*pgconn.Result) error { return err }}
 }
 
 // counting reads the numbers in the one row of a query.
@@ -97,10 +124,8 @@ func (s *session) performAtOnce(ctx context.Context, run *worker.Run, first []st
 		run.Issued(next.sql)
 		isDone := at < len(results) && results[at].Err == nil
 		switch {
-		case !isDone && next.ifMissing != nil && hasCode(failure, undefinedTable):
-			return next.ifMissing
 		case !isDone:
-			return failure
+			return next.explain(failure)
 		case next.check != nil:
 			if err := next.check(results[at]); err != nil {
 				return err

@@ -60,6 +60,12 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 			return nil, err
 		}
 	}
+	if err := p.checkRights(); err != nil {
+		return nil, err
+	}
+	if err := p.noteAttachments(ctx, s); err != nil {
+		return nil, err
+	}
 	carrier, err := p.chooseCarrier()
 	if err != nil {
 		return nil, err
@@ -70,7 +76,7 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 		j.begin += inUTC
 	}
 	load := p.Load()
-	load.TakesInfinity, load.Notices, load.Run = true, p.notices, j.run
+	load.TakesInfinity, load.Notices, load.Run = true, append(load.Notices, p.notices...), j.run
 	load.Delegated, load.Statements = j.delegated.sql != "", j.statements()
 	load.Checks = append(p.checks(s.ParameterStatus("server_encoding")), carrier.checks...)
 	load.Casts, load.Essences = map[int]worker.Cast{}, map[int]worker.Essence{}
@@ -170,6 +176,20 @@ func (p *plan) admit(ctx context.Context, s *session) error {
 	}
 	p.notices = append(p.notices, fmt.Sprintf("table %s has other columns than the source, so it is made anew, without its indexes, constraints, partitions, policies and grants", name))
 	return err
+}
+
+// noteAttachments tells the user what goes with the columns that a refresh drops.
+func (p *plan) noteAttachments(ctx context.Context, s *session) error {
+	for _, column := range p.Dropped {
+		attachments, err := s.attachments(ctx, p.table, column)
+		if err != nil {
+			return err
+		}
+		for _, attachment := range attachments {
+			p.notices = append(p.notices, fmt.Sprintf("the %s is dropped with the column %s", attachment, column))
+		}
+	}
+	return nil
 }
 
 // mayDelegate reports whether the server can copy the source's rows without changing a value.

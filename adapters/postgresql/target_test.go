@@ -186,7 +186,7 @@ func TestPartitionsViewsAndTriggers(t *testing.T) {
 	require.ErrorContains(t, view.Try(worker.Replace, pairs, nil), "is not a table")
 	s.exec(`CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 		CREATE TRIGGER skip BEFORE INSERT ON low FOR EACH ROW EXECUTE FUNCTION skip()`)
-	require.ErrorContains(t, table.Try(worker.Append, pairs, rows{{"2", "e"}, {"40", "f"}}), "counted 1 rows, but 2 were written")
+	require.ErrorContains(t, table.Try(worker.Append, pairs, rows{{"2", "e"}, {"40", "f"}}), "kept 1 of 2 rows, since a trigger")
 	s.exec("CREATE TRIGGER keep BEFORE DELETE ON high FOR EACH ROW EXECUTE FUNCTION skip()")
 	require.ErrorContains(t, table.Try(worker.Replace, pairs, rows{{"20", "twice"}}), "keeps old rows")
 	partition := s.table("")

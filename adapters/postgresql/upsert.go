@@ -42,29 +42,27 @@ func (p *plan) mergeFindsRepeats() bool {
 
 // merge checks that every row arrived, where the table may drop some.
 func (p *plan) merge(staging string) []step {
-	changes := p.changes(staging)
-	if !p.table.mayDropRows() {
-		return changes
+	key, changes := p.KeyNames(), p.changes(staging)
+	for at := range changes {
+		changes[at] = changes[at].rewording(uniqueViolation, explainClash).adding(&p.taken)
 	}
-	key := p.KeyNames()
+	steps := p.watched(changes...)
+	if p.table.runsCode {
+		steps = append(steps, p.confirmKeys(staging, key, nil, func() bool { return p.sawDeletions }))
+	}
+	// Without the table's lock, another writer may add a key between an UPDATE and its INSERT.
+	if !p.table.mayDropRows() && (p.mayLock() || p.canMerge()) {
+		return steps
+	}
 	joined := fmt.Sprintf("%s s LEFT JOIN %s t ON %s", staging, p.tableSQL(), p.sameKey(key, "t"))
-	var due, changed int64
+	var due int64
 	count := "SELECT count(*) FROM " + joined
 	if len(p.ValueNames()) == 0 {
 		count += " WHERE (" + p.qualified("t", key) + ") IS NULL"
 	}
-	for at := range changes {
-		changes[at] = changes[at].adding(&changed)
-	}
 	// A short count alone proves nothing: a trigger may skip an update that changes no value.
-	values := p.ValueNames()
-	compare := findingNothing(fmt.Sprintf("SELECT ROW(%s) FROM %s WHERE (%s) IS NULL OR ROW(%s)::text <> ROW(%s)::text",
-		p.qualified("s", key), joined, p.qualified("t", key), p.qualified("t", values), p.qualified("s", values)), func(found row) error {
-		return adapters.Refuse(worker.Hintf("look for a trigger, rule or policy that drops rows"),
-			"table %s did not take the row with the key %s, so nothing was loaded", p.table.name, found[0])
-	})
-	compare.onlyIf = func() bool { return changed < due || p.table.divertsRows }
-	return slices.Concat([]step{counting(count, &due)}, changes, []step{compare})
+	compare := p.confirmKeys(staging, key, p.ValueNames(), func() bool { return p.taken < due || p.table.divertsRows })
+	return slices.Concat([]step{counting(count, &due)}, steps, []step{compare})
 }
 
 // changes needs no unique index, and no value for the columns that it leaves

@@ -1,0 +1,133 @@
+package postgresql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/worker"
+)
+
+// family starts a query with a relation and all that holds its rows: partitions,
+// children by inheritance, and what a view reads.
+const family = `WITH RECURSIVE family (id, is_child) AS (
+	SELECT to_regclass(%s)::oid, false
+	UNION SELECT next.* FROM family, LATERAL (
+		SELECT inhrelid, true FROM pg_inherits WHERE inhparent = id
+		UNION ALL SELECT refobjid, false FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+		WHERE ev_class = id AND ev_type = '1' AND refclassid = 'pg_class'::regclass) next) `
+
+// interceptorsQuery finds row triggers that fire before a change, rules that run
+// in its place, and any trigger or rule of a user's. Then come the tables to
+// count rows in, and whether this user may.
+const interceptorsQuery = family + `SELECT
+	EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = id WHERE tgtype & 3 = 3),
+	EXISTS (SELECT FROM pg_rewrite JOIN family ON ev_class = id WHERE is_instead AND ev_type IN ('2', '3')),
+	EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = id WHERE NOT tgisinternal)
+		OR EXISTS (SELECT FROM pg_rewrite JOIN family ON ev_class = id WHERE ev_type <> '1'),
+	json_agg(id::regclass ORDER BY id), bool_and(has_table_privilege(id, 'SELECT'))
+FROM family JOIN pg_class c ON c.oid = id WHERE NOT is_child AND relkind IN ('r', 'p')`
+
+// interceptors is what may come between a statement and a table's rows.
+type interceptors struct {
+	// skipsRows says that a trigger may keep a row from being inserted or updated.
+	skipsRows bool
+	// divertsRows says that a rule runs in place of an INSERT or an UPDATE.
+	divertsRows bool
+	// runsCode says that a trigger or a rule runs, which may delete any row.
+	runsCode bool
+	// stores are the quoted names of the table, or of those behind a view.
+	stores        []string
+	mayReadStores bool
+}
+
+func (r *relation) findInterceptors(ctx context.Context, s *session, literal string) error {
+	results, err := r.ask(ctx, s, fmt.Sprintf(interceptorsQuery, literal))
+	if err != nil {
+		return err
+	}
+	f := row(results[0].Rows[0])
+	r.interceptors = interceptors{
+		skipsRows: f.flag(0), divertsRows: f.flag(1), runsCode: f.flag(2), stores: f.list(3), mayReadStores: f.flag(4),
+	}
+	return nil
+}
+
+// deletionsQuery counts the rows that this session has deleted lately, and says whether the server counts them.
+const deletionsQuery = family + `SELECT sum(pg_stat_get_xact_tuples_deleted(id)), current_setting('track_counts')::boolean FROM family`
+
+// watchDeletions gives the steps that surround a load's writes, and learn whether
+// a trigger or a rule deleted any row meanwhile.
+func (p *plan) watchDeletions() (before, after []step) {
+	if !p.table.runsCode {
+		return nil, nil
+	}
+	var earlier int64
+	query := fmt.Sprintf(deletionsQuery, literalOf(p.table.name))
+	compare := step{sql: query, check: func(result *pgconn.Result) error {
+		f := row(result.Rows[0])
+		p.sawDeletions = f.number(0) != earlier || !f.flag(1)
+		return nil
+	}}
+	// A deferred trigger would otherwise run at the commit, after every check.
+	return []step{counting(query, &earlier)}, []step{{sql: "SET CONSTRAINTS ALL IMMEDIATE"}, compare}
+}
+
+// watched surrounds some writes with watchDeletions.
+func (p *plan) watched(writes ...step) []step {
+	before, after := p.watchDeletions()
+	return slices.Concat(before, writes, after)
+}
+
+// isOwnRow is true of the rows that this transaction wrote. A trigger's
+// subtransaction has a later number, and is the only unfinished one whose rows show.
+const isOwnRow = `CASE WHEN age(xmin) >= 0 THEN age(xmin) = 0
+	WHEN txid_current() - age(xmin) >= txid_snapshot_xmax(txid_current_snapshot()) THEN true
+	ELSE txid_status(txid_current() - age(xmin)) = 'in progress' END`
+
+// confirmRows counts the rows of an append or a replace in the table, if a trigger
+// or a rule leaves a doubt. One that moves a row to a child reports it as dropped,
+// and one that deletes may have taken only old rows.
+func (p *plan) confirmRows(isDiverted bool) []step {
+	if !p.table.runsCode && !p.table.mayDropRows() {
+		return nil
+	}
+	confirm := step{sql: "SELECT count(*) FROM " + p.tableSQL(), check: func(result *pgconn.Result) error {
+		if kept := row(result.Rows[0]).number(0); kept < p.sent {
+			return adapters.Refuse(dropAdvice, "table %s kept %d of %s, since a trigger, rule or policy drops rows, so nothing was loaded",
+				p.table.name, kept, worker.Count(int(p.sent), "row"))
+		}
+		p.taken = p.sent
+		return nil
+	}}
+	switch {
+	case p.Mode == worker.Replace:
+	case p.table.mayReadStores:
+		versions := "SELECT xmin FROM " + strings.Join(p.table.stores, " UNION ALL SELECT xmin FROM ")
+		confirm.sql = fmt.Sprintf("SELECT count(*) FROM (%s) versions WHERE %s", versions, isOwnRow)
+	default:
+		confirm = refusing(adapters.Refuse(worker.Hintf("have SELECT on the whole table granted, so that the load can count them"),
+			"a trigger or rule of %s diverted or deleted rows, and this user cannot see whether the new ones are there", p.table.name))
+	}
+	confirm.onlyIf = func() bool { return p.taken < p.sent || p.sawDeletions || isDiverted }
+	return []step{confirm}
+}
+
+var dropAdvice = worker.Hintf("leave out the rows that the table does not want, or change that trigger, rule or policy")
+
+// confirmKeys finds a staged row whose key the table lacks, or has with other values in some columns.
+func (p *plan) confirmKeys(staging string, key, values []string, onlyIf func() bool) step {
+	const query = "SELECT ROW(%[1]s) FROM %[2]s s LEFT JOIN %[3]s t ON %[4]s " +
+		"WHERE (%[1]s) IS NOT NULL AND ((%[5]s) IS NULL OR ROW(%[6]s)::text <> ROW(%[7]s)::text)"
+	confirm := findingNothing(fmt.Sprintf(query, p.qualified("s", key), staging, p.tableSQL(), p.sameKey(key, "t"),
+		p.qualified("t", key), p.qualified("t", values), p.qualified("s", values)), func(found row) error {
+		return adapters.Refuse(dropAdvice, "table %s did not keep the row with the key %s, since a trigger, rule or policy drops it, "+
+			"so nothing was loaded", p.table.name, found[0])
+	})
+	confirm.onlyIf = onlyIf
+	return confirm.failingAs(noPrivilege, p.lacks("SELECT", slices.Concat(key, values), "to see whether a trigger dropped a row"))
+}
