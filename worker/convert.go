@@ -41,6 +41,9 @@ func newDeclaredConverter(source Schema, load *Load) (*converter, error) {
 	}
 	for i, column := range source {
 		cast, err := load.castOf(i, column)
+		if HasCode(err, CodeAmbiguous) {
+			return nil, fmt.Errorf("column %s: %w", column.Name, err)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w; change the type on one side", column.Name, err)
 		}

@@ -27,7 +27,10 @@ func (l *Load) castOf(at int, from Column) (Cast, error) {
 	case fromBits:
 		return numberToBits(width), nil
 	}
-	return nil, errors.New("a number cannot be loaded as a bit string, since 10 may mean the bits 10 or 1010")
+	return nil, &Error{
+		Code: CodeAmbiguous, Hint: bitFormatHint,
+		Err: errors.New("a number cannot be loaded as a bit string, since 10 may mean the bits 10 or 1010"),
+	}
 }
 
 // bits reports whether a column is a bit string, and its width if it has one.
@@ -57,11 +60,16 @@ func bitsToNumber(to Type) Cast {
 	})
 	// Every type can be read from text.
 	parse, _ := NewCast(Type{Kind: Text}, to)
-	var digits Vector
+	return viaText(toDigits, parse)
+}
+
+// viaText joins a cast to text and a cast from text.
+func viaText(first, second Cast) Cast {
+	var text Vector
 	return func(from, to *Vector, reject Reject) {
-		digits.Reset(Type{Kind: Text}, from.Len())
-		toDigits(from, &digits, reject)
-		parse(&digits, to, reject)
+		text.Reset(Type{Kind: Text}, from.Len())
+		first(from, &text, reject)
+		second(&text, to, reject)
 	}
 }
 

@@ -51,8 +51,8 @@ func (d *database) newColumn(name, declared string) column {
 	c.base, c.size, c.scale = sqltable.ParseDeclared(declared)
 	c.unsigned = !c.hasMembers() && strings.Contains(declared, "unsigned")
 	c.Type = c.workerType(d.tinyIsBoolean)
-	// The server respells these, by trimming or reordering.
-	if c.base == "char" || c.base == "json" || c.base == "set" {
+	// The server respells the texts, by trimming or reordering. Bits are no plain number.
+	if c.base == "char" || c.base == "json" || c.base == "set" || c.base == "bit" {
 		c.Native = nativePrefix + declared
 	}
 	return c
