@@ -69,6 +69,7 @@ func Execute(ctx context.Context, plan Plan) (Result, error) {
 	ctx, cancel := WithTimeout(ctx, plan.Request.Settings)
 	defer cancel()
 	run := &Run{plan: plan, settings: plan.Request.Settings, progress: plan.Progress, trace: Trace{Tag: plan.Request.FileTag}}
+	run.numerals = map[int]bool{}
 	run.trace.Folder, run.trace.Checkpoint = plan.Resume.Folder, plan.Resume.Checkpoint
 	err := run.attempt(ctx)
 	if inferrer, ok := plan.Source.(Inferrer); ok && errors.Is(err, ErrSampleMisled) {
@@ -145,6 +146,7 @@ func (r *Run) prepare(ctx context.Context) error {
 			return err
 		}
 	}
+	r.load.planBits(r.source.Schema, properties.BitFormat.Of(r.settings), r.numerals)
 	if _, err := newConverter(r.source.Schema, r.load); err != nil {
 		return err
 	}
@@ -206,7 +208,7 @@ func (r *Run) agree(ctx context.Context, inferrer Inferrer) error {
 	planned := slices.Clone(r.source.Schema)
 	adopted := make([]Type, len(planned))
 	for i, fixed := range r.load.Fixed {
-		t := r.load.Schema[i].Type
+		t := r.load.typeToAdopt(i, planned[i].Type, r.numerals)
 		// Zoned text goes into a plain timestamp as UTC, like any zoned source.
 		zoneDropped := planned[i].Type.Kind == TimestampTZ && t.Kind == Timestamp
 		if fixed && !zoneDropped && !r.plan.Request.Mode.Redefines() {

@@ -21,6 +21,8 @@ type Run struct {
 	rejects  *rejects
 	verifier *verifier
 	noticed  []string
+	// numerals marks the bit columns whose text was inferred to be numbers. It outlasts an attempt.
+	numerals map[int]bool
 	// emptyFile is one of the source's files that has no rows, if any.
 	emptyFile atomic.Pointer[string]
 

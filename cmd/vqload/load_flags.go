@@ -38,6 +38,7 @@ type loadCommand struct {
 	MinRows     *string `group:"Safety" property:"min_rows" placeholder:"N" help:"Fail if there are fewer rows."`
 	ExecutionID *string `group:"Safety" property:"execution_id" name:"execution-id" placeholder:"ID" help:"Name the load, so that a rerun finishes it and never doubles rows."`
 	VisibleOnly *bool   `group:"Safety" property:"visible_only" help:"Copy or replace a table although policies or grants hide a part of it."`
+	BitFormat   *string `group:"Safety" property:"bit_format" placeholder:"FORMAT" help:"binary or decimal: how digits are read for a bit column."`
 	AddColumns  *bool   `group:"Safety" property:"add_columns" help:"Add source columns that the table lacks."`
 
 	Concurrency       *string `group:"Resources" property:"concurrency" placeholder:"N" help:"AUTO, a number, or a multiple of the cores such as 2C."`
