@@ -39,7 +39,7 @@ func (t *sqlType) essence(from worker.Column) worker.Essence {
 
 // spellsElementsAs reports whether an array gives its elements back as a source spelt them.
 func (t *sqlType) spellsElementsAs(from worker.Column) bool {
-	isList := from.Native == "parquet:list" || strings.HasPrefix(from.Native, nativePrefix) && strings.HasSuffix(from.Native, "[]")
+	isList := from.Native == "parquet:list" || strings.HasSuffix(from.Native, "[]")
 	oneSpelling := []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.TextOID, pgtype.VarcharOID}
 	return from.Native == nativePrefix+t.name || isList && slices.Contains(oneSpelling, t.parts[0].oid)
 }
