@@ -129,7 +129,7 @@ func dieWhile(t *testing.T, table *adaptertest.Table, mode worker.Mode, loaded r
 		if trace.Receipt == "" {
 			return nil
 		}
-		act(trace.Tag)
+		act(lake.TagFor(table.Name, trace.Tag))
 		outcome, err = table.DB.Table(table.Name).Recover(t.Context(), trace.Receipt)
 		require.NoError(t, err)
 		return context.Canceled
@@ -168,7 +168,9 @@ func TestEngineParametersHoldForOneJob(t *testing.T) {
 	require.Contains(t, ask(map[string]string{"engine_parameters": "spark.sql.ansi.enabled=false", "broadcast_threshold": "1MiB"}), `[[<NULL> {"a":"x\"y","b":null}]]`)
 	require.Contains(t, ask(map[string]string{"broadcast_joins": "false"}), "DIVIDE_BY_ZERO")
 
-	source, err := table.DB.Read(t.Context(), adapters.Relation{SQL: "SELECT try_element_at(array(1), 1) / 0 AS n"}, nil)
+	// A statement's parameters hold for both its ends, so the target runs the query.
+	lenient := workertest.Settings(t, "spark", map[string]string{"engine_parameters": "spark.sql.ansi.enabled=false"})
+	source, err := table.DB.Read(t.Context(), adapters.Relation{SQL: "SELECT try_element_at(array(1), 1) / 0 AS n"}, lenient)
 	require.NoError(t, err)
 	_, err = table.Execute(t.Context(), source, worker.Create, adaptertest.Set("engine_parameters", "spark.sql.ansi.enabled=false"))
 	require.NoError(t, err)
