@@ -119,8 +119,17 @@ func bind(name TableName, table *Table, request worker.Request, adapt func(worke
 // goesByPosition is for a file that is said to have no header, has not been
 // given names either, and has as many columns as the table.
 func goesByPosition(table *Table, request worker.Request) bool {
-	return isHeaderless(request) && isUnnamed(request.Schema) && table.Columns.Index("column1") < 0 &&
+	return isHeaderless(request) && isUnnamed(request.Schema) && hasOwnNames(table) &&
 		len(request.Schema) == len(table.Columns) && !table.Reordered
+}
+
+// hasOwnNames is false of a table that was made from a file without a header.
+// One name such as column1 proves nothing, since a header may have a blank.
+func hasOwnNames(table *Table) bool {
+	return slices.ContainsFunc(table.Columns.Names(), func(name string) bool {
+		number, found := strings.CutPrefix(strings.ToLower(name), "column")
+		return !found || number == "" || strings.Trim(number, "0123456789") != ""
+	})
 }
 
 func isHeaderless(request worker.Request) bool {
@@ -183,7 +192,7 @@ func checkNames(name TableName, table *Table, request worker.Request) error {
 }
 
 func (b *Binding) checkCover(name TableName, table *Table, request worker.Request) error {
-	if len(b.Added) == len(request.Schema) {
+	if len(b.Added) == len(request.Schema) || len(b.Added) > 0 && isUnnamed(request.Schema) && hasOwnNames(table) {
 		if err := checkNames(name, table, request); err != nil {
 			return err
 		}
