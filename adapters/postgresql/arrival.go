@@ -32,6 +32,9 @@ const interceptorsQuery = family + `SELECT
 	json_agg(id::regclass ORDER BY id), bool_and(has_table_privilege(id, 'SELECT'))
 FROM family JOIN pg_class c ON c.oid = id WHERE NOT is_child AND relkind IN ('r', 'p')`
 
+// ownTriggerQuery also finds a partition's copy of its parent's trigger, which older servers call internal.
+const ownTriggerQuery = `SELECT true FROM pg_trigger WHERE tgrelid = to_regclass(%s) AND (NOT tgisinternal OR tgconstrrelid = 0::oid) LIMIT 1`
+
 // interceptors is what may come between a statement and a table's rows.
 type interceptors struct {
 	// skipsRows says that a trigger may keep a row from being inserted or updated.
@@ -46,6 +49,13 @@ type interceptors struct {
 }
 
 func (r *relation) findInterceptors(ctx context.Context, s *session, literal string) error {
+	if !r.hasRules && !r.hasChildren {
+		// Most triggers are those of foreign keys, and this query is much quicker to plan.
+		results, err := r.ask(ctx, s, fmt.Sprintf(ownTriggerQuery, literal))
+		if err != nil || len(results[0].Rows) == 0 {
+			return err
+		}
+	}
 	results, err := r.ask(ctx, s, fmt.Sprintf(interceptorsQuery, literal))
 	if err != nil {
 		return err
