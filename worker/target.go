@@ -115,6 +115,8 @@ type Load struct {
 	Hints map[int]Hint
 	// Essences let a verification compare columns that the database respells.
 	Essences map[int]Essence
+	// KeyEssences tell a verification which spellings of an upsert's key are one key to the database.
+	KeyEssences map[int]Essence
 	// TakesInfinity lets infinite dates and timestamps through.
 	TakesInfinity bool
 	// Delegated says that Run uses Request.Query and moves no rows. Take the

@@ -22,9 +22,11 @@ type verifier struct {
 	schema Schema
 	// essences has one for each column that is not compared as it is written.
 	essences []Essence
-	key      []int
-	readers  int
-	expected checksums
+	// keyEssences take their place in telling which rows have the same key.
+	keyEssences map[int]Essence
+	key         []int
+	readers     int
+	expected    checksums
 
 	mu sync.Mutex
 	// rows is nil when sums are compared. It is keyed by the hash of the upsert's key.
@@ -45,7 +47,8 @@ func newVerifier(ctx context.Context, plan Plan, load *Load, readers int) (*veri
 	if plan.ReadBack == nil {
 		return nil, fmt.Errorf("%s cannot be read back, so the load cannot be verified", plan.Target.Name())
 	}
-	v := &verifier{schema: load.Schema, key: load.Key, readers: readers, expected: checksums{columns: make([]atomic.Uint64, len(load.Schema))}}
+	v := &verifier{schema: load.Schema, key: load.Key, keyEssences: load.KeyEssences, readers: readers}
+	v.expected.columns = make([]atomic.Uint64, len(load.Schema))
 	for at, from := range plan.Source.Info().Schema {
 		column := load.Schema[at]
 		essence, known := load.Essences[at]
@@ -181,8 +184,8 @@ func (v *verifier) add(c *checksums, batch *Batch) {
 
 func (v *verifier) hashRows(batch *Batch) (keys, rows []uint64) {
 	var room hashRoom
-	combine := func(into []uint64, at int) {
-		for row, hash := range room.of(v.essences[at], batch.Columns[at]) {
+	combine := func(into []uint64, at int, essence Essence) {
+		for row, hash := range room.of(essence, batch.Columns[at]) {
 			if hash != 0 {
 				into[row] += mix(hash + uint64(at))
 			}
@@ -190,11 +193,15 @@ func (v *verifier) hashRows(batch *Batch) (keys, rows []uint64) {
 	}
 	rows = make([]uint64, batch.Rows)
 	for at := range v.schema {
-		combine(rows, at)
+		combine(rows, at, v.essences[at])
 	}
 	keys = make([]uint64, batch.Rows)
 	for _, at := range v.key {
-		combine(keys, at)
+		essence, isLoose := v.keyEssences[at]
+		if !isLoose {
+			essence = v.essences[at]
+		}
+		combine(keys, at, essence)
 	}
 	return keys, rows
 }

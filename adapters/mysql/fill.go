@@ -72,6 +72,9 @@ func (l *loader) FillStatement(into adapters.TableName) string {
 	if l.Delegated {
 		return fmt.Sprintf("INSERT INTO %s (%s)\n%s", into.SQL(l.db), adapters.QuoteAll(l.db, l.Schema.Names()), l.Request.Query)
 	}
+	if l.upsertsInline() {
+		return strings.Join(l.inlineStatements("SELECT ...", "SELECT ..."), ";\n")
+	}
 	return l.loadData(l.Request.Tag, into)
 }
 
@@ -105,6 +108,9 @@ func (l *loader) Fill(ctx context.Context, run *worker.Run, into adapters.TableN
 		loaded, err := l.delegate(ctx, into)
 		return loaded, l.adviseOnZeroDates(err)
 	}
+	if l.upsertsInline() {
+		return l.upsertInline(ctx, run, session)
+	}
 	f := &filling{loader: l, into: into, sessions: l.db.Sessions(ctx, session, l.Setup()...)}
 	defer f.sessions.Close()
 	send := f.sendStreams
@@ -112,7 +118,7 @@ func (l *loader) Fill(ctx context.Context, run *worker.Run, into adapters.TableN
 		send = f.sendFiles
 	}
 	streams := l.Connections(run, into)
-	if l.onePass {
+	if l.temporary {
 		// A temporary table belongs to one session.
 		streams = 1
 	}

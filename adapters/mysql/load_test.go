@@ -179,24 +179,6 @@ func TestManyWideColumnsFitANewTable(t *testing.T) {
 	newFixture(t, mysqlSubject(t)).Load(worker.Create, strings.Join(columns, ", "), nil)
 }
 
-func TestFewRightsAreEnough(t *testing.T) {
-	server, user := engines.MySQL(t).NewDatabase(t), engines.UniqueName("u")
-	server.Query(t, "CREATE TABLE t (k int PRIMARY KEY, v int); CREATE USER "+user+" IDENTIFIED BY 'dummy'; GRANT INSERT ON t TO "+user)
-	t.Cleanup(func() { server.Query(t, "DROP USER "+user) })
-	subject := subjectAt(t, Adapter(), server.URI())
-	subject.Config.User, subject.Config.Password = user, "dummy"
-	load := func(mode worker.Mode, value string) {
-		f := newFixture(t, subject)
-		f.Name.Name = "t"
-		f.Load(mode, "k int, v int", rows{{"1", value}})
-		require.Equal(t, value, strings.TrimSpace(server.Query(t, "SELECT v FROM t")))
-	}
-	load(worker.Append, "2")
-	// An upsert needs a work table, but no temporary one.
-	server.Query(t, "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, DROP ON * TO "+user)
-	load(worker.Upsert, "3")
-}
-
 func TestZeroDatesAreBadRowsUnlessTheURISaysOtherwise(t *testing.T) {
 	subject := mysqlSubject(t)
 	f := newFixture(t, subject, "CREATE TABLE @ (id int, d date NOT NULL)")

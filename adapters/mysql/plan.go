@@ -34,8 +34,8 @@ type loader struct {
 	columns []column
 	dialect delimited.Dialect
 	format  *delimited.Format
-	// onePass says that an upsert is one statement, from a temporary table.
-	onePass bool
+	// temporary says that an upsert's stage is a temporary table, and onePass that one statement moves it.
+	temporary, onePass bool
 }
 
 func (d *database) Plan(ctx context.Context, name adapters.TableName, request worker.Request) (*worker.Load, error) {
@@ -56,7 +56,6 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	if err := l.chooseFormat(); err != nil {
 		return nil, err
 	}
-	l.Delegated = l.mayDelegate()
 	load, err := d.Load(ctx, l.Job, l)
 	if err != nil {
 		return nil, err
@@ -67,6 +66,17 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 			load.Hints[at] = tinyIntHint
 		}
 	}
+	load.KeyEssences = map[int]worker.Essence{}
+	for _, at := range l.Key {
+		if c := l.columns[at]; c.comparesLoosely() {
+			load.KeyEssences[at] = c.keyEssence()
+		}
+	}
+	if l.upsertsInline() {
+		load.Notices = append(load.Notices, inlineNotice)
+	}
+	runLoad := load.Run
+	load.Run = func(ctx context.Context, run *worker.Run) error { return l.adviseOnRights(runLoad(ctx, run)) }
 	load.Checks, err = l.checks(ctx)
 	return load, err
 }
@@ -108,8 +118,10 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 		c.Column = l.Schema[at]
 		c.NotNull = c.NotNull || l.IsNewKey(at)
 	}
-	l.onePass = l.goesByPrimaryKey(found) && l.mayMakeTemporary(ctx)
-	return checkName("table", name.Name)
+	if err := checkName("table", name.Name); err != nil {
+		return err
+	}
+	return l.fitRights(ctx, found)
 }
 
 // describeTarget looks up all that a load in a mode assumes of its table.
@@ -233,11 +245,15 @@ func (l *loader) CreateStage(name adapters.TableName) string {
 	if l.Key == nil {
 		return l.create(name, ordinal+" AUTO_INCREMENT")
 	}
-	if l.onePass {
-		return strings.Replace(l.create(name, ordinal), "TABLE", "TEMPORARY TABLE", 1)
+	more := []string{ordinal}
+	if !l.onePass {
+		index, _ := l.keyIndex()
+		more = append(more, "KEY "+index)
 	}
-	index, _ := l.keyIndex()
-	return l.create(name, ordinal, "KEY "+index)
+	if l.temporary {
+		return strings.Replace(l.create(name, more...), "TABLE", "TEMPORARY TABLE", 1)
+	}
+	return l.create(name, more...)
 }
 
 func (l *loader) Definition(at int) string { return l.columns[at].Definition() }

@@ -32,8 +32,8 @@ type column struct {
 	charset, collation string
 	// mostBytes bounds a TEXT or BLOB, and mostCharacters a TEXT.
 	mostBytes, mostCharacters int64
-	// isHidden says that the user may not read it.
-	isHidden bool
+	// isHidden says that the user may not read it, and isReadOnly that it may not update it.
+	isHidden, isReadOnly bool
 }
 
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
@@ -162,18 +162,19 @@ const isGeneratedKey = "(column_name = 'my_row_id' AND LOWER(extra) LIKE '%invis
 // describe returns a table without columns when there is none.
 func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (t table, err error) {
 	var field, declared, charset, collation, extra, comment string
-	var notNull, hasDefault, isHidden bool
+	var notNull, hasDefault, isHidden, isReadOnly bool
 	var mostBytes, mostCharacters int64
 	// MariaDB spells the lack of a default as the word NULL.
 	err = catalog.EachRow(ctx, `SELECT column_name, column_type, IFNULL(character_set_name, ''), IFNULL(collation_name, ''),
 LOWER(extra), column_comment, is_nullable = 'NO', column_default IS NOT NULL AND (is_nullable = 'NO' OR column_default <> 'NULL'),
-IFNULL(character_octet_length, 0), IFNULL(character_maximum_length, 0), FIND_IN_SET('select', privileges) = 0
+IFNULL(character_octet_length, 0), IFNULL(character_maximum_length, 0),
+FIND_IN_SET('select', privileges) = 0, FIND_IN_SET('update', privileges) = 0
 FROM information_schema.columns`+d.about(name)+" AND NOT "+isGeneratedKey+" ORDER BY ordinal_position",
-		[]any{&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &mostBytes, &mostCharacters, &isHidden},
+		[]any{&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &mostBytes, &mostCharacters, &isHidden, &isReadOnly},
 		func() {
 			c := d.newColumn(field, declared)
 			c.NotNull, c.charset, c.collation, c.mostBytes, c.mostCharacters = notNull, charset, collation, mostBytes, mostCharacters
-			c.isHidden = isHidden
+			c.isHidden, c.isReadOnly = isHidden, isReadOnly
 			if c.base == "datetime" && comment == utcComment {
 				c.Type.Kind = worker.TimestampTZ
 			}

@@ -62,11 +62,16 @@ func (l *loader) goesByPrimaryKey(found table) bool {
 	return isWholeRow && !found.hasOtherKeys && !found.mayHaveTriggers && slices.Equal(sorted(found.PrimaryKey), sorted(l.KeyNames()))
 }
 
-// mayMakeTemporary has the server check the privilege. The rows of a temporary
-// table are written to no log, but one statement cannot read it twice.
-func (l *loader) mayMakeTemporary(ctx context.Context) bool {
-	create := "CREATE TEMPORARY TABLE " + l.Table.Sibling(l.Request.Tag).SQL(l.db) + " (k int PRIMARY KEY)"
-	return l.db.Check(ctx, create) == nil
+// updatedNames are the columns that an update sets. A key is among them where
+// it can match in another spelling, since the loaded spelling is a value too.
+func (l *loader) updatedNames() []string {
+	names := l.ValueNames()
+	for _, at := range l.Key {
+		if c := l.columns[at]; c.comparesLoosely() && !c.isReadOnly {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // keyIndex spells an index on the key, and reports whether it covers all of it.
@@ -90,7 +95,7 @@ func (l *loader) keyIndex() (index string, whole bool) {
 func (l *loader) upsertInOnePass(stage, into adapters.TableName) string {
 	d, from := l.db, stage.SQL(l.db)
 	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s ORDER BY %s ON DUPLICATE KEY UPDATE %s",
-		into.SQL(d), adapters.QuoteAll(d, l.Schema.Names()), from, worker.OrdinalColumn, l.equate(l.ValueNames(), "", from, ", "))
+		into.SQL(d), adapters.QuoteAll(d, l.Schema.Names()), from, worker.OrdinalColumn, l.equate(l.updatedNames(), "", from, ", "))
 }
 
 // equate spells, for each name, that its column after a prefix equals a table's.
@@ -108,13 +113,26 @@ func (l *loader) updateByJoins(stage, into adapters.TableName) []string {
 	}
 	repeated := fmt.Sprintf("(SELECT %[1]s, MAX(%[2]s) AS vqload_last FROM %[3]s GROUP BY %[1]s HAVING COUNT(*) > 1)",
 		adapters.QuoteAll(d, l.KeyNames()), worker.OrdinalColumn, from)
-	statements := []string{drop(repeated, " AND "+from+"."+worker.OrdinalColumn+" < t.vqload_last")}
-	if values := l.ValueNames(); l.Existing && len(values) > 0 {
-		statements = append(statements, fmt.Sprintf("UPDATE %s t JOIN %s s ON %s SET %s",
-			into.SQL(d), from, l.KeysMatch(d), l.equate(values, "t.", "s", ", ")))
+	var statements []string
+	if l.temporary {
+		// One statement cannot read a temporary table twice.
+		kept := stage.Sibling(stage.Name + "r").SQL(d)
+		statements = []string{"CREATE TEMPORARY TABLE " + kept + " (vqload_last bigint NOT NULL PRIMARY KEY) AS " + repeated}
+		repeated = kept
 	}
-	if l.Existing {
-		statements = append(statements, drop(into.SQL(d), ""))
+	statements = append(statements, drop(repeated, " AND "+from+"."+worker.OrdinalColumn+" < t.vqload_last"))
+	if !l.Existing {
+		return statements
 	}
-	return statements
+	return slices.Concat(statements, l.updateFrom(from, into), []string{drop(into.SQL(d), "")})
+}
+
+// updateFrom updates a table by rows whose keys do not repeat, unless there is nothing to set.
+func (l *loader) updateFrom(rows string, into adapters.TableName) []string {
+	names := l.updatedNames()
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("UPDATE %s t JOIN %s s ON %s SET %s",
+		into.SQL(l.db), rows, l.KeysMatch(l.db), l.equate(names, "t.", "s", ", "))}
 }

@@ -71,6 +71,9 @@ type Job struct {
 	// Intercepts says that a trigger runs in place of each change. The database
 	// then counts the rows that the trigger was given, whatever it did with them.
 	Intercepts bool
+	// Unmarked says that the login could not drop a marker, and Unstaged that it
+	// can have no stage. Loader.Fill then changes the table itself, in any mode.
+	Unmarked, Unstaged bool
 }
 
 // Bind is adapters.Bind, which also refuses to load computed columns. Each

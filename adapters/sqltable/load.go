@@ -83,7 +83,7 @@ func (d *Database) Load(ctx context.Context, job Job, loader Loader) (*worker.Lo
 	load.Delegated = job.Delegated
 	load.Statements, load.Run = slices.Concat(s.create, fill, s.alter, s.widen, s.deletion, s.move, s.rename), s.run
 	if s.filled == job.Table {
-		load.Statements = slices.Concat(s.deletion, fill)
+		load.Statements = slices.Concat(s.alter, s.deletion, fill)
 	}
 	return load, nil
 }
@@ -135,7 +135,10 @@ func (s *script) planNew() {
 }
 
 func (s *script) planChange() {
-	s.filled, s.temporaries = s.Table, []adapters.TableName{s.names().marker()}
+	s.filled = s.Table
+	if !s.Unmarked {
+		s.temporaries = []adapters.TableName{s.names().marker()}
+	}
 	if s.Mode == worker.Replace {
 		s.deletion = s.loader.Delete()
 	}
@@ -147,7 +150,8 @@ func (s *script) planChange() {
 		s.alter, s.widen = nil, s.alter
 	}
 	// A delegated query may read the very rows that a replace deletes.
-	if s.Mode == worker.Upsert || len(s.Added) > 0 || s.Delegated || s.Intercepts || !s.loader.InPlace() {
+	needsStage := s.Mode == worker.Upsert || len(s.Added) > 0 || s.Delegated || s.Intercepts || !s.loader.InPlace()
+	if needsStage && !s.Unstaged {
 		s.planStage(s.Table)
 	}
 }
@@ -239,15 +243,24 @@ func (s *script) failure(err error) error {
 	return fmt.Errorf("table %s: %w", s.Table, err)
 }
 
-func (s *script) change(ctx context.Context, run *worker.Run, session *Session, loaded int64) (err error) {
-	marker, evidence := s.names().marker(), byMarker
-	mark := []string{"UPDATE " + marker.SQL(s.family) + " SET done = 1"}
-	err = session.Exec(ctx, s.family.CreateMarker(marker), "INSERT INTO "+marker.SQL(s.family)+" (done) VALUES (0)")
+// mark runs statements on the marker, unless the load has none or lacks a right on it.
+// The right to insert is enough to load. Only a lost commit then stays unknown.
+func (s *script) mark(ctx context.Context, session *Session, statements ...string) error {
+	if s.Unmarked {
+		return nil
+	}
+	err := session.Exec(ctx, statements...)
 	if s.family.IsDenied(err) {
-		// The right to insert is enough to load. Only a lost commit stays unknown.
-		mark, evidence = nil, byNothing
-	} else if err != nil {
-		return s.failure(err)
+		s.Unmarked = true
+		return nil
+	}
+	return s.failure(err)
+}
+
+func (s *script) change(ctx context.Context, run *worker.Run, session *Session, loaded int64) (err error) {
+	marker := s.names().marker()
+	if err := s.mark(ctx, session, s.family.CreateMarker(marker), "INSERT INTO "+marker.SQL(s.family)+" (done) VALUES (0)"); err != nil {
+		return err
 	}
 	for i, statement := range s.alter {
 		if err := session.Exec(ctx, statement); err != nil {
@@ -261,7 +274,10 @@ func (s *script) change(ctx context.Context, run *worker.Run, session *Session, 
 	if err := session.begin(ctx); err != nil {
 		return s.failure(err)
 	}
-	if err := session.Exec(ctx, append(mark, s.widen...)...); err != nil {
+	if err := s.mark(ctx, session, "UPDATE "+marker.SQL(s.family)+" SET done = 1"); err != nil {
+		return err
+	}
+	if err := session.Exec(ctx, s.widen...); err != nil {
 		return s.failure(err)
 	}
 	if s.Mode == worker.Replace {
@@ -281,6 +297,10 @@ func (s *script) change(ctx context.Context, run *worker.Run, session *Session, 
 	}
 	if err := s.checkShape(ctx, session); err != nil {
 		return err
+	}
+	evidence := byMarker
+	if s.Unmarked {
+		evidence = byNothing
 	}
 	s.isPublishing = true
 	return run.Publish(ctx, loaded, s.names().receipt(evidence), session.commit)

@@ -1,0 +1,130 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/worker"
+)
+
+// A login that may make no table upserts by statements that hold the rows themselves.
+
+// These bound one statement, well below the smallest usual max_allowed_packet.
+const inlineRows, inlineBytes = 500, 512 << 10
+
+const inlineNotice = "this user may make no work table, so the upsert sends its rows in statements; " +
+	"the right CREATE TEMPORARY TABLES makes it faster"
+
+func (l *loader) upsertsInline() bool { return l.Unstaged && l.Key != nil }
+
+// inlineStatements upsert the last row of each key. All and keys are queries
+// for the columns and for the key, each followed by the row's ordinal.
+func (l *loader) inlineStatements(all, keys string) []string {
+	d, table, names := l.db, l.Table.SQL(l.db), l.Schema.Names()
+	last := fmt.Sprintf("(SELECT * FROM (%s) a WHERE %s IN (SELECT MAX(%[2]s) FROM (%s) k GROUP BY %s))",
+		all, worker.OrdinalColumn, keys, adapters.QuoteAll(d, l.KeyNames()))
+	insert := fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s s LEFT JOIN %[1]s t ON %[5]s WHERE t.%s IS NULL",
+		table, adapters.QuoteAll(d, names), adapters.EachName(d, names, "s.%s", ", "), last, l.KeysMatch(d), d.Quote(l.KeyNames()[0]))
+	return append(l.updateFrom(last, l.Table), insert)
+}
+
+// inlineWriter gets the rows in order, in the load's transaction.
+type inlineWriter struct {
+	*loader
+	session  *sqltable.Session
+	printers []worker.Printer
+	// positions are those of all columns.
+	positions []int
+	all, keys []byte
+	held      int
+	loaded    int64
+}
+
+func (l *loader) upsertInline(ctx context.Context, run *worker.Run, session *sqltable.Session) (int64, error) {
+	w := &inlineWriter{loader: l, session: session}
+	for at, c := range l.columns {
+		w.printers, w.positions = append(w.printers, c.literalPrinter()), append(w.positions, at)
+	}
+	err := run.Stream(ctx, 1, func(context.Context) (worker.Writer, error) { return w, nil })
+	return w.loaded, err
+}
+
+func (w *inlineWriter) Write(ctx context.Context, batch *worker.Batch) error {
+	for row := range batch.Rows {
+		w.all, w.keys = w.appendRow(w.all, w.positions, batch, row), w.appendRow(w.keys, w.Key, batch, row)
+		w.held++
+		if w.held < inlineRows && len(w.all) < inlineBytes {
+			continue
+		}
+		if err := w.Finish(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendRow adds a SELECT to a union. The first names the columns.
+func (w *inlineWriter) appendRow(to []byte, columns []int, batch *worker.Batch, row int) []byte {
+	if w.held > 0 {
+		to = append(to, " UNION ALL "...)
+	}
+	to = append(to, "SELECT "...)
+	for _, at := range columns {
+		if v := batch.Columns[at]; v.IsNull(row) {
+			to = append(to, "NULL"...)
+		} else {
+			to = w.printers[at](to, v, row)
+		}
+		if w.held == 0 {
+			to = append(to, " AS "+w.db.Quote(w.columns[at].Name)...)
+		}
+		to = append(to, ", "...)
+	}
+	return append(strconv.AppendInt(to, int64(w.held), 10), " AS "+worker.OrdinalColumn...)
+}
+
+func (w *inlineWriter) Finish(ctx context.Context) error {
+	if w.held == 0 {
+		return nil
+	}
+	for _, statement := range w.inlineStatements(string(w.all), string(w.keys)) {
+		if _, err := w.insert(ctx, w.session, statement); err != nil {
+			return err
+		}
+	}
+	w.loaded += int64(w.held)
+	w.all, w.keys, w.held = w.all[:0], w.keys[:0], 0
+	return nil
+}
+
+// literalPrinter spells values so that the server keeps them, and compares them as the column does.
+func (c column) literalPrinter() worker.Printer {
+	enclosed := func(before string, inner worker.Printer, after string) worker.Printer {
+		return func(to []byte, v *worker.Vector, row int) []byte {
+			return append(inner(append(to, before...), v, row), after...)
+		}
+	}
+	switch c.Type.Kind {
+	case worker.Text:
+		if c.charset == "" {
+			return enclosed("_utf8mb4 X'", sqltable.PrintHex, "'")
+		}
+		return enclosed("CONVERT(_utf8mb4 X'", sqltable.PrintHex, "' USING "+c.charset+") COLLATE "+c.collation)
+	case worker.Blob:
+		return enclosed("X'", sqltable.PrintHex, "'")
+	case worker.Float, worker.Double:
+		return func(to []byte, v *worker.Vector, row int) []byte {
+			return strconv.AppendFloat(to, v.Floats[row], 'e', -1, 64)
+		}
+	case worker.Date:
+		return enclosed("DATE '", worker.NewPrinter(c.Type), "'")
+	case worker.Time:
+		return enclosed("TIME '", worker.NewPrinter(c.Type), "'")
+	case worker.Timestamp, worker.TimestampTZ:
+		return enclosed("TIMESTAMP '", worker.NewPrinter(worker.Type{Kind: worker.Timestamp}), "'")
+	}
+	return worker.NewPrinter(c.Type)
+}
