@@ -88,7 +88,7 @@ func rowsOf(t *testing.T, db *database, query string) workertest.Rows {
 func TestReadsTypesThatWeLack(t *testing.T) {
 	require.Equal(t, workertest.Rows{{
 		"-3", "18446744073709551615", "170141183460469231731687303715884105", "1.5", "00000000-0000-0000-0000-000000000001",
-		"2020-01-01 00:00:00.123456789", "[1, 2]", workertest.Null, "-infinity", "2020-01-01 00:00:00+00:00",
+		"2020-01-01 00:00:00.123456789", "[1,2]", workertest.Null, "-infinity", "2020-01-01 00:00:00+00:00",
 	}}, rowsOf(t, openNew(t), `SELECT -3::TINYINT a, 18446744073709551615::UBIGINT a, 170141183460469231731687303715884105::HUGEINT,
 		1.5, '00000000-0000-0000-0000-000000000001'::UUID, '2020-01-01 00:00:00.123456789'::TIMESTAMP_NS, [1, 2], NULL,
 		'-infinity'::DATE, '2020-01-01'::TIMESTAMPTZ -- comment`))

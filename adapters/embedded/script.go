@@ -68,9 +68,17 @@ func (s script) commit(ctx context.Context, c *connection) error {
 	return err
 }
 
-// named spells rows, in brackets, under the names of the table's columns.
+// named spells rows, in brackets, under the names and nested types of the table's columns.
 func (l *load) named(rows string) string {
-	return fmt.Sprintf("(SELECT * FROM %s AS source(%s))", rows, adapters.QuoteAll(l.db, l.Batches().Names()))
+	var columns []string
+	for _, column := range l.Batches() {
+		name := l.db.Quote(column.Name)
+		if t, isNested := nestedTypeOf(column); isNested {
+			name = t.fromJSON(name) + " AS " + name
+		}
+		columns = append(columns, name)
+	}
+	return fmt.Sprintf("(SELECT %s FROM %s AS source(%s))", strings.Join(columns, ", "), rows, adapters.QuoteAll(l.db, l.Batches().Names()))
 }
 
 func (l *load) fromFiles(paths []string) string {

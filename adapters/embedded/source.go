@@ -64,7 +64,9 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 func (d *database) withPlainTypes(query string, l *layout) string {
 	columns, changed := positional(len(l.Columns)), false
 	for at, column := range l.Columns {
-		if !l.isPlain(at) {
+		if t, isNested := nestedTypeOf(column); isNested {
+			columns[at], changed = t.toJSON(columns[at], 0), true
+		} else if !l.isPlain(at) {
 			columns[at], changed = fmt.Sprintf("CAST(%s AS %s)", columns[at], typeName(column.Type)), true
 		}
 		columns[at] += " AS " + d.Quote(column.Name)

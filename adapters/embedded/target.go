@@ -91,11 +91,29 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 	}
 	plan := l.Load()
 	plan.Checks, plan.TakesInfinity = l.roundingChecks(), true
-	if request.Query != "" && l.Key == nil && len(plan.Checks) == 0 && slices.EqualFunc(request.Schema, l.Schema, sameType) {
+	l.planNested(plan)
+	isChecked := len(plan.Checks) > 0 || len(plan.Casts) > 0
+	if request.Query != "" && l.Key == nil && !isChecked && slices.EqualFunc(request.Schema, l.Schema, sameType) {
 		l.planDelegated(plan)
 		return plan, nil
 	}
 	return plan, l.planStaged(plan)
+}
+
+// planNested has the JSON for each list, struct or map column checked on its way.
+func (l *load) planNested(plan *worker.Load) {
+	plan.Casts, plan.Essences = map[int]worker.Cast{}, map[int]worker.Essence{}
+	for at, column := range l.Schema {
+		t, isNested := nestedTypeOf(column)
+		if !isNested {
+			continue
+		}
+		nested := newNestedColumn(t)
+		plan.Casts[at] = nested.cast
+		if !t.isRespelt() || l.request.Schema[at].Native == column.Native {
+			plan.Essences[at] = nested.essence
+		}
+	}
 }
 
 func sameType(a, b worker.Column) bool { return a.Type == b.Type }
@@ -107,11 +125,8 @@ func (l *load) roundingChecks() (checks []worker.Check) {
 		if !l.Existing || slices.Contains(l.Added, column) {
 			continue
 		}
-		switch l.found.native[l.found.Columns.Index(column.Name)] {
-		case "TIMESTAMP_S":
-			checks = append(checks, worker.Check{Column: at, Test: worker.FractionDigits(0)})
-		case "TIMESTAMP_MS":
-			checks = append(checks, worker.Check{Column: at, Test: worker.FractionDigits(3)})
+		if test := roundingTest(l.found.native[l.found.Columns.Index(column.Name)]); test != nil {
+			checks = append(checks, worker.Check{Column: at, Test: test})
 		}
 	}
 	return checks

@@ -10,6 +10,8 @@ import (
 	"github.com/vqload/vqload/worker"
 )
 
+const nativePrefix = Name + ":"
+
 func typeName(t worker.Type) string {
 	switch t.Kind {
 	case worker.Int:
@@ -69,7 +71,9 @@ func (c *connection) describe(ctx context.Context, query string) (*layout, error
 		name, native, nullable, key, fallback := row[0], row[1], row[2], row[3], row[4]
 		l.Columns = append(l.Columns, worker.Column{Name: name, Type: typeOf(native), NotNull: nullable == "NO"})
 		if native == "BIT" {
-			l.Columns[len(l.native)].Native = "embedded:bit"
+			l.Columns[len(l.native)].Native = nativePrefix + "bit"
+		} else if parseType(native).form != leafForm {
+			l.Columns[len(l.native)].Native = nativePrefix + native
 		}
 		l.native = append(l.native, native)
 		if key == "PRI" {
@@ -80,6 +84,13 @@ func (c *connection) describe(ctx context.Context, query string) (*layout, error
 		}
 	}
 	return l, nil
+}
+
+// nestedTypeOf returns the type of a list, struct or map column.
+func nestedTypeOf(column worker.Column) (_ nestedType, isNested bool) {
+	native, isOurs := strings.CutPrefix(column.Native, nativePrefix)
+	t := parseType(native)
+	return t, isOurs && t.form != leafForm
 }
 
 // isPlain reports whether a column is stored as the type that we see.
