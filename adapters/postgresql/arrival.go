@@ -33,7 +33,8 @@ const interceptorsQuery = family + `SELECT
 FROM family JOIN pg_class c ON c.oid = id WHERE NOT is_child AND relkind IN ('r', 'p')`
 
 // ownTriggerQuery also finds a partition's copy of its parent's trigger, which older servers call internal.
-const ownTriggerQuery = `SELECT true FROM pg_trigger WHERE tgrelid = to_regclass(%s) AND (NOT tgisinternal OR tgconstrrelid = 0::oid) LIMIT 1`
+const ownTriggerQuery = `SELECT true FROM pg_trigger
+WHERE tgrelid = to_regclass(%s) AND (NOT tgisinternal OR tgconstrrelid = 0::oid) LIMIT 1`
 
 // interceptors is what may come between a statement and a table's rows.
 type interceptors struct {

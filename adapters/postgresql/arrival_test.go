@@ -20,7 +20,8 @@ var writingModes = []worker.Mode{worker.Append, worker.Replace, worker.Upsert}
 
 // trigger defines a function with a body, and a trigger such as "TRIGGER t AFTER INSERT ON @ FOR EACH ROW" that runs it.
 func trigger(head, body string) string {
-	return "CREATE FUNCTION @_f() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN " + body + "; END$$; CREATE " + head + " EXECUTE FUNCTION @_f(); "
+	return "CREATE FUNCTION @_f() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN " + body + "; END$$; " +
+		"CREATE " + head + " EXECUTE FUNCTION @_f(); "
 }
 
 func TestARowThatIsDeletedAfterItsInsertFailsTheLoad(t *testing.T) {

@@ -140,8 +140,8 @@ func TestATableThatIsPartlyHidden(t *testing.T) {
 
 func TestARefreshKeepsIndexesAndGrants(t *testing.T) {
 	s := newServer(t)
-	table := s.table(`CREATE TABLE @ (id int PRIMARY KEY, name text NOT NULL, gone int, own int GENERATED ALWAYS AS (7) STORED); CREATE INDEX ON @ (name);
-		GRANT SELECT ON @ TO PUBLIC; INSERT INTO @ VALUES (1, 'a')`)
+	table := s.table(`CREATE TABLE @ (id int PRIMARY KEY, name text NOT NULL, gone int, own int GENERATED ALWAYS AS (7) STORED);
+		CREATE INDEX ON @ (name); GRANT SELECT ON @ TO PUBLIC; INSERT INTO @ VALUES (1, 'a')`)
 	facts := "SELECT (oid, relacl, (SELECT count(*) FROM pg_index WHERE indrelid = c.oid)) FROM pg_class c WHERE oid = '" +
 		table.SQL() + "'::regclass"
 	before := s.value(facts)

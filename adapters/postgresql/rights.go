@@ -23,6 +23,7 @@ func (p *plan) lacksOn(table, right string, columns []string, purpose string) er
 
 // checkRights names a right that is missing before any row is read. The server would name only the table.
 func (p *plan) checkRights() error {
+	mayRead := func(a attribute) bool { return a.mayRead }
 	switch {
 	case !p.Existing:
 		return nil
@@ -31,7 +32,7 @@ func (p *plan) checkRights() error {
 			"only the owner of table %s may change its columns, as this load would", p.table.name)
 	case p.Mode == worker.Replace && !p.table.mayDelete:
 		return p.lacks("DELETE", nil, "to remove the old rows")
-	case p.Mode == worker.Replace && !p.table.isPassive() && !slices.ContainsFunc(p.table.columns, func(a attribute) bool { return a.mayRead }):
+	case p.Mode == worker.Replace && !p.table.isPassive() && !slices.ContainsFunc(p.table.columns, mayRead):
 		return p.lacks("SELECT", nil, "to see that the old rows are gone")
 	}
 	key, updated := p.KeyNames(), []string(nil)
@@ -48,7 +49,7 @@ func (p *plan) checkRights() error {
 		isHeld         func(attribute) bool
 	}{
 		{"INSERT", "to add rows", p.Schema.Names(), func(a attribute) bool { return a.mayInsert }},
-		{"SELECT", "to match keys", key, func(a attribute) bool { return a.mayRead }},
+		{"SELECT", "to match keys", key, mayRead},
 		{"UPDATE", "for the rows whose keys are there", updated, func(a attribute) bool { return a.mayUpdate }},
 	} {
 		var missing []string

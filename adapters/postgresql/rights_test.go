@@ -59,7 +59,8 @@ func TestColumnRightsKeepTheGuardsOfTheLock(t *testing.T) {
 	failures := make([]error, 3)
 	var group sync.WaitGroup
 	for i := range failures {
-		plan := workertest.Plan(t, workertest.Source(t, pairs, numbered(3000, strconv.Itoa(i))), table.DB.Table(table.Name), worker.Upsert, "", nil)
+		source := workertest.Source(t, pairs, numbered(3000, strconv.Itoa(i)))
+		plan := workertest.Plan(t, source, table.DB.Table(table.Name), worker.Upsert, "", nil)
 		plan.Request.Key = []string{"id"}
 		group.Go(func() { _, failures[i] = worker.Execute(t.Context(), plan) })
 	}
