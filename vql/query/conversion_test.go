@@ -56,6 +56,7 @@ func TestOnlyAConversionThatIsNeededMakesARowBad(t *testing.T) {
 		"SELECT id, amt * 100 AS cents FROM typed":                                              "1 3 4",
 		"SELECT id, COALESCE(amt, 0) AS amt FROM typed ORDER BY amt":                            "1 3 4",
 		"SELECT id, amt IS NULL AS missing FROM typed":                                          "1 3 4",
+		"SELECT id, COALESCE(CAST(amt AS long), 0) * 100 AS cents FROM p":                       "1 3 4",
 		"SELECT DISTINCT id, amt FROM typed":                                                    "1 3 4",
 		"SELECT id, total FROM orders WHERE id = 4 UNION ALL SELECT id, amt FROM typed":         "1 3 4 4",
 		"SELECT t.id, amt FROM customers c JOIN typed t ON c.id = t.id":                         "1 3",
@@ -86,6 +87,8 @@ func TestAFailureSpeaksOfTheUsersExpressionAndValue(t *testing.T) {
 		"SELECT * FROM typed WHERE amt > 1":                                 notDouble,
 		"SELECT * FROM typed ORDER BY amt LIMIT 1":                          notDouble,
 		"SELECT id FROM typed ORDER BY amt":                                 notDouble,
+		"SELECT SUM(SQRT(amt)) FROM typed":                                  notDouble,
+		"SELECT SUM(CAST(amt AS integer)) FROM typed":                       notDouble,
 		"SELECT SUM(amt) FROM typed":                                        notDouble,
 		"SELECT COUNT(*) FROM (SELECT DISTINCT amt FROM typed) t":           notDouble,
 		"SELECT * FROM typed EXCEPT SELECT id, total FROM orders":           notDouble,
@@ -128,4 +131,18 @@ func TestAValueThatIsNotConvertedIsNamed(t *testing.T) {
 	f := newFixture(t)
 	_, err := f.try("INSERT INTO orders (id, placed) VALUES (5, NULL), (6, TO_LOCALDATE('yyyy', 'soon')) CONTEXT ('max_errors' = '1')")
 	require.ErrorContains(t, err, `column column2: "soon" does not match the pattern of to_localdate('yyyy', 'soon')`)
+}
+
+func TestAFailedConversionWithinAComputationIsNamed(t *testing.T) {
+	f := withPayments(t)
+	for _, computed := range []string{
+		"CAST(amt AS long) * 100", "CAST(amt AS long) * CAST(amt AS long)", "COALESCE(CAST(amt AS long), 0) * 100",
+		"CAST(amt AS long) * 100, CAST(amt AS long) + 1", "CAST(CAST(amt AS long) AS integer)",
+	} {
+		_, err := f.try("SELECT " + computed + " FROM p")
+		require.ErrorContains(t, err, `"n/a" is not a valid long, in CAST(amt AS long)`, computed)
+	}
+	require.Equal(t, []string{"100", "NULL", "400"}, f.run("SELECT CAST(amt AS long) * 100 FROM p WHERE id <> 2 ORDER BY id").rows)
+	_, err := f.try("SELECT CAST(amt AS long) * big FROM p WHERE id = 4")
+	require.ErrorContains(t, err, "is out of range for long, with CAST(amt AS long) = 4")
 }

@@ -100,6 +100,9 @@ func (w *writer) attempt(e *expr) string {
 
 func (w *writer) conversion(e *expr) string {
 	switch {
+	case w.failing == natively && w.family == duckDB:
+		// DuckDB computes a repeated cast ahead of the CASE or the TRY that guards it.
+		return w.attempt(e)
 	case w.failing == natively || w.family == mySQL:
 		// MySQL is given no conversion that can fail.
 		return w.fill(w.template(e), e)
@@ -244,6 +247,10 @@ func (w *writer) checked(e *expr) string {
 	}
 	// A term that fails by itself does so in this test, with its own message.
 	present := w.list(terms, " AND ", func(term *expr) string { return w.expr(term) + " IS NOT NULL" })
+	if e.has(isConversion) {
+		// A failed conversion is NULL within TRY, which its term may hide, so the test comes first.
+		return fmt.Sprintf("CASE WHEN %s THEN COALESCE(TRY(%s), %s) END", cmp.Or(present, "TRUE"), w.with(natively, e), w.raise(message, e.t))
+	}
 	return fmt.Sprintf("COALESCE(TRY(%s), CASE WHEN %s THEN %s END)", w.with(natively, e), cmp.Or(present, "TRUE"), w.raise(message, e.t))
 }
 
