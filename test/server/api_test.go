@@ -92,3 +92,13 @@ func TestAFailedConnectHoldsForTheConsolesNextRun(t *testing.T) {
 	require.Regexp(t, `"lostDatabase":true.*did not run`, run("CREATE VIEW v AS SELECT 1 AS id", true))
 	require.NotRegexp(t, "lostDatabase|error", run("CONNECT DATABASE admin; CREATE VIEW v AS SELECT 1 AS id", true))
 }
+
+func TestARequestWithoutADatabaseIsToldToNameOne(t *testing.T) {
+	r := start(t)
+	r.exec(r.admin, "CREATE DATABASE team; CREATE USER ana '"+served.Password+"' GRANT CONNECT ON team")
+	status, answer := r.call("ana", http.MethodGet, "/api/loads", nil)
+	require.Equal(t, http.StatusForbidden, status)
+	require.Contains(t, answer, "add ?database=")
+	status, _ = r.call("ana", http.MethodGet, "/api/loads?database=team", nil)
+	require.Equal(t, http.StatusOK, status)
+}

@@ -211,6 +211,28 @@ func TestAUsedExecutionIDHoldsInTheBackgroundToo(t *testing.T) {
 	require.Equal(t, 5, r.count("t"))
 }
 
+func TestAPendingLoadIsKnownHoweverItIsSpelt(t *testing.T) {
+	r := start(t)
+	r.table("t")
+	r.exec(r.admin, `SET 'vqload.server.backgroundLoads' = '0';
+		INSERT INTO t VALUES (42, 'a') CONTEXT ('cache_wait_for_load' = 'false', 'execution_id' = 'y1')`)
+	const respelt = "insert  into admin.T values(42,'a') context('EXECUTION_ID'='y1'"
+	r.exec(r.admin, respelt+", 'cache_wait_for_load' = 'FALSE')")
+	require.Equal(t, "y1", r.submit("admin", respelt+")"))
+	for vql, reason := range map[string]string{
+		respelt + ")":                     "load y1 is queued, and will load these rows",
+		respelt + ", 'max_errors' = '1')": "load y1 is queued with other CONTEXT keys",
+		"INSERT INTO t VALUES (42, 'A') CONTEXT ('execution_id' = 'y1')": "belongs to another load, which is queued",
+	} {
+		_, err := try(r.admin, vql)
+		require.ErrorContains(t, err, reason)
+	}
+	r.exec(r.admin, "SET 'vqload.server.backgroundLoads' = NULL")
+	r.await("y1", history.Done)
+	r.exec(r.admin, respelt+")")
+	require.Equal(t, 1, r.count("t"))
+}
+
 func TestAScheduleThatCanNeverRunIsRefused(t *testing.T) {
 	r := start(t)
 	r.table("t")

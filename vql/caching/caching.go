@@ -80,6 +80,10 @@ type Statement struct {
 // Runner runs queries and loads for a statement.
 type Runner interface {
 	Notice(text string)
+	// NoticeStale tells a reader that it gets a node's old rows.
+	NoticeStale(ctx context.Context, n cache.Node, failure error)
+	// IsClosed reports whether nobody may read a view, since its owner lacks the rights.
+	IsClosed(ctx context.Context, view catalog.View) (bool, error)
 	// Ended reports a load that the statement asked for.
 	Ended(load history.Record)
 	// Unasked starts a load that the statement only causes. It takes none of

@@ -50,6 +50,11 @@ func (x *Statement) invalidate(ctx context.Context, books *cache.Store, name cat
 		return err
 	}
 	defer release()
+	return markInvalid(ctx, books, name)
+}
+
+// markInvalid is for a caller that has the cache's lock.
+func markInvalid(ctx context.Context, books *cache.Store, name catalog.Name) error {
 	live, err := books.Live(ctx, name)
 	for _, e := range live {
 		e.Invalid = true

@@ -30,15 +30,12 @@ func (m *Manager) primaryKey(ctx context.Context, view catalog.View) ([]string, 
 // mergeByKey is merge for a view with a primary key. A row that has come to meet
 // the WHERE replaces its old version, and one that has ceased to is read again.
 func (p *Preload) mergeByKey(ctx context.Context, whole cache.Entry, key []string, revise func(*cache.Entry)) error {
-	frame := frameOf(ctx).holding(p.cache.node)
-	frame.kept = []cache.Entry{whole}
-	departed, obstacle, err := p.departed(frame.enter(ctx), whole, key)
+	departed, obstacle, err := p.departed(ctx, whole, key, p.where)
 	if err != nil {
 		return err
 	}
 	if obstacle != "" {
-		p.Notice(fmt.Sprintf("all rows of %s are loaded, since %s", whole.View, obstacle))
-		return p.replaceWith(ctx, nil)
+		return p.loadAll(ctx, obstacle)
 	}
 	wanted, staying := p.where, syntax.Expr(nil)
 	if departed != nil {
@@ -56,9 +53,14 @@ func (p *Preload) mergeByKey(ctx context.Context, whole cache.Entry, key []strin
 }
 
 // departed returns a condition on the key that covers the cached rows which meet
-// the WHERE, but no longer do in the view. It is nil when there are none. An
-// obstacle says why rows cannot be told by their keys.
-func (p *Preload) departed(ctx context.Context, whole cache.Entry, key []string) (_ syntax.Expr, obstacle string, _ error) {
+// a WHERE, if there is one, but no longer do in the view. It is nil when there
+// are none. An obstacle says why rows cannot be told by their keys.
+func (p *Preload) departed(ctx context.Context, whole cache.Entry, key []string, where syntax.Expr) (
+	_ syntax.Expr, obstacle string, _ error,
+) {
+	frame := frameOf(ctx).holding(p.cache.node)
+	frame.kept = []cache.Entry{whole}
+	ctx = frame.enter(ctx)
 	list := eachName(key, ", ", "%s")
 	repeated, err := p.answer(ctx, p.database, fmt.Sprintf("SELECT %s FROM %s GROUP BY %[1]s HAVING COUNT(*) > 1 OR %[3]s LIMIT 1",
 		list, keptRows(0).InVQL(), eachName(key, " OR ", "%s IS NULL")))
@@ -66,7 +68,7 @@ func (p *Preload) departed(ctx context.Context, whole cache.Entry, key []string)
 		return nil, "its primary key repeats or is NULL", err
 	}
 	keys, err := p.answer(ctx, p.database, fmt.Sprintf("SELECT %s FROM (%s) kept EXCEPT SELECT %[1]s FROM (%[3]s) fresh LIMIT %[4]d",
-		list, p.query(keptRows(0), p.where), p.query(whole.View, p.where), maxDeparted+1))
+		list, p.query(keptRows(0), where), p.query(whole.View, where), maxDeparted+1))
 	_, isBadRow := errors.AsType[*worker.RowError](err)
 	isBlob := func(name string) bool { return whole.Columns[whole.Columns.Index(name)].Type.Kind == worker.Blob }
 	switch {
@@ -75,7 +77,7 @@ func (p *Preload) departed(ctx context.Context, whole cache.Entry, key []string)
 	case err != nil || len(keys) == 0:
 		return nil, "", err
 	case len(keys) > maxDeparted || slices.ContainsFunc(key, isBlob):
-		return nil, "cached rows no longer meet the WHERE", nil
+		return nil, "cached rows have left the view or no longer meet the WHERE", nil
 	}
 	// With several columns this covers more rows than it must, which does no harm.
 	covering := &syntax.Logical{Op: "AND"}

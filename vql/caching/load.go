@@ -192,6 +192,14 @@ func (x *Statement) reload(ctx context.Context, n cache.Node) error {
 	if err != nil || c.isOff {
 		return err
 	}
+	isClosed, err := x.IsClosed(ctx, view)
+	if err != nil {
+		return err
+	}
+	if isClosed {
+		// Nobody could read the new rows. The first read after the view is opened loads them.
+		return markInvalid(ctx, c.books, n.View)
+	}
 	patterns, err := c.toReload(ctx)
 	if err != nil || len(patterns) == 0 {
 		return err

@@ -30,12 +30,22 @@ type Preload struct {
 
 // PreloadedView returns the view whose cache a query would load, in a database.
 func PreloadedView(database string, q *syntax.Query) (catalog.Name, error) {
+	name, isPlain := onlyView(database, q)
+	if !isPlain {
+		return name, errors.New("a preload is SELECT * FROM one view, with at most a WHERE; " +
+			"to cache a join, a grouping or a LIMIT, make it a view")
+	}
+	return name, nil
+}
+
+// onlyView returns the view of a query that reads just one, with at most a WHERE.
+func onlyView(database string, q *syntax.Query) (_ catalog.Name, isPlain bool) {
 	block := q.First.Block
 	if block == nil || len(q.With)+len(q.Rest)+len(block.GroupBy) > 0 || q.Limit != nil || q.Offset > 0 || block.Distinct || block.Having != nil ||
 		len(block.From) != 1 || len(block.From[0].Joins) > 0 || block.From[0].First.View == nil || block.From[0].First.Call {
-		return catalog.Name{}, errors.New("a preload is SELECT * FROM one view, with at most a WHERE; to cache a join, a grouping or a LIMIT, make it a view")
+		return catalog.Name{}, false
 	}
-	return catalog.NameIn(database, *block.From[0].First.View), nil
+	return catalog.NameIn(database, *block.From[0].First.View), true
 }
 
 // NewPreload takes a query that PreloadedView has accepted.
@@ -124,6 +134,12 @@ func (p *Preload) Run(ctx context.Context) error {
 		}
 		if p.where != nil && !isIncremental {
 			e.Loaded = whole.Loaded
+		}
+	}
+	if isIncremental && p.where != nil {
+		isDone, err := p.dropLeavers(ctx, *whole, revise)
+		if isDone || err != nil {
+			return err
 		}
 	}
 	if key != nil {

@@ -108,7 +108,7 @@ func (x *Statement) currentEntry(ctx context.Context, c *viewCache, pattern []st
 		if old, _ = c.find(ctx, pattern, frame.began); old == nil {
 			return nil, err
 		}
-		return old, x.makeDo(ctx, err)
+		return old, x.makeDo(ctx, c.node, err)
 	}
 	// Whoever had the lock before may have loaded it.
 	if entry, err := c.find(ctx, pattern, frame.began); err != nil || entry != nil || c.isPreloaded() {
@@ -130,11 +130,11 @@ func (x *Statement) turnToReload(ctx context.Context, books *cache.Store, n cach
 }
 
 // makeDo lets a query, but no load, go on with the rows of a stale node.
-func (x *Statement) makeDo(ctx context.Context, failure error) error {
+func (x *Statement) makeDo(ctx context.Context, n cache.Node, failure error) error {
 	if frameOf(ctx).strict || ctx.Err() != nil {
 		return failure
 	}
-	x.Notice("the query gets old rows, since " + failure.Error())
+	x.NoticeStale(ctx, n, failure)
 	return nil
 }
 
@@ -176,7 +176,7 @@ func (x *Statement) catchUpSummary(ctx context.Context, books *cache.Store, n ca
 	}
 	defer release()
 	if err := x.catchUp(ctx, books, n); err != nil {
-		return x.makeDo(ctx, err)
+		return x.makeDo(ctx, n, err)
 	}
 	return nil
 }

@@ -112,9 +112,6 @@ func (c *viewCache) contentOf(e cache.Entry, reason string) Content {
 	}
 	if c.timeToLive > 0 {
 		content.Expires = e.Loaded.Add(c.timeToLive)
-	} else if c.view.Cache.Mode == catalog.CacheFull {
-		// As in Denodo, where scripts look here for the last load.
-		content.Expires = e.Loaded
 	}
 	return content
 }

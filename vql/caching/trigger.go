@@ -188,12 +188,15 @@ func (x *Statement) settle(ctx context.Context) error {
 	if err == nil && len(failures) == 0 {
 		return nil
 	}
-	message := "not all that is built on the new rows was reloaded"
+	heading := errors.New("not all that is built on the new rows was reloaded")
 	if scope.wrote {
-		message = "the rows are loaded and must not be loaded again, but not all that is built on them was reloaded"
+		heading = ErrNotReloaded
 	}
-	return errors.Join(errors.New(message+":"), err, staleError(failures))
+	return errors.Join(fmt.Errorf("%w:", heading), err, staleError(failures))
 }
+
+// ErrNotReloaded is wrapped by the error of a statement whose own load has succeeded.
+var ErrNotReloaded = errors.New("the rows are loaded and must not be loaded again, but not all that is built on them was reloaded")
 
 // staleError holds no cause, which must not pass for that of the statement's own load.
 func staleError(failures []cache.Failure) error {

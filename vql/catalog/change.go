@@ -204,7 +204,7 @@ func InUseError(ref Ref, users []Entry) error {
 	for i, user := range users {
 		refs[i] = user.Ref()
 	}
-	return fmt.Errorf("%s is in use by %s; drop those first, or drop them with it by CASCADE", ref, Enumerate(refs))
+	return fmt.Errorf("%s %w by %s; drop those first, or drop them with it by CASCADE", ref, ErrInUse, Enumerate(refs))
 }
 
 // Enumerate names the first few elements, for a message.

@@ -18,6 +18,7 @@ const Admin = "admin"
 var (
 	ErrNotFound = errors.New("does not exist")
 	ErrExists   = errors.New("already exists")
+	ErrInUse    = errors.New("is in use")
 )
 
 // Kind is a sort of element. Each has its own names within a database.

@@ -33,8 +33,10 @@ type Task struct {
 	// Sealed is the statement, encrypted. Shown is its text without secrets.
 	Sealed []byte `json:"sealed,omitempty"`
 	Shown  string `json:"shown"`
-	// Digest tells the whole statement from any other. An older vqload stored none.
+	// Digest tells the load from any other, however it is spelt, and Settings does
+	// so for its options. An older vqload stored neither.
 	Digest    []byte `json:"digest,omitempty"`
+	Settings  []byte `json:"settings,omitempty"`
 	Operation string `json:"operation"`
 	// Target orders jobs: those with the same one run one after the other.
 	Target string `json:"target"`
@@ -65,11 +67,20 @@ func (j *Job) IsPending() bool { return j.Status == Queued || j.Status == histor
 
 // CheckSame refuses a task under the job's ID, unless it is the same statement of the same user.
 func (j *Job) CheckSame(task Task) error {
-	if j.UserID == task.UserID && j.Shown == task.Shown && (j.Digest == nil || bytes.Equal(j.Digest, task.Digest)) {
-		return nil
+	isSame := bytes.Equal(j.Digest, task.Digest) || j.Digest == nil && j.Shown == task.Shown
+	switch {
+	case !isSame || j.UserID != task.UserID:
+		return &worker.Error{
+			Code: worker.CodeRefused, Err: fmt.Errorf("the execution ID %s belongs to another load, which is %s", j.ID, j.Status),
+			Hint: worker.Hintf("see DESC LOAD '%s', and give this one its own ID only if it loads other rows", j.ID),
+		}
+	case j.IsPending() && j.Settings != nil && !bytes.Equal(j.Settings, task.Settings):
+		return &worker.Error{
+			Code: worker.CodeRefused, Err: fmt.Errorf("load %s is %s with other CONTEXT keys", j.ID, j.Status),
+			Hint: worker.Hintf("to change them, run CANCEL LOAD '%s', and send the statement again under the same ID", j.ID),
+		}
 	}
-	taken := fmt.Errorf("the execution ID %s belongs to another load", j.ID)
-	return &worker.Error{Code: worker.CodeRefused, Err: taken, Hint: worker.Hintf("give this one its own")}
+	return nil
 }
 
 func (j *Job) end(status history.Status, failure string) {

@@ -20,13 +20,15 @@ type rowFaults struct {
 	carriers map[*column]bool
 	// complaints has that of each conversion, by its number.
 	complaints []string
+	// hint says how to have the bad rows set aside.
+	hint string
 }
 
 func (c *column) faultSQL() string { return "vqload_fault_" + strconv.Itoa(c.id) }
 
 // faultsOf finds the columns at and below r whose failures belong to one of r's rows.
 func (x *execution) faultsOf(r *relation) *rowFaults {
-	f := &rowFaults{shown: map[*column]bool{}, decisive: map[*column]bool{}, carriers: map[*column]bool{}}
+	f := &rowFaults{shown: map[*column]bool{}, decisive: map[*column]bool{}, carriers: map[*column]bool{}, hint: x.BadRowHint}
 	// A constant that fails is the statement's mistake, not a row's.
 	isConstant := r.from == nil && r.setOp == ""
 	for _, c := range r.usedColumns() {

@@ -39,6 +39,8 @@ type Environment struct {
 	Share *Share
 	// Shown says that no load takes the rows, and so none sets bad ones aside.
 	Shown bool
+	// BadRowHint follows the error for a value that cannot be converted.
+	BadRowHint string
 }
 
 // Prepare binds a query. It connects only for a view that declares no columns.

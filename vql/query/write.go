@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -129,7 +128,7 @@ func (w *writer) computed(c *column) string {
 	case w.setsAside:
 		w.failing = toNull
 	default:
-		w.remedy = "; to load the good rows and set the bad ones aside, add " + worker.Option(properties.MaxErrors.Declaration, "N").VQL
+		w.remedy = "; " + w.faults.hint
 	}
 	return w.value(c.value)
 }

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -91,7 +90,7 @@ func (x *execution) enqueue(ctx context.Context, target catalog.Name) (queued bo
 		return false, nil
 	}
 	if x.text == "" || !IsServed(x.Runtime) {
-		x.sink.Notice("the statement waits for its load, since only vqload serve runs loads in the background")
+		x.noticeOpenly("the statement waits for its load, since only vqload serve runs loads in the background")
 		return false, nil
 	}
 	statement, err := syntax.Parse(x.text)
@@ -101,7 +100,7 @@ func (x *execution) enqueue(ctx context.Context, target catalog.Name) (queued bo
 	id, queued, err := x.submit(ctx, statement, target)
 	if queued {
 		x.outcome.Queued = id
-		x.sink.Notice(fmt.Sprintf("load %s is queued; DESC LOAD '%[1]s' shows how it goes", id))
+		x.noticeOpenly(fmt.Sprintf("load %s is queued; DESC LOAD '%[1]s' shows how it goes", id))
 	}
 	return queued, err
 }
@@ -112,7 +111,7 @@ func (s *Session) Submit(ctx context.Context, text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	x := &execution{Session: s, sink: Discard{}, text: text}
+	x := &execution{Session: s, sink: Discard{}, text: text, isSubmitted: true}
 	if err := x.prepare(ctx, statement); err != nil {
 		return "", err
 	}
@@ -202,16 +201,13 @@ func (x *execution) task(ctx context.Context, statement syntax.Statement, target
 	if err != nil {
 		return task, err
 	}
-	task = x.newTask()
+	task, err = x.newTask(statement)
+	if err != nil {
+		return task, err
+	}
 	task.Operation, task.Target = operation, target.String()
 	task.Sealed, err = x.Catalog.Seal(plain)
 	return task, err
-}
-
-// newTask says whose statement it is, and which.
-func (x *execution) newTask() jobs.Task {
-	digest := sha256.Sum256([]byte(x.database + "\x00" + x.text))
-	return jobs.Task{UserID: userID(x.user), User: x.user.Name(), Shown: abridged(syntax.Mask(x.text)), Digest: digest[:]}
 }
 
 // abridged keeps the rows of a long INSERT out of listings.

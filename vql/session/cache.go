@@ -35,6 +35,9 @@ func (x *execution) dispatchWithCaches(ctx context.Context, statement syntax.Sta
 		if !replaces {
 			return run(ctx)
 		}
+		if _, isAlter := statement.(*syntax.AlterView); kind == catalog.KindView && !isAlter {
+			run = x.noticingLostCache(x.name(name), run)
+		}
 		return x.caches().Redefine(ctx, catalog.Ref{Kind: kind, Name: x.name(name)}, func() error { return run(ctx) })
 	}
 	switch s := statement.(type) {
@@ -77,6 +80,23 @@ func (x *execution) dispatchWithCaches(ctx context.Context, statement syntax.Sta
 		return run(ctx)
 	}
 	return x.caches().InScope(ctx, run)
+}
+
+// noticingLostCache makes a view's new definition say so if it switches the cache off.
+func (x *execution) noticingLostCache(name catalog.Name, replace func(context.Context) error) func(context.Context) error {
+	isCached := func(ctx context.Context) bool {
+		view, err := x.Catalog.View(context.WithoutCancel(ctx), name)
+		return err == nil && view.Cache.Mode != catalog.CacheOff
+	}
+	return func(ctx context.Context) error {
+		wasCached := isCached(ctx)
+		err := replace(ctx)
+		if wasCached && !isCached(ctx) {
+			x.noticeOpenly(fmt.Sprintf("the new definition of %s has no cache; ALTER VIEW %s CACHE FULL or CACHE PARTIAL gives it one again",
+				name, name.InVQL()))
+		}
+		return err
+	}
 }
 
 func (x *execution) preload(ctx context.Context, s *syntax.Select) error {
@@ -144,6 +164,20 @@ type cacheRunner struct{ x *execution }
 
 func (r cacheRunner) Notice(text string)        { r.x.sink.Notice(text) }
 func (r cacheRunner) Ended(load history.Record) { r.x.sink.Ended(load) }
+
+func (r cacheRunner) NoticeStale(ctx context.Context, n cache.Node, failure error) {
+	const oldRows = "the query gets old rows, since "
+	r.x.sink.Notice(oldRows + failure.Error())
+	stale := "a cache or a summary beneath it"
+	if r.x.demand(ctx, Need{Read, n.View}) == nil {
+		stale = n.String()
+	}
+	r.x.noticeInstead(oldRows + stale + " is stale: its reload has failed")
+}
+
+func (r cacheRunner) IsClosed(ctx context.Context, view catalog.View) (bool, error) {
+	return r.x.isClosed(ctx, view)
+}
 
 func (r cacheRunner) Unasked(trigger string) *caching.Statement {
 	return (&execution{

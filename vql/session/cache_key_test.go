@@ -124,3 +124,25 @@ func TestACacheHasOneRowPerKey(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIncrementDropsARowThatHasLeftAFilteredView(t *testing.T) {
+	for _, invalidation := range []string{"matching_pk", "matching_rows"} {
+		s := newEngine(t).NewSession(session.Owner{})
+		path := filepath.Join(t.TempDir(), "orders.csv")
+		write := func(rows string) { require.NoError(t, os.WriteFile(path, []byte("id,status,day\n"+rows), 0o600)) }
+		write("1,open,2000-01-01\n2,open,2000-01-01\n3,paid,2000-01-01\n")
+		run(t, s, "CREATE DATASOURCE DF f ROUTE LOCAL '"+path+"' HEADER = TRUE", "CREATE TABLE f (id:long, status:text, day:localdate) FROM f",
+			"CREATE VIEW unpaid AS SELECT * FROM f WHERE status <> 'paid'", "CREATE VIEW kept PRIMARY KEY (id) AS SELECT * FROM unpaid",
+			"ALTER VIEW kept CACHE FULL", "REFRESH kept")
+		increment := "SELECT * FROM kept WHERE day > '@LAST_REFRESH_DATE' " +
+			"CONTEXT ('cache_preload' = 'true', 'cache_invalidate' = '" + invalidation + "')"
+		const read = "SELECT id || status FROM kept ORDER BY id"
+
+		// The second row has changed without a new day, which only a whole load would show.
+		write("1,paid,2999-01-01\n2,held,2000-01-01\n3,open,2999-01-01\n")
+		require.Equal(t, []string{"3"}, run(t, s, increment))
+		require.Equal(t, []string{"2open", "3open"}, run(t, s, read))
+		write("1,open,2999-01-01\n2,held,2000-01-01\n3,open,2999-01-01\n")
+		require.Equal(t, []string{"1open", "2open", "3open"}, run(t, s, increment, read))
+	}
+}

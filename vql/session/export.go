@@ -46,12 +46,17 @@ func (x *execution) export(ctx context.Context, s *syntax.Desc) error {
 	if slices.ContainsFunc(script, func(statement string) bool { return strings.Contains(statement, "${databases.") }) {
 		x.sink.Notice("secrets are written as ${...}; to run the script, put their values in a file and name it with --properties")
 	}
+	if s.What == "" && s.Name.Name == "" || s.What == "DATABASE" {
+		x.sink.Notice("users, grants, restrictions and schedules are not exported; " +
+			"create the users before you run the script, and after it the restrictions, the grants and the schedules, in that order")
+	}
 	return x.emitScript(ctx, script)
 }
 
 // exported lists what a DESC VQL covers, each element after those it uses.
 func (x *execution) exported(ctx context.Context, s *syntax.Desc) ([]catalog.Entry, error) {
-	withDependencies := true
+	// What a view is built on is for administrators alone.
+	withDependencies := IsAdministrator(ctx, x.user)
 	for _, option := range s.Options {
 		key, yes := strings.ToLower(option.Key), strings.EqualFold(option.Value, "yes")
 		switch {
@@ -65,6 +70,11 @@ func (x *execution) exported(ctx context.Context, s *syntax.Desc) ([]catalog.Ent
 				"data sources, wrappers and views; leave out '%s'", option.Key)
 		default:
 			return nil, fmt.Errorf("DESC VQL has no option '%s'; it has 'includeDependencies'", option.Key)
+		}
+	}
+	if _, isOwn := x.ownView(ctx, x.name(s.Name)); !isOwn || withDependencies {
+		if err := x.demand(ctx, administer); err != nil {
+			return nil, err
 		}
 	}
 	chosen, err := x.chosenForExport(ctx, s)

@@ -32,10 +32,16 @@ func (m member) Name() string { return m.name }
 
 func (m member) account(ctx context.Context) (users.Account, error) {
 	account, found, err := m.store.ByID(ctx, m.id)
-	if err == nil && !found {
-		err = fmt.Errorf("%w: the user %s does not exist, or has been dropped", ErrDenied, m.name)
+	switch {
+	case err != nil || found:
+		return account, err
+	case m.id == noAccount:
+		return account, fmt.Errorf("%w: the view was given to %s when there was no such user", ErrDenied, m.name)
 	}
-	return account, err
+	if _, err := m.store.Get(ctx, m.name); err == nil {
+		return account, fmt.Errorf("%w: an earlier user named %s has been dropped, and the present one inherits nothing", ErrDenied, m.name)
+	}
+	return account, fmt.Errorf("%w: the user %s has been dropped", ErrDenied, m.name)
 }
 
 func (m member) Allow(ctx context.Context, need Need) error {

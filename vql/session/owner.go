@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
@@ -32,6 +34,46 @@ func (e *Engine) userOf(id int64, name string) (User, error) {
 func (x *execution) checkOwner(ctx context.Context, view catalog.View) error {
 	x.noteView(ctx, view)
 	return (&ownerCheck{x.Engine, map[reading]bool{}}).check(ctx, view, x.user)
+}
+
+// isClosed reports whether checkOwner refuses a derived view to everybody.
+func (e *Engine) isClosed(ctx context.Context, view catalog.View) (bool, error) {
+	if view.Class != catalog.Derived {
+		return false, nil
+	}
+	err := (&ownerCheck{e, map[reading]bool{}}).check(ctx, view, Owner{})
+	if errors.Is(err, ErrDenied) {
+		return true, nil
+	}
+	return false, err
+}
+
+// ownView returns a derived view that the session's user owns and may read.
+func (s *Session) ownView(ctx context.Context, name catalog.Name) (_ catalog.View, isOwn bool) {
+	view, err := s.Catalog.View(ctx, name)
+	if err != nil || view.Class != catalog.Derived || view.Owner == nil {
+		return view, false
+	}
+	return view, view.Owner.ID == userID(s.user) && s.demand(ctx, Need{Read, name}) == nil
+}
+
+// droppedMark follows the name of an account that is gone, which a new user may have by now.
+const droppedMark = " (dropped)"
+
+// accountName returns a stored user's name, marked if its account is gone.
+func (e *Engine) accountName(ctx context.Context, id int64, name string) (string, error) {
+	if id == 0 {
+		return name, nil
+	}
+	store, err := e.Users()
+	if err != nil {
+		return "", err
+	}
+	_, exists, err := store.ByID(ctx, id)
+	if !exists {
+		name = strings.TrimSuffix(name, droppedMark) + droppedMark
+	}
+	return name, err
 }
 
 // checkRefresh applies checkOwner to the view that a statement reloads, if any.
@@ -140,14 +182,19 @@ func ownerLacks(view catalog.View, err error) error {
 	if view.Owner != nil {
 		whose = "has the rights of its owner, " + view.Owner.Name
 	}
-	return fmt.Errorf("%w\nview %s %s; an administrator can take it over with ALTER VIEW %s OWNER TO admin",
-		err, view.Name, whose, view.Name.InVQL())
+	return fmt.Errorf("%w\nview %s %s; %s", err, view.Name, whose, closedViewAdvice(view.Name.InVQL().String()))
+}
+
+func closedViewAdvice(view string) string {
+	return fmt.Sprintf("DROP VIEW %s removes it; an administrator can instead take it over with ALTER VIEW %[1]s OWNER TO admin, "+
+		"which opens its rows to all who may read it, even to users whose rights on the views beneath were revoked", view)
 }
 
 // spellOwner returns what an export needs after a view, so that the view does not
-// gain the rights of the administrator who runs the script.
+// gain the rights of the administrator who runs the script. A dropped owner gets
+// a name that no user has, so that the view stays closed.
 func (x *execution) spellOwner(ctx context.Context, e catalog.Entry) ([]string, error) {
-	if e.Kind != catalog.KindView {
+	if e.Kind != catalog.KindView || !IsAdministrator(ctx, x.user) {
 		return nil, nil
 	}
 	view, err := x.Catalog.View(ctx, e.Name)
@@ -158,7 +205,8 @@ func (x *execution) spellOwner(ctx context.Context, e catalog.Entry) ([]string, 
 	if err != nil || IsAdministrator(ctx, owner) {
 		return nil, err
 	}
-	return []string{fmt.Sprintf("ALTER VIEW %s OWNER TO %s;", syntax.Name(e.Name.Name).Quoted(), syntax.Name(owner.Name()).Quoted())}, nil
+	name, err := x.accountName(ctx, view.Owner.ID, view.Owner.Name)
+	return []string{fmt.Sprintf("ALTER VIEW %s OWNER TO %s;", syntax.Name(e.Name.Name).Quoted(), syntax.Name(name).Quoted())}, err
 }
 
 // alterOwner takes a user who does not exist too, since an error would leave an
@@ -186,17 +234,64 @@ func (x *execution) alterOwner(ctx context.Context, name syntax.Ref, user string
 		view.Owner = &owner
 		return nil
 	})
-	if err == nil && owner.ID == noAccount {
-		x.sink.Notice(fmt.Sprintf("there is no user %s, so view %s is closed until it is given another owner", user, x.name(name)))
+	if err != nil {
+		return err
 	}
-	return err
+	if owner.ID == noAccount {
+		x.sink.Notice(fmt.Sprintf("there is no user %s, so view %s is closed until it is given another owner", user, x.name(name)))
+		return nil
+	}
+	return x.noteReaders(ctx, x.name(name))
 }
 
-// noteOrphans names the views that a dropped user leaves closed.
+// noteReaders names the users who get a view's rows, also through the views above it.
+func (x *execution) noteReaders(ctx context.Context, name catalog.Name) error {
+	view, err := x.Catalog.View(ctx, name)
+	if err != nil {
+		return err
+	}
+	store, err := x.Users()
+	if err != nil {
+		return err
+	}
+	isClosed, errClosed := x.isClosed(ctx, view)
+	above, errAbove := x.Catalog.Downstream(ctx, catalog.RefOf(view))
+	accounts, errAccounts := store.List(ctx)
+	if err := errors.Join(errClosed, errAbove, errAccounts); err != nil {
+		return err
+	}
+	if isClosed {
+		x.sink.Notice(fmt.Sprintf("view %s is closed, since %s may not read all that it is built on", name, view.Owner.Name))
+		return nil
+	}
+	readers := []string{"administrators"}
+	for _, account := range accounts {
+		reader := member{store: store, id: account.ID, name: account.Name}
+		mayRead := func(e catalog.Entry) bool { return reader.Allow(ctx, Need{Read, e.Name}) == nil }
+		if !account.Admin && (mayRead(catalog.Entry{Header: view.Header}) || slices.ContainsFunc(above, mayRead)) {
+			readers = append(readers, account.Name)
+		}
+	}
+	x.sink.Notice(fmt.Sprintf("view %s now has the rights of %s; it, or a view built on it, can be read by %s",
+		name, view.Owner.Name, strings.Join(readers, ", ")))
+	return nil
+}
+
+// noteOrphans names the views and the schedules that a dropped user leaves behind.
 func (x *execution) noteOrphans(ctx context.Context, dropped int64) error {
 	views, err := x.Catalog.OwnedBy(ctx, dropped)
 	if len(views) > 0 {
-		x.sink.Notice("what the user owned is closed until ALTER VIEW name OWNER TO user hands it over: " + catalog.Enumerate(views))
+		x.sink.Notice("what the user owned is closed: " + catalog.Enumerate(views) + "; for each, " + closedViewAdvice("name"))
 	}
-	return err
+	_, schedules, errSchedules := x.schedules(ctx, "")
+	var names []string
+	for _, s := range schedules {
+		if s.UserID == dropped {
+			names = append(names, s.Name)
+		}
+	}
+	if len(names) > 0 {
+		x.sink.Notice("each run of the user's schedules fails until DROP SCHEDULE or CREATE OR REPLACE SCHEDULE: " + strings.Join(names, ", "))
+	}
+	return errors.Join(err, errSchedules)
 }

@@ -27,7 +27,7 @@ func (x *execution) prepareQuery(ctx context.Context, database string, q *syntax
 func (x *execution) environment(ctx context.Context) query.Environment {
 	return query.Environment{
 		Runtime: x.Runtime, Overrides: x.overrides, Load: x.move, Notice: x.sink.Notice, Engine: x.queryEngine,
-		Moves: x.movesOf(x.database, x.moves), Share: shareOf(ctx),
+		Moves: x.movesOf(x.database, x.moves), Share: shareOf(ctx), BadRowHint: x.rowHint().VQL,
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"strings"
 	"sync/atomic"
 
 	"github.com/vqload/vqload/properties"
@@ -27,7 +27,6 @@ type privacy struct {
 	hidden, opened atomic.Bool
 	// published is set once the statement's own rows are in their target.
 	published atomic.Bool
-	noticed   sync.Once
 }
 
 func (p *privacy) withholds() bool { return p != nil && p.hidden.Load() && p.opened.Load() }
@@ -38,7 +37,22 @@ func (p *privacy) Notice(text string) {
 		return
 	}
 	p.log(text)
-	p.noticed.Do(func() { p.Sink.Notice("notices are withheld, " + whyWithheld + "; the server's log has them") })
+}
+
+// noticeOpenly is for a notice that quotes nothing which its user may not read.
+func (x *execution) noticeOpenly(text string) {
+	sink := x.sink
+	if p := x.privacy.Load(); p != nil {
+		sink = p.Sink
+	}
+	sink.Notice(text)
+}
+
+// noticeInstead gives the gist of a notice that the user must not miss, if notices are withheld.
+func (x *execution) noticeInstead(gist string) {
+	if x.privacy.Load().withholds() {
+		x.noticeOpenly(gist + inServerLog)
+	}
 }
 
 func (p *privacy) Ended(load history.Record) {
@@ -49,7 +63,11 @@ func (p *privacy) Ended(load history.Record) {
 	p.Sink.Ended(load)
 }
 
-const whyWithheld = "since they may show what you are not allowed to read"
+const (
+	whyWithheld = "since they may show what you are not allowed to read"
+	inServerLog = "; the details are withheld, " + whyWithheld + "; an administrator finds them in the server's log"
+	loadedFirst = "the rows are loaded and must not be loaded again, but what followed, such as the reload of a cache, has failed"
+)
 
 // redact leaves of a load what its user may see: no settings, places or values.
 // It names what stays, so that a new field is hidden until it is listed here.
@@ -60,8 +78,12 @@ func redact(load *history.Record) {
 		Started: load.Started, Ended: load.Ended, Snapshot: load.Snapshot, Earlier: load.Earlier,
 		Trace: worker.Trace{Published: load.Trace.Published},
 	}
-	if load.Error != "" && !load.ErrorIsOpen {
-		load.Error = "the details are withheld, " + whyWithheld + "; an administrator sees them with DESC LOAD"
+	if load.Error == "" || load.ErrorIsOpen {
+		return
+	}
+	load.Error = "the details are withheld, " + whyWithheld + "; an administrator sees them with DESC LOAD"
+	if load.Status == history.Done {
+		load.Error = loadedFirst + "; " + load.Error
 	}
 }
 
@@ -149,6 +171,25 @@ func (x *execution) privately(ctx context.Context, statement syntax.Statement, r
 		p.opened.Store(true)
 	}
 	err := run()
+	if rejected := x.outcome.Rejected + x.rejectedByReloads.Load(); rejected > 0 {
+		x.noticeInstead(worker.Count(rejected, "row") + " rejected")
+	}
+	return withAdministratorNote(x.shownError(ctx, p, statement, err))
+}
+
+// withAdministratorNote says which of an error's advice its user cannot follow alone.
+func withAdministratorNote(err error) error {
+	if errors.Is(err, catalog.ErrInUse) {
+		return fmt.Errorf("%w\nCASCADE needs an administrator, and so does dropping a view that you may not write to", err)
+	}
+	if keys := worker.RestrictedKeys(err); len(keys) > 0 {
+		return fmt.Errorf("%w\nit takes an administrator to give '%s'", err, strings.Join(keys, "' or '"))
+	}
+	return err
+}
+
+// shownError returns what a user may see of a statement's error.
+func (x *execution) shownError(ctx context.Context, p *privacy, statement syntax.Statement, err error) error {
 	if err == nil || !p.hidden.Load() || errors.Is(err, ErrDenied) {
 		return err
 	}
@@ -167,8 +208,17 @@ func (x *execution) privately(ctx context.Context, statement syntax.Statement, r
 // bindOwnText binds a statement's query against nothing but the columns of the
 // views that it names. A mistake that shows then is safe to tell.
 func (x *execution) bindOwnText(ctx context.Context, statement syntax.Statement) (binds bool, mistake error) {
+	if ctx.Err() != nil {
+		return false, nil
+	}
+	switch s := statement.(type) {
+	case *syntax.Refresh:
+		return false, x.mistakeInOwnView(ctx, x.name(s.Name))
+	case *syntax.Desc:
+		return false, x.mistakeInOwnView(ctx, x.name(s.Name))
+	}
 	q, database := x.queryIn(statement)
-	if q == nil || ctx.Err() != nil {
+	if q == nil {
 		return false, nil
 	}
 	views := &columnsOnly{names: names{x: x, database: database}}
@@ -180,6 +230,24 @@ func (x *execution) bindOwnText(ctx context.Context, statement syntax.Statement)
 		err = x.checkInsert(ctx, insert, prepared.Schema())
 	}
 	return err == nil, err
+}
+
+// mistakeInOwnView is bindOwnText for the query of a view, if it is the user's own.
+func (x *execution) mistakeInOwnView(ctx context.Context, name catalog.Name) error {
+	view, isOwn := x.ownView(ctx, name)
+	if !isOwn {
+		return nil
+	}
+	stored, err := syntax.ParseQuery(view.Query)
+	if err != nil {
+		return err
+	}
+	views := &columnsOnly{names: names{x: x, database: name.Database}}
+	_, err = query.Prepare(caching.WithoutLoads(ctx), stored.Query, views)
+	if err == nil || views.failed {
+		return nil
+	}
+	return fmt.Errorf("view %s: %w", name, err)
 }
 
 // queryIn returns the query that a statement spells out, if any, and the
@@ -218,6 +286,11 @@ func (c *columnsOnly) View(ctx context.Context, ref syntax.Ref, _ []syntax.Expr)
 		return in, err
 	}
 	columns, err := in.Columns(ctx)
+	if err != nil {
+		if mistake := c.x.mistakeInOwnView(ctx, catalog.NameIn(c.database, ref)); mistake != nil {
+			return query.Input{}, mistake
+		}
+	}
 	c.failed = err != nil
 	return query.Input{Name: in.Name, Columns: func(context.Context) (worker.Schema, error) { return columns, nil }}, err
 }
@@ -234,8 +307,10 @@ func (e *WithheldError) Error() string {
 	_, isBadRow := errors.AsType[*worker.RowError](e.cause)
 	failure, hasCode := errors.AsType[*worker.Error](e.cause)
 	switch {
+	case e.Is(caching.ErrNotReloaded):
+		what = caching.ErrNotReloaded.Error()
 	case e.published:
-		what = "the rows are loaded and must not be loaded again, but what followed has failed"
+		what = loadedFirst
 	case e.Is(worker.ErrOutcomeUnknown):
 		what = worker.ErrOutcomeUnknown.Error()
 	case e.Is(context.Canceled):
@@ -247,7 +322,7 @@ func (e *WithheldError) Error() string {
 	case hasCode:
 		what += fmt.Sprintf(" (%s)", failure.Code)
 	}
-	return what + "; the details are withheld, " + whyWithheld + "; an administrator finds them in the server's log"
+	return what + inServerLog
 }
 
 // Is matches what the cause does.

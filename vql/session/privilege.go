@@ -105,6 +105,10 @@ func (s *Session) needsOf(statement syntax.Statement) []Need {
 		if !st.VQL && (st.Load != "" || st.What == "SCHEDULE") {
 			return onDatabase(Connect, "")
 		}
+		if st.VQL && st.What == "VIEW" {
+			// It asks for more when the view is not the user's own.
+			return onDatabase(Connect, "")
+		}
 		if !st.VQL && (st.What == "" || st.What == "VIEW" || st.What == "TABLE") {
 			return onView(Read, st.Name)
 		}

@@ -64,7 +64,7 @@ func (x *execution) selectRows(ctx context.Context, s *syntax.Select) (err error
 		x.outcome.Rejected += rejected
 		err = x.emit(ctx, source)
 	}
-	return withRowHint(err, x.overrides)
+	return x.withRowHint(err)
 }
 
 // withLedger returns the execution for one query, whose moves share a ledger.

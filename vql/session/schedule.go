@@ -219,7 +219,11 @@ func (x *execution) listSchedules(ctx context.Context, name string) error {
 		if err != nil {
 			return err
 		}
-		list.add(s.Name, s.Cron, s.User, moment(s.Next), s.LastJob, string(last.Status), s.Shown)
+		owner, err := x.accountName(ctx, s.UserID, s.User)
+		if err != nil {
+			return err
+		}
+		list.add(s.Name, s.Cron, owner, moment(s.Next), s.LastJob, string(last.Status), s.Shown)
 	}
 	return x.emit(ctx, list.source())
 }

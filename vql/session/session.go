@@ -98,6 +98,8 @@ type execution struct {
 	text string
 	// background asks for the queue, and isJob says that the statement comes from it.
 	background, isJob bool
+	// isSubmitted says that the statement goes to the queue whatever its CONTEXT says.
+	isSubmitted bool
 	// trigger is for the history, as in history.Record.
 	trigger string
 	// describing stops at the columns of the result, and changes nothing.
@@ -182,7 +184,7 @@ func (x *execution) prepare(ctx context.Context, statement syntax.Statement) err
 	if err := x.readOptions(ctx, statement); err != nil {
 		return err
 	}
-	return x.checkExecutionID(ctx)
+	return x.checkExecutionID(ctx, statement)
 }
 
 func (x *execution) dispatch(ctx context.Context, statement syntax.Statement) error {

@@ -55,7 +55,8 @@ func (x *execution) putUser(ctx context.Context, name string, password *syntax.P
 		}
 		x.passwords.chosen.Store(hash, true)
 	}
-	return store.Put(ctx, name, func(account *users.Account) error {
+	var swept []users.Grant
+	err = store.Put(ctx, name, func(account *users.Account) error {
 		if m, isMember := x.user.(member); isMember && m.id == account.ID {
 			// The password may have changed while the new one was hashed.
 			if err := x.checkPassword(m, *account); err != nil {
@@ -66,13 +67,37 @@ func (x *execution) putUser(ctx context.Context, name string, password *syntax.P
 			return err
 		}
 		account.Hash = cmp.Or(hash, account.Hash)
-		for _, grant := range grants {
-			if err := x.applyGrant(ctx, account, grant); err != nil {
-				return err
+		swept, err = x.applyGrants(ctx, account, grants)
+		return err
+	})
+	if err == nil && len(swept) > 0 {
+		x.sink.Notice(fmt.Sprintf("a REVOKE on a database covers its views, so %s has also lost %s", name, spellGrants(swept)))
+	}
+	return err
+}
+
+// applyGrants returns the grants on views that a REVOKE on their database has taken back.
+func (x *execution) applyGrants(ctx context.Context, account *users.Account, grants []syntax.Grant) (swept []users.Grant, _ error) {
+	for _, grant := range grants {
+		before := slices.Clone(account.Grants)
+		if err := x.applyGrant(ctx, account, grant); err != nil {
+			return nil, err
+		}
+		for _, had := range before {
+			if grant.View == "" && had.On.Name != "" && !slices.Contains(account.Grants, had) {
+				swept = append(swept, had)
 			}
 		}
-		return nil
-	})
+	}
+	return slices.DeleteFunc(swept, func(g users.Grant) bool { return account.Has(g.Privilege, g.On) }), nil
+}
+
+func spellGrants(grants []users.Grant) string {
+	spelt := make([]string, len(grants))
+	for i, g := range grants {
+		spelt[i] = g.Privilege + " ON " + grantedOn(g.On)
+	}
+	return strings.Join(spelt, ", ")
 }
 
 // privilegesOf is empty for those of Denodo's that nothing here matches.
@@ -203,11 +228,7 @@ func (x *execution) listUsers(ctx context.Context, name string) error {
 	}
 	list := newListing("name text, administrator boolean, grants text, description text")
 	for _, a := range accounts {
-		var grants []string
-		for _, g := range a.Grants {
-			grants = append(grants, g.Privilege+" ON "+grantedOn(g.On))
-		}
-		list.add(a.Name, strconv.FormatBool(a.Admin), strings.Join(grants, ", "), a.Description)
+		list.add(a.Name, strconv.FormatBool(a.Admin), spellGrants(a.Grants), a.Description)
 	}
 	return x.emit(ctx, list.source())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/jobs"
+	"github.com/vqload/vqload/vql/syntax"
 )
 
 // ErrNotRunning is wrapped by the error for a load that cannot be cancelled.
@@ -149,7 +150,7 @@ func (s *Session) Load(ctx context.Context, id string) (history.Record, error) {
 
 // checkExecutionID keeps users from taking over each other's loads, or
 // learning of them from a rerun.
-func (x *execution) checkExecutionID(ctx context.Context) error {
+func (x *execution) checkExecutionID(ctx context.Context, statement syntax.Statement) error {
 	id := x.overrides[properties.ExecutionID.Key]
 	if id == "" {
 		return nil
@@ -159,19 +160,10 @@ func (x *execution) checkExecutionID(ctx context.Context) error {
 			return err
 		}
 	}
-	if x.background || x.text == "" || !IsServed(x.Runtime) {
+	if x.background || x.isSubmitted || x.text == "" || !IsServed(x.Runtime) {
 		return nil
 	}
-	// The history does not know a load that is still in the queue.
-	store, err := x.Jobs()
-	if err != nil {
-		return err
-	}
-	job, _, err := store.Get(ctx, id)
-	if err == nil && job.Status == jobs.Queued {
-		err = job.CheckSame(x.newTask())
-	}
-	return err
+	return x.checkNotQueued(ctx, statement, id)
 }
 
 // CancelLoad stops a load, which rolls back after this has returned.

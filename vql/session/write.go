@@ -40,10 +40,8 @@ func (x *execution) writeAlone(ctx context.Context, load plan.Load) (history.Rec
 	switch {
 	case x.caching.IsUnasked && worker.HasCode(err, worker.CodeTooFewRows):
 		return record, worker.Advise(err, worker.Hintf("a reload takes no CONTEXT, so there give SET '%s' = 'true'", properties.AllowEmpty.Key))
-	case err != nil && x.caching.IsUnasked:
-		return record, err
 	case err != nil:
-		return record, withRowHint(err, x.overrides)
+		return record, x.withRowHint(err)
 	case x.caching.IsUnasked:
 		x.rejectedByReloads.Add(record.Rejected)
 	}
@@ -53,12 +51,29 @@ func (x *execution) writeAlone(ctx context.Context, load plan.Load) (history.Rec
 }
 
 // withRowHint adds to a bad row the option that would set it aside.
-func withRowHint(err error, overrides map[string]string) error {
+func (x *execution) withRowHint(err error) error {
 	_, isBadRow := errors.AsType[*worker.RowError](err)
-	if !isBadRow || overrides[properties.MaxErrors.Key] != "" {
+	_, isHinted := errors.AsType[hintedRow](err)
+	if !isBadRow || isHinted || x.overrides[properties.MaxErrors.Key] != "" {
 		return err
 	}
-	return worker.Advise(err, worker.Hintf("to load the good rows and set the bad ones aside, add %s", worker.Option(properties.MaxErrors.Declaration, "N")))
+	return hintedRow{worker.Advise(err, x.rowHint())}
+}
+
+// hintedRow is a bad row that has the hint of the load which met it. The loads that wait for that one add none.
+type hintedRow struct{ error }
+
+func (e hintedRow) Unwrap() error { return e.error }
+
+// rowHint says how to get past a bad row.
+func (x *execution) rowHint() worker.Hint {
+	option := worker.Option(properties.MaxErrors.Declaration, "N")
+	if !x.caching.IsUnasked {
+		return worker.Hintf("to load the good rows and set the bad ones aside, add %s", option)
+	}
+	return worker.Hintf("a reload takes no CONTEXT, so set the bad rows aside once with REFRESH name %s, "+
+		"or in all loads with an administrator's SET '%s' = 'N'; ALTER VIEW name CACHE OFF ends the reloads of a cache",
+		option.VQL, properties.MaxErrors.Key)
 }
 
 // writeAndShow is write for a statement whose only result is a dry run's.

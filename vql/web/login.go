@@ -2,6 +2,8 @@ package web
 
 import (
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"net/http"
@@ -126,6 +128,10 @@ func (s *site) inSession(handle func(call) error) handler {
 			v.database = database
 		}
 		entered, err := s.service.Enter(r.Context(), v.user, hostOf(r), v.database)
+		if v.database == "" && errors.Is(err, session.ErrDenied) {
+			return fmt.Errorf("%w: the request names no database, and %s may not connect to admin; add ?database= with one that you may use",
+				session.ErrDenied, v.user.Name())
+		}
 		if err != nil {
 			return err
 		}
