@@ -55,7 +55,7 @@ func (l *Load) planBits(source Schema, format properties.BitSpelling, numerals m
 		switch {
 		case !isText && (!from.Type.isNumber() || from.Type.Kind == Boolean):
 			continue
-		case format == properties.AutoBits && !(isText && mayBeNumbers):
+		case format == properties.AutoBits && (!isText || !mayBeNumbers):
 			continue
 		}
 		if l.Casts == nil {

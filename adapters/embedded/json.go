@@ -253,7 +253,7 @@ func (l *leaf) append(to, text []byte, isString bool) ([]byte, error) {
 		l.test(&l.out, l.reject)
 	}
 	if l.reason != "" {
-		return nil, fmt.Errorf("has %q in the place of a %s, and that %s", text, l.native, l.reason)
+		return nil, fmt.Errorf("has a part that is no exact %s: %q %s", l.native, text, l.reason)
 	}
 	l.spelt = l.print(l.spelt[:0], &l.out, 0)
 	return jsontext.AppendQuote(to, forDuckDB(kind, l.spelt))

@@ -114,7 +114,8 @@ func (t nestedType) toJSON(value string, depth int) string {
 				fields[at] = quoteJSON(worker.Enclose(part.name, "'")) + " || ':' || " + fields[at]
 			}
 		}
-		return fmt.Sprintf("(CASE WHEN %s IS NOT NULL THEN '%c' || %s || '%c' END)", value, opening, strings.Join(fields, " || ',' || "), closing)
+		joined := strings.Join(fields, " || ',' || ")
+		return fmt.Sprintf("(CASE WHEN %s IS NOT NULL THEN '%c' || %s || '%c' END)", value, opening, joined, closing)
 	}
 	text := t.toText(value, depth)
 	switch typeOf(t.native).Kind {

@@ -65,11 +65,11 @@ func TestNestedValuesAreExactJSONBothWays(t *testing.T) {
 func TestNestedValuesThatWouldChangeAreBadRows(t *testing.T) {
 	db := openNew(t)
 	for _, c := range []struct{ native, json, reason string }{
-		{"DECIMAL(9,2)[]", `[1.255]`, `has "1.255"`},
-		{"INT[]", `[1.5]`, `has "1.5"`},
+		{"DECIMAL(9,2)[]", `[1.255]`, `: "1.255" `},
+		{"INT[]", `[1.5]`, `: "1.5" `},
 		{"INT[]", `["007"]`, "like a code"},
 		{"TINYINT[]", `[128]`, "-128 to 127"},
-		{"FLOAT[]", `[16777217]`, `has "16777217"`},
+		{"FLOAT[]", `[16777217]`, `: "16777217" `},
 		{"TIMESTAMP_S[]", `["2020-01-01 00:00:00.5"]`, "rounded"},
 		{"DATE[]", `["2020-01-01 10:00:00"]`, "time of day"},
 		{"INT[2]", `[1]`, "1 element"},
