@@ -65,7 +65,7 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	if l.files != nil {
 		load.Checks = append(load.Checks, l.files.checks()...)
 	}
-	load.Notices = l.notices()
+	load.Notices = append(load.Notices, l.notices()...)
 	return load, nil
 }
 

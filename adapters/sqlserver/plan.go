@@ -52,7 +52,7 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 		}
 		load.Checks = append(load.Checks, sqltable.Checks(at, c.tests()...)...)
 	}
-	load.Notices = l.notices()
+	load.Notices = append(load.Notices, l.notices()...)
 	return load, nil
 }
 

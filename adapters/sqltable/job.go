@@ -21,9 +21,8 @@ type Column interface {
 type Relation[C Column] struct {
 	adapters.Table
 	// Own has an entry for each of Columns.
-	Own      []C
-	Shape    Shape
-	computed []string
+	Own   []C
+	Shape Shape
 }
 
 // Role is what a table does with a column.
@@ -42,7 +41,7 @@ func (r *Relation[C]) Add(own C, role Role) {
 	}
 	r.Shape[plain.Name] = fmt.Sprint(own, role)
 	if role.Computed {
-		r.computed = append(r.computed, plain.Name)
+		r.Computed = append(r.Computed, plain.Name)
 	}
 	if role.Computed || role.Defaulted {
 		r.Filled = append(r.Filled, plain.Name)
@@ -101,7 +100,7 @@ func Bind[C Column](name adapters.TableName, found Relation[C], request worker.R
 	}
 	columns := make([]C, len(job.Schema))
 	for at, column := range job.Schema {
-		if job.Existing && slices.Contains(found.computed, column.Name) {
+		if job.Existing && slices.Contains(found.Computed, column.Name) {
 			return job, nil, adapters.RefuseComputed(name, column.Name)
 		}
 		columns[at] = own[column.Name]
