@@ -33,7 +33,7 @@ var reaches = map[Reach]string{
 	Everywhere: "encoding fieldSeparator quoteCharacter rowSeparator parquet. decimal. fileSize concurrency sizeSampling maxErrors " +
 		"splitColumn visibleOnly engine. s3. storage. limit.timeout limit.columns limit.embeddedMemory limit.stagingBytes " +
 		"query.maxJoinExpansion",
-	Loads: "bulk. executionIdTemplate verify addColumns partitionBy allowEmpty minRows " +
+	Loads: "bulk. executionIdTemplate verify addColumns bitFormat partitionBy allowEmpty minRows " +
 		"limit.rows limit.rowsPerSecond limit.bytesPerSecond",
 	WholeQuery:   "dryRun rejectFile query.engine",
 	WholeLoad:    "executionId cache.triggers cache.refreshOverlap query.shareThreshold",

@@ -247,11 +247,12 @@ func (w *writer) checked(e *expr) string {
 	}
 	// A term that fails by itself does so in this test, with its own message.
 	present := w.list(terms, " AND ", func(term *expr) string { return w.expr(term) + " IS NOT NULL" })
+	present, tried := cmp.Or(present, "TRUE"), w.with(natively, e)
 	if e.has(isConversion) {
 		// A failed conversion is NULL within TRY, which its term may hide, so the test comes first.
-		return fmt.Sprintf("CASE WHEN %s THEN COALESCE(TRY(%s), %s) END", cmp.Or(present, "TRUE"), w.with(natively, e), w.raise(message, e.t))
+		return fmt.Sprintf("CASE WHEN %s THEN COALESCE(TRY(%s), %s) END", present, tried, w.raise(message, e.t))
 	}
-	return fmt.Sprintf("COALESCE(TRY(%s), CASE WHEN %s THEN %s END)", w.with(natively, e), cmp.Or(present, "TRUE"), w.raise(message, e.t))
+	return fmt.Sprintf("COALESCE(TRY(%s), CASE WHEN %s THEN %s END)", tried, present, w.raise(message, e.t))
 }
 
 // estimate spells arithmetic on whole numbers in floating point, for a database that has no TRY.

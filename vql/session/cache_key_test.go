@@ -131,7 +131,8 @@ func TestAnIncrementDropsARowThatHasLeftAFilteredView(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "orders.csv")
 		write := func(rows string) { require.NoError(t, os.WriteFile(path, []byte("id,status,day\n"+rows), 0o600)) }
 		write("1,open,2000-01-01\n2,open,2000-01-01\n3,paid,2000-01-01\n")
-		run(t, s, "CREATE DATASOURCE DF f ROUTE LOCAL '"+path+"' HEADER = TRUE", "CREATE TABLE f (id:long, status:text, day:localdate) FROM f",
+		run(t, s, "CREATE DATASOURCE DF f ROUTE LOCAL '"+path+"' HEADER = TRUE",
+			"CREATE TABLE f (id:long, status:text, day:localdate) FROM f",
 			"CREATE VIEW unpaid AS SELECT * FROM f WHERE status <> 'paid'", "CREATE VIEW kept PRIMARY KEY (id) AS SELECT * FROM unpaid",
 			"ALTER VIEW kept CACHE FULL", "REFRESH kept")
 		increment := "SELECT * FROM kept WHERE day > '@LAST_REFRESH_DATE' " +

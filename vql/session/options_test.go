@@ -34,7 +34,8 @@ var levels = map[string]string{
 		decimal.parquet.decimal.precision decimal.parquet.decimal.scale parquet.rowGroupSize fileSize concurrency sizeSampling maxErrors
 		visibleOnly s3.clientCacheSize storage.retryTime storage.stallTime limit.timeout limit.columns limit.embeddedMemory
 		limit.stagingBytes query.maxJoinExpansion`,
-	"set adapter database load": "verify addColumns allowEmpty executionIdTemplate limit.rows limit.rowsPerSecond limit.bytesPerSecond",
+	"set adapter database load": `verify addColumns bitFormat allowEmpty executionIdTemplate
+		limit.rows limit.rowsPerSecond limit.bytesPerSecond`,
 	"set query load": `query.engine engine.parameters engine.broadcastJoins engine.broadcastThreshold engine.stagingSchema
 		engine.sharedStaging engine.startTime`,
 	"set load": `cache.triggers cache.refreshOverlap query.shareThreshold bulk.batchSize bulk.tableLock bulk.keepNulls

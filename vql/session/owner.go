@@ -291,7 +291,8 @@ func (x *execution) noteOrphans(ctx context.Context, dropped int64) error {
 		}
 	}
 	if len(names) > 0 {
-		x.sink.Notice("each run of the user's schedules fails until DROP SCHEDULE or CREATE OR REPLACE SCHEDULE: " + strings.Join(names, ", "))
+		x.sink.Notice("each run of the user's schedules fails until DROP SCHEDULE or CREATE OR REPLACE SCHEDULE: " +
+			strings.Join(names, ", "))
 	}
 	return errors.Join(err, errSchedules)
 }

@@ -27,8 +27,8 @@ func newTeam(t *testing.T) team {
 	t.Parallel()
 	m := team{t: t, engine: newEngine(t)}
 	m.admin = m.engine.NewSession(session.Owner{})
-	run(t, m.admin, "CREATE REMOTE TABLE ord INTO embedded AS SELECT 1 AS id, 'EU' AS region, '10' AS amount", "CREATE TABLE ord FROM embedded",
-		"CREATE VIEW ord_eu AS SELECT id, amount FROM ord WHERE region = 'EU'", "CREATE DATABASE team")
+	run(t, m.admin, "CREATE REMOTE TABLE ord INTO embedded AS SELECT 1 AS id, 'EU' AS region, '10' AS amount",
+		"CREATE TABLE ord FROM embedded", "CREATE VIEW ord_eu AS SELECT id, amount FROM ord WHERE region = 'EU'", "CREATE DATABASE team")
 	m.ana = m.user("ana", "GRANT READ ON admin.ord_eu GRANT ALL PRIVILEGES ON team")
 	m.etl = m.user("etl", "GRANT READ, WRITE ON admin.ord")
 	run(t, m.ana, "CREATE VIEW team.mine AS SELECT id, CAST(amount AS long) AS amount FROM admin.ord_eu")
@@ -139,7 +139,8 @@ func TestABackgroundLoadSaysThatOnlyAReloadFailed(t *testing.T) {
 
 func TestOpeningAClosedViewSaysWhoGetsItsRows(t *testing.T) {
 	m := newTeam(t)
-	run(t, m.admin, "CREATE VIEW above AS SELECT * FROM team.mine", "CREATE USER bo 'password' GRANT CONNECT ON admin GRANT READ ON admin.above")
+	run(t, m.admin, "CREATE VIEW above AS SELECT * FROM team.mine",
+		"CREATE USER bo 'password' GRANT CONNECT ON admin GRANT READ ON admin.above")
 	require.Contains(t, m.notices(m.admin, "ALTER USER ana REVOKE READ ON admin"), "ana has also lost READ ON admin.ord_eu\n")
 	require.Empty(t, m.notices(m.admin, "ALTER USER bo REVOKE READ ON admin GRANT READ ON admin.above"))
 	require.Regexp(t, "DROP VIEW team.mine .* OWNER TO admin, which opens its rows to all who may read it",
@@ -183,7 +184,9 @@ func TestAUserCanDiagnoseHerOwnView(t *testing.T) {
 	require.Contains(t, script, "FROM admin.ord_eu")
 	require.Equal(t, 1, strings.Count(script, "CREATE"), script)
 	require.NotContains(t, script, "OWNER")
-	for _, other := range []string{"VIEW team.theirs", "VIEW ord_eu", "VIEW missing", "VIEW team.mine ('includeDependencies' = 'yes')", "DATABASE team", ""} {
+	for _, other := range []string{
+		"VIEW team.theirs", "VIEW ord_eu", "VIEW missing", "VIEW team.mine ('includeDependencies' = 'yes')", "DATABASE team", "",
+	} {
 		require.Contains(t, m.failure(m.ana, "DESC VQL "+other), "for administrators")
 	}
 
