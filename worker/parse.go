@@ -11,8 +11,11 @@ import (
 // decimalMisfit starts the message that Denodo gives for the same fault.
 const decimalMisfit = "Error processing value "
 
+// HowToRetype follows the advice to give a column another type. A load never changes a table's types.
+const HowToRetype = " (if the target table exists, alter the column in its database, or make the table anew with a declared schema)"
+
 func misfit(value string, t Type) string {
-	return misfitBecause(value, t, "give the column a type that holds it")
+	return misfitBecause(value, t, "give the column a type that holds it"+HowToRetype)
 }
 
 func misfitBecause(value string, t Type, advice string) string {

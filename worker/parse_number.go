@@ -158,9 +158,9 @@ func parseFloat(text []byte, isSingle bool) (float64, string) {
 		}
 		return 0, notNumber
 	}
-	bitSize, safeDigits, rounded := 64, 15, "would be rounded as a double; give the column a decimal type"
+	bitSize, safeDigits, rounded := 64, 15, "would be rounded as a double; give the column a decimal type"+HowToRetype
 	if isSingle {
-		bitSize, safeDigits, rounded = 32, 6, "would be rounded as a float; give the column a double or decimal type"
+		bitSize, safeDigits, rounded = 32, 6, "would be rounded as a float; give the column a double or decimal type"+HowToRetype
 	}
 	f, err := strconv.ParseFloat(string(text), bitSize)
 	if err != nil {

@@ -131,7 +131,7 @@ func parseInfinity(text []byte, otherwise string) (int64, string) {
 	return 0, otherwise
 }
 
-const hasTimeOfDay = "has a time of day, which a date would lose; give the column the type timestamp"
+const hasTimeOfDay = "has a time of day, which a date would lose; give the column the type timestamp" + HowToRetype
 
 func parseDate(text []byte) (int64, string) {
 	m, ok := readMoment(text)
@@ -167,7 +167,7 @@ func parseTimestamp(text []byte, zoned bool) (int64, string) {
 	case !m.exact:
 		return 0, tooFine
 	case m.offset != 0 && !zoned:
-		return 0, "has a time zone, which the column would lose; give it the type timestamptz"
+		return 0, "has a time zone, which the column would lose; give it the type timestamptz" + HowToRetype
 	}
 	micros, ok := JoinTimestamp(m.days, m.timeOfDay)
 	if !ok {

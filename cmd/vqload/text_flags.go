@@ -21,7 +21,8 @@ type textFlags struct {
 	PadRows             *bool    `group:"Reading text" property:"pad_rows" help:"Give NULL for the last fields of a row that lacks them."`
 	SkipEmptyRows       *bool    `group:"Reading text" property:"skip_empty_rows" negatable:"" help:"Whether rows with only empty fields are left out."`
 	Encoding            *string  `group:"Reading text" property:"encoding" placeholder:"NAME" help:"Encoding, such as windows-1252."`
-	DateFormat          *string  `group:"Reading text" property:"date_format" placeholder:"FORMAT" help:"dmy, mdy, epoch, epoch_ms, or a pattern such as dd.MM.yyyy."`
+	DateFormat          *string  `group:"Reading text" property:"date_format" placeholder:"FORMAT" help:"dmy, mdy, ymd, epoch, epoch_ms, or a pattern such as dd.MM.yyyy."`
+	CenturyStart        *string  `group:"Reading text" property:"century_start" placeholder:"YEAR" help:"First of the hundred years that two-digit years stand for."`
 	DecimalSeparator    *string  `group:"Reading text" property:"decimal_separator" placeholder:"CHAR" help:"'.' or ','."`
 	NullValue           []string `group:"Reading text" sep:"none" placeholder:"TEXT" help:"Text that stands for NULL, such as '\\N'. Repeat it for several. Two backslashes are one, as in Sqoop."`
 }

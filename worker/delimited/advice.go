@@ -58,6 +58,9 @@ func (o *options) quoteHint(row []byte, mend string) worker.Hint {
 	if o.seemsEscaped(row, o.quote) {
 		return escapeHint()
 	}
+	if o.mostlyQuoted {
+		return worker.Hintf("mend the row, which has a quote too many or too few; a quote inside a quoted value is written twice")
+	}
 	return worker.Hintf("%s, or give %s if quotes are ordinary text", mend, worker.Option(properties.ReadQuote.Declaration, "none"))
 }
 

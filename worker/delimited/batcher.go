@@ -93,6 +93,9 @@ func (b *batcher) fill() error {
 		return err
 	}
 	b.findNonRows()
+	if err := b.checkEnd(); err != nil {
+		return err
+	}
 	if b.batch.Rows = len(g.rows); !vectorutf8.Valid(g.text[:g.size]) {
 		if err := b.findInvalid(); err != nil {
 			return err

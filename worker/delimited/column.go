@@ -20,6 +20,10 @@ type columnPlan struct {
 	codes *worker.Codes
 	// doubtsGroups rejects such as 192.168.100.200, which only a decimal comma would show to be a number.
 	doubtsGroups bool
+	// doubtsPoint rejects 1.234 among decimal commas, where nothing shows that points group thousands.
+	doubtsPoint bool
+	// latestYear, unless it is empty, is the last that a year of two digits may stand for.
+	latestYear string
 	// misled is not nil while a value that does not fit is a reason to infer
 	// again. Such a value sets it, and ends the pass unless that goes on.
 	misled *atomic.Bool
@@ -87,7 +91,7 @@ func (c *columnReader) read(b *batcher) error {
 			reject(row, "follows the last column; remove it, or give the table a column for it")
 		}
 	case c.spelling != nil:
-		c.cast(c.respell(text, &b.respelt, reject), c.values, reject)
+		c.cast(c.respell(b, text, reject), c.values, reject)
 	case c.cast != nil:
 		c.cast(text, c.values, reject)
 	}
@@ -229,7 +233,8 @@ func undouble(to, from []byte, quote byte) (size int) {
 }
 
 // respell returns the values as a cast reads them.
-func (c *columnReader) respell(from, to *worker.Vector, reject worker.Reject) *worker.Vector {
+func (c *columnReader) respell(b *batcher, from *worker.Vector, reject worker.Reject) *worker.Vector {
+	to := &b.respelt
 	to.Reset(textType, from.Len())
 	copy(to.Nulls, from.Nulls)
 	to.NullCount = from.NullCount
@@ -244,6 +249,12 @@ func (c *columnReader) respell(from, to *worker.Vector, reject worker.Reject) *w
 		case c.doubtsGroups && bytes.IndexByte(value, ',') < 0:
 			to.SetNull(row)
 			reject(row, "may be a code, or a number with its thousands grouped")
+		case c.doubtsPoint && hasLonePoint(value):
+			to.SetNull(row)
+			reject(row, mayGroup)
+		case c.latestYear != "" && isGuessedAfter(c.latestYear, data[len(to.Data):], value):
+			to.SetNull(row)
+			b.batch.Faults = append(b.batch.Faults, futureYear(row, c.Name, data[len(to.Data):], value))
 		default:
 			to.SetAppended(row, data)
 		}

@@ -26,6 +26,8 @@ type cutter struct {
 	layout  *layout
 	// habits are looked at only if a row has surplus fields.
 	habits func() rowHabits
+	// head is the start of the rows.
+	head []byte
 	// last is what the piece that was claimed last hands on.
 	last *handover
 	// claimed is how much of the stored file the pieces so far account for.
@@ -64,6 +66,7 @@ func newCutter(o *options, c *content, l *layout) *cutter {
 	head := c.head[:min(len(c.head), smallHead/2)]
 	isWhole := len(head) < smallHead/2
 	cut.habits = sync.OnceValue(func() rowHabits { return o.rowShape(l).habitsOf(head, isWhole) })
+	cut.head = head
 	cut.users.Store(1)
 	return cut
 }
@@ -78,6 +81,7 @@ func (c *cutter) release() {
 type chunk struct {
 	layout *layout
 	habits func() rowHabits
+	head   []byte
 	// text has slack beyond its length.
 	text []byte
 	line int64
@@ -156,7 +160,7 @@ func (p *piece) finish(ctx context.Context) (chunk, error) {
 	if p.before.tooLong != nil {
 		return chunk{}, p.before.tooLong(place(c.layout.file, p.before.line))
 	}
-	whole := chunk{layout: c.layout, habits: c.habits, text: text, line: p.before.line, stored: p.stored, isLast: p.isLast}
+	whole := chunk{layout: c.layout, habits: c.habits, head: c.head, text: text, line: p.before.line, stored: p.stored, isLast: p.isLast}
 	if p.isLast {
 		err = c.dropFooter(&whole)
 	}

@@ -11,16 +11,16 @@ import (
 
 var dateOrders = []string{"dmy", "mdy", "ymd"}
 
-func parseDateFormat(format string) (spelling, error) {
+func parseDateFormat(format string, years century) (spelling, error) {
 	switch name := strings.ToLower(format); {
 	case slices.Contains(dateOrders, name):
-		return dateOrder{order: name, given: true}, nil
+		return dateOrder{order: name, given: true, century: years}, nil
 	case name == "epoch":
 		return epochSeconds, nil
 	case name == "epoch_ms":
 		return epochMillis, nil
 	}
-	return parseDatePattern(format)
+	return parseDatePattern(format, years)
 }
 
 // dateOrder reads three numbers in an order. A year that comes first with four
@@ -28,7 +28,8 @@ func parseDateFormat(format string) (spelling, error) {
 type dateOrder struct {
 	order string
 	// given allows years of two digits, which are too weak a sign to infer from.
-	given bool
+	given   bool
+	century century
 }
 
 var (
@@ -64,7 +65,7 @@ func (o dateOrder) respell(to, text []byte) ([]byte, outcome) {
 		return to, asWritten
 	}
 	part := func(letter byte) []byte { return parts[strings.IndexByte(order, letter)] }
-	d := dateParts{year: part('y'), month: part('m'), day: part('d')}
+	d := dateParts{year: part('y'), month: part('m'), day: part('d'), century: o.century}
 	if len(d.year) == 2 && !o.given {
 		return to, asWritten
 	}
@@ -97,7 +98,10 @@ func splitDate(text []byte) (parts [3][]byte, rest []byte, ok bool) {
 }
 
 // dateParts are the fields of a date as they were written.
-type dateParts struct{ year, month, day []byte }
+type dateParts struct {
+	year, month, day []byte
+	century          century
+}
 
 // appendWithClock appends the date, then a time of day with any zone or AM or PM.
 func (d dateParts) appendWithClock(to, clock []byte) ([]byte, outcome) {
@@ -115,12 +119,7 @@ func (d dateParts) appendWithClock(to, clock []byte) ([]byte, outcome) {
 
 func (d dateParts) append(to []byte) (_ []byte, ok bool) {
 	if len(d.year) == 2 {
-		// As in POSIX, 69 to 99 are in the last century.
-		if string(d.year) < "69" {
-			to = append(to, "20"...)
-		} else {
-			to = append(to, "19"...)
-		}
+		to = d.century.appendHundreds(to, d.year)
 	}
 	month, day := smallNumber(d.month), smallNumber(d.day)
 	if countLetters(d.month) > 0 {
@@ -165,8 +164,9 @@ func appendClock(to, clock []byte) []byte {
 
 // datePattern is a pattern of Java's DateTimeFormatter, such as dd/MM/yyyy HH:mm.
 type datePattern struct {
-	text  string
-	steps []patternStep
+	text    string
+	steps   []patternStep
+	century century
 }
 
 // patternStep reads one field, or a literal byte when its letter is 0.
@@ -180,8 +180,8 @@ const patternLetters = "yMdHmsSaXE"
 
 var patternSynonyms = map[byte]byte{'Y': 'y', 'u': 'y', 'D': 'd', 'L': 'M', 'h': 'H', 'x': 'X', 'Z': 'X', 'z': 'X'}
 
-func parseDatePattern(text string) (spelling, error) {
-	p, quoted := &datePattern{text: text}, false
+func parseDatePattern(text string, years century) (spelling, error) {
+	p, quoted := &datePattern{text: text, century: years}, false
 	for at, c := range []byte(text) {
 		switch isLetter := countLetters([]byte{c}) > 0; {
 		case c == '\'':
@@ -250,7 +250,7 @@ func (p *datePattern) respell(to, text []byte) ([]byte, outcome) {
 		}
 		text = append(appendClock(append(converted[:0], ' '), append(clock, *field('a')...)), *field('X')...)
 	}
-	return dateParts{*field('y'), *field('M'), *field('d')}.appendWithClock(to, text)
+	return dateParts{*field('y'), *field('M'), *field('d'), p.century}.appendWithClock(to, text)
 }
 
 // size returns how much of a text the step reads, or 0 if it does not match.

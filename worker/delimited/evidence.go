@@ -70,6 +70,7 @@ type reading struct {
 	// failed is true once a value does not fit, and respelt once one needs the spelling.
 	failed, respelt bool
 	buffer          []byte
+	commas          commaSigns
 }
 
 // example is a value and its place, for a message.
@@ -89,6 +90,8 @@ type rivals struct {
 	ambiguous *example
 	// misfit is the first value that no reading takes together with those before it.
 	misfit *example
+	// commaValue is the first value that decimal commas respell, and lonePoint the first such as 1.234.
+	commaValue, lonePoint *example
 	// ordered is true after a date such as 01/01/2025, whose neighbours will need an order.
 	ordered bool
 }
@@ -150,12 +153,16 @@ func (r *rivals) read(one *reading, value []byte, shape worker.Shape, lenient bo
 	if shape.Kind != worker.Long || !r.numbers {
 		one.buffer, how = one.spelling.respell(one.buffer[:0], value)
 	}
+	written := value
 	if how == respelt {
 		value, shape = one.buffer, worker.ShapeOf(one.buffer)
 	}
 	fits := shape.Kind != worker.Text && shape.IsNumber() == r.numbers || lenient && r.numbers && how == respelt
 	if how == foreign || !fits {
 		return nil
+	}
+	if how == respelt && r.numbers && one.spelling == decimalComma {
+		one.commas.add(written)
 	}
 	one.respelt = one.respelt || how == respelt
 	one.add(shape)
@@ -170,6 +177,8 @@ type evidence struct {
 	adopted bool
 	// sampled is true once the first rows were seen, and complete once all were.
 	sampled, complete bool
+	// mayBeLists keeps values such as 3,7 as text.
+	mayBeLists bool
 
 	mu              sync.Mutex
 	numbers, others rivals
@@ -234,6 +243,9 @@ func (e *evidence) observe(v *worker.Vector, nulls nullTexts, origin worker.Orig
 			}
 			if r.observe(value, shape, lenient) {
 				r.ambiguous = &example{string(value), origin.Place(row)}
+			}
+			if r.numbers {
+				r.noteCommas(value, func() string { return origin.Place(row) })
 			}
 			if r.misfit == nil && !lenient && (r.failed() || !r.numbers && r.survivor().narrowest() == textType) {
 				r.misfit = newExample(value, origin.Place(row))

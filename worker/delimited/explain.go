@@ -25,6 +25,8 @@ func (c *columnReader) explain(value []byte, reason string, asHeader worker.Hint
 		return c.explainMoment(value, reason)
 	case r == &e.numbers && len(bytes.Trim(value, "-0123456789., ")) == 0 && (c.spelling != nil || bytes.ContainsRune(value, ',')):
 		return reason, worker.Hintf("check %s", decimalSeparatorOption)
+	case c.codes != nil && (c.Type.Kind == worker.Int || c.Type.Kind == worker.Long) && worker.ShapeOf(value).IsNumber():
+		return reason, worker.Hintf("mend it, or give the column a type that holds it%s", worker.HowToRetype)
 	}
 	return reason, worker.Hint{}
 }
@@ -103,13 +105,22 @@ func (s *source) whyText(c *column) string {
 		case mayMeanNull(value):
 			return because(*r.misfit, nullHint)
 		}
+		if truths := e.count(func(value []byte) bool { return worker.ShapeOf(value).Kind == worker.Boolean }); 2*truths >= len(e.first) {
+			return because(*r.misfit, worker.Hintf("most of its values are true or false, so mend it, or check %s", nullValueOption))
+		}
 		return because(*r.misfit, worker.Hintf("mend it, or check %s and %s", r.hint(), nullValueOption))
+	}
+	if r := &e.numbers; r.needsCommas() && r.commaValue != nil && r.survivor().narrowest() != textType {
+		commas := worker.Option(properties.ReadDecimalSeparator.Declaration, ",")
+		return because(*r.commaValue, worker.Hintf("if it is one number, and no list or code, give %s", commas))
 	}
 	if at := slices.IndexFunc(e.first, func(one example) bool { return one.value == dumpNull }); at >= 0 {
 		return fmt.Sprintf(`column %s has the text \N at %s; %s`, c.Name, e.first[at].place, nullHint)
 	}
 	if formats := e.shortYearFormats(); formats != nil && s.options.dates == nil {
-		return because(e.first[0], worker.Hintf("if it is a date with a year of two digits, give %s", strings.Join(formats, " or ")))
+		hint := worker.Hintf("if it is a date with a year of two digits, give %s, and %s unless the years lie between %d and now",
+			strings.Join(formats, " or "), centuryOption, usualCentury)
+		return because(e.first[0], hint)
 	}
 	return ""
 }

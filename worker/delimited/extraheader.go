@@ -67,6 +67,7 @@ func extraHeaderRows(names []string, records []record) (count int) {
 	if len(records) > 1 && namesGaps(names, records[0], records[1:]) {
 		count = 1
 	}
+	count = max(count, labelledHeaderRows(records))
 	leading := leadingWords(records)
 	for at, r := range leading {
 		below := profileOf(records[len(leading):], r)
@@ -79,12 +80,31 @@ func extraHeaderRows(names []string, records []record) (count int) {
 		keyless := r.cells[0] == "" && r.filled() > 0 && below[0].isAlwaysFilled() && 2*s.familiar < r.filled()
 		switch {
 		case spoils && s.familiar < s.names, keyless:
-			count = at + 1
+			count = max(count, at+1)
 		case r.filled() > 0:
 			return count
 		}
 	}
 	return count
+}
+
+// labelledHeaderRows counts the first records if each has a label above a column of
+// values, and the last has mostly words above values. Empty rows below them count too.
+func labelledHeaderRows(records []record) (count int) {
+	labelled := slices.IndexFunc(records[:min(len(records), mostHeaderRows)], func(r record) bool { return !isWord(r.cells[0]) })
+	if labelled < 2 {
+		return 0
+	}
+	last := records[labelled-1]
+	below := profileOf(records[labelled:], last)
+	if s := below.signsOf(last); !below[0].isPure() || last.hasValue() || s.names < 2 || 2*s.names <= last.width() {
+		return 0
+	}
+	return labelled + slices.IndexFunc(records[labelled:], func(r record) bool { return r.filled() > 0 })
+}
+
+func withSkipAfterHeader(rows int) worker.Hint {
+	return worker.Option(properties.ReadSkipAfterHeader.Declaration, strconv.Itoa(rows))
 }
 
 // extraHeader describes the rows at the start of a file's data that look like more header.
@@ -100,13 +120,12 @@ func (g guess) extraHeader(count int, header bool) (extra nonRows) {
 			withSkipRows(g.lineOf(last)-1), withHeader(true), withHeader(false))
 		return extra
 	}
-	option := properties.ReadSkipAfterHeader.Declaration
 	extra.reason = fmt.Sprintf("the row (%s) looks like a second header row or a row of units", shownNames(g.records[0].cells))
 	extra.hint = worker.Hintf("give %s to leave it out, %s to take the names from it, or %s to load it as data",
-		worker.Option(option, strconv.Itoa(count)), withSkipRows(g.lineOf(g.records[0])-1), worker.Option(option, "0"))
+		withSkipAfterHeader(count), withSkipRows(g.lineOf(g.records[0])-1), withSkipAfterHeader(0))
 	if count > 1 {
 		extra.hint = worker.Hintf("give %s to leave out the %d rows below the header, or %s to load them as data",
-			worker.Option(option, strconv.Itoa(count)), count, worker.Option(option, "0"))
+			withSkipAfterHeader(count), count, withSkipAfterHeader(0))
 	}
 	return extra
 }
@@ -117,8 +136,7 @@ func (b *batcher) headerHint(row int, value []byte) worker.Hint {
 	switch {
 	case b.chunk.line != l.line:
 	case b.source.table.header && b.at+b.grid.start(b.grid.rows[row]) < l.extra.end:
-		return worker.Hintf("if this line is a second header row or a row of units, give %s",
-			worker.Option(properties.ReadSkipAfterHeader.Declaration, strconv.Itoa(l.extraRows)))
+		return worker.Hintf("if this line is a second header row or a row of units, give %s", withSkipAfterHeader(l.extraRows))
 	case row == 0 && b.at == 0 && !b.source.table.header && !b.source.options.headerGiven && areNames([]string{string(value)}):
 		return worker.Hintf("if this line is a header, whose names are not the schema's, give %s", withHeader(true))
 	}

@@ -27,7 +27,7 @@ func (s signs) proveHeader() bool {
 	if s.names == 1 && s.familiar > 1 {
 		return false
 	}
-	return s.names > s.values || s.values == 0 && s.periods > 1
+	return s.names > s.values || s.values == 0 && s.periods > 1 || s.countsYears && s.periods > 2*s.values+1
 }
 
 // partFile matches the files of Hive, Sqoop, Spark and other bulk exports, which have no header unless told to.
@@ -47,6 +47,7 @@ func (g guess) judge(at int) (_ verdict, why string) {
 	// A name such as state stands out above Ohio and Utah.
 	lead := r.cells[0]
 	oddName := kindOf(lead) == wordCell && styleOf(lead) == lowerCase && len(below[0].words) > 1 && !below[0].admits(lead)
+	countsOtherwise := func(row record) bool { return yearsInTurn(row) != yearsInTurn(r) }
 	switch {
 	case s.proveHeader(), oddName && s.periods > 0 && s.values == 0 && len(rows) >= fewestRecords:
 		return isHeader, ""
@@ -54,6 +55,8 @@ func (g guess) judge(at int) (_ verdict, why string) {
 		return inDoubt, "has words above numbers or dates, but also values like those below it"
 	case s.labels > 0 && s.values == 0 && areDistinct(r.cells), s.values > 0 && (oddName || numbersColumns(r, rows)):
 		return inDoubt, "has numbers or dates, but is unlike the rows below it"
+	case s.countsYears && (len(rows) == 0 || slices.ContainsFunc(rows, countsOtherwise)):
+		return inDoubt, "has years in turn, but the values below it could be years too"
 	case s.values+s.labels > 0:
 		return isData, ""
 	case s.familiar+s.gaps > 0 && s.familiar+s.gaps >= s.strange:
@@ -135,6 +138,10 @@ func withHeader(header bool) worker.Hint {
 }
 
 func (g guess) headerDoubt(r record, why string) error {
-	return g.ask(r, fmt.Sprintf("the first row (%s) %s", shownNames(r.cells), why),
-		worker.Hintf("give %s if it names the columns, or %s if it is data", withHeader(true), withHeader(false)))
+	hint := worker.Hintf("give %s if it names the columns, or %s if it is data", withHeader(true), withHeader(false))
+	if more := labelledHeaderRows(g.records[1:]); more > 0 {
+		hint = worker.Hintf("give %s %s if the header has %d rows, or %s if they are data",
+			withHeader(true), withSkipAfterHeader(more), more+1, withHeader(false))
+	}
+	return g.ask(r, fmt.Sprintf("the first row (%s) %s", shownNames(r.cells), why), hint)
 }

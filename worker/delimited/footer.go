@@ -94,11 +94,14 @@ func (b *batcher) isFirstOfFile(row gridRow) bool {
 // neverClosed is the error for a row that ends the file inside quotes.
 func (b *batcher) neverClosed(row int) error {
 	o, line := b.source.options, b.grid.line(b.grid.rows[row])
+	hint := o.quoteHint(line, "close it")
 	if footer := b.footerFrom(b.grid.rows[row]); footer > 0 && !o.seemsEscaped(line, o.quote) {
-		hint := worker.Hintf("give %s if a footer starts here; if not, %s", b.skipLast(footer), o.quoteHint(line, "close it"))
-		return badInput(b.Place(row), neverClosed, hint)
+		hint = worker.Hintf("give %s if a footer starts here; if not, %s", b.skipLast(footer), hint)
 	}
-	return o.neverClosedAt(b.Place(row), line)
+	if b.endsUnended() && !bytes.Contains(line, b.grid.syntax.lineEnd) {
+		return badInput(b.Place(row), mayBeCutOff+neverClosed, ifWhole(hint))
+	}
+	return badInput(b.Place(row), neverClosed, hint)
 }
 
 // skipCounts are the lines below a header that are not rows of the table.

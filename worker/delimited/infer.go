@@ -33,14 +33,16 @@ type column struct {
 	// value has been seen whose meaning depends on it.
 	unproven bool
 	doubt    error
-	// doubtsGroups is as in columnPlan.
-	doubtsGroups bool
+	// These are as in columnPlan.
+	doubtsGroups, doubtsPoint bool
+	latestYear                string
 	// misled is set by a reader that meets a value which the inferred type lacks.
 	misled atomic.Bool
 }
 
 func (c *column) plan() columnPlan {
 	p := columnPlan{Column: c.Column, field: c.field, nulls: c.nulls, spelling: c.spelling, doubtsGroups: c.doubtsGroups}
+	p.doubtsPoint, p.latestYear = c.doubtsPoint, c.latestYear
 	if c.evidence().adopted {
 		p.codes = &worker.Codes{AmongFractions: c.inferred.numbers.hasFractions()}
 	}
@@ -158,7 +160,8 @@ func (r *reader) readRest(ctx context.Context, visit func(*worker.Batch) error) 
 
 // decide gives each column the type and spelling that the evidence supports.
 func (s *source) decide() {
-	customs := map[spelling]bool{}
+	s.findLists()
+	customs, pointGroups := map[spelling]bool{}, s.showsPointGroups()
 	for _, inherited := range s.table.inherited {
 		customs[inherited] = true
 	}
@@ -170,7 +173,7 @@ func (s *source) decide() {
 	for _, c := range s.columns {
 		e := c.evidence()
 		c.Type, c.spelling, c.unproven, c.doubt, c.doubtsGroups = e.want, nil, false, nil, false
-		c.nulls = s.options.nullsOf(c.Name)
+		c.nulls, c.doubtsPoint, c.latestYear = s.options.nullsOf(c.Name), false, ""
 		if e.want.Kind == 0 {
 			c.Type, c.spare = textType, c.spare && e.values == 0
 		}
@@ -190,11 +193,17 @@ func (s *source) decide() {
 			c.spelling = chosen.spelling
 		}
 		c.doubtsGroups = e.adopted && c.spelling == decimalComma && len(r.readings) == 2 && !s.showsDecimalComma()
+		c.doubtsPoint = c.spelling == decimalComma && len(r.readings) == 2 && !pointGroups
+		if !r.numbers {
+			c.latestYear = s.options.latestYear
+		}
 		switch {
+		case c.doubtsPoint && r.lonePoint != nil:
+			c.unproven, c.doubt = true, r.doubt(c.Name, r.lonePoint)
 		case sure:
 			c.unproven = s.hidesSpelling(e, r) && c.spelling == nil
 		case r.ambiguous != nil:
-			c.unproven, c.doubt = true, r.doubt(c.Name)
+			c.unproven, c.doubt = true, r.doubt(c.Name, r.ambiguous)
 		case r.ordered:
 			c.unproven = true
 		case c.spelling != nil:
@@ -215,10 +224,12 @@ func (r *rivals) hasFractions() bool { return !r.failed() && r.survivor().fracti
 
 // suspectsCommas is true of a file that may have decimal commas without showing
 // one: the rejects of a file that had some, or one with semicolons, which stand
-// in for commas that are taken. A type with three decimals explains 1.234.
+// in for commas that are taken, or with what may be lists. A type with three decimals explains 1.234.
 func (s *source) suspectsCommas(e *evidence, customs map[spelling]bool) bool {
+	mayBeLists := func(c *column) bool { return c.evidence().mayBeLists }
+	hinted := s.table.syntax.fieldEnds[0] == ";" || slices.ContainsFunc(s.columns, mayBeLists)
 	return slices.Contains(s.table.inherited, spelling(decimalComma)) ||
-		s.table.syntax.fieldEnds[0] == ";" && e.want.Scale < 3 && !customs[decimalPoint] && !customs[decimalComma]
+		hinted && e.want.Scale < 3 && !customs[decimalPoint] && !customs[decimalComma]
 }
 
 // hidesSpelling is true of a column for fractions that has shown none. Were a
@@ -243,7 +254,7 @@ func (e *evidence) leading() *rivals {
 		}
 		one := r.survivor()
 		// Without a fraction, 192.168.100.200 and 123 456 may be anything.
-		guessed := one.spelling == decimalComma && len(r.readings) == 2 && !one.fractional
+		guessed := one.spelling == decimalComma && len(r.readings) == 2 && (!one.fractional || e.mayBeLists)
 		if !guessed && one.narrowest() != textType {
 			return r
 		}
@@ -287,16 +298,16 @@ func (r *rivals) choose(customs map[spelling]bool) (_ *reading, sure bool) {
 	return first, false
 }
 
-func (r *rivals) doubt(column string) error {
-	fault := worker.Fault{Column: column, Value: r.ambiguous.value}
+func (r *rivals) doubt(column string, about *example) error {
+	fault := worker.Fault{Column: column, Value: about.value}
 	fault.Reason = "is ambiguous: no value in the column tells whether the day or the month comes first"
 	option, one, other := properties.ReadDateFormat.Declaration, "dmy", "mdy"
 	if r.numbers {
-		fault.Reason = "is ambiguous: its separator may group thousands or start a fraction"
+		fault.Reason = mayGroup
 		option, one, other = properties.ReadDecimalSeparator.Declaration, ".", ","
 	}
 	return &worker.Error{
-		Code: worker.CodeAmbiguous, Place: r.ambiguous.place, Err: errors.New(fault.String()),
+		Code: worker.CodeAmbiguous, Place: about.place, Err: errors.New(fault.String()),
 		Hint: worker.Hintf("give %s or %s", worker.Option(option, one), worker.Option(option, other)),
 	}
 }

@@ -83,7 +83,7 @@ func (o *options) preamble(c *content) (l *layout, rowEnds []string, delimiter s
 		if err != nil {
 			return nil, nil, "", err
 		}
-		c.head, l.line = c.head[next:], l.line+1
+		c.head, l.line = bytes.TrimPrefix(c.head[next:], []byte(byteOrderMark)), l.line+1
 	}
 	return l, rowEnds, delimiter, nil
 }
@@ -144,6 +144,10 @@ func (s *source) sniff(c *content) (*table, error) {
 			t.doubt = g.headerDoubt(first, why)
 		}
 	}
+	if at == 0 && g.mayStartWithSentence() {
+		t.header, t.doubt = true, g.sentenceDoubt()
+	}
+	s.options.mostlyQuoted = g.isMostlyQuoted()
 	endsInCRLF := bytes.HasSuffix(c.head[:first.next], []byte("\r\n"))
 	for _, sign := range []bool{t.marked, t.headerLine > 1, g.delimiter() == ";", endsInCRLF} {
 		if sign {
@@ -277,6 +281,11 @@ func (s *scan) layOut(c *content) (*layout, error) {
 		g := o.newGuess(c, l).in(l.syntax)
 		l.extraRows = extraHeaderRows(s.table.names, g.records)
 		l.extra = g.extraHeader(l.extraRows, s.table.header)
+	} else if c.file == s.first && s.table.header {
+		// One file shows this for all, and a folder of small ones is spared the look.
+		g := o.newGuess(c, l).in(l.syntax)
+		l.extraRows = labelledHeaderRows(g.records)
+		l.extra = g.extraHeader(l.extraRows, true)
 	}
 	return l, nil
 }

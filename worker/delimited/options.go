@@ -21,6 +21,8 @@ type options struct {
 	quote, escape string
 	// quoteGiven says that the user vouches for the quotes, so that none is taken for a stray one.
 	quoteGiven bool
+	// mostlyQuoted is true when most of the first rows have a value in quotes, which are then no ordinary text.
+	mostlyQuoted bool
 
 	header, headerGiven bool
 	skipRows            int
@@ -34,6 +36,9 @@ type options struct {
 	nullValues map[string]string
 	// numbers and dates are nil when they are not given.
 	numbers, dates spelling
+	century        century
+	// latestYear is as in columnPlan.
+	latestYear string
 
 	mostRowBytes, mostColumns, concurrency int
 }
@@ -54,11 +59,8 @@ func newOptions(input Input, staged bool) (*options, error) {
 	if properties.ReadDecimalSeparator.IsSet(s) {
 		o.numbers = numberSpelling(properties.ReadDecimalSeparator.Of(s)[0])
 	}
-	if properties.ReadDateFormat.IsSet(s) {
-		var err error
-		if o.dates, err = parseDateFormat(properties.ReadDateFormat.Of(s)); err != nil {
-			return nil, &worker.Error{Code: worker.CodeUsage, Err: err, Hint: worker.Hintf("mend %s", dateFormatOption)}
-		}
+	if err := o.takeDates(s); err != nil {
+		return nil, err
 	}
 	return o, o.takeMarks(input)
 }
@@ -113,8 +115,12 @@ func (o *options) checkMarks(fieldEnd, rowEnd string) error {
 
 // fingerprint changes with every option that can change the rows.
 func (o *options) fingerprint() string {
-	return fmt.Sprintf("%q %t %q %q %d %d %t %d %#v %q %v %v", o.quote, o.quoteGiven, o.escape, o.charset.Name, o.skipRows, o.skipLastRows,
+	text := fmt.Sprintf("%q %t %q %q %d %d %t %d %#v %q %v %v", o.quote, o.quoteGiven, o.escape, o.charset.Name, o.skipRows, o.skipLastRows,
 		o.padRows, o.emptyRows, o.nulls, o.nullValues, o.numbers, o.dates)
+	if o.century != 0 {
+		text += fmt.Sprint(" ", o.century)
+	}
+	return text
 }
 
 func place(file *file, line int64) string { return fmt.Sprintf("%s, line %d", file.name, line) }

@@ -2,6 +2,7 @@ package delimited
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -227,6 +228,8 @@ type signs struct {
 	strange, familiar int
 	// gaps counts the empty cells, after the first, above columns that are always filled.
 	gaps int
+	// countsYears is true of a row with years in turn.
+	countsYears bool
 }
 
 func (p profile) signsOf(r record) (s signs) {
@@ -253,5 +256,25 @@ func (p profile) signsOf(r record) (s signs) {
 			s.strange++
 		}
 	}
+	s.countsYears = s.values+s.periods > 1 && yearsInTurn(r) >= 0
 	return s
+}
+
+// yearsInTurn finds neighbours such as 2019,2020 or 2000,2005,2010, or returns -1.
+func yearsInTurn(r record) int {
+	last, lastStep := 0, 0
+	for at, cell := range r.cells {
+		year, step := 0, 0
+		if len(cell) == len("2024") && kindOf(cell) == yearCell {
+			year, _ = strconv.Atoi(cell)
+		}
+		if year != 0 && last != 0 {
+			step = year - last
+		}
+		if step == 1 || step == -1 || step != 0 && step == lastStep {
+			return at
+		}
+		last, lastStep = year, step
+	}
+	return -1
 }

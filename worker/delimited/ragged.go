@@ -3,6 +3,7 @@ package delimited
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -105,6 +106,10 @@ func (b *batcher) uneven(row gridRow) worker.Fault {
 		fault.Hint = o.quoteHint(line, "look for a stray quote")
 	case o.seemsEscaped(line, delimiter) && !g.isShort(row), o.escape == "" && bytes.HasSuffix(line, []byte(`\`)):
 		fault.Hint = escapeHint()
+	case b.source.table.header && b.isFirstOfFile(row) && ruleLine.Match(line):
+		fault.Reason, fault.Hint = "the line is a rule, as in a table that was printed for reading", b.printedTableHint()
+	case footer > 0 && rowCountLine.Match(line):
+		fault.Hint = worker.Hintf("give %s to leave out the count of rows", b.skipLast(footer))
 	case footer > 0 && g.isShort(row):
 		fault.Hint = worker.Hintf("give %s if a footer starts here, or %s if rows may lack their last fields", b.skipLast(footer), padRows)
 	case g.isShort(row):
@@ -122,6 +127,20 @@ func (b *batcher) uneven(row gridRow) worker.Fault {
 			enclose, delimiterOption, worker.Option(properties.ReadSkipRows.Declaration, ""))
 	}
 	return fault
+}
+
+// A database's shell prints these lines below the header and below the rows.
+var (
+	ruleLine     = regexp.MustCompile(`^[-=+| ]*[-=]{3}[-=+| ]*$`)
+	rowCountLine = regexp.MustCompile(`(^|\n)\(\d+ rows?( affected)?\)\s*$`)
+)
+
+func (b *batcher) printedTableHint() worker.Hint {
+	skip := withSkipAfterHeader(b.source.nonRows.afterHeader + 1)
+	if text := b.chunk.text; b.chunk.isLast && rowCountLine.Match(text[max(0, len(text)-blockSize):]) {
+		skip = worker.Hintf("%s %s", skip, b.skipLast(1))
+	}
+	return worker.Hintf("export it as CSV, or give %s to load it with the spaces that pad its text", skip)
 }
 
 func (b *batcher) skipLast(more int) worker.Hint {

@@ -13,6 +13,10 @@ type record struct {
 	cells []string
 	// misquoted is true when text follows a closing quote, or none comes.
 	misquoted, unclosed bool
+	// quoted is true when a value of one line stands in quotes.
+	quoted bool
+	// spaced counts the values that have a space between them and the delimiter.
+	spaced int
 }
 
 func (r record) isBlank() bool { return len(r.cells) == 1 && r.cells[0] == "" }
@@ -59,6 +63,10 @@ const (
 func (s *syntax) records(head []byte, ended bool, mostCells, most int) (records []record) {
 	for at := 0; at < len(head) && len(records) < most && (at < mostSniffed || len(records) < fewestRecords); {
 		r, how := record{start: at}, endOfField
+		// A file that was put below a title brings its byte order mark along.
+		if bytes.HasPrefix(head[at:], []byte(byteOrderMark)) {
+			at += len(byteOrderMark)
+		}
 		for how == endOfField {
 			var end int
 			start := at
@@ -82,7 +90,18 @@ func (s *syntax) records(head []byte, ended bool, mostCells, most int) (records 
 func (r *record) add(s *syntax, field []byte) {
 	value, ok := s.value(bytes.Clone(field))
 	r.misquoted = r.misquoted || !ok
+	r.quoted = r.quoted || ok && s.quoteAt(field, 0) && !bytes.Contains(field, s.lineEnd)
+	if len(r.cells) > 0 && len(field) > 1 && field[0] == ' ' && field[1] != ' ' {
+		r.spaced++
+	}
 	r.cells = append(r.cells, string(bytes.TrimSpace(value)))
+}
+
+func (r record) hasSpaced() bool { return r.spaced > 0 }
+
+// isSentence is true of a line that starts with a word, and whose delimiters may all be its punctuation.
+func (s *syntax) isSentence(r record) bool {
+	return r.spaced > 0 && r.spaced == r.width()-1 && isPunctuation(s.fieldEnds[0]) && isWord(r.cells[0])
 }
 
 // usual is the commonest measure of the later rows, which no title reaches. It

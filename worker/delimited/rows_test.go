@@ -294,7 +294,7 @@ func TestTheNoticeBlamesTheFirstValueThatDoesNotFit(t *testing.T) {
 	for values, want := range map[string]string{
 		"02/06/2015|30/06/2015|42174|42178|19/06/2015": `"42174" at \S+, line 4`,
 		"42174|02/06/2015|30/06/2015":                  `"42174" at \S+, line 2`,
-		"3/14/21|11/5/21":                              `"3/14/21" .*give --date-format mdy$`,
+		"3/14/21|11/5/21":                              `"3/14/21" .*give --date-format mdy, and --century-start`,
 		`\N|7`:                                         `line 2; .*--null-value`,
 		`Ann|\N|Bo`:                                    `\\N at \S+, line 3; .*--null-value`,
 		"2024-01-02|0000-00-00":                        `"0000-00-00" .*NULL.*--null-value`,

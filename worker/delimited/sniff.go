@@ -198,7 +198,7 @@ func (g guess) withSpaces() (guess, error) {
 	var all, belowFirst spacing
 	first := true
 	for _, r := range spaced.records {
-		if r.width() < width {
+		if r.width() < width || r.misquoted {
 			continue
 		}
 		all.add(spaced, r)
@@ -272,6 +272,16 @@ func (g guess) checkApostrophes() error {
 	quote := properties.ReadQuote.Declaration
 	return g.ask(g.records[first], "values stand between apostrophes, which may be their quotes",
 		worker.Hintf("give %s if they are, or %s to keep them as text", worker.Option(quote, "'"), worker.Option(quote, g.quote)))
+}
+
+func (g guess) isMostlyQuoted() bool {
+	quoted := 0
+	for _, r := range g.records {
+		if r.quoted {
+			quoted++
+		}
+	}
+	return 2*quoted > len(g.records)
 }
 
 // sniffRowEnds takes a lone CR for a line end only where the first line ends so.

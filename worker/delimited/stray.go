@@ -185,6 +185,10 @@ func (s rowShape) likeness(row, line [][]byte) (votes int) {
 func (o *options) strayQuote(row []byte, swallowed int) worker.Fault {
 	hint := worker.Hintf("remove a stray quote, give %s if quotes are ordinary text, or give %s if the value has several lines",
 		worker.Option(properties.ReadQuote.Declaration, "none"), worker.Option(properties.ReadQuote.Declaration, o.quote))
+	if o.mostlyQuoted {
+		hint = worker.Hintf("remove a stray quote, or give %s if the value has several lines",
+			worker.Option(properties.ReadQuote.Declaration, o.quote))
+	}
 	if o.seemsEscaped(row, o.quote) {
 		hint = escapeHint()
 	}

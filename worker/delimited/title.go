@@ -114,6 +114,27 @@ func (g guess) checkNarrowStart(wide, span int) error {
 		worker.Count(first.filled(), "field"), g.lineOf(r), r.filled()), hint)
 }
 
+// mayStartWithSentence is true of a first line such as "Staff list, March", if no other
+// has a space after a delimiter and the next could be the header.
+func (g guess) mayStartWithSentence() bool {
+	if g.skipGiven || g.headerGiven && !g.header || g.declared != nil || len(g.records) < 2 || !g.syntax.isSentence(g.records[0]) {
+		return false
+	}
+	next := g.records[1]
+	if verdict, _ := g.judge(1); verdict == isData || slices.ContainsFunc(g.records[1:], record.hasSpaced) {
+		return false
+	}
+	s := profileOf(g.records[2:], next).signsOf(next)
+	return s.proveHeader() || !next.hasValue() && (next.width() == 2 || s.strange > 0)
+}
+
+func (g guess) sentenceDoubt() error {
+	first := g.records[0]
+	cause := fmt.Sprintf("the line (%s) may be a title, since no other has a space after the delimiter", shownNames(first.cells))
+	return g.ask(first, cause, worker.Hintf("give %s if it is, or %s if the table starts with it",
+		withSkipRows(g.lineOf(g.records[1])-1), withSkipRows(g.lineOf(first)-1)))
+}
+
 func (g guess) unusedDelimiter() string {
 	for _, delimiter := range sniffedDelimiters {
 		if !strings.Contains(string(g.head), delimiter) {

@@ -26,6 +26,8 @@ func (b *batcher) findFooter() (footer nonRows) {
 		return footer
 	}
 	records := s.records(text[from:], true, width+1, mostRecords)
+	// Sentences are told from rows only where the rows have no space after a delimiter.
+	tight := slices.IndexFunc(records, record.hasSpaced)
 	count := 0
 	for at := len(records) - 1; at > 0; at-- {
 		r := records[at]
@@ -33,6 +35,9 @@ func (b *batcher) findFooter() (footer nonRows) {
 			continue
 		}
 		what := footerKind(r, records[:at])
+		if what == "" && s.isSentence(r) && len(records)-tight <= min(tight, mostHeaderRows) {
+			what = "a note below the table"
+		}
 		if what == "" {
 			break
 		}
@@ -56,8 +61,11 @@ func (s *syntax) endsInPlainRow(text []byte, width int) bool {
 	line := text[bytes.LastIndex(text, s.lineEnd)+1:]
 	// An odd quote closes a value that started on an earlier line.
 	whole := len(s.quote) == 0 || bytes.Count(line, s.quote)%2 == 0
-	return whole && s.simple && len(line) <= mostSniffed &&
-		slices.ContainsFunc(s.records(line, true, width+1, 1), func(r record) bool { return r.width() == width && isPlainRow(r) })
+	isPlain := func(r record) bool {
+		standsOut := s.isSentence(r) && !slices.ContainsFunc(s.records(text, true, width+1, 1), record.hasSpaced)
+		return r.width() == width && isPlainRow(r) && !standsOut
+	}
+	return whole && s.simple && len(line) <= mostSniffed && slices.ContainsFunc(s.records(line, true, width+1, 1), isPlain)
 }
 
 // isPlainRow is true of a row that is no footer, whatever stands above it.
