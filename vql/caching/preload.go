@@ -123,6 +123,13 @@ func (p *Preload) Run(ctx context.Context) error {
 	if whole == nil || mode == allRows || p.where == nil && key == nil {
 		return p.replaceWith(ctx, p.where)
 	}
+	return p.amend(ctx, *whole, asked, key)
+}
+
+// amend brings the matching rows into the whole entry: by upsert, if there is a
+// key. Asked is the WHERE as the statement has it, without its date.
+func (p *Preload) amend(ctx context.Context, whole cache.Entry, asked syntax.Expr, key []string) error {
+	isIncremental := cache.IsIncremental(asked)
 	// Only the rows that match are news, so only an increment moves the times on.
 	revise := func(e *cache.Entry) {
 		increments := map[string]time.Time{}
@@ -137,15 +144,15 @@ func (p *Preload) Run(ctx context.Context) error {
 		}
 	}
 	if isIncremental && p.where != nil {
-		isDone, err := p.dropLeavers(ctx, *whole, revise)
+		isDone, err := p.dropLeavers(ctx, whole, revise)
 		if isDone || err != nil {
 			return err
 		}
 	}
 	if key != nil {
-		return p.upsert(ctx, *whole, key, revise)
+		return p.upsert(ctx, whole, key, revise)
 	}
-	return p.merge(ctx, *whole, revise)
+	return p.merge(ctx, whole, revise)
 }
 
 // unlessReshaped makes the preload a whole one when the view takes its columns

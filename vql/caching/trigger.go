@@ -192,7 +192,7 @@ func (x *Statement) settle(ctx context.Context) error {
 	if scope.wrote {
 		heading = ErrNotReloaded
 	}
-	return errors.Join(fmt.Errorf("%w:", heading), err, staleError(failures))
+	return fmt.Errorf("%w:\n%w", heading, errors.Join(err, staleError(failures)))
 }
 
 // ErrNotReloaded is wrapped by the error of a statement whose own load has succeeded.
