@@ -3,6 +3,7 @@ package delimited
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"strconv"
@@ -55,7 +56,8 @@ func (o *options) takeDates(s *properties.Settings) (err error) {
 
 // isGuessedAfter is true of a respelt date whose year is later than another, and was not written in full.
 func isGuessedAfter(year string, date, written []byte) bool {
-	return string(date[:len(year)]) > year && !bytes.Contains(written, date[:len(year)])
+	// Four digits compare as one word, which is quicker than as a text.
+	return binary.BigEndian.Uint32(date) > binary.BigEndian.Uint32([]byte(year)) && !bytes.Contains(written, date[:len(year)])
 }
 
 func futureYear(row int, column string, date, written []byte) worker.Fault {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+
+	"github.com/vqload/vqload/worker"
 )
 
 // commaSigns are what the values that fit decimal commas show of being meant so.
@@ -37,13 +39,16 @@ func hasLonePoint(number []byte) bool {
 const mayGroup = "is ambiguous: its separator may group thousands or start a fraction"
 
 // noteCommas keeps the values that messages about decimal commas name.
-func (r *rivals) noteCommas(value []byte, place func() string) {
+func (r *rivals) noteCommas(value []byte, origin worker.Origin, row int) {
+	if !r.numbers {
+		return
+	}
 	one := &r.readings[len(r.readings)-1]
 	if r.commaValue == nil && one.respelt {
-		r.commaValue = newExample(value, place())
+		r.commaValue = newExample(value, origin.Place(row))
 	}
 	if r.lonePoint == nil && one.commas.lonePoint {
-		r.lonePoint = newExample(value, place())
+		r.lonePoint = newExample(value, origin.Place(row))
 	}
 }
 

@@ -129,11 +129,14 @@ func (c *lastCell) sign() string {
 	return ""
 }
 
-// placesOf counts the digits in the fraction of a plain number, or of the start of one.
+// placesOf counts the digits in the fraction of a plain number. It gives -1 for such as - and 30., which only start one.
 func placesOf(text string) (places int, isNumber bool) {
 	number := []byte(text)
 	if len(bytes.Trim(number, "+-0123456789.,")) > 0 {
 		return 0, false
+	}
+	if !isDigit(rune(text[len(text)-1])) {
+		return -1, true
 	}
 	at := bytes.LastIndexAny(number, ".,")
 	if places = len(number) - at - 1; at < 0 || number[at] == ',' && places == 3 {

@@ -244,9 +244,7 @@ func (e *evidence) observe(v *worker.Vector, nulls nullTexts, origin worker.Orig
 			if r.observe(value, shape, lenient) {
 				r.ambiguous = &example{string(value), origin.Place(row)}
 			}
-			if r.numbers {
-				r.noteCommas(value, func() string { return origin.Place(row) })
-			}
+			r.noteCommas(value, origin, row)
 			if r.misfit == nil && !lenient && (r.failed() || !r.numbers && r.survivor().narrowest() == textType) {
 				r.misfit = newExample(value, origin.Place(row))
 			}

@@ -64,6 +64,7 @@ func TestAFileThatSeemsCutOffStops(t *testing.T) {
 		{text: "id,amt / 1,100.25 / 2,200.50 / 3,30", refusal: "line 4: " + cut},
 		{text: "id,amt / 1,100.25 / 2,200.50 / 3,300.7", declared: "id int, amt decimal(9,2)", refusal: cut},
 		{text: "id,v / 1,a / 2,b / 3,", refusal: cut},
+		{text: "id,n / 1,0 / 2,-1.5 / 3,-", refusal: cut},
 		{text: "id,v / 1,open / 2,closed / 3,open / 4,clo", refusal: cut},
 		{text: "id,v / 1,true / 2,false / 3,fa", refusal: cut},
 		{text: "id,d / 1,2024-01-10 / 2,2024-01-11 / 3,2024-01-1", refusal: cut},
