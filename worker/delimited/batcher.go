@@ -152,14 +152,26 @@ func (b *batcher) takeRows() error {
 		// The reason before an empty row has any length.
 		mostEmpty = math.MaxInt
 	}
+	// A sparse table has many rows of NULLs, which are their delimiters and no more.
+	allNulls := -1
+	if o.emptyRows == nullRows && g.syntax.simple && !g.pads && !b.chunk.layout.rejects {
+		allNulls = g.width - 1
+	}
 	g.rows = g.rows[:0]
 	for _, row := range all {
 		size, suspect := int(row.end)-g.start(row), g.passSuspects(row) && !o.quoteGiven
-		if int(row.fields) == g.width && size > mostEmpty && size <= o.mostRowBytes && !suspect {
-			g.rows, b.firsts = append(g.rows, row), append(b.firsts, row.first)
-		} else if err := b.takeOddRow(row, mostEmpty, suspect); err != nil {
-			return err
+		isEven := int(row.fields) == g.width
+		switch {
+		case isEven && size > mostEmpty && size <= o.mostRowBytes && !suspect:
+		case isEven && size == allNulls:
+			b.emptyRows++
+		default:
+			if err := b.takeOddRow(row, mostEmpty, suspect); err != nil {
+				return err
+			}
+			continue
 		}
+		g.rows, b.firsts = append(g.rows, row), append(b.firsts, row.first)
 	}
 	return nil
 }

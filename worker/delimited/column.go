@@ -2,9 +2,7 @@ package delimited
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"math/bits"
 	"sync/atomic"
 
 	"github.com/vqload/vqload/worker"
@@ -203,33 +201,22 @@ func (c *columnReader) unquote(b *batcher, v *worker.Vector) (mayBeNull bool) {
 // undouble turns a copy of a text into one with one quote for each pair, and
 // returns its size. It returns -1 when a quote stands alone.
 func undouble(to, from []byte, quote byte) (size int) {
-	at := bytes.IndexByte(from, quote)
-	if at < 0 {
+	// The copy is right already up to its first quote.
+	size = bytes.IndexByte(from, quote)
+	if size < 0 {
 		return len(from)
 	}
-	for size = at; at < len(from); {
-		// The text between quotes is mostly short, so words are quicker than a search and a copy.
-		if at+8 < len(from) {
-			word := binary.LittleEndian.Uint64(from[at:])
-			binary.LittleEndian.PutUint64(to[size:], word)
-			quotes := matches(word, quote)
-			if quotes == 0 {
-				at, size = at+8, size+8
-				continue
-			}
-			plain := bits.TrailingZeros64(quotes)
-			at, size = at+plain, size+plain
+	for from = from[size:]; ; {
+		// From starts with a quote. The second of the pair starts the next run.
+		if len(from) < 2 || from[1] != quote {
+			return -1
 		}
-		if from[at] == quote {
-			at++
-			if at == len(from) || from[at] != quote {
-				return -1
-			}
+		next := bytes.IndexByte(from[2:], quote)
+		if next < 0 {
+			return size + copy(to[size:], from[1:])
 		}
-		to[size] = from[at]
-		at, size = at+1, size+1
+		size, from = size+copy(to[size:], from[1:next+2]), from[next+2:]
 	}
-	return size
 }
 
 // respell returns the values as a cast reads them.

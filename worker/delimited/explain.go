@@ -93,6 +93,23 @@ func (s *source) whyText(c *column) string {
 	if c.fixed != nil || c.Type != textType {
 		return ""
 	}
+	// Each look at the source asks this of every column, and a table may have thousands.
+	if known := c.why.Load(); known != nil && known.values == e.values {
+		return known.text
+	}
+	text := s.explainText(c)
+	c.why.Store(&explanation{e.values, text})
+	return text
+}
+
+// explanation is why a column is text, going by so many values.
+type explanation struct {
+	values int
+	text   string
+}
+
+func (s *source) explainText(c *column) string {
+	e := c.inferred
 	because := func(blamed example, hint worker.Hint) string {
 		return fmt.Sprintf("column %s is text because of %q at %s; %s", c.Name, blamed.value, blamed.place, hint)
 	}

@@ -38,6 +38,7 @@ type column struct {
 	latestYear                string
 	// misled is set by a reader that meets a value which the inferred type lacks.
 	misled atomic.Bool
+	why    atomic.Pointer[explanation]
 }
 
 func (c *column) plan() columnPlan {

@@ -48,6 +48,9 @@ func (b *batcher) findNonRows() {
 		return
 	}
 	for at, row := range b.grid.rows {
+		if l.repeats.rulesOut(&b.grid, row) {
+			continue
+		}
 		if r, suspected := l.repeats.suspect(&b.grid, row); suspected {
 			b.judgeRepeat(at, r, l.repeats.rows[0])
 		}

@@ -35,6 +35,12 @@ func newRepeatFinder(s *syntax, rows []record) *repeatFinder {
 	return f
 }
 
+// rulesOut is suspect's first test, by the row's first byte. It is small enough to be inlined.
+func (f *repeatFinder) rulesOut(g *grid, row gridRow) bool {
+	start := g.start(row)
+	return f.field == 0 && start < len(g.text) && f.lengths[g.text[start]] == 0
+}
+
 // suspect returns a row's cells if its field has one of the header's names.
 func (f *repeatFinder) suspect(g *grid, row gridRow) (record, bool) {
 	if f.field >= min(int(row.fields), g.width) {
