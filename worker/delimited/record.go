@@ -62,7 +62,8 @@ const (
 // records reads the first complete rows of a head, without the blank ones.
 func (s *syntax) records(head []byte, ended bool, mostCells, most int) (records []record) {
 	for at := 0; at < len(head) && len(records) < most && (at < mostSniffed || len(records) < fewestRecords); {
-		r, how := record{start: at}, endOfField
+		const usualCells = 16
+		r, how := record{start: at, cells: make([]string, 0, usualCells)}, endOfField
 		// A file that was put below a title brings its byte order mark along.
 		if bytes.HasPrefix(head[at:], []byte(byteOrderMark)) {
 			at += len(byteOrderMark)
@@ -88,7 +89,12 @@ func (s *syntax) records(head []byte, ended bool, mostCells, most int) (records 
 }
 
 func (r *record) add(s *syntax, field []byte) {
-	value, ok := s.value(bytes.Clone(field))
+	// Reading a value may rewrite it in place. Most have no mark that would.
+	value := field
+	if s.quoteAt(field, 0) || len(s.escape) > 0 {
+		value = bytes.Clone(field)
+	}
+	value, ok := s.value(value)
 	r.misquoted = r.misquoted || !ok
 	r.quoted = r.quoted || ok && s.quoteAt(field, 0) && !bytes.Contains(field, s.lineEnd)
 	if len(r.cells) > 0 && len(field) > 1 && field[0] == ' ' && field[1] != ' ' {
