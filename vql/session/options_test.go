@@ -43,7 +43,7 @@ var levels = map[string]string{
 	"set adapter database": "limit.connections limit.connectionWait",
 	"set files query load": "limit.rowSize",
 	"files query load": `read.delimiter read.quote read.escape read.rowSeparator read.header read.encoding read.skipRows read.skipLastRows
-		read.padRows read.dateFormat read.decimalSeparator read.nullValue read.nullValues read.skipEmptyRows
+		read.padRows read.centuryStart read.dateFormat read.decimalSeparator read.nullValue read.nullValues read.skipEmptyRows
 		read.skipAfterHeader read.skipRepeatedHeaders`,
 	"query load": "dryRun rejectFile splitColumn",
 	"load":       "executionId partitionBy minRows",
@@ -66,6 +66,7 @@ func TestEachPropertyIsRefusedWhereItHasNoEffect(t *testing.T) {
 		"read.delimiter": ",", "read.quote": `"`, "read.escape": "!", "read.rowSeparator": `\n`, "read.header": "true",
 		"read.encoding": "UTF-8",
 		"read.skipRows": "0", "read.skipLastRows": "0", "read.padRows": "true", "read.dateFormat": "dmy", "read.decimalSeparator": ".",
+		"read.centuryStart":  "1950",
 		"read.skipEmptyRows": "true", "read.nullValues": "x", "read.skipAfterHeader": "0", "read.skipRepeatedHeaders": "true",
 	}
 	ungrouped := strings.NewReplacer(properties.Prefix+"DFInsertWorker.", "", properties.Prefix+"HdfsInsertWorker.", "", "vqload.", "")
