@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 
@@ -28,11 +29,13 @@ func stakesOf(mode Mode, settings *properties.Settings) stakes {
 
 // taskOutput matches the files of Hive, Spark, Sqoop and Impala, whose tasks
 // each write one whether they have rows or not.
-var taskOutput = regexp.MustCompile(`^(\d{6}_\d+|part-)|_data\.\d+`)
+var taskOutput = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d{6}_\d+|part-)|_data\.\d+`)
+})
 
 // noteEmptyFile is ScanOptions.EmptyFile.
 func (r *Run) noteEmptyFile(uri string) {
-	if !taskOutput.MatchString(path.Base(uri)) {
+	if !taskOutput().MatchString(path.Base(uri)) {
 		r.emptyFile.CompareAndSwap(nil, &uri)
 	}
 }

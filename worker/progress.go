@@ -101,8 +101,6 @@ func (p *Progress) counts() Counts {
 	return Counts{p.read.Load(), p.written.Load(), p.rejected.Load(), p.sourceBytes.Load(), p.outputBytes.Load(), p.removed.Load()}
 }
 
-func (p *Progress) setRemoved(rows int64) { p.removed.Store(&rows) }
-
 // restart forgets the counts of an attempt that was undone.
 func (p *Progress) restart(source SourceInfo) {
 	for _, count := range []*atomic.Int64{&p.read, &p.written, &p.rejected, &p.sourceBytes, &p.outputBytes, &p.filtered} {

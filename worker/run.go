@@ -86,7 +86,7 @@ func (r *Run) Issued(statement string) {
 
 // Removed tells the user how many rows a replace takes away. A target calls it
 // before Publish.
-func (r *Run) Removed(rows int64) { r.progress.setRemoved(rows) }
+func (r *Run) Removed(rows int64) { r.progress.removed.Store(&rows) }
 
 // Temporary announces something that the load is about to make. Whether the
 // load succeeds, fails or is killed, the name goes to Target.Discard, newest

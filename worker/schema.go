@@ -114,7 +114,7 @@ func splitColumns(text string) (parts []string) {
 func cutName(part string) (name, rest string) {
 	end := strings.IndexFunc(part, func(r rune) bool { return r == ':' || unicode.IsSpace(r) })
 	if closing := strings.LastIndexByte(part, '"'); closing > 0 && part[0] == '"' {
-		name, end = strings.ReplaceAll(part[1:closing], `""`, `"`), closing+1
+		name, end = unquoted(part[:closing+1]), closing+1
 	} else if end > 0 {
 		name = part[:end]
 	}

@@ -52,10 +52,10 @@ func (j *job) transfer(ctx context.Context) error {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer source.Close()
-	if err := j.place(ctx, source.Info().Name); err != nil {
+	info := source.Info()
+	if err := j.place(ctx, info.Name); err != nil {
 		return err
 	}
-	info := source.Info()
 	if j.Ledger != nil {
 		info.Listings = slices.Concat(info.Listings, j.Ledger.Listings())
 	}

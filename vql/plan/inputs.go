@@ -90,12 +90,14 @@ func (p *piece) Write(bytes []byte) (int, error) {
 }
 
 // generatedID matches the IDs that the queue gives to loads that came without one.
-var generatedID = regexp.MustCompile(`^[A-Z]+_\d{8}-\d{6}-[a-z0-9]{8}$`)
+var generatedID = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Z]+_\d{8}-\d{6}-[a-z0-9]{8}$`)
+})
 
 // pieces lists what is hashed for a load. One that nobody named is rerun only
 // after a crash, so its files' versions stand for their bytes, and are not read twice.
 func (in input) pieces(id string) (pieces []*piece) {
-	isUnnamed := generatedID.MatchString(id)
+	isUnnamed := generatedID().MatchString(id)
 	for _, file := range in.from.Files {
 		open := func(ctx context.Context) (io.ReadCloser, error) {
 			if entry := file.Entry; isUnnamed && !entry.IsStream {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -31,7 +32,9 @@ func (s signs) proveHeader() bool {
 }
 
 // partFile matches the files of Hive, Sqoop, Spark and other bulk exports, which have no header unless told to.
-var partFile = regexp.MustCompile(`^(\d{6}_\d+|part-([mr]-)?\d+(\.|$)|part-.*-c\d{3}\.)|\.dat$`)
+var partFile = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d{6}_\d+|part-([mr]-)?\d+(\.|$)|part-.*-c\d{3}\.)|\.dat$`)
+})
 
 // judge says whether a record is the header, and why if that is in doubt.
 func (g guess) judge(at int) (_ verdict, why string) {
@@ -61,7 +64,7 @@ func (g guess) judge(at int) (_ verdict, why string) {
 		return isData, ""
 	case s.familiar+s.gaps > 0 && s.familiar+s.gaps >= s.strange:
 		return inDoubt, "is shaped like the rows below it"
-	case s.strange == 0 && (g.delimiter() == "\x01" || partFile.MatchString(path.Base(g.layout.file.Path))):
+	case s.strange == 0 && (g.delimiter() == "\x01" || partFile().MatchString(path.Base(g.layout.file.Path))):
 		return inDoubt, "starts a kind of file that usually has no header"
 	}
 	return isHeader, ""
