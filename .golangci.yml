@@ -38,7 +38,7 @@ linters:
           deny:
             - { pkg: github.com/vqload/vqload, desc: storage imports nothing else of ours }
         worker:
-          files: ["${config-path}/worker/**", "!$test", "!**/workertest/**"]
+          files: ["${config-path}/worker/**", "!$test", "!**/workertest/**", "!**/worker/load/**", "!**/worker/history/**"]
           list-mode: lax
           allow: [github.com/vqload/vqload/worker, github.com/vqload/vqload/properties, github.com/vqload/vqload/storage]
           deny:

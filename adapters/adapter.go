@@ -8,6 +8,8 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Adapter is one DATABASENAME.
@@ -56,9 +58,9 @@ type Database interface {
 	// Server. The table need not exist. It asks the server only if it must.
 	Resolve(ctx context.Context, name TableName) (TableName, error)
 	// Table returns a table, which need not exist, as a target.
-	Table(name TableName) worker.Target
-	// Read opens a table or a query as a source, which is worker.Delegable.
-	Read(ctx context.Context, from Relation, settings *properties.Settings) (worker.Source, error)
+	Table(name TableName) pipeline.Target
+	// Read opens a table or a query as a source, which is pipeline.Delegable.
+	Read(ctx context.Context, from Relation, settings *properties.Settings) (pipeline.Source, error)
 	// Exec runs one statement. Ending ctx cancels it on the server.
 	Exec(ctx context.Context, sql string) error
 	Close() error
@@ -87,7 +89,7 @@ type Dialect interface {
 	// Literal spells a text value.
 	Literal(text string) string
 	// TypeName is the column type that holds every value of a type.
-	TypeName(t worker.Type) string
+	TypeName(t column.Type) string
 }
 
 // RefusePartitions is for a target that cannot follow properties.PartitionBy.

@@ -7,11 +7,13 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Table describes a table that exists.
 type Table struct {
-	Columns    worker.Schema
+	Columns    column.Schema
 	PrimaryKey []string
 	// Filled names the columns that the database fills when a load leaves
 	// them out: those with a default, and identity and generated ones.
@@ -33,13 +35,13 @@ type Binding struct {
 	// Mode is what the load comes to: Create for any mode on a missing table,
 	// Replace for a Recreate that changes no column, and one of those two for
 	// a Refresh. An upsert stays one, because its keys may repeat.
-	Mode worker.Mode
+	Mode pipeline.Mode
 	// Existing says that the table exists and keeps its definition.
 	Existing bool
 	// Schema has the table's column for each source column.
-	Schema worker.Schema
+	Schema column.Schema
 	// Added are the columns to add to an existing table.
-	Added worker.Schema
+	Added column.Schema
 	// Dropped and Retyped name the columns that a Refresh changes, if the table Alters.
 	Dropped, Retyped []string
 	// Key is the positions of an upsert's key columns in Schema.
@@ -51,32 +53,32 @@ type Binding struct {
 // Bind matches a request to a table by column name. The table is nil when it
 // does not exist. Adapt turns a source column into the column that the
 // database would make for it, with the name as the database would keep it.
-func Bind(name TableName, table *Table, request worker.Request, adapt func(worker.Column) (worker.Column, error)) (Binding, error) {
+func Bind(name TableName, table *Table, request pipeline.Request, adapt func(column.Column) (column.Column, error)) (Binding, error) {
 	b, err := bind(name, table, request, adapt)
-	if err == nil && table != nil && request.Mode == worker.Refresh {
+	if err == nil && table != nil && request.Mode == pipeline.Refresh {
 		b.Changes = b.describeChanges(name, table)
 	}
 	return b, err
 }
 
-func bind(name TableName, table *Table, request worker.Request, adapt func(worker.Column) (worker.Column, error)) (Binding, error) {
-	if table != nil && request.Mode == worker.Create {
-		return Binding{}, fmt.Errorf("table %s %w", name, worker.ErrExists)
+func bind(name TableName, table *Table, request pipeline.Request, adapt func(column.Column) (column.Column, error)) (Binding, error) {
+	if table != nil && request.Mode == pipeline.Create {
+		return Binding{}, fmt.Errorf("table %s %w", name, pipeline.ErrExists)
 	}
 	if err := properties.CheckBulk(request.Settings); err != nil {
 		return Binding{}, worker.Misuse("%w", err)
 	}
-	if request.Mode == worker.Refresh {
+	if request.Mode == pipeline.Refresh {
 		if table != nil && table.Equipped {
 			return bindRefresh(name, table, request.Schema, adapt)
 		}
-		request.Mode = worker.Recreate
+		request.Mode = pipeline.Recreate
 	}
-	b := Binding{Mode: request.Mode, Existing: table != nil && request.Mode != worker.Recreate}
+	b := Binding{Mode: request.Mode, Existing: table != nil && request.Mode != pipeline.Recreate}
 	inOrder := b.Existing && goesByPosition(table, request)
-	for i, column := range request.Schema {
+	for i, col := range request.Schema {
 		if b.Existing {
-			at := table.Columns.Index(column.Name)
+			at := table.Columns.Index(col.Name)
 			if inOrder {
 				at = i
 			}
@@ -85,22 +87,22 @@ func bind(name TableName, table *Table, request worker.Request, adapt func(worke
 				continue
 			}
 		}
-		column, err := adapt(column)
+		col, err := adapt(col)
 		if err != nil {
 			return b, err
 		}
 		if b.Existing {
 			// The rows that are there have no value for it.
-			column.NotNull = false
-			b.Added = append(b.Added, column)
+			col.NotNull = false
+			b.Added = append(b.Added, col)
 		}
-		b.Schema = append(b.Schema, column)
+		b.Schema = append(b.Schema, col)
 	}
 	switch {
-	case table == nil && b.Mode != worker.Upsert:
-		b.Mode = worker.Create
-	case b.Mode == worker.Recreate && slices.EqualFunc(b.Schema, table.Columns, sameColumn):
-		b.Mode, b.Existing, b.Schema = worker.Replace, true, slices.Clone(table.Columns)
+	case table == nil && b.Mode != pipeline.Upsert:
+		b.Mode = pipeline.Create
+	case b.Mode == pipeline.Recreate && slices.EqualFunc(b.Schema, table.Columns, sameColumn):
+		b.Mode, b.Existing, b.Schema = pipeline.Replace, true, slices.Clone(table.Columns)
 	}
 	if err := b.checkDistinct(request.Schema); err != nil {
 		return b, fmt.Errorf("table %s: %w", name, err)
@@ -110,7 +112,7 @@ func bind(name TableName, table *Table, request worker.Request, adapt func(worke
 			return b, err
 		}
 	}
-	if b.Mode == worker.Upsert {
+	if b.Mode == pipeline.Upsert {
 		return b, b.findKey(name, table, request)
 	}
 	return b, nil
@@ -118,7 +120,7 @@ func bind(name TableName, table *Table, request worker.Request, adapt func(worke
 
 // goesByPosition is for a file that is said to have no header, has not been
 // given names either, and has as many columns as the table.
-func goesByPosition(table *Table, request worker.Request) bool {
+func goesByPosition(table *Table, request pipeline.Request) bool {
 	return isHeaderless(request) && isUnnamed(request.Schema) && hasOwnNames(table) &&
 		len(request.Schema) == len(table.Columns) && !table.Reordered
 }
@@ -132,34 +134,34 @@ func hasOwnNames(table *Table) bool {
 	})
 }
 
-func isHeaderless(request worker.Request) bool {
+func isHeaderless(request pipeline.Request) bool {
 	return properties.ReadHeader.IsSet(request.Settings) && !properties.ReadHeader.Of(request.Settings)
 }
 
-func isUnnamed(schema worker.Schema) bool {
-	for i, column := range schema {
-		if !strings.EqualFold(column.Name, fmt.Sprint("column", i+1)) {
+func isUnnamed(schema column.Schema) bool {
+	for i, col := range schema {
+		if !strings.EqualFold(col.Name, fmt.Sprint("column", i+1)) {
 			return false
 		}
 	}
 	return len(schema) > 0
 }
 
-func sameColumn(a, b worker.Column) bool { return a.Name == b.Name && a.Type == b.Type }
+func sameColumn(a, b column.Column) bool { return a.Name == b.Name && a.Type == b.Type }
 
-func (b *Binding) checkDistinct(source worker.Schema) error {
+func (b *Binding) checkDistinct(source column.Schema) error {
 	seen := map[string]int{}
-	for i, column := range b.Schema {
-		first, found := seen[column.Name]
+	for i, col := range b.Schema {
+		first, found := seen[col.Name]
 		if found && source[first].Name == source[i].Name {
 			return fmt.Errorf("the source's columns number %d and %d would both go to the column %q, as far as the target keeps a name; rename one",
-				first+1, i+1, column.Name)
+				first+1, i+1, col.Name)
 		}
 		if found {
 			return fmt.Errorf("the source columns %q and %q would both go to the column %q; rename one",
-				source[first].Name, source[i].Name, column.Name)
+				source[first].Name, source[i].Name, col.Name)
 		}
-		seen[column.Name] = i
+		seen[col.Name] = i
 	}
 	return nil
 }
@@ -171,7 +173,7 @@ func headerOption(value string) worker.Hint {
 }
 
 // checkNames refuses a source that has none of the table's columns, and may have no header.
-func checkNames(name TableName, table *Table, request worker.Request) error {
+func checkNames(name TableName, table *Table, request pipeline.Request) error {
 	has := strings.Join(table.Columns.Names(), ", ")
 	if !isUnnamed(request.Schema) {
 		if !request.IsText || len(request.Schema) != len(table.Columns) || properties.ReadHeader.IsSet(request.Settings) {
@@ -191,7 +193,7 @@ func checkNames(name TableName, table *Table, request worker.Request) error {
 	return Refuse(hint, "table %s has the columns %s, but the source names none", name, has)
 }
 
-func (b *Binding) checkCover(name TableName, table *Table, request worker.Request) error {
+func (b *Binding) checkCover(name TableName, table *Table, request pipeline.Request) error {
 	if len(b.Added) == len(request.Schema) || len(b.Added) > 0 && isUnnamed(request.Schema) && hasOwnNames(table) {
 		if err := checkNames(name, table, request); err != nil {
 			return err
@@ -202,24 +204,24 @@ func (b *Binding) checkCover(name TableName, table *Table, request worker.Reques
 		if table.Closed {
 			other = worker.Hintf("load into a new target, since columns cannot be added to files")
 		}
-		hint := worker.Hintf("rename what it lacks, leave that out with %s, or %s", worker.HintToLeaveOut(b.Added.Names()...), other)
+		hint := worker.Hintf("rename what it lacks, leave that out with %s, or %s", pipeline.HintToLeaveOut(b.Added.Names()...), other)
 		return Refuse(hint, "table %s has no column %s (it has %s)",
 			name, strings.Join(b.Added.Names(), ", "), strings.Join(table.Columns.Names(), ", "))
 	}
 	// An upsert may only update, and then needs no value for the others.
-	if b.Mode == worker.Upsert {
+	if b.Mode == pipeline.Upsert {
 		return nil
 	}
 	loaded := b.Schema.Names()
-	for _, column := range table.Columns {
-		if column.NotNull && !slices.Contains(loaded, column.Name) && !slices.Contains(table.Filled, column.Name) {
-			return fmt.Errorf("table %s needs a value for the column %s, which the source lacks", name, column.Name)
+	for _, col := range table.Columns {
+		if col.NotNull && !slices.Contains(loaded, col.Name) && !slices.Contains(table.Filled, col.Name) {
+			return fmt.Errorf("table %s needs a value for the column %s, which the source lacks", name, col.Name)
 		}
 	}
 	return nil
 }
 
-func (b *Binding) findKey(name TableName, table *Table, request worker.Request) error {
+func (b *Binding) findKey(name TableName, table *Table, request pipeline.Request) error {
 	key := request.Key
 	if len(key) == 0 && table != nil {
 		key = table.PrimaryKey
@@ -228,10 +230,10 @@ func (b *Binding) findKey(name TableName, table *Table, request worker.Request) 
 		option := worker.Hint{CommandLine: "with --key", VQL: "after ON DUPLICATE KEY"}
 		return Refuse(worker.Hintf("name the key of the upsert %s", option), "table %s has no primary key", name)
 	}
-	for _, column := range key {
-		at := b.Schema.Index(column)
+	for _, col := range key {
+		at := b.Schema.Index(col)
 		if at < 0 {
-			return fmt.Errorf("the key column %s is not among the source's columns (%s)", column, strings.Join(b.Schema.Names(), ", "))
+			return fmt.Errorf("the key column %s is not among the source's columns (%s)", col, strings.Join(b.Schema.Names(), ", "))
 		}
 		if !slices.Contains(b.Key, at) {
 			b.Key = append(b.Key, at)
@@ -241,19 +243,19 @@ func (b *Binding) findKey(name TableName, table *Table, request worker.Request) 
 }
 
 // Load starts the plan of a bound load.
-func (b *Binding) Load() *worker.Load {
-	load := &worker.Load{Schema: b.Schema, Key: b.Key, Existing: b.Existing, Fixed: make([]bool, len(b.Schema))}
+func (b *Binding) Load() *pipeline.TargetPlan {
+	load := &pipeline.TargetPlan{Schema: b.Schema, Key: b.Key, Existing: b.Existing, Fixed: make([]bool, len(b.Schema))}
 	load.Notices = slices.Clone(b.Changes)
-	for i, column := range b.Schema {
-		load.Fixed[i] = b.Existing && !slices.Contains(b.Added, column)
+	for i, col := range b.Schema {
+		load.Fixed[i] = b.Existing && !slices.Contains(b.Added, col)
 	}
 	return load
 }
 
 // Batches returns the schema of the batches that the load will get.
-func (b *Binding) Batches() worker.Schema {
+func (b *Binding) Batches() column.Schema {
 	if b.Key != nil {
-		return worker.WithOrdinal(b.Schema)
+		return pipeline.WithOrdinal(b.Schema)
 	}
 	return b.Schema
 }

@@ -61,7 +61,7 @@ func Digest(values ...string) string {
 }
 
 // SessionKey is equal for two connections only if a query means the same on
-// both. It is what worker.Delegable and worker.Delegate return.
+// both. It is what pipeline.Delegable and pipeline.Delegate return.
 func (i Identity) SessionKey(settings *properties.Settings) string {
 	return Digest(fmt.Sprintf("%q %q %q", i.Server, i.Login, properties.EngineParameters.Of(settings)))
 }

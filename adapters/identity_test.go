@@ -14,7 +14,7 @@ import (
 	"github.com/vqload/vqload/adapters/postgresql"
 	"github.com/vqload/vqload/adapters/sqlserver"
 	"github.com/vqload/vqload/adapters/trino"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -49,7 +49,7 @@ func TestServersAndLoginsAreToldApart(t *testing.T) {
 		own := database.Identity()
 		require.Equal(t, c.place, database.Place())
 		require.Equal(t, own.Server, adapters.ServerAt(c.place), c.uri)
-		require.Equal(t, own.SessionKey(nil), database.Table(adapters.TableName{Name: "t"}).(worker.Delegate).SessionKey(nil), c.uri)
+		require.Equal(t, own.SessionKey(nil), database.Table(adapters.TableName{Name: "t"}).(pipeline.Delegate).SessionKey(nil), c.uri)
 		require.Equal(t, own, open("jdbc:"+c.uri).Identity(), c.uri)
 		require.Equal(t, own.Server, open(strings.Replace(c.uri, "localhost", "127.0.0.1", 1)).Identity().Server, c.uri)
 		require.NotEqual(t, own.Server, open(strings.Replace(c.uri, "localhost", "127.0.0.2", 1)).Identity().Server, c.uri)

@@ -6,41 +6,43 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // bindRefresh replaces the rows of an equipped table, and fits its columns to the source's.
-func bindRefresh(name TableName, table *Table, source worker.Schema, adapt func(worker.Column) (worker.Column, error)) (Binding, error) {
-	b := Binding{Mode: worker.Replace, Existing: true}
+func bindRefresh(name TableName, table *Table, source column.Schema, adapt func(column.Column) (column.Column, error)) (Binding, error) {
+	b := Binding{Mode: pipeline.Replace, Existing: true}
 	hint := worker.Hintf("alter the table to match the query, or drop it so that it is made anew")
 	const equipped = "a new table would lack its keys, indexes or grants"
 	for _, from := range source {
-		column, err := adapt(from)
+		col, err := adapt(from)
 		if err != nil {
 			return b, err
 		}
-		at := slices.Index(table.Columns.Names(), column.Name)
+		at := slices.Index(table.Columns.Names(), col.Name)
 		switch {
 		case at < 0:
-			column.NotNull = false
-			b.Added = append(b.Added, column)
-		case table.Alters && isRetyped(table.Columns[at], column):
-			column.NotNull = table.Columns[at].NotNull
-			b.Retyped = append(b.Retyped, column.Name)
-		case isAlike(table.Columns[at].Type, column.Type):
-			column = table.Columns[at]
+			col.NotNull = false
+			b.Added = append(b.Added, col)
+		case table.Alters && isRetyped(table.Columns[at], col):
+			col.NotNull = table.Columns[at].NotNull
+			b.Retyped = append(b.Retyped, col.Name)
+		case isAlike(table.Columns[at].Type, col.Type):
+			col = table.Columns[at]
 		default:
 			return b, Refuse(hint, "table %s has the column %s as %s, but the source now has it as %s, and %s",
-				name, column.Name, table.Columns[at].Type, column.Type, equipped)
+				name, col.Name, table.Columns[at].Type, col.Type, equipped)
 		}
-		b.Schema = append(b.Schema, column)
+		b.Schema = append(b.Schema, col)
 	}
-	for _, column := range table.Columns.Names() {
+	for _, col := range table.Columns.Names() {
 		switch {
-		case slices.Contains(b.Schema.Names(), column), table.computes(column):
+		case slices.Contains(b.Schema.Names(), col), table.computes(col):
 		case table.Alters:
-			b.Dropped = append(b.Dropped, column)
+			b.Dropped = append(b.Dropped, col)
 		default:
-			return b, Refuse(hint, "table %s has the column %s, which the source no longer has, and %s", name, column, equipped)
+			return b, Refuse(hint, "table %s has the column %s, which the source no longer has, and %s", name, col, equipped)
 		}
 	}
 	if err := b.checkDistinct(source); err != nil {
@@ -52,46 +54,46 @@ func bindRefresh(name TableName, table *Table, source worker.Schema, adapt func(
 // computes is true of a generated column and of a key that fills itself, which
 // are the user's own. A mere default may be on a column that the query once had,
 // and would then pass for its values.
-func (t *Table) computes(column string) bool {
-	isOwnKey := slices.Equal(t.PrimaryKey, []string{column}) && slices.Contains(t.Filled, column)
-	return isOwnKey || slices.Contains(t.Computed, column)
+func (t *Table) computes(col string) bool {
+	isOwnKey := slices.Equal(t.PrimaryKey, []string{col}) && slices.Contains(t.Filled, col)
+	return isOwnKey || slices.Contains(t.Computed, col)
 }
 
 // describeChanges names each column that a refresh adds, retypes or drops.
 func (b *Binding) describeChanges(name TableName, table *Table) (changes []string) {
-	for _, column := range b.Schema {
-		at := slices.Index(table.Columns.Names(), column.Name)
+	for _, col := range b.Schema {
+		at := slices.Index(table.Columns.Names(), col.Name)
 		switch {
 		case at < 0:
-			changes = append(changes, fmt.Sprintf("table %s gets the query's new column %s", name, column.Name))
-		case table.Columns[at].Type != column.Type:
+			changes = append(changes, fmt.Sprintf("table %s gets the query's new column %s", name, col.Name))
+		case table.Columns[at].Type != col.Type:
 			changes = append(changes, fmt.Sprintf("the column %s of table %s changes from %s to %s",
-				column.Name, name, table.Columns[at].Type, column.Type))
-		case slices.Contains(b.Retyped, column.Name):
+				col.Name, name, table.Columns[at].Type, col.Type))
+		case slices.Contains(b.Retyped, col.Name):
 			changes = append(changes, fmt.Sprintf("the column %s of table %s changes from %s to %s",
-				column.Name, name, nativeName(table.Columns[at]), nativeName(column)))
+				col.Name, name, nativeName(table.Columns[at]), nativeName(col)))
 		}
 	}
-	for _, column := range table.Columns.Names() {
-		if slices.Contains(b.Dropped, column) || !b.Existing && !slices.Contains(b.Schema.Names(), column) {
-			changes = append(changes, fmt.Sprintf("table %s loses the column %s, which the query does not have", name, column))
+	for _, col := range table.Columns.Names() {
+		if slices.Contains(b.Dropped, col) || !b.Existing && !slices.Contains(b.Schema.Names(), col) {
+			changes = append(changes, fmt.Sprintf("table %s loses the column %s, which the query does not have", name, col))
 		}
 	}
 	return changes
 }
 
 // nativeName is a column's type as its database calls it.
-func nativeName(column worker.Column) string {
-	_, name, _ := strings.Cut(column.Native, ":")
+func nativeName(col column.Column) string {
+	_, name, _ := strings.Cut(col.Native, ":")
 	return name
 }
 
-func isRetyped(old, fresh worker.Column) bool {
+func isRetyped(old, fresh column.Column) bool {
 	return old.Type != fresh.Type || old.Native != "" && fresh.Native != "" && old.Native != fresh.Native
 }
 
 // isAlike is true of types that differ at most in size, so that a value either stays the same or is a bad row.
-func isAlike(a, b worker.Type) bool {
-	isWhole := func(t worker.Type) bool { return t.Kind == worker.Int || t.Kind == worker.Long }
+func isAlike(a, b column.Type) bool {
+	isWhole := func(t column.Type) bool { return t.Kind == column.Int || t.Kind == column.Long }
 	return a.Kind == b.Kind || isWhole(a) && isWhole(b)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // How each interface asks for a mode.
@@ -20,7 +21,7 @@ func Refuse(hint worker.Hint, format string, arguments ...any) error {
 
 // RefuseComputed is the error for a source that has values for a generated column.
 func RefuseComputed(table TableName, column string) error {
-	hint := worker.Hintf("leave it out with %s", worker.HintToLeaveOut(column))
+	hint := worker.Hintf("leave it out with %s", pipeline.HintToLeaveOut(column))
 	return Refuse(hint, "table %s computes its column %s itself", table, column)
 }
 
@@ -34,11 +35,11 @@ func TableChanged(table TableName) error {
 }
 
 // TableAppeared is the error for a table that another session made during the load.
-func TableAppeared(table TableName, mode worker.Mode) error {
-	if mode != worker.Create {
+func TableAppeared(table TableName, mode pipeline.Mode) error {
+	if mode != pipeline.Create {
 		return TableChanged(table)
 	}
-	cause := fmt.Errorf("table %s %w, since another session has just made it", table, worker.ErrExists)
+	cause := fmt.Errorf("table %s %w, since another session has just made it", table, pipeline.ErrExists)
 	return &worker.Error{Code: worker.CodeTargetChanged, Err: cause}
 }
 

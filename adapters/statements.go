@@ -5,44 +5,45 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // ColumnTyper is a Dialect that needs more than a column's Type to name its
 // type, such as Column.Native.
 type ColumnTyper interface {
-	ColumnType(column worker.Column) string
+	ColumnType(col column.Column) string
 }
 
 // Definition spells a column as CREATE TABLE takes it.
-func Definition(d Dialect, column worker.Column) string {
-	typeName := d.TypeName(column.Type)
+func Definition(d Dialect, col column.Column) string {
+	typeName := d.TypeName(col.Type)
 	if typer, ok := d.(ColumnTyper); ok {
-		typeName = typer.ColumnType(column)
+		typeName = typer.ColumnType(col)
 	}
-	if column.NotNull {
+	if col.NotNull {
 		typeName += " NOT NULL"
 	}
-	return d.Quote(column.Name) + " " + typeName
+	return d.Quote(col.Name) + " " + typeName
 }
 
 // Definitions spells columns, separated by commas.
-func Definitions(d Dialect, schema worker.Schema) string {
+func Definitions(d Dialect, schema column.Schema) string {
 	definitions := make([]string, len(schema))
-	for i, column := range schema {
-		definitions[i] = Definition(d, column)
+	for i, col := range schema {
+		definitions[i] = Definition(d, col)
 	}
 	return strings.Join(definitions, ", ")
 }
 
 // CreateTable spells the statement, to which a table's options may be appended.
-func CreateTable(d Dialect, name TableName, schema worker.Schema) string {
+func CreateTable(d Dialect, name TableName, schema column.Schema) string {
 	return fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(d), Definitions(d, schema))
 }
 
 // AddColumn spells the standard statement that adds one column.
-func AddColumn(d Dialect, name TableName, column worker.Column) string {
-	return fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s", name.SQL(d), Definition(d, column))
+func AddColumn(d Dialect, name TableName, col column.Column) string {
+	return fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s", name.SQL(d), Definition(d, col))
 }
 
 // Select spells a query for some columns. Here and below, from is SQL: a
@@ -75,7 +76,7 @@ func (b *Binding) ValueNames() []string {
 // has the columns of Batches; the query has those of Schema.
 func (b *Binding) LastOfKeys(d Dialect, from string) string {
 	return fmt.Sprintf("(SELECT %[1]s FROM (SELECT %[1]s, row_number() OVER (PARTITION BY %[2]s ORDER BY %[3]s DESC) AS %[4]s FROM %[5]s s) r WHERE %[4]s = 1)",
-		QuoteAll(d, b.Schema.Names()), QuoteAll(d, b.KeyNames()), d.Quote(worker.OrdinalColumn), d.Quote("vqload_rank"), from)
+		QuoteAll(d, b.Schema.Names()), QuoteAll(d, b.KeyNames()), d.Quote(pipeline.OrdinalColumn), d.Quote("vqload_rank"), from)
 }
 
 // KeysMatch spells the condition that the tables t and s have the same key.

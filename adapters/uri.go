@@ -65,7 +65,8 @@ func ParseURI(config Config, style ParameterStyle) (URI, error) {
 		address, parameters, _ = strings.Cut(rest, "?")
 		err = u.readQuery(parameters, isJDBC)
 	}
-	if err = cmp.Or(u.readAddress(address), err); err != nil {
+	err = cmp.Or(u.readAddress(address), err)
+	if err != nil {
 		return URI{}, err
 	}
 	for name, value := range config.Driver {
@@ -141,7 +142,8 @@ func (u *URI) set(name, value string) error {
 
 func unescape(decode func(string) (string, error), parts ...*string) (err error) {
 	for _, part := range parts {
-		if *part, err = decode(*part); err != nil {
+		*part, err = decode(*part)
+		if err != nil {
 			return errURIEscape
 		}
 	}

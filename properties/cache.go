@@ -59,7 +59,8 @@ func qualifiedName() valueKind[[2]string] {
 			return name, errors.New("it takes " + values)
 		}
 		for i, typed := range match[1:] {
-			if name[i] = strings.ToLower(typed); strings.HasPrefix(typed, `"`) {
+			name[i] = strings.ToLower(typed)
+			if strings.HasPrefix(typed, `"`) {
 				name[i] = strings.ReplaceAll(typed[1:len(typed)-1], `""`, `"`)
 			}
 		}

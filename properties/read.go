@@ -71,7 +71,8 @@ func texts(list string) ([]string, error) {
 }
 
 func notBlank(text string) (string, error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return "", errors.New("it cannot be empty")
 	}
 	return text, nil

@@ -141,7 +141,8 @@ func (s *Store) update(key Key, value *string) (Change, error) {
 	}
 	if value != nil {
 		file.MustSet(key.Name, *value)
-		if change.Notice, err = s.review(key, file.Map()); err != nil {
+		change.Notice, err = s.review(key, file.Map())
+		if err != nil {
 			return Change{}, err
 		}
 	}
@@ -166,7 +167,8 @@ func (s *Store) review(key Key, stored map[string]string) (notice string, err er
 		if err != nil {
 			return "", err
 		}
-		if _, _, err = DecimalSize(settings); err != nil && key.Declaration == DecimalPrecision.Declaration {
+		_, _, err = DecimalSize(settings)
+		if err != nil && key.Declaration == DecimalPrecision.Declaration {
 			return err.Error(), nil
 		}
 		return "", err

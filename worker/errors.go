@@ -1,3 +1,7 @@
+// Package worker holds the errors of the insert workers, whose hints each
+// interface words in its own terms. The workers are in the packages below it:
+// column has the values, format the file formats, pipeline moves the rows, and
+// load runs one load from start to end.
 package worker
 
 import (
@@ -50,7 +54,7 @@ type Error struct {
 
 // Error words the hint for the command line. See InVQL.
 func (e *Error) Error() string {
-	text := e.Hint.after(e.Err.Error())
+	text := e.Hint.After(e.Err.Error())
 	if e.Place == "" {
 		return text
 	}
@@ -59,7 +63,8 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-func (e *Error) hint() Hint { return e.Hint }
+// Advice is the hint that InVQL rewords.
+func (e *Error) Advice() Hint { return e.Hint }
 
 // HasCode reports whether the first Error in a chain has a code.
 func HasCode(err error, code Code) bool {
@@ -95,13 +100,13 @@ func Option(property *properties.Declaration, value string) Hint {
 	case "false":
 		hint.CommandLine = "--no-" + flag
 	default:
-		hint.CommandLine = "--" + flag + " " + shellWord(value)
+		hint.CommandLine = "--" + flag + " " + ShellWord(value)
 	}
 	return hint
 }
 
-// shellWord quotes text that a shell would not pass on as it is.
-func shellWord(text string) string {
+// ShellWord quotes text that a shell would not pass on as it is.
+func ShellWord(text string) string {
 	if !strings.ContainsAny(text, " \t\n\"'`\\$&|;<>()[]{}*?!#~^") {
 		return text
 	}
@@ -129,7 +134,8 @@ func Hintf(format string, arguments ...any) Hint {
 // String is the wording for the command line.
 func (h Hint) String() string { return h.CommandLine }
 
-func (h Hint) after(cause string) string {
+// After puts the hint behind a cause.
+func (h Hint) After(cause string) string {
 	if h.CommandLine == "" {
 		return cause
 	}
@@ -168,11 +174,11 @@ func reword(text string, err error) string {
 			text = reword(text, cause)
 		}
 	}
-	hinted, hasHint := err.(interface{ hint() Hint })
+	hinted, hasHint := err.(interface{ Advice() Hint })
 	if !hasHint {
 		return text
 	}
-	hint := hinted.hint()
+	hint := hinted.Advice()
 	before, after, found := cutLast(text, hint.CommandLine)
 	if !found {
 		return text
@@ -198,4 +204,4 @@ type advised struct {
 
 func (a *advised) Error() string { return a.cause.Error() + "\n" + a.advice.CommandLine }
 func (a *advised) Unwrap() error { return a.cause }
-func (a *advised) hint() Hint    { return a.advice }
+func (a *advised) Advice() Hint  { return a.advice }

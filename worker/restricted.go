@@ -7,8 +7,8 @@ import (
 
 // RestrictedKeys returns the CONTEXT keys that an error advises and that only administrators may give.
 func RestrictedKeys(err error) (keys []string) {
-	if hinted, hasHint := err.(interface{ hint() Hint }); hasHint {
-		keys = strings.Fields(hinted.hint().Restricted)
+	if hinted, hasHint := err.(interface{ Advice() Hint }); hasHint {
+		keys = strings.Fields(hinted.Advice().Restricted)
 	}
 	switch wrapper := err.(type) { //nolint:errorlint // This walks the whole tree.
 	case interface{ Unwrap() error }:

@@ -15,7 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -27,10 +28,10 @@ func (tb *Table) Holds(schemaText string, want workertest.Rows) {
 	tb.t.Helper()
 	schema := workertest.Schema(tb.t, schemaText)
 	columns := make([]string, len(schema))
-	for i, column := range schema {
-		columns[i] = tb.column(column.Name)
+	for i, col := range schema {
+		columns[i] = tb.column(col.Name)
 		if tb.subject.Expression != nil {
-			columns[i] = tb.subject.Expression(columns[i], column.Type)
+			columns[i] = tb.subject.Expression(columns[i], col.Type)
 		}
 	}
 	var got workertest.Rows
@@ -47,14 +48,14 @@ func (tb *Table) Holds(schemaText string, want workertest.Rows) {
 func (tb *Table) column(name string) string { return tb.DB.Quote(cmp.Or(tb.kept[name], name)) }
 
 // yields checks a source's rows, in any order.
-func (tb *Table) yields(source worker.Source, schema string, want workertest.Rows) {
+func (tb *Table) yields(source pipeline.Source, schema string, want workertest.Rows) {
 	tb.t.Helper()
 	got, err := workertest.Read(tb.t.Context(), source)
 	require.NoError(tb.t, err)
 	tb.same(schema, want, got)
 }
 
-func (tb *Table) readBack(ctx context.Context) (worker.Source, error) {
+func (tb *Table) readBack(ctx context.Context) (pipeline.Source, error) {
 	source, err := tb.DB.Read(ctx, adapters.Relation{Table: tb.Name}, tb.settings(nil))
 	if errors.Is(err, adapters.ErrNoTable) {
 		return nil, nil
@@ -80,12 +81,12 @@ func (tb *Table) canonical(schemaText string, rows workertest.Rows) workertest.R
 	tb.t.Helper()
 	rows, err := workertest.Read(tb.t.Context(), workertest.Source(tb.t, schemaText, rows))
 	require.NoError(tb.t, err, "a value is not of its column's type")
-	for at, column := range workertest.Schema(tb.t, schemaText) {
+	for at, col := range workertest.Schema(tb.t, schemaText) {
 		for _, row := range rows {
-			switch kind := column.Type.Kind; {
-			case kind == worker.Decimal && strings.Contains(row[at], "."):
+			switch kind := col.Type.Kind; {
+			case kind == column.Decimal && strings.Contains(row[at], "."):
 				row[at] = strings.TrimSuffix(strings.TrimRight(row[at], "0"), ".")
-			case kind != worker.Text && row[at] == "-0":
+			case kind != column.Text && row[at] == "-0":
 				row[at] = "0"
 			}
 		}
@@ -95,17 +96,17 @@ func (tb *Table) canonical(schemaText string, rows workertest.Rows) workertest.R
 }
 
 // spell turns what a client gave into text that a Cast reads.
-func spell(value any, t worker.Type) string {
+func spell(value any, t column.Type) string {
 	switch value := value.(type) {
 	case nil:
 		return null
 	case []byte:
-		if t.Kind == worker.Blob {
+		if t.Kind == column.Blob {
 			return `\x` + hex.EncodeToString(value)
 		}
 		return string(value)
 	case float64:
-		if t.Kind == worker.Float {
+		if t.Kind == column.Float {
 			return strconv.FormatFloat(value, 'g', -1, 32)
 		}
 	case time.Time:
@@ -114,8 +115,8 @@ func spell(value any, t worker.Type) string {
 	return fmt.Sprint(value)
 }
 
-func spellTime(value time.Time, kind worker.Kind) string {
-	if kind == worker.TimestampTZ {
+func spellTime(value time.Time, kind column.Kind) string {
+	if kind == column.TimestampTZ {
 		value = value.UTC()
 	}
 	day, era := fmt.Sprintf("%04d", value.Year()), ""
@@ -125,11 +126,11 @@ func spellTime(value time.Time, kind worker.Kind) string {
 	day += value.Format("-01-02")
 	clock := value.Format("15:04:05.999999999")
 	switch kind {
-	case worker.Date:
+	case column.Date:
 		return day + era
-	case worker.Time:
+	case column.Time:
 		return clock
-	case worker.TimestampTZ:
+	case column.TimestampTZ:
 		clock += "+00:00"
 	}
 	return day + " " + clock + era

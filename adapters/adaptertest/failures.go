@@ -9,7 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -17,39 +18,39 @@ var errInjected = errors.New("an injected failure")
 
 // Interrupt returns a source that calls a function once it has given so many
 // rows, and fails with that function's error.
-func Interrupt(source worker.Source, rows int, call func() error) worker.Source {
+func Interrupt(source pipeline.Source, rows int, call func() error) pipeline.Source {
 	return &interrupted{Source: source, after: int64(rows), call: call}
 }
 
 type interrupted struct {
-	worker.Source
+	pipeline.Source
 	after int64
 	given atomic.Int64
 	call  func() error
 }
 
-func (s *interrupted) Scan(ctx context.Context, options worker.ScanOptions) (worker.Scan, error) {
+func (s *interrupted) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeline.Scan, error) {
 	scan, err := s.Source.Scan(ctx, options)
 	return interruptedScan{scan, s}, err
 }
 
 type interruptedScan struct {
-	worker.Scan
+	pipeline.Scan
 	source *interrupted
 }
 
-func (s interruptedScan) NewReader(ctx context.Context) (worker.Reader, error) {
+func (s interruptedScan) NewReader(ctx context.Context) (pipeline.Reader, error) {
 	reader, err := s.Scan.NewReader(ctx)
 	return interruptedReader{reader, s.source}, err
 }
 
 type interruptedReader struct {
-	worker.Reader
+	pipeline.Reader
 	source *interrupted
 }
 
-func (r interruptedReader) ReadPart(ctx context.Context, emit func(*worker.Batch) error) error {
-	return r.Reader.ReadPart(ctx, func(batch *worker.Batch) error {
+func (r interruptedReader) ReadPart(ctx context.Context, emit func(*column.Batch) error) error {
+	return r.Reader.ReadPart(ctx, func(batch *column.Batch) error {
 		if err := emit(batch); err != nil {
 			return err
 		}
@@ -62,11 +63,11 @@ func (r interruptedReader) ReadPart(ctx context.Context, emit func(*worker.Batch
 }
 
 // failEachWay has a load fail midway, fail at the end, and be cancelled.
-func (tb *Table) failEachWay(mode worker.Mode) {
+func (tb *Table) failEachWay(mode pipeline.Mode) {
 	tb.t.Helper()
 	rows := manyRows()
 	options := []Option{Set("concurrency", "2")}
-	if mode == worker.Upsert {
+	if mode == pipeline.Upsert {
 		options = append(options, Key("id"))
 	}
 	for _, after := range []int{len(rows) / 2, len(rows)} {
@@ -82,22 +83,22 @@ func (tb *Table) failEachWay(mode worker.Mode) {
 }
 
 func failedCreate(tb *Table) {
-	tb.failEachWay(worker.Create)
+	tb.failEachWay(pipeline.Create)
 	tb.isMissing()
 }
 
 // changes lists the modes that work on a table that exists, each with its key.
-func (tb *Table) changes() map[worker.Mode]Option {
-	modes := map[worker.Mode]Option{worker.Append: Key(), worker.Replace: Key(), worker.Recreate: Key()}
+func (tb *Table) changes() map[pipeline.Mode]Option {
+	modes := map[pipeline.Mode]Option{pipeline.Append: Key(), pipeline.Replace: Key(), pipeline.Recreate: Key()}
 	if tb.subject.Can.Upsert {
-		modes[worker.Upsert] = Key("id")
+		modes[pipeline.Upsert] = Key("id")
 	}
 	return modes
 }
 
 func failedChange(tb *Table) {
 	// The source's other type makes Recreate swap the definition.
-	tb.Load(worker.Create, "id int, name text", oldRows())
+	tb.Load(pipeline.Create, "id int, name text", oldRows())
 	for mode := range tb.changes() {
 		tb.failEachWay(mode)
 		tb.Holds(pairs, oldRows())
@@ -105,15 +106,15 @@ func failedChange(tb *Table) {
 }
 
 func dryRun(tb *Table) {
-	rehearse := func(mode worker.Mode, key Option) {
+	rehearse := func(mode pipeline.Mode, key Option) {
 		result, err := tb.Execute(tb.t.Context(), workertest.Source(tb.t, pairs, newRows()), mode, key, Set("dry_run", "true"))
 		require.NoError(tb.t, err, "mode %s", mode)
 		require.NotEmpty(tb.t, result.Statements)
 		require.EqualValues(tb.t, len(newRows()), result.Written)
 	}
-	rehearse(worker.Create, Key())
+	rehearse(pipeline.Create, Key())
 	tb.isMissing()
-	tb.Load(worker.Create, "id int, name text", oldRows())
+	tb.Load(pipeline.Create, "id int, name text", oldRows())
 	for mode, key := range tb.changes() {
 		rehearse(mode, key)
 	}
@@ -123,28 +124,28 @@ func dryRun(tb *Table) {
 // recovery asks what a rerun would, had the process died just before or just
 // after the commit.
 func recovery(tb *Table) {
-	tb.recovers(worker.Create, oldRows(), worker.NotPublished)
+	tb.recovers(pipeline.Create, oldRows(), pipeline.NotPublished)
 	tb.isMissing()
-	tb.recovers(worker.Create, oldRows(), worker.Published)
-	tb.recovers(worker.Replace, newRows(), worker.NotPublished)
-	tb.recovers(worker.Append, newRows(), worker.NotPublished)
+	tb.recovers(pipeline.Create, oldRows(), pipeline.Published)
+	tb.recovers(pipeline.Replace, newRows(), pipeline.NotPublished)
+	tb.recovers(pipeline.Append, newRows(), pipeline.NotPublished)
 	tb.Holds(pairs, oldRows())
-	tb.recovers(worker.Replace, newRows(), worker.Published)
-	tb.recovers(worker.Append, oldRows(), worker.Published)
+	tb.recovers(pipeline.Replace, newRows(), pipeline.Published)
+	tb.recovers(pipeline.Append, oldRows(), pipeline.Published)
 	want := slices.Concat(oldRows(), newRows())
 	tb.Holds(pairs, want)
 
 	// A commit that is cancelled as it starts may go either way, and must say which.
 	ctx, cancel := context.WithCancel(tb.t.Context())
 	defer cancel()
-	_, err := tb.Execute(ctx, workertest.Source(tb.t, pairs, newRows()), worker.Replace, Watch(func(trace worker.Trace) error {
+	_, err := tb.Execute(ctx, workertest.Source(tb.t, pairs, newRows()), pipeline.Replace, Watch(func(trace pipeline.Trace) error {
 		if trace.Receipt != "" {
 			cancel()
 		}
 		return nil
 	}))
 	switch {
-	case errors.Is(err, worker.ErrOutcomeUnknown):
+	case errors.Is(err, pipeline.ErrOutcomeUnknown):
 		require.False(tb.t, tb.subject.Can.Recover, err)
 	case err == nil:
 		tb.Holds(pairs, newRows())
@@ -153,14 +154,15 @@ func recovery(tb *Table) {
 	}
 }
 
-func (tb *Table) recovers(mode worker.Mode, rows workertest.Rows, want worker.Outcome) {
+func (tb *Table) recovers(mode pipeline.Mode, rows workertest.Rows, want pipeline.Outcome) {
 	tb.t.Helper()
 	var receipt string
-	var outcomes []worker.Outcome
+	var outcomes []pipeline.Outcome
 	var failure error
-	err := tb.Try(mode, pairs, rows, Watch(func(trace worker.Trace) error {
+	err := tb.Try(mode, pairs, rows, Watch(func(trace pipeline.Trace) error {
 		if trace.Receipt != "" {
-			if receipt = trace.Receipt; want == worker.NotPublished {
+			receipt = trace.Receipt
+			if want == pipeline.NotPublished {
 				return errInjected
 			}
 		}
@@ -172,11 +174,11 @@ func (tb *Table) recovers(mode worker.Mode, rows workertest.Rows, want worker.Ou
 		return nil
 	}))
 	what := fmt.Sprintf("mode %s, receipt %s, error %v", mode, receipt, err)
-	require.Equal(tb.t, want == worker.Published, err == nil, what)
+	require.Equal(tb.t, want == pipeline.Published, err == nil, what)
 	require.NoError(tb.t, failure, what)
 	require.Len(tb.t, outcomes, 2, what)
 	for _, outcome := range outcomes {
-		if outcome != worker.Unknown || tb.subject.Can.Recover {
+		if outcome != pipeline.Unknown || tb.subject.Can.Recover {
 			require.Equal(tb.t, want, outcome, what)
 		}
 	}
@@ -185,13 +187,13 @@ func (tb *Table) recovers(mode worker.Mode, rows workertest.Rows, want worker.Ou
 // discard removes again what a load has removed already.
 func discard(tb *Table) {
 	var names []string
-	watch := Watch(func(trace worker.Trace) error {
+	watch := Watch(func(trace pipeline.Trace) error {
 		names = append(names, trace.Temporaries...)
 		return nil
 	})
-	_, err := tb.Execute(tb.t.Context(), large{workertest.Source(tb.t, pairs, oldRows())}, worker.Create, watch, Set("concurrency", "2"))
+	_, err := tb.Execute(tb.t.Context(), large{workertest.Source(tb.t, pairs, oldRows())}, pipeline.Create, watch, Set("concurrency", "2"))
 	require.NoError(tb.t, err)
-	tb.Load(worker.Replace, pairs, newRows(), watch)
+	tb.Load(pipeline.Replace, pairs, newRows(), watch)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		require.NoError(tb.t, tb.DB.Table(tb.Name).Discard(tb.t.Context(), name))

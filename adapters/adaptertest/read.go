@@ -7,19 +7,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
 func verify(tb *Table) {
 	tb.needs(tb.subject.Can.Read, "reader")
 	verified := Set("verify", "true")
-	tb.Load(worker.Append, pairs, oldRows(), verified)
+	tb.Load(pipeline.Append, pairs, oldRows(), verified)
 	if tb.subject.Can.Upsert {
-		tb.Load(worker.Upsert, pairs, newRows(), Key("id"), verified)
+		tb.Load(pipeline.Upsert, pairs, newRows(), Key("id"), verified)
 	}
-	tb.Load(worker.Append, pairs, newRows(), verified)
-	tb.Load(worker.Replace, pairs, newRows(), verified)
+	tb.Load(pipeline.Append, pairs, newRows(), verified)
+	tb.Load(pipeline.Replace, pairs, newRows(), verified)
 }
 
 func read(tb *Table) {
@@ -29,14 +30,14 @@ func read(tb *Table) {
 
 	const schema = "id long, code text(5), fee decimal(9,2)"
 	rows := workertest.Rows{{"-9223372036854775808", "a", "1.50"}, {"-3", "b", null}, {"0", "c", null}, {"90", null, null}, {null, "e", "0.01"}, {"9223372036854775807", "f", null}}
-	tb.Load(worker.Create, schema, rows)
+	tb.Load(pipeline.Create, schema, rows)
 	source := tb.Source()
 	columns := source.Info().Schema
-	require.Equal(tb.t, worker.DecimalType(9, 2), columns[2].Type)
+	require.Equal(tb.t, column.DecimalType(9, 2), columns[2].Type)
 	if tb.subject.Can.Lengths {
 		require.Equal(tb.t, 5, columns[1].Type.Length)
 	}
-	require.ErrorIs(tb.t, worker.Each(tb.t.Context(), source, func(*worker.Batch) error { return errInjected }), errInjected)
+	require.ErrorIs(tb.t, pipeline.Each(tb.t.Context(), source, func(*column.Batch) error { return errInjected }), errInjected)
 	tb.yields(source, schema, rows)
 
 	text := `it's a \ "test"`
@@ -49,7 +50,7 @@ func read(tb *Table) {
 	// Hiding that the source is Delegable makes its rows pass through.
 	split := large{tb.Source(Set("split_column", columns[0].Name), Set("concurrency", "3"))}
 	copied := tb.sibling()
-	_, err = copied.Execute(tb.t.Context(), split, worker.Create, Set("concurrency", "3"))
+	_, err = copied.Execute(tb.t.Context(), split, pipeline.Create, Set("concurrency", "3"))
 	require.NoError(tb.t, err)
 	copied.Holds(schema, rows)
 }
@@ -58,9 +59,9 @@ func delegation(tb *Table) {
 	tb.needs(tb.subject.Can.Read, "reader")
 	const schema = "id long, fee decimal(9,3)"
 	rows := workertest.Rows{{"1", "1.005"}, {"2", null}}
-	tb.Load(worker.Create, schema, rows)
+	tb.Load(pipeline.Create, schema, rows)
 	copied := tb.sibling()
-	for _, mode := range []worker.Mode{worker.Create, worker.Replace, worker.Append} {
+	for _, mode := range []pipeline.Mode{pipeline.Create, pipeline.Replace, pipeline.Append} {
 		result, err := copied.Execute(tb.t.Context(), tb.Source(), mode)
 		require.NoError(tb.t, err, "mode %s", mode)
 		require.EqualValues(tb.t, len(rows), result.Written)
@@ -72,14 +73,14 @@ func delegation(tb *Table) {
 
 	// The database would round this without a word.
 	narrow := tb.sibling()
-	narrow.Load(worker.Create, "id long, fee decimal(9,2)", nil)
-	_, err := narrow.Execute(tb.t.Context(), tb.Source(), worker.Append)
-	var bad *worker.RowError
+	narrow.Load(pipeline.Create, "id long, fee decimal(9,2)", nil)
+	_, err := narrow.Execute(tb.t.Context(), tb.Source(), pipeline.Append)
+	var bad *column.RowError
 	require.ErrorAs(tb.t, err, &bad)
 
 	// A table may be its own source, whether the rows pass through or not.
-	for _, source := range []worker.Source{tb.Source(), large{tb.Source()}} {
-		_, err = tb.Execute(tb.t.Context(), source, worker.Replace)
+	for _, source := range []pipeline.Source{tb.Source(), large{tb.Source()}} {
+		_, err = tb.Execute(tb.t.Context(), source, pipeline.Replace)
 		require.NoError(tb.t, err)
 		tb.Holds(schema, rows)
 	}

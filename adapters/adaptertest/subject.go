@@ -10,7 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Subject is an adapter, a server to try it on, and what the two can do.
@@ -29,7 +30,7 @@ type Subject struct {
 	// value is nil, a number, a bool, a time.Time, bytes, or text in ISO form.
 	Query func(t testing.TB, query string) [][]any
 	// Expression, if set, wraps a quoted column whose values that client would spoil.
-	Expression func(column string, t worker.Type) string
+	Expression func(col string, t column.Type) string
 	// ListTables is a query whose rows name the tables beside the suite's own.
 	ListTables string
 	// DropsRows are statements after which the table @ drops, without an error,
@@ -42,7 +43,7 @@ type Subject struct {
 	// RefusesTimestamps are those that are bad rows as timestamps, but not as dates.
 	RefusesTimestamps []Trait
 	// Lacks are the kinds of column that are refused before anything is written.
-	Lacks []worker.Kind
+	Lacks []column.Kind
 	// Parallel runs the suite's tests at once, for a server with slow statements.
 	Parallel bool
 }
@@ -65,7 +66,7 @@ type Capabilities struct {
 	CountsRemoved bool
 	// SeesChanges says that a load fails if its table is redefined after the plan.
 	SeesChanges bool
-	// Recover says that Target.Recover never answers worker.Unknown.
+	// Recover says that Target.Recover never answers pipeline.Unknown.
 	Recover bool
 	// AnyName says that a column's name may hold spaces, quotes and punctuation.
 	AnyName bool
@@ -141,7 +142,7 @@ func RunElsewhere(t *testing.T, subject Subject) {
 		source, err := db.Read(t.Context(), adapters.Relation{SQL: query}, nil)
 		require.NoError(t, err)
 		defer source.Close()
-		require.NoError(t, worker.Each(t.Context(), source, func(batch *worker.Batch) error {
+		require.NoError(t, pipeline.Each(t.Context(), source, func(batch *column.Batch) error {
 			for row := range batch.Rows {
 				rows = append(rows, valuesOf(batch, row))
 			}
@@ -152,12 +153,12 @@ func RunElsewhere(t *testing.T, subject Subject) {
 	Run(t, subject)
 }
 
-func valuesOf(batch *worker.Batch, row int) []any {
+func valuesOf(batch *column.Batch, row int) []any {
 	values := make([]any, len(batch.Columns))
 	for at, v := range batch.Columns {
 		switch {
 		case v.IsNull(row):
-		case v.Type.Kind == worker.Blob:
+		case v.Type.Kind == column.Blob:
 			values[at] = append([]byte{}, v.Bytes(row)...)
 		default:
 			values[at] = v.Text(row)

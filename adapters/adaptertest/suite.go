@@ -12,11 +12,11 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
-// Run holds a subject to the contract of adapters.Database and worker.Target.
+// Run holds a subject to the contract of adapters.Database and pipeline.Target.
 func Run(t *testing.T, subject Subject) {
 	db := Open(t, subject)
 	for _, test := range []struct {
@@ -101,27 +101,27 @@ func (tb *Table) sibling() *Table { return NewTable(tb.t, tb.subject, tb.DB) }
 func (tb *Table) SQL() string { return tb.Name.SQL(tb.DB) }
 
 // Option adjusts a load.
-type Option func(plan *worker.Plan, settings map[string]string)
+type Option func(plan *pipeline.Plan, settings map[string]string)
 
 // Set gives a property, by short key or alias.
 func Set(key, value string) Option {
-	return func(_ *worker.Plan, settings map[string]string) { settings[key] = value }
+	return func(_ *pipeline.Plan, settings map[string]string) { settings[key] = value }
 }
 
 // Key names the key of an upsert.
 func Key(columns ...string) Option {
-	return func(plan *worker.Plan, _ map[string]string) { plan.Request.Key = columns }
+	return func(plan *pipeline.Plan, _ map[string]string) { plan.Request.Key = columns }
 }
 
 // Journal is told of each change to a load's trace, and may fail it.
-type Journal func(worker.Trace) error
+type Journal func(pipeline.Trace) error
 
-// Save implements worker.Journal.
-func (j Journal) Save(trace worker.Trace) error { return j(trace) }
+// Save implements pipeline.Journal.
+func (j Journal) Save(trace pipeline.Trace) error { return j(trace) }
 
 // Watch gives a load a journal.
 func Watch(journal Journal) Option {
-	return func(plan *worker.Plan, _ map[string]string) { plan.Journal = journal }
+	return func(plan *pipeline.Plan, _ map[string]string) { plan.Journal = journal }
 }
 
 func (tb *Table) settings(values map[string]string) *properties.Settings {
@@ -136,7 +136,7 @@ func (tb *Table) settings(values map[string]string) *properties.Settings {
 }
 
 // Execute runs a load, and checks that it left nothing temporary behind.
-func (tb *Table) Execute(ctx context.Context, source worker.Source, mode worker.Mode, options ...Option) (worker.Result, error) {
+func (tb *Table) Execute(ctx context.Context, source pipeline.Source, mode pipeline.Mode, options ...Option) (pipeline.Result, error) {
 	tb.t.Helper()
 	plan := workertest.Plan(tb.t, source, tb.DB.Table(tb.Name), mode, tb.subject.Stage, tb.subject.Hadoop)
 	values := map[string]string{}
@@ -145,7 +145,7 @@ func (tb *Table) Execute(ctx context.Context, source worker.Source, mode worker.
 	}
 	plan.Request.Settings = tb.settings(values)
 	plan.ReadBack = tb.readBack
-	result, err := worker.Execute(ctx, plan)
+	result, err := pipeline.Execute(ctx, plan)
 	for i, column := range result.Schema {
 		tb.kept[source.Info().Schema[i].Name] = column.Name
 	}
@@ -153,7 +153,7 @@ func (tb *Table) Execute(ctx context.Context, source worker.Source, mode worker.
 	files, listErr := plan.Request.Folder.Store.List(tb.t.Context(), plan.Request.Folder.Path)
 	require.NoError(tb.t, listErr)
 	require.Empty(tb.t, files, "staged files were left")
-	if err != nil || mode == worker.Upsert {
+	if err != nil || mode == pipeline.Upsert {
 		require.False(tb.t, tb.isListed(plan.Request.Tag), "a temporary table was left")
 	}
 	return result, err
@@ -171,29 +171,29 @@ func (tb *Table) isListed(part string) bool {
 }
 
 // Try loads rows, and returns the load's error.
-func (tb *Table) Try(mode worker.Mode, schema string, rows workertest.Rows, options ...Option) error {
+func (tb *Table) Try(mode pipeline.Mode, schema string, rows workertest.Rows, options ...Option) error {
 	tb.t.Helper()
 	_, err := tb.Execute(tb.t.Context(), workertest.Source(tb.t, schema, rows), mode, options...)
 	return err
 }
 
 // Load loads rows, which must succeed.
-func (tb *Table) Load(mode worker.Mode, schema string, rows workertest.Rows, options ...Option) {
+func (tb *Table) Load(mode pipeline.Mode, schema string, rows workertest.Rows, options ...Option) {
 	tb.t.Helper()
 	require.NoError(tb.t, tb.Try(mode, schema, rows, options...), "mode %s", mode)
 }
 
 // Source opens the table through the adapter.
-func (tb *Table) Source(options ...Option) worker.Source {
+func (tb *Table) Source(options ...Option) pipeline.Source {
 	tb.t.Helper()
 	return tb.open(adapters.Relation{Table: tb.Name}, options...)
 }
 
-func (tb *Table) open(from adapters.Relation, options ...Option) worker.Source {
+func (tb *Table) open(from adapters.Relation, options ...Option) pipeline.Source {
 	tb.t.Helper()
 	values := map[string]string{}
 	for _, option := range options {
-		option(&worker.Plan{}, values)
+		option(&pipeline.Plan{}, values)
 	}
 	source, err := tb.DB.Read(tb.t.Context(), from, tb.settings(values))
 	require.NoError(tb.t, err)

@@ -7,7 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -60,9 +61,9 @@ func moments(early, late string) map[Trait][]string {
 	}
 }
 
-func (s Subject) refuses(column edges, trait Trait) bool {
+func (s Subject) refuses(col edges, trait Trait) bool {
 	return slices.Contains(s.Refuses, trait) || trait == DecimalInfinite && slices.Contains(s.Refuses, DecimalNotFinite) ||
-		strings.HasPrefix(column.typeName, "timestamp") && slices.Contains(s.RefusesTimestamps, trait)
+		strings.HasPrefix(col.typeName, "timestamp") && slices.Contains(s.RefusesTimestamps, trait)
 }
 
 // edgeValues gives each value a row of its own, so that a bad one takes no other with it.
@@ -73,20 +74,21 @@ func edgeValues(tb *Table) {
 	schema := "id int"
 	blank := slices.Repeat([]string{null}, len(table)+1)
 	all, kept := workertest.Rows{blank}, workertest.Rows{blank}
-	for at, column := range table {
-		schema += ", c" + strconv.Itoa(at) + " " + column.typeName
-		for trait, values := range column.values {
+	for at, col := range table {
+		schema += ", c" + strconv.Itoa(at) + " " + col.typeName
+		for trait, values := range col.values {
 			for _, value := range values {
 				row := slices.Clone(blank)
 				row[0], row[at+1] = strconv.Itoa(len(all)), value
-				if all = append(all, row); !tb.subject.refuses(column, trait) {
+				all = append(all, row)
+				if !tb.subject.refuses(col, trait) {
 					kept = append(kept, row)
 				}
 			}
 		}
 	}
 	// A table that exists may be described, and loaded, in another way than a new one.
-	for _, mode := range []worker.Mode{worker.Create, worker.Replace} {
+	for _, mode := range []pipeline.Mode{pipeline.Create, pipeline.Replace} {
 		result, err := tb.Execute(tb.t.Context(), workertest.Source(tb.t, schema, all), mode, Set("max_errors", "100%"))
 		require.NoError(tb.t, err, "mode %s", mode)
 		tb.t.Logf("mode %s rejected, among others: %v", mode, result.Rejects)
@@ -100,28 +102,28 @@ func edgeValues(tb *Table) {
 
 func lackedKinds(tb *Table) {
 	for _, kind := range tb.subject.Lacks {
-		require.ErrorContains(tb.t, tb.Try(worker.Create, "id int, lacked "+kind.String(), workertest.Rows{{"1", null}}), "lacked")
+		require.ErrorContains(tb.t, tb.Try(pipeline.Create, "id int, lacked "+kind.String(), workertest.Rows{{"1", null}}), "lacked")
 	}
 	tb.isMissing()
 }
 
 // rejects checks that the last row fails an append, and is placed by row and column.
-func (tb *Table) rejects(column, schema string, rows workertest.Rows) {
+func (tb *Table) rejects(col, schema string, rows workertest.Rows) {
 	tb.t.Helper()
-	var bad *worker.RowError
-	require.ErrorAs(tb.t, tb.Try(worker.Append, schema, rows), &bad)
-	require.Equal(tb.t, column, bad.Fault.Column)
+	var bad *column.RowError
+	require.ErrorAs(tb.t, tb.Try(pipeline.Append, schema, rows), &bad)
+	require.Equal(tb.t, col, bad.Fault.Column)
 	require.Equal(tb.t, "values, row "+strconv.Itoa(len(rows)), bad.Place)
 }
 
 func changedValues(tb *Table) {
 	const schema, wider = "n int, fee decimal(5,2), born localdate", "n text, fee decimal(9,3), born timestamp"
 	old := workertest.Rows{{"1", "1.50", "2020-01-01"}}
-	tb.Load(worker.Create, schema, old)
+	tb.Load(pipeline.Create, schema, old)
 	good := []string{"2", "999.990", "2020-01-02 00:00:00"}
 	tb.rejects("fee", wider, workertest.Rows{good, {"3", "1.005", null}})
 	tb.Holds(schema, old)
-	tb.Load(worker.Append, wider, workertest.Rows{
+	tb.Load(pipeline.Append, wider, workertest.Rows{
 		good, {"abc", null, null}, {"1.5", null, null}, {"99999999999", null, null},
 		{"4", "1000", null}, {"5", "0.001", null}, {"6", null, "2020-01-02 00:00:01"},
 	}, Set("max_errors", "6"))
@@ -131,7 +133,7 @@ func changedValues(tb *Table) {
 func lengths(tb *Table) {
 	tb.needs(tb.subject.Can.Lengths, "lengths")
 	rows := workertest.Rows{{"äöü"}, {"a,b"}, {"雪雪雪"}}
-	tb.Load(worker.Create, "code text(3)", rows)
+	tb.Load(pipeline.Create, "code text(3)", rows)
 	tb.rejects("code", "code text", workertest.Rows{{"ok"}, {"long"}})
 	tb.rejects("code", "code text", workertest.Rows{{"abc "}})
 	tb.Holds("code text", rows)
@@ -139,8 +141,8 @@ func lengths(tb *Table) {
 
 func neededValues(tb *Table) {
 	tb.needs(tb.subject.Can.NotNull, "NOT NULL")
-	tb.Load(worker.Create, "id long not null, name text", oldRows())
+	tb.Load(pipeline.Create, "id long not null, name text", oldRows())
 	tb.rejects("id", pairs, workertest.Rows{{"3", "c"}, {null, "d"}})
-	require.ErrorContains(tb.t, tb.Try(worker.Append, "name text", workertest.Rows{{"e"}}), "needs a value")
+	require.ErrorContains(tb.t, tb.Try(pipeline.Append, "name text", workertest.Rows{{"e"}}), "needs a value")
 	tb.Holds(pairs, oldRows())
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/vqload/vqload/adapters/hive"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/adapters/sqlrows"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 )
 
 // conn is one session. It holds on to its connection, because a pool would
@@ -39,7 +39,8 @@ func (w *workspace) connect(ctx context.Context, parameters map[string]string) (
 		return nil, err
 	}
 	c := &conn{pool: sql.OpenDB(connector)}
-	if c.Conn, err = c.pool.Conn(ctx); err != nil {
+	c.Conn, err = c.pool.Conn(ctx)
+	if err != nil {
 		return nil, errors.Join(err, c.pool.Close())
 	}
 	return c, nil

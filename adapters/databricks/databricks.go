@@ -88,7 +88,8 @@ func parseWorkspace(config adapters.Config) (*workspace, error) {
 	default:
 		return nil, errors.New("logging in to Databricks needs an access token as the password or as PWD, or else OAuth2ClientId and OAuth2Secret")
 	}
-	if w.transport.TLSClientConfig, err = lake.TakeTLS(&u); err != nil {
+	w.transport.TLSClientConfig, err = lake.TakeTLS(&u)
+	if err != nil {
 		return nil, err
 	}
 	u.Take(harmless...)

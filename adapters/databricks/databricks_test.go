@@ -14,7 +14,7 @@ import (
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/adapters/databricks"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -56,17 +56,17 @@ func TestLostAnswerToCopyIsSettledByCopyingAgain(t *testing.T) {
 	subject.Stage = engines.HDFS(t).NewFolder(t)
 	table := adaptertest.NewTable(t, subject, adaptertest.Open(t, subject))
 	rows := workertest.Rows{{"1", "a"}}
-	table.Load(worker.Create, pairs, rows)
+	table.Load(pipeline.Create, pairs, rows)
 
 	e.dropAfter = "COPY INTO"
-	table.Load(worker.Append, pairs, rows)
+	table.Load(pipeline.Append, pairs, rows)
 	table.Holds(pairs, slices.Concat(rows, rows))
 	copies := slices.DeleteFunc(slices.Clone(e.statements), func(s string) bool { return !strings.HasPrefix(s, "COPY INTO") })
 	require.Len(t, copies, 3)
 	require.Equal(t, copies[1], copies[2])
 
 	e.dropAfter = "INSERT OVERWRITE"
-	require.ErrorIs(t, table.Try(worker.Replace, pairs, rows), worker.ErrOutcomeUnknown)
+	require.ErrorIs(t, table.Try(pipeline.Replace, pairs, rows), pipeline.ErrOutcomeUnknown)
 }
 
 func TestBusyWorkspaceIsAskedAgain(t *testing.T) {
@@ -77,7 +77,7 @@ func TestBusyWorkspaceIsAskedAgain(t *testing.T) {
 		http.MethodPut:  {http.StatusTooManyRequests, http.StatusServiceUnavailable},
 	}
 	table, rows := adaptertest.NewTable(t, e.subject(), adaptertest.Open(t, e.subject())), workertest.Rows{{"1", "a"}}
-	table.Load(worker.Create, pairs, rows)
+	table.Load(pipeline.Create, pairs, rows)
 	table.Holds(pairs, rows)
 }
 
@@ -86,7 +86,7 @@ func TestRefusals(t *testing.T) {
 	subject := e.subject()
 	subject.Stage = t.TempDir()
 	table := adaptertest.NewTable(t, subject, adaptertest.Open(t, subject))
-	require.ErrorContains(t, table.Try(worker.Create, pairs, nil), "cannot read the local folder")
+	require.ErrorContains(t, table.Try(pipeline.Create, pairs, nil), "cannot read the local folder")
 
 	subject.Config.Password = "wrong-secret"
 	err := adaptertest.Open(t, subject).Exec(t.Context(), "SELECT 1")

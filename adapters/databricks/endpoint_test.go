@@ -162,7 +162,8 @@ func (e *endpoint) execute(s *sparkSession, statement string) thrift.TStruct {
 	e.mu.Lock()
 	repeated := slices.Contains(e.statements, statement)
 	drops := e.dropAfter != "" && strings.HasPrefix(statement, e.dropAfter)
-	if e.statements = append(e.statements, statement); drops {
+	e.statements = append(e.statements, statement)
+	if drops {
 		e.dropAfter = ""
 	}
 	e.mu.Unlock()
@@ -252,14 +253,16 @@ func (s *sparkSession) run(statements ...string) (r result, err error) {
 	ctx := context.Background()
 	var done *hiveserver.TExecuteStatementResp
 	for _, statement := range statements {
-		if done, err = s.client.ExecuteStatement(ctx, &hiveserver.TExecuteStatementReq{SessionHandle: s.handle, Statement: statement}); err != nil {
+		done, err = s.client.ExecuteStatement(ctx, &hiveserver.TExecuteStatementReq{SessionHandle: s.handle, Statement: statement})
+		if err != nil {
 			return r, err
 		}
 		if done.OperationHandle == nil {
 			return r, fmt.Errorf("%.500s", done.Status.GetErrorMessage())
 		}
 	}
-	if r.metadata, err = s.client.GetResultSetMetadata(ctx, &hiveserver.TGetResultSetMetadataReq{OperationHandle: done.OperationHandle}); err != nil {
+	r.metadata, err = s.client.GetResultSetMetadata(ctx, &hiveserver.TGetResultSetMetadataReq{OperationHandle: done.OperationHandle})
+	if err != nil {
 		return r, err
 	}
 	r.page, err = s.client.FetchResults(ctx, &hiveserver.TFetchResultsReq{OperationHandle: done.OperationHandle, MaxRows: 1 << 20})

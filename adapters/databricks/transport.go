@@ -33,8 +33,10 @@ func (w *workspace) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		// The answer has nothing to say but its status.
 		_ = response.Body.Close()
-		if request = request.Clone(request.Context()); request.GetBody != nil {
-			if request.Body, err = request.GetBody(); err != nil {
+		request = request.Clone(request.Context())
+		if request.GetBody != nil {
+			request.Body, err = request.GetBody()
+			if err != nil {
 				return nil, backoff.Permanent(err)
 			}
 		}

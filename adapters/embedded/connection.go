@@ -9,7 +9,7 @@ import (
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // connection serves one goroutine at a time. Closing it undoes an open
@@ -84,7 +84,8 @@ func (c *connection) interruptible(ctx context.Context, call func()) {
 		}
 	})
 	call()
-	if close(returned); !stop() {
+	close(returned)
+	if !stop() {
 		<-stopped
 	}
 }
@@ -135,11 +136,11 @@ func (c *connection) texts(ctx context.Context, sql string) ([][]string, error) 
 		return nil, err
 	}
 	var rows [][]string
-	var vector worker.Vector
+	var vector column.Vector
 	for chunk := duckdb.FetchChunk(result); chunk.Ptr != nil; chunk = duckdb.FetchChunk(result) {
 		more := make([][]string, duckdb.DataChunkGetSize(chunk))
 		for at := range int(duckdb.DataChunkGetColumnCount(chunk)) {
-			vector.Reset(worker.Type{Kind: worker.Text}, len(more))
+			vector.Reset(column.Type{Kind: column.Text}, len(more))
 			columnOf(chunk, at).decode(&vector, 0)
 			for row := range more {
 				more[row] = append(more[row], vector.Text(row))

@@ -16,6 +16,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Name is the DATABASENAME, and the name of the built-in data source.
@@ -105,13 +107,13 @@ func (d *database) Resolve(_ context.Context, name adapters.TableName) (adapters
 	return adapters.TableName{Schema: name.Schema, Name: name.Name}, nil
 }
 
-// SessionKey implements worker.Delegate. The file has no logins.
+// SessionKey implements pipeline.Delegate. The file has no logins.
 func (t *target) SessionKey(*properties.Settings) string { return t.db.Place() }
 
 // ConnectEarly opens the file in the background, the first time that it is called.
 func (d *database) ConnectEarly() { go d.early.Do(d.file.openEarly) }
 
-func (d *database) Table(name adapters.TableName) worker.Target { return &target{d, name} }
+func (d *database) Table(name adapters.TableName) pipeline.Target { return &target{d, name} }
 
 func (d *database) Exec(ctx context.Context, sql string) error {
 	return d.with(ctx, func(c *connection) error {
@@ -137,4 +139,4 @@ func (d *database) Literal(text string) string {
 	return literal
 }
 
-func (d *database) TypeName(t worker.Type) string { return typeName(t) }
+func (d *database) TypeName(t column.Type) string { return typeName(t) }

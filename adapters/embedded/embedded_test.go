@@ -15,7 +15,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -40,16 +41,16 @@ func TestConformance(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "embedded.duckdb")
 	adaptertest.Run(t, adaptertest.Subject{
 		Adapter: Adapter(), Config: adapters.Config{URI: path}, Query: queryCopy(path),
-		Expression: func(column string, t worker.Type) string {
+		Expression: func(col string, t column.Type) string {
 			switch t.Kind {
-			case worker.Decimal, worker.Time:
-				return column + "::VARCHAR"
-			case worker.Date, worker.Timestamp:
-				return "regexp_replace(" + column + `::VARCHAR, ' \(BC\)(.*)', '\1 BC')`
-			case worker.TimestampTZ:
-				return "regexp_replace((" + column + ` AT TIME ZONE 'UTC')::VARCHAR, ' \(BC\)(.*)', '\1 BC')`
+			case column.Decimal, column.Time:
+				return col + "::VARCHAR"
+			case column.Date, column.Timestamp:
+				return "regexp_replace(" + col + `::VARCHAR, ' \(BC\)(.*)', '\1 BC')`
+			case column.TimestampTZ:
+				return "regexp_replace((" + col + ` AT TIME ZONE 'UTC')::VARCHAR, ' \(BC\)(.*)', '\1 BC')`
 			}
-			return column
+			return col
 		},
 		ListTables: "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'main' UNION ALL SELECT tag FROM " + receipts,
 		Can: adaptertest.Capabilities{
@@ -71,7 +72,7 @@ func openAt(t *testing.T, path string) *database {
 
 func openNew(t *testing.T) *database { return openAt(t, filepath.Join(t.TempDir(), "embedded.duckdb")) }
 
-func read(t *testing.T, db *database, query string) worker.Source {
+func read(t *testing.T, db *database, query string) pipeline.Source {
 	t.Helper()
 	source, err := db.Read(t.Context(), adapters.Relation{SQL: query}, nil)
 	require.NoError(t, err)
@@ -97,9 +98,10 @@ func TestReadsTypesThatWeLack(t *testing.T) {
 func TestStreamsAndStopsAnEndlessQuery(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var rows int
-	err := worker.Each(ctx, read(t, openNew(t), "SELECT * FROM range(1000000000000)"), func(batch *worker.Batch) error {
+	err := pipeline.Each(ctx, read(t, openNew(t), "SELECT * FROM range(1000000000000)"), func(batch *column.Batch) error {
 		require.Equal(t, int64(rows), batch.Columns[0].Ints[0])
-		if rows += batch.Rows; rows > 1_000_000 {
+		rows += batch.Rows
+		if rows > 1_000_000 {
 			cancel()
 		}
 		return nil
@@ -109,13 +111,13 @@ func TestStreamsAndStopsAnEndlessQuery(t *testing.T) {
 
 func TestLateErrorIsNotAnEnd(t *testing.T) {
 	source := read(t, openNew(t), "SELECT CASE WHEN range < 900000 THEN range ELSE error('too late') END FROM range(1000000)")
-	require.ErrorContains(t, worker.Each(t.Context(), source, func(*worker.Batch) error { return nil }), "too late")
+	require.ErrorContains(t, pipeline.Each(t.Context(), source, func(*column.Batch) error { return nil }), "too late")
 }
 
 func TestReplacesATableFromItself(t *testing.T) {
 	db := openNew(t)
 	require.NoError(t, db.Exec(t.Context(), "CREATE TABLE t (n BIGINT PRIMARY KEY); INSERT INTO t VALUES (1), (2)"))
-	_, err := worker.Execute(t.Context(), workertest.Plan(t, read(t, db, "SELECT n * 2 AS n FROM t"), db.Table(adapters.TableName{Name: "t"}), worker.Replace, "", nil))
+	_, err := pipeline.Execute(t.Context(), workertest.Plan(t, read(t, db, "SELECT n * 2 AS n FROM t"), db.Table(adapters.TableName{Name: "t"}), pipeline.Replace, "", nil))
 	require.NoError(t, err)
 	require.Equal(t, workertest.Rows{{"2"}, {"4"}}, rowsOf(t, db, "FROM t ORDER BY n"))
 }
@@ -123,11 +125,11 @@ func TestReplacesATableFromItself(t *testing.T) {
 func TestStagesSnappyForLZOInAnyFolder(t *testing.T) {
 	db := openNew(t)
 	stage := filepath.Join(t.TempDir(), "it's [a]=b*?")
-	plan := workertest.Plan(t, workertest.Source(t, "n long", workertest.Rows{{"7"}}), db.Table(adapters.TableName{Schema: "new", Name: "t"}), worker.Create, stage, nil)
+	plan := workertest.Plan(t, workertest.Source(t, "n long", workertest.Rows{{"7"}}), db.Table(adapters.TableName{Schema: "new", Name: "t"}), pipeline.Create, stage, nil)
 	plan.Request.Settings = workertest.Settings(t, Name, map[string]string{"HdfsInsertWorker.parquet.compression": "lzo"})
 	var notices []string
 	plan.Notify = func(notice string) { notices = append(notices, notice) }
-	_, err := worker.Execute(t.Context(), plan)
+	_, err := pipeline.Execute(t.Context(), plan)
 	require.NoError(t, err)
 	require.Equal(t, []string{"the embedded database cannot read LZO, so this load stages Snappy"}, notices)
 	require.Equal(t, workertest.Rows{{"7"}}, rowsOf(t, db, "FROM new.t"))
@@ -195,11 +197,11 @@ func TestLoadsWholeRowGroupsInOrder(t *testing.T) {
 // stageInto creates the table t. The query's rows have to be staged, since they come from another file.
 func stageInto(t *testing.T, db *database, query string, settings map[string]string) {
 	t.Helper()
-	plan := workertest.Plan(t, read(t, openNew(t), query), db.Table(adapters.TableName{Name: "t"}), worker.Create, t.TempDir(), nil)
+	plan := workertest.Plan(t, read(t, openNew(t), query), db.Table(adapters.TableName{Name: "t"}), pipeline.Create, t.TempDir(), nil)
 	all := Adapter().Defaults
 	maps.Copy(all, settings)
 	plan.Request.Settings = workertest.Settings(t, Name, all)
-	_, err := worker.Execute(t.Context(), plan)
+	_, err := pipeline.Execute(t.Context(), plan)
 	require.NoError(t, err)
 }
 
@@ -246,7 +248,7 @@ func TestScanMemoryFollowsTheLongestValue(t *testing.T) {
 	memory := func(table string) int64 {
 		s, err := db.Read(t.Context(), adapters.Relation{Table: adapters.TableName{Name: table}}, nil)
 		require.NoError(t, err)
-		require.NoError(t, worker.Each(t.Context(), s, func(*worker.Batch) error { return nil }))
+		require.NoError(t, pipeline.Each(t.Context(), s, func(*column.Batch) error { return nil }))
 		return s.(*source).memory
 	}
 	require.Positive(t, memory("short"))

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // nestedColumn checks the JSON for a list, struct or map column, and gives it
@@ -23,14 +24,14 @@ func newNestedColumn(t nestedType) *nestedColumn {
 	return &nestedColumn{sync.Pool{New: func() any { return &jsonText{root: newJSONWriter(t)} }}}
 }
 
-func (c *nestedColumn) cast(from, to *worker.Vector, reject worker.Reject) {
+func (c *nestedColumn) cast(from, to *column.Vector, reject column.Reject) {
 	j := c.writers.Get().(*jsonText)
 	defer c.writers.Put(j)
 	copy(to.Nulls, from.Nulls)
 	to.NullCount = from.NullCount
 	for row := range from.Present {
 		var text []byte
-		if from.Type.Layout() == worker.InSpans {
+		if from.Type.Layout() == column.InSpans {
 			text = from.Bytes(row)
 		}
 		switch data, err := j.respell(to.Data, text); {
@@ -161,7 +162,8 @@ func (w *jsonWriter) appendMap(to []byte, in *jsontext.Decoder) ([]byte, error) 
 	_, err := eachMember(in, func(at int) (err error) {
 		to = separated(to, at)
 		start := len(to)
-		if to, err = w.members[0].append(to, in); err != nil {
+		to, err = w.members[0].append(to, in)
+		if err != nil {
 			return err
 		}
 		// Two spellings of a number or a date are one key.
@@ -215,32 +217,32 @@ func (w *jsonWriter) readField(in *jsontext.Decoder) error {
 type leaf struct {
 	native string
 	// fromString rejects codes such as "007" too.
-	fromString, fromBare worker.Cast
-	test                 worker.Test
-	print                worker.Printer
-	reject               worker.Reject
+	fromString, fromBare column.Cast
+	test                 column.Test
+	print                column.Printer
+	reject               column.Reject
 
-	in, out worker.Vector
+	in, out column.Vector
 	spelt   []byte
 	reason  string
 }
 
 func newLeaf(native string) *leaf {
-	text, t := worker.Type{Kind: worker.Text}, typeOf(native)
-	l := &leaf{native: native, test: narrowingTest(native), print: worker.NewPrinter(t)}
+	text, t := column.Type{Kind: column.Text}, typeOf(native)
+	l := &leaf{native: native, test: narrowingTest(native), print: column.NewPrinter(t)}
 	// Every type can be read from text.
-	l.fromString, _ = worker.Codes{}.NewCast(text, t)
-	l.fromBare, _ = worker.NewCast(text, t)
+	l.fromString, _ = column.Codes{}.NewCast(text, t)
+	l.fromBare, _ = column.NewCast(text, t)
 	l.out.Type, l.reject = t, func(_ int, reason string) { l.reason = reason }
 	return l
 }
 
 func (l *leaf) append(to, text []byte, isString bool) ([]byte, error) {
 	kind := l.out.Type.Kind
-	if kind == worker.Text {
+	if kind == column.Text {
 		return jsontext.AppendQuote(to, text)
 	}
-	l.in.Reset(worker.Type{Kind: worker.Text}, 1)
+	l.in.Reset(column.Type{Kind: column.Text}, 1)
 	l.in.SetBytes(0, fromDuckDB(kind, text))
 	l.out.Reset(l.out.Type, 1)
 	l.reason = ""
@@ -260,8 +262,8 @@ func (l *leaf) append(to, text []byte, isString bool) ([]byte, error) {
 }
 
 // forDuckDB respells blobs and years before the common era, and fromDuckDB undoes that.
-func forDuckDB(kind worker.Kind, text []byte) []byte {
-	if kind == worker.Blob {
+func forDuckDB(kind column.Kind, text []byte) []byte {
+	if kind == column.Blob {
 		var escaped []byte
 		for pair := range slices.Chunk(text[len(`\x`):], 2) {
 			escaped = append(append(escaped, `\x`...), pair...)
@@ -276,11 +278,11 @@ func forDuckDB(kind worker.Kind, text []byte) []byte {
 	return bytes.TrimSpace(slices.Concat(date, []byte(" (BC) "), clock))
 }
 
-func fromDuckDB(kind worker.Kind, text []byte) []byte {
-	if digits, isHex := bytes.CutPrefix(text, []byte(`\x`)); isHex && kind == worker.Blob {
+func fromDuckDB(kind column.Kind, text []byte) []byte {
+	if digits, isHex := bytes.CutPrefix(text, []byte(`\x`)); isHex && kind == column.Blob {
 		return append([]byte(`\x`), bytes.ReplaceAll(digits, []byte(`\x`), nil)...)
 	}
-	if date, clock, isBC := bytes.Cut(text, []byte(" (BC)")); isBC && kind != worker.Blob {
+	if date, clock, isBC := bytes.Cut(text, []byte(" (BC)")); isBC && kind != column.Blob {
 		return slices.Concat(date, clock, []byte(" BC"))
 	}
 	return text
@@ -292,20 +294,20 @@ var integerRanges = map[string][2]int64{
 }
 
 // narrowingTest finds the values of our type that a DuckDB type cannot hold, or is nil.
-func narrowingTest(native string) worker.Test {
+func narrowingTest(native string) column.Test {
 	if ends, found := integerRanges[native]; found {
-		return worker.Within(ends[0], ends[1], fmt.Sprintf("is outside the range %d to %d; widen the column", ends[0], ends[1]))
+		return column.Within(ends[0], ends[1], fmt.Sprintf("is outside the range %d to %d; widen the column", ends[0], ends[1]))
 	}
 	return roundingTest(native)
 }
 
 // roundingTest finds the values that DuckDB would round, or is nil.
-func roundingTest(native string) worker.Test {
+func roundingTest(native string) column.Test {
 	switch native {
 	case "TIMESTAMP_S":
-		return worker.FractionDigits(0)
+		return column.FractionDigits(0)
 	case "TIMESTAMP_MS":
-		return worker.FractionDigits(3)
+		return column.FractionDigits(3)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // DuckDB keeps every block that it has read or written until it reaches its
@@ -39,9 +39,9 @@ func (c *connection) scanMemory(ctx context.Context, table string, l *layout) in
 	}
 	const chunkRows, margin = 2048, 4
 	var bytes int64
-	for at, column := range l.Columns {
+	for at, col := range l.Columns {
 		longest := 0
-		if column.Type.Layout() == worker.InSpans {
+		if col.Type.Layout() == column.InSpans {
 			_, rest, _ := strings.Cut(statistics[0][at], "Max String Length: ")
 			if _, err := fmt.Sscanf(rest, "%d", &longest); err != nil || !l.isPlain(at) {
 				return 0
@@ -121,7 +121,8 @@ func (f *file) applyLimit() (err error) {
 	}
 	if l.own == 0 {
 		// RESET would change the setting, but not the limit.
-		if l.own, err = f.keeper.count(ctx, "SELECT parse_formatted_bytes(current_setting('memory_limit'))::BIGINT"); err != nil {
+		l.own, err = f.keeper.count(ctx, "SELECT parse_formatted_bytes(current_setting('memory_limit'))::BIGINT")
+		if err != nil {
 			return err
 		}
 	}
@@ -132,7 +133,8 @@ func (f *file) applyLimit() (err error) {
 	if wanted == l.applied {
 		return nil
 	}
-	if _, err = f.keeper.exec(ctx, fmt.Sprintf("SET GLOBAL memory_limit = '%d bytes'", wanted)); err == nil {
+	_, err = f.keeper.exec(ctx, fmt.Sprintf("SET GLOBAL memory_limit = '%d bytes'", wanted))
+	if err == nil {
 		l.applied = wanted
 	}
 	return err

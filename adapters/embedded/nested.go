@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // A list, struct or map is JSON in a batch. DuckDB's own casts between the two
@@ -119,9 +120,9 @@ func (t nestedType) toJSON(value string, depth int) string {
 	}
 	text := t.toText(value, depth)
 	switch typeOf(t.native).Kind {
-	case worker.Int, worker.Long, worker.Decimal, worker.Boolean:
+	case column.Int, column.Long, column.Decimal, column.Boolean:
 		return text
-	case worker.Float, worker.Double:
+	case column.Float, column.Double:
 		return fmt.Sprintf(`(CASE WHEN isfinite(%s) THEN %s WHEN isnan(%[1]s) THEN '"NaN"' WHEN %[1]s > 0 THEN '"Infinity"' `+
 			`WHEN %[1]s < 0 THEN '"-Infinity"' END)`, value, text)
 	}
@@ -137,13 +138,13 @@ func (t nestedType) toText(value string, depth int) string {
 	}
 	text := "CAST(" + value + " AS VARCHAR)"
 	switch typeOf(t.native).Kind {
-	case worker.Decimal:
+	case column.Decimal:
 		return `regexp_replace(` + text + `, '^(-?)\.', '\10.')`
-	case worker.Blob:
+	case column.Blob:
 		return `('\x' || lower(hex(` + value + `)))`
-	case worker.Date, worker.Timestamp:
+	case column.Date, column.Timestamp:
 		return `regexp_replace(` + text + `, ' \(BC\)(.*)', '\1 BC')`
-	case worker.TimestampTZ:
+	case column.TimestampTZ:
 		return `regexp_replace(replace(` + text + `, '+00', '+00:00'), ' \(BC\)(.*)', '\1 BC')`
 	}
 	return text
@@ -177,5 +178,5 @@ func (t nestedType) isRespelt() bool {
 		return slices.ContainsFunc(t.parts, nestedType.isRespelt)
 	}
 	keepsText := slices.Contains([]string{"VARCHAR", "JSON", "BIT"}, t.native) || strings.HasPrefix(t.native, "ENUM(")
-	return typeOf(t.native).Kind == worker.Text && !keepsText
+	return typeOf(t.native).Kind == column.Text && !keepsText
 }

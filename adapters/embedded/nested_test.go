@@ -9,19 +9,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
 // loadVerified loads a source into the table t.
-func loadVerified(t *testing.T, db *database, source worker.Source, mode worker.Mode) error {
+func loadVerified(t *testing.T, db *database, source pipeline.Source, mode pipeline.Mode) error {
 	name := adapters.TableName{Name: "t"}
 	plan := workertest.Plan(t, source, db.Table(name), mode, "", nil)
 	plan.Request.Settings = workertest.Settings(t, Name, map[string]string{"verify": "true"})
-	plan.ReadBack = func(ctx context.Context) (worker.Source, error) {
+	plan.ReadBack = func(ctx context.Context) (pipeline.Source, error) {
 		return db.Read(ctx, adapters.Relation{Table: name}, nil)
 	}
-	_, err := worker.Execute(t.Context(), plan)
+	_, err := pipeline.Execute(t.Context(), plan)
 	return err
 }
 
@@ -51,10 +52,10 @@ func TestNestedValuesAreExactJSONBothWays(t *testing.T) {
 		t.Run(c.native, func(t *testing.T) {
 			require.NoError(t, db.Exec(t.Context(), "CREATE OR REPLACE TABLE t (k INT PRIMARY KEY, v "+c.native+")"))
 			rows := workertest.Rows{{"1", c.json}, {"2", workertest.Null}}
-			for _, mode := range []worker.Mode{worker.Append, worker.Upsert} {
+			for _, mode := range []pipeline.Mode{pipeline.Append, pipeline.Upsert} {
 				require.NoError(t, loadVerified(t, db, workertest.Source(t, "k int, v text", rows), mode))
 			}
-			require.NoError(t, loadVerified(t, db, read(t, db, "FROM t"), worker.Replace))
+			require.NoError(t, loadVerified(t, db, read(t, db, "FROM t"), pipeline.Replace))
 			require.Equal(t, workertest.Rows{{"1"}}, rowsOf(t, db, "SELECT k FROM t WHERE v = CAST("+c.sql+" AS "+c.native+")"))
 			require.Equal(t, rows, rowsOf(t, db, "FROM t ORDER BY k"))
 		})
@@ -81,8 +82,8 @@ func TestNestedValuesThatWouldChangeAreBadRows(t *testing.T) {
 		{"TEXT[]", `["a"] x`, "is not JSON"},
 	} {
 		require.NoError(t, db.Exec(t.Context(), "CREATE OR REPLACE TABLE t (v "+c.native+")"))
-		var bad *worker.RowError
-		require.ErrorAs(t, loadVerified(t, db, workertest.Source(t, "v text", workertest.Rows{{c.json}}), worker.Append), &bad, c.json)
+		var bad *column.RowError
+		require.ErrorAs(t, loadVerified(t, db, workertest.Source(t, "v text", workertest.Rows{{c.json}}), pipeline.Append), &bad, c.json)
 		require.Equal(t, "v", bad.Fault.Column)
 		require.Contains(t, bad.Fault.Reason, c.reason)
 	}

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // groupRows is the length of DuckDB's row groups. It writes out a Parquet row
@@ -22,7 +23,7 @@ const aheadPerWorker = 8 << 20
 // source, so its blocks are copies of batches, and the file encodes them.
 type regrouped struct {
 	*parquet.Format
-	schema worker.Schema
+	schema column.Schema
 	copies sync.Pool
 	// ahead is how much of the copies may wait to be encoded.
 	ahead int64
@@ -31,33 +32,33 @@ type regrouped struct {
 }
 
 // newRegrouped takes the options' row group size for an upper limit.
-func newRegrouped(schema worker.Schema, options parquet.Options, workers int) (*regrouped, error) {
+func newRegrouped(schema column.Schema, options parquet.Options, workers int) (*regrouped, error) {
 	// An encoder is full at twice its size.
 	options.RowGroupSize = (options.RowGroupSize + 1) / 2
 	format, err := parquet.NewFormat(schema, options)
 	return &regrouped{Format: format, schema: schema, ahead: int64(max(workers-2, 0)) * aheadPerWorker}, err
 }
 
-func (r *regrouped) PartBytes() int64           { return min(r.Format.PartBytes(), 1<<20) }
-func (r *regrouped) NewEncoder() worker.Encoder { return &copier{format: r} }
+func (r *regrouped) PartBytes() int64             { return min(r.Format.PartBytes(), 1<<20) }
+func (r *regrouped) NewEncoder() pipeline.Encoder { return &copier{format: r} }
 
-func (r *regrouped) NewFile(w io.Writer) worker.File {
+func (r *regrouped) NewFile(w io.Writer) pipeline.File {
 	return &groupFile{format: r, file: r.Format.NewFile(w)}
 }
 
-// copied is a worker.Block. All its vectors point into one text.
+// copied is a pipeline.Block. All its vectors point into one text.
 type copied struct {
-	*worker.Batch
+	*column.Batch
 	text []byte
 }
 
 func (c *copied) Size() int64 { return int64(8*c.Rows*len(c.Columns) + len(c.text)) }
 
 // copy returns a batch's rows from first on.
-func (r *regrouped) copy(batch *worker.Batch, first int) *copied {
+func (r *regrouped) copy(batch *column.Batch, first int) *copied {
 	c, reused := r.copies.Get().(*copied)
 	if !reused {
-		c = &copied{Batch: worker.NewBatch(r.schema)}
+		c = &copied{Batch: column.NewBatch(r.schema)}
 	}
 	c.Rows, c.text = batch.Rows-first, c.text[:0]
 	for at, to := range c.Columns {
@@ -75,28 +76,28 @@ type copier struct {
 	block  *copied
 }
 
-func (c *copier) Encode(batch *worker.Batch) (full bool, err error) {
+func (c *copier) Encode(batch *column.Batch) (full bool, err error) {
 	c.block = c.format.copy(batch, 0)
 	return true, nil
 }
 
-func (c *copier) Cut() (worker.Block, error) { return c.block, nil }
+func (c *copier) Cut() (pipeline.Block, error) { return c.block, nil }
 
 // groupFile encodes each row group on a goroutine, and writes them in order.
 type groupFile struct {
 	format *regrouped
-	file   worker.File
+	file   pipeline.File
 	// open takes the next batch. It is nil between row groups.
 	open *group
 	// steps have not been written yet, and held is the size of their batches.
 	steps []*step
 	held  int64
-	idle  []worker.Encoder
+	idle  []pipeline.Encoder
 }
 
 // group is groupRows rows. They make several row groups only if they are too large for one.
 type group struct {
-	encoder worker.Encoder
+	encoder pipeline.Encoder
 	rows    int
 	bytes   int64
 	last    *step
@@ -110,13 +111,13 @@ type step struct {
 	ends *group
 	done chan struct{}
 	// The block, if one was cut, and the error are valid once it is done.
-	block worker.Block
+	block pipeline.Block
 	err   error
 }
 
 // start runs a step after the open group's others. It waits for nothing else,
 // so a file that is given up leaves no goroutine behind.
-func (f *groupFile) start(s *step, work func() (worker.Block, error)) {
+func (f *groupFile) start(s *step, work func() (pipeline.Block, error)) {
 	before := f.open.last
 	s.done, f.open.last = make(chan struct{}), s
 	f.steps, f.held = append(f.steps, s), f.held+s.size
@@ -132,7 +133,7 @@ func (f *groupFile) start(s *step, work func() (worker.Block, error)) {
 	}()
 }
 
-func (f *groupFile) Append(block worker.Block) error {
+func (f *groupFile) Append(block pipeline.Block) error {
 	batch := block.(*copied)
 	if f.open == nil {
 		f.open = &group{encoder: f.takeEncoder()}
@@ -147,10 +148,11 @@ func (f *groupFile) Append(block worker.Block) error {
 		return f.Append(rest)
 	}
 	g.rows, g.bytes = g.rows+batch.Rows, g.bytes+batch.Size()
-	f.start(&step{size: batch.Size()}, func() (worker.Block, error) {
+	f.start(&step{size: batch.Size()}, func() (pipeline.Block, error) {
 		defer f.format.copies.Put(batch)
 		full, err := g.encoder.Encode(batch.Batch)
-		if g.begun, g.split = !full, g.split || full; err != nil || !full {
+		g.begun, g.split = !full, g.split || full
+		if err != nil || !full {
 			return nil, err
 		}
 		return g.encoder.Cut()
@@ -161,7 +163,7 @@ func (f *groupFile) Append(block worker.Block) error {
 	return f.write(f.format.ahead)
 }
 
-func (f *groupFile) takeEncoder() (encoder worker.Encoder) {
+func (f *groupFile) takeEncoder() (encoder pipeline.Encoder) {
 	if len(f.idle) == 0 {
 		return f.format.Format.NewEncoder()
 	}
@@ -171,7 +173,7 @@ func (f *groupFile) takeEncoder() (encoder worker.Encoder) {
 
 func (f *groupFile) endGroup() {
 	g := f.open
-	f.start(&step{size: 1, ends: g}, func() (worker.Block, error) {
+	f.start(&step{size: 1, ends: g}, func() (pipeline.Block, error) {
 		if !g.begun {
 			return nil, nil
 		}
@@ -184,12 +186,14 @@ func (f *groupFile) endGroup() {
 func (f *groupFile) write(left int64) error {
 	for f.held > left {
 		s := f.steps[0]
-		if <-s.done; s.err != nil {
+		<-s.done
+		if s.err != nil {
 			return s.err
 		}
 		f.steps, f.held = slices.Delete(f.steps, 0, 1), f.held-s.size
 		if g := s.ends; g != nil {
-			if f.idle = append(f.idle, g.encoder); g.rows == groupRows && !g.split {
+			f.idle = append(f.idle, g.encoder)
+			if g.rows == groupRows && !g.split {
 				f.format.largest = max(f.format.largest, g.bytes)
 			}
 		}

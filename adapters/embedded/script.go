@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // script is the statements of one load.
@@ -31,7 +31,7 @@ func (s script) all() []string {
 	return slices.Concat([]string{"BEGIN"}, s.prepare, []string{s.write, "COMMIT"})
 }
 
-func (s script) run(ctx context.Context, run *worker.Run, c *connection) (loaded int64, err error) {
+func (s script) run(ctx context.Context, run *pipeline.Run, c *connection) (loaded int64, err error) {
 	if s.old != "" {
 		removed, err := c.count(ctx, s.old)
 		if err != nil {
@@ -46,7 +46,8 @@ func (s script) run(ctx context.Context, run *worker.Run, c *connection) (loaded
 		}
 	}
 	run.Issued(s.write)
-	if loaded, err = c.execWithin(ctx, s.memory, s.write); err != nil || s.count == "" {
+	loaded, err = c.execWithin(ctx, s.memory, s.write)
+	if err != nil || s.count == "" {
 		return loaded, err
 	}
 	return c.count(ctx, s.count)
@@ -92,10 +93,10 @@ func (l *load) fromFiles(paths []string) string {
 // script loads rows, which are a table function or a query in brackets.
 func (l *load) script(rows string, mayReadTarget bool) (s script) {
 	table, from := l.name.SQL(l.db), l.named(rows)
-	if l.Mode == worker.Replace || l.Mode == worker.Recreate {
+	if l.Mode == pipeline.Replace || l.Mode == pipeline.Recreate {
 		s.old = "SELECT count(*) FROM " + table
 	}
-	if mayReadTarget && l.found != nil && l.Mode != worker.Append {
+	if mayReadTarget && l.found != nil && l.Mode != pipeline.Append {
 		// The old rows go first, and the query may need them.
 		s.prepare = append(s.prepare, fmt.Sprintf("CREATE TEMPORARY TABLE %s AS %s", l.request.Tag, from))
 		from = l.request.Tag
@@ -110,10 +111,10 @@ func (l *load) script(rows string, mayReadTarget bool) (s script) {
 		s.prepare = append(s.prepare, adapters.AddColumn(l.db, l.name, column))
 	}
 	switch l.Mode {
-	case worker.Upsert:
+	case pipeline.Upsert:
 		s.write, s.count = l.Merge(l.db, l.name, l.LastOfKeys(l.db, from)), "SELECT count(*) FROM "+from
 		return s
-	case worker.Replace:
+	case pipeline.Replace:
 		s.prepare = append(s.prepare, "DELETE FROM "+table)
 	}
 	s.write = adapters.InsertSelect(l.db, l.name, l.Schema.Names(), from)

@@ -12,7 +12,8 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // batchBytes ends a batch of long rows early.
@@ -20,16 +21,16 @@ const batchBytes = 4 << 20
 
 type source struct {
 	db   *database
-	info worker.SourceInfo
+	info pipeline.SourceInfo
 	// query gives each column as the DuckDB type that decode expects.
 	query string
 	// memory is what a scan needs, or 0 when that is not known.
 	memory int64
 }
 
-func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
+func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
 	d.file.follow(settings)
-	s := &source{db: d, query: strings.TrimRight(from.SQL, "; \t\r\n"), info: worker.SourceInfo{Name: "the query", Ordered: true}}
+	s := &source{db: d, query: strings.TrimRight(from.SQL, "; \t\r\n"), info: pipeline.SourceInfo{Name: "the query", Ordered: true}}
 	if from.SQL == "" {
 		s.query, s.info.Name = "SELECT * FROM "+from.Table.SQL(d), from.Table.String()
 	}
@@ -63,13 +64,13 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 
 func (d *database) withPlainTypes(query string, l *layout) string {
 	columns, changed := positional(len(l.Columns)), false
-	for at, column := range l.Columns {
-		if t, isNested := nestedTypeOf(column); isNested {
+	for at, col := range l.Columns {
+		if t, isNested := nestedTypeOf(col); isNested {
 			columns[at], changed = t.toJSON(columns[at], 0), true
 		} else if !l.isPlain(at) {
-			columns[at], changed = fmt.Sprintf("CAST(%s AS %s)", columns[at], typeName(column.Type)), true
+			columns[at], changed = fmt.Sprintf("CAST(%s AS %s)", columns[at], typeName(col.Type)), true
 		}
-		columns[at] += " AS " + d.Quote(column.Name)
+		columns[at] += " AS " + d.Quote(col.Name)
 	}
 	if !changed {
 		return query
@@ -77,11 +78,11 @@ func (d *database) withPlainTypes(query string, l *layout) string {
 	return fmt.Sprintf("SELECT %s FROM %s AS source(%s)", strings.Join(columns, ", "), bracketed(query), strings.Join(positional(len(columns)), ", "))
 }
 
-func (s *source) Info() worker.SourceInfo    { return s.info }
+func (s *source) Info() pipeline.SourceInfo  { return s.info }
 func (s *source) Query() (place, sql string) { return s.db.Place(), s.query }
 func (s *source) Close() error               { return nil }
 
-func (s *source) Scan(ctx context.Context, options worker.ScanOptions) (worker.Scan, error) {
+func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeline.Scan, error) {
 	c, err := s.db.file.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -90,7 +91,8 @@ func (s *source) Scan(ctx context.Context, options worker.ScanOptions) (worker.S
 		makeRoom()
 	}
 	scan := &scan{schema: s.info.Schema, options: options, connection: c, result: new(duckdb.Result)}
-	if err = s.begin(ctx, c); err == nil {
+	err = s.begin(ctx, c)
+	if err == nil {
 		err = c.stream(ctx, s.query, scan.result)
 	}
 	if err != nil {
@@ -111,12 +113,12 @@ func (s *source) begin(ctx context.Context, c *connection) error {
 	return c.checkUnchanged(ctx, s.query, s.info)
 }
 
-func (c *connection) checkUnchanged(ctx context.Context, query string, info worker.SourceInfo) error {
+func (c *connection) checkUnchanged(ctx context.Context, query string, info pipeline.SourceInfo) error {
 	now, err := c.describe(ctx, query)
 	if err != nil {
 		return err
 	}
-	if !slices.EqualFunc(now.native, info.Schema, func(native string, was worker.Column) bool { return native == typeName(was.Type) }) {
+	if !slices.EqualFunc(now.native, info.Schema, func(native string, was column.Column) bool { return native == typeName(was.Type) }) {
 		return fmt.Errorf("the columns of %s have just changed; run the statement again", info.Name)
 	}
 	return nil
@@ -124,8 +126,8 @@ func (c *connection) checkUnchanged(ctx context.Context, query string, info work
 
 // scan deals out the chunks of one result, a run of them to each part.
 type scan struct {
-	schema  worker.Schema
-	options worker.ScanOptions
+	schema  column.Schema
+	options pipeline.ScanOptions
 
 	mu         sync.Mutex
 	connection *connection
@@ -135,8 +137,8 @@ type scan struct {
 	end error
 }
 
-func (s *scan) NewReader(context.Context) (worker.Reader, error) {
-	return &reader{scan: s, batch: worker.NewBatch(s.schema)}, nil
+func (s *scan) NewReader(context.Context) (pipeline.Reader, error) {
+	return &reader{scan: s, batch: column.NewBatch(s.schema)}, nil
 }
 
 func (s *scan) Close() error {
@@ -152,7 +154,7 @@ func (s *scan) release() {
 // chunk is up to 2,048 rows, with the decoded size of each.
 type chunk struct {
 	handle  duckdb.DataChunk
-	columns []column
+	columns []chunkColumn
 	sizes   []int64
 }
 
@@ -171,7 +173,8 @@ func (s *scan) fetch(ctx context.Context, c *chunk) error {
 	}
 	c.columns = slices.Grow(c.columns[:0], len(s.schema))[:len(s.schema)]
 	for at := range c.columns {
-		if c.columns[at] = columnOf(c.handle, at); s.schema[at].Type.Layout() == worker.InSpans {
+		c.columns[at] = columnOf(c.handle, at)
+		if s.schema[at].Type.Layout() == column.InSpans {
 			c.columns[at].addLengths(c.sizes)
 		}
 	}
@@ -180,7 +183,7 @@ func (s *scan) fetch(ctx context.Context, c *chunk) error {
 
 type reader struct {
 	scan   *scan
-	batch  *worker.Batch
+	batch  *column.Batch
 	chunks []chunk
 }
 
@@ -192,7 +195,8 @@ func (r *reader) NextPart(ctx context.Context) (int, error) {
 	for bytes := int64(0); s.end == nil && bytes < max(s.options.PartBytes, 1); {
 		more := slices.Grow(r.chunks, 1)[:len(r.chunks)+1]
 		c := &more[len(r.chunks)]
-		if s.end = s.fetch(ctx, c); s.end != nil {
+		s.end = s.fetch(ctx, c)
+		if s.end != nil {
 			break
 		}
 		r.chunks = more
@@ -207,7 +211,7 @@ func (r *reader) NextPart(ctx context.Context) (int, error) {
 	return s.parts - 1, nil
 }
 
-func (r *reader) ReadPart(_ context.Context, emit func(*worker.Batch) error) error {
+func (r *reader) ReadPart(_ context.Context, emit func(*column.Batch) error) error {
 	options := r.scan.options
 	for _, c := range r.chunks {
 		for first := 0; first < len(c.sizes); {
@@ -217,9 +221,9 @@ func (r *reader) ReadPart(_ context.Context, emit func(*worker.Batch) error) err
 			}
 			r.batch.Reset(rows)
 			r.batch.Bytes = bytes
-			for at, column := range c.columns {
+			for at, col := range c.columns {
 				if options.Unused == nil || !options.Unused[at] {
-					column.decode(r.batch.Columns[at], first)
+					col.decode(r.batch.Columns[at], first)
 				}
 			}
 			if err := emit(r.batch); err != nil {

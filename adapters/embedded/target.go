@@ -11,8 +11,9 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // A load commits its tag to the receipts together with its rows, which is how
@@ -34,13 +35,13 @@ func (t *target) Discard(ctx context.Context, tag string) error {
 	return t.db.Exec(ctx, "DELETE FROM "+receipts+" WHERE tag = "+t.db.Literal(tag))
 }
 
-func (t *target) Recover(ctx context.Context, tag string) (outcome worker.Outcome, err error) {
+func (t *target) Recover(ctx context.Context, tag string) (outcome pipeline.Outcome, err error) {
 	err = t.db.with(ctx, func(c *connection) error {
 		found, err := c.count(ctx, "SELECT count(*) FROM "+receipts+" WHERE tag = "+t.db.Literal(tag))
 		if found > 0 {
-			outcome = worker.Published
+			outcome = pipeline.Published
 		} else if err == nil {
-			outcome = worker.NotPublished
+			outcome = pipeline.NotPublished
 		}
 		return err
 	})
@@ -60,12 +61,12 @@ func (t *target) layout(ctx context.Context, c *connection) (*layout, error) {
 type load struct {
 	*target
 	adapters.Binding
-	request worker.Request
+	request pipeline.Request
 	// found is the table as it was when the load was planned, or nil.
 	found *layout
 }
 
-func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
+func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	t.db.file.follow(request.Settings)
 	l := &load{target: t, request: request}
 	err := t.db.with(ctx, func(c *connection) (err error) {
@@ -78,13 +79,13 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 	var table *adapters.Table
 	if l.found != nil {
 		found := l.found.Table
-		found.Equipped = request.Mode == worker.Refresh && l.mayHaveIndex(ctx)
+		found.Equipped = request.Mode == pipeline.Refresh && l.mayHaveIndex(ctx)
 		table = &found
 	}
-	l.Binding, err = adapters.Bind(t.name, table, request, func(column worker.Column) (worker.Column, error) {
+	l.Binding, err = adapters.Bind(t.name, table, request, func(col column.Column) (column.Column, error) {
 		// DuckDB keeps no length.
-		column.Type.Length, column.Native = 0, ""
-		return parquet.Column(column, request.Settings)
+		col.Type.Length, col.Native = 0, ""
+		return parquet.Column(col, request.Settings)
 	})
 	if err != nil {
 		return nil, err
@@ -101,44 +102,44 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 }
 
 // planNested has the JSON for each list, struct or map column checked on its way.
-func (l *load) planNested(plan *worker.Load) {
-	plan.Casts, plan.Essences = map[int]worker.Cast{}, map[int]worker.Essence{}
-	for at, column := range l.Schema {
-		t, isNested := nestedTypeOf(column)
+func (l *load) planNested(plan *pipeline.TargetPlan) {
+	plan.Casts, plan.Essences = map[int]column.Cast{}, map[int]pipeline.Essence{}
+	for at, col := range l.Schema {
+		t, isNested := nestedTypeOf(col)
 		if !isNested {
 			continue
 		}
 		nested := newNestedColumn(t)
 		plan.Casts[at] = nested.cast
-		if !t.isRespelt() || l.request.Schema[at].Native == column.Native {
+		if !t.isRespelt() || l.request.Schema[at].Native == col.Native {
 			plan.Essences[at] = nested.essence
 		}
 	}
 }
 
-func sameType(a, b worker.Column) bool { return a.Type == b.Type }
+func sameType(a, b column.Column) bool { return a.Type == b.Type }
 
 // roundingChecks guards the columns that DuckDB rounds a value for. Others
 // that are narrower than our types fail the load by themselves.
-func (l *load) roundingChecks() (checks []worker.Check) {
-	for at, column := range l.Schema {
-		if !l.Existing || slices.Contains(l.Added, column) {
+func (l *load) roundingChecks() (checks []pipeline.Check) {
+	for at, col := range l.Schema {
+		if !l.Existing || slices.Contains(l.Added, col) {
 			continue
 		}
-		if test := roundingTest(l.found.native[l.found.Columns.Index(column.Name)]); test != nil {
-			checks = append(checks, worker.Check{Column: at, Test: test})
+		if test := roundingTest(l.found.native[l.found.Columns.Index(col.Name)]); test != nil {
+			checks = append(checks, pipeline.Check{Column: at, Test: test})
 		}
 	}
 	return checks
 }
 
-func (l *load) planDelegated(plan *worker.Load) {
+func (l *load) planDelegated(plan *pipeline.TargetPlan) {
 	script := l.script(bracketed(l.request.Query), true)
 	plan.Delegated, plan.Statements = true, script.all()
-	plan.Run = func(ctx context.Context, run *worker.Run) error { return l.commit(ctx, run, script) }
+	plan.Run = func(ctx context.Context, run *pipeline.Run) error { return l.commit(ctx, run, script) }
 }
 
-func (l *load) planStaged(plan *worker.Load) error {
+func (l *load) planStaged(plan *pipeline.TargetPlan) error {
 	folder := l.request.Folder
 	if !folder.IsLocal() {
 		return fmt.Errorf("the embedded database reads only local files, so it cannot stage in %s; give a local folder, or none", l.request.Stage)
@@ -154,8 +155,8 @@ func (l *load) planStaged(plan *worker.Load) error {
 	}
 	plan.Checks = append(plan.Checks, format.Checks()...)
 	plan.Statements = l.script(l.fromFiles([]string{folder.Join("part-*.parquet").Path}), false).all()
-	plan.Run = func(ctx context.Context, run *worker.Run) error {
-		files, err := run.Stage(ctx, worker.Staging{Format: format, Folder: folder})
+	plan.Run = func(ctx context.Context, run *pipeline.Run) error {
+		files, err := run.Stage(ctx, pipeline.Staging{Format: format, Folder: folder})
 		if err != nil {
 			return err
 		}
@@ -173,7 +174,7 @@ func (l *load) planStaged(plan *worker.Load) error {
 }
 
 // importFiles commits staged files, whose row groups have at most a decoded size.
-func (l *load) importFiles(ctx context.Context, run *worker.Run, s script, groupBytes int64) error {
+func (l *load) importFiles(ctx context.Context, run *pipeline.Run, s script, groupBytes int64) error {
 	// The keys of an upsert or an index take memory for every row.
 	if groupBytes > 0 && l.Key == nil && !l.mayHaveIndex(ctx) {
 		s.memory = importMemory(groupBytes, len(l.Schema))
@@ -197,7 +198,7 @@ func (l *load) mayHaveIndex(ctx context.Context) bool {
 }
 
 // commit runs the script in one transaction.
-func (l *load) commit(ctx context.Context, run *worker.Run, s script) error {
+func (l *load) commit(ctx context.Context, run *pipeline.Run, s script) error {
 	release, err := l.db.reserve(ctx, l.name)
 	if err != nil {
 		return err

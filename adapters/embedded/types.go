@@ -7,27 +7,27 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 const nativePrefix = Name + ":"
 
-func typeName(t worker.Type) string {
+func typeName(t column.Type) string {
 	switch t.Kind {
-	case worker.Int:
+	case column.Int:
 		return "INTEGER"
-	case worker.Long:
+	case column.Long:
 		return "BIGINT"
-	case worker.Decimal:
-		if t.Layout() == worker.InSpans {
-			t = worker.DecimalType(properties.DecimalPrecision.Of(nil), properties.DecimalScale.Of(nil))
+	case column.Decimal:
+		if t.Layout() == column.InSpans {
+			t = column.DecimalType(properties.DecimalPrecision.Of(nil), properties.DecimalScale.Of(nil))
 		}
 		return fmt.Sprintf("DECIMAL(%d,%d)", t.Precision, t.Scale)
-	case worker.Text:
+	case column.Text:
 		return "VARCHAR"
-	case worker.Date:
+	case column.Date:
 		return "DATE"
-	case worker.TimestampTZ:
+	case column.TimestampTZ:
 		return "TIMESTAMP WITH TIME ZONE"
 	}
 	return strings.ToUpper(t.Kind.String())
@@ -35,23 +35,23 @@ func typeName(t worker.Type) string {
 
 // typeOf returns the type that holds every value of a DuckDB type. Those with
 // no counterpart, such as UUID, intervals and nanoseconds, are text.
-func typeOf(native string) worker.Type {
+func typeOf(native string) column.Type {
 	switch native {
 	case "UTINYINT", "USMALLINT", `"NULL"`:
-		return worker.Type{Kind: worker.Int}
+		return column.Type{Kind: column.Int}
 	case "UINTEGER":
-		return worker.Type{Kind: worker.Long}
+		return column.Type{Kind: column.Long}
 	case "UBIGINT":
-		return worker.DecimalType(20, 0)
+		return column.DecimalType(20, 0)
 	case "HUGEINT", "UHUGEINT":
-		return worker.DecimalType(worker.MaxPrecision, 0)
+		return column.DecimalType(column.MaxPrecision, 0)
 	case "TIMESTAMP_S", "TIMESTAMP_MS":
-		return worker.Type{Kind: worker.Timestamp}
+		return column.Type{Kind: column.Timestamp}
 	}
-	if t, err := worker.ParseType(native); err == nil {
+	if t, err := column.ParseType(native); err == nil {
 		return t
 	}
-	return worker.Type{Kind: worker.Text}
+	return column.Type{Kind: column.Text}
 }
 
 // layout describes a table or a query.
@@ -69,7 +69,7 @@ func (c *connection) describe(ctx context.Context, query string) (*layout, error
 	l := &layout{}
 	for _, row := range rows {
 		name, native, nullable, key, fallback := row[0], row[1], row[2], row[3], row[4]
-		l.Columns = append(l.Columns, worker.Column{Name: name, Type: typeOf(native), NotNull: nullable == "NO"})
+		l.Columns = append(l.Columns, column.Column{Name: name, Type: typeOf(native), NotNull: nullable == "NO"})
 		if native == "BIT" {
 			l.Columns[len(l.native)].Native = nativePrefix + "bit"
 		} else if parseType(native).form != leafForm {
@@ -87,8 +87,8 @@ func (c *connection) describe(ctx context.Context, query string) (*layout, error
 }
 
 // nestedTypeOf returns the type of a list, struct or map column.
-func nestedTypeOf(column worker.Column) (_ nestedType, isNested bool) {
-	native, isOurs := strings.CutPrefix(column.Native, nativePrefix)
+func nestedTypeOf(col column.Column) (_ nestedType, isNested bool) {
+	native, isOurs := strings.CutPrefix(col.Native, nativePrefix)
 	t := parseType(native)
 	return t, isOurs && t.form != leafForm
 }

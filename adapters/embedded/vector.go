@@ -6,26 +6,26 @@ import (
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
-// column is one flat vector of a chunk, in DuckDB's memory.
-type column struct {
+// chunkColumn is one flat vector of a chunk, in DuckDB's memory.
+type chunkColumn struct {
 	data unsafe.Pointer
 	// validity is nil when no row is NULL.
 	validity unsafe.Pointer
 }
 
-func columnOf(chunk duckdb.DataChunk, at int) column {
+func columnOf(chunk duckdb.DataChunk, at int) chunkColumn {
 	vector := duckdb.DataChunkGetVector(chunk, duckdb.IdxT(at))
-	return column{duckdb.VectorGetData(vector), duckdb.VectorGetValidity(vector)}
+	return chunkColumn{duckdb.VectorGetData(vector), duckdb.VectorGetValidity(vector)}
 }
 
-func values[T any](c column, first, rows int) []T {
+func values[T any](c chunkColumn, first, rows int) []T {
 	return unsafe.Slice((*T)(c.data), first+rows)[first:]
 }
 
-func (c column) isNull(row int) bool {
+func (c chunkColumn) isNull(row int) bool {
 	return c.validity != nil && *(*uint64)(unsafe.Add(c.validity, row>>6*8))>>(row&63)&1 == 0
 }
 
@@ -50,7 +50,7 @@ type hugeint struct {
 }
 
 // decode fills a vector that was Reset with the rows from first on.
-func (c column) decode(to *worker.Vector, first int) {
+func (c chunkColumn) decode(to *column.Vector, first int) {
 	rows := to.Len()
 	for row := 0; c.validity != nil && row < rows; row++ {
 		if c.isNull(first + row) {
@@ -58,29 +58,29 @@ func (c column) decode(to *worker.Vector, first int) {
 		}
 	}
 	switch t := to.Type; {
-	case t.Layout() == worker.InSpans:
+	case t.Layout() == column.InSpans:
 		texts := values[text](c, first, rows)
 		for row := range to.Present {
 			to.SetBytes(row, texts[row].bytes())
 		}
-	case t.Layout() == worker.InWides:
+	case t.Layout() == column.InWides:
 		for row, n := range values[hugeint](c, first, rows) {
-			to.Wides[row] = worker.Int128{Hi: n.hi, Lo: n.lo}
+			to.Wides[row] = column.Int128{Hi: n.hi, Lo: n.lo}
 		}
-	case t.Kind == worker.Float:
+	case t.Kind == column.Float:
 		widen(to.Floats, values[float32](c, first, rows))
-	case t.Kind == worker.Double:
+	case t.Kind == column.Double:
 		copy(to.Floats, values[float64](c, first, rows))
-	case t.Kind == worker.Boolean:
+	case t.Kind == column.Boolean:
 		widen(to.Ints, values[int8](c, first, rows))
-	case t.Kind == worker.Decimal && t.Precision <= 4:
+	case t.Kind == column.Decimal && t.Precision <= 4:
 		widen(to.Ints, values[int16](c, first, rows))
-	case t.Kind == worker.Int, t.Kind == worker.Decimal && t.Precision <= 9:
+	case t.Kind == column.Int, t.Kind == column.Decimal && t.Precision <= 9:
 		widen(to.Ints, values[int32](c, first, rows))
-	case t.Kind == worker.Date:
+	case t.Kind == column.Date:
 		widen(to.Ints, values[int32](c, first, rows))
 		markInfinite(to.Ints, math.MaxInt32)
-	case t.Kind == worker.Timestamp, t.Kind == worker.TimestampTZ:
+	case t.Kind == column.Timestamp, t.Kind == column.TimestampTZ:
 		copy(to.Ints, values[int64](c, first, rows))
 		markInfinite(to.Ints, math.MaxInt64)
 	default:
@@ -99,15 +99,15 @@ func markInfinite(moments []int64, infinity int64) {
 	for row, moment := range moments {
 		switch moment {
 		case infinity:
-			moments[row] = worker.Infinity
+			moments[row] = column.Infinity
 		case -infinity:
-			moments[row] = worker.NegativeInfinity
+			moments[row] = column.NegativeInfinity
 		}
 	}
 }
 
 // addLengths adds the length of each row's text or blob to sizes.
-func (c column) addLengths(sizes []int64) {
+func (c chunkColumn) addLengths(sizes []int64) {
 	texts := values[text](c, 0, len(sizes))
 	for row := range sizes {
 		if !c.isNull(row) {

@@ -13,33 +13,34 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/vqload/vqload/storage"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // contents is what a file holds before an append.
 type contents struct {
 	kind kind
 	// columns is nil when nothing is appended to, or the file names none.
-	columns worker.Schema
+	columns column.Schema
 	// rewrite starts the new file with the old rows.
-	rewrite func(ctx context.Context, format worker.Format, w io.Writer, file worker.File) error
+	rewrite func(ctx context.Context, format pipeline.Format, w io.Writer, file pipeline.File) error
 }
 
-func (t *Target) contents(ctx context.Context, file storage.File, request worker.Request) (contents, error) {
+func (t *Target) contents(ctx context.Context, file storage.File, request pipeline.Request) (contents, error) {
 	if _, isCSV := t.kind.(csvKind); isCSV {
 		columns, lineEnd, err := readHeader(ctx, file)
 		if len(columns) == 1 && len(request.Schema) > 1 && strings.ContainsAny(columns[0].Name, ";\t|") {
 			err = fmt.Errorf("cannot append to %s, which is not separated by commas; load it into a new .csv file, and append to that", t.Name())
 		}
-		return contents{csvKind{lineEnd: lineEnd}, columns, func(ctx context.Context, _ worker.Format, w io.Writer, _ worker.File) error {
+		return contents{csvKind{lineEnd: lineEnd}, columns, func(ctx context.Context, _ pipeline.Format, w io.Writer, _ pipeline.File) error {
 			return copyText(ctx, file, w, lineEnd)
 		}}, err
 	}
 	files := []storage.File{file}
-	open := func(ctx context.Context) (worker.Source, error) {
+	open := func(ctx context.Context) (pipeline.Source, error) {
 		return t.kind.open(ctx, files, request.Schema, request.Settings)
 	}
-	old := contents{kind: t.kind, rewrite: func(ctx context.Context, format worker.Format, _ io.Writer, file worker.File) error {
+	old := contents{kind: t.kind, rewrite: func(ctx context.Context, format pipeline.Format, _ io.Writer, file pipeline.File) error {
 		source, err := open(ctx)
 		if err != nil {
 			return err
@@ -56,34 +57,36 @@ func (t *Target) contents(ctx context.Context, file storage.File, request worker
 }
 
 // parquetColumns refuses files whose columns vqload would write differently.
-func parquetColumns(ctx context.Context, files []storage.File) (worker.Schema, error) {
+func parquetColumns(ctx context.Context, files []storage.File) (column.Schema, error) {
 	source, err := parquetKind{}.open(ctx, files, nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer source.Close()
 	info := source.Info()
-	for _, column := range info.Schema {
-		if column.Native != "" {
+	for _, col := range info.Schema {
+		if col.Native != "" {
 			return nil, fmt.Errorf("cannot append to %s: vqload does not write its column %s as %s; write to a new file or folder",
-				info.Name, column.Name, column.Native)
+				info.Name, col.Name, col.Native)
 		}
 	}
 	return info.Schema, nil
 }
 
-func reencode(ctx context.Context, source worker.Source, encoder worker.Encoder, file worker.File) error {
+func reencode(ctx context.Context, source pipeline.Source, encoder pipeline.Encoder, file pipeline.File) error {
 	pending := false
 	flush := func() error {
 		block, err := encoder.Cut()
-		if pending = false; err != nil {
+		pending = false
+		if err != nil {
 			return err
 		}
 		return file.Append(block)
 	}
-	err := worker.Each(ctx, source, func(batch *worker.Batch) error {
+	err := pipeline.Each(ctx, source, func(batch *column.Batch) error {
 		full, err := encoder.Encode(batch)
-		if pending = true; err != nil || !full {
+		pending = true
+		if err != nil || !full {
 			return err
 		}
 		return flush()
@@ -95,7 +98,7 @@ func reencode(ctx context.Context, source worker.Source, encoder worker.Encoder,
 }
 
 // readHeader returns the columns of a CSV file, as text, and its line end.
-func readHeader(ctx context.Context, at storage.File) (worker.Schema, string, error) {
+func readHeader(ctx context.Context, at storage.File) (column.Schema, string, error) {
 	in, err := at.Open(ctx)
 	if err != nil {
 		return nil, "", err
@@ -112,9 +115,9 @@ func readHeader(ctx context.Context, at storage.File) (worker.Schema, string, er
 	if err != nil {
 		return nil, "", fmt.Errorf("%s does not start with a CSV header: %w", at.URI(), err)
 	}
-	schema := make(worker.Schema, len(names))
+	schema := make(column.Schema, len(names))
 	for i, name := range names {
-		schema[i] = worker.Column{Name: name, Type: worker.Type{Kind: worker.Text}}
+		schema[i] = column.Column{Name: name, Type: column.Type{Kind: column.Text}}
 	}
 	if strings.HasSuffix(start.String()[:reader.InputOffset()], "\r\n") {
 		return schema, "\r\n", nil
@@ -144,22 +147,22 @@ func copyText(ctx context.Context, at storage.File, w io.Writer, lineEnd string)
 
 // before returns a format for the loaded columns whose files start with the
 // old rows. Whole is the format of all the target's columns.
-func (c contents) before(ctx context.Context, whole worker.Format, loaded worker.Schema) worker.Format {
+func (c contents) before(ctx context.Context, whole pipeline.Format, loaded column.Schema) pipeline.Format {
 	format := appending{Format: whole, columns: c.columns, loaded: loaded.Names()}
 	if c.rewrite != nil {
-		format.start = func(w io.Writer, file worker.File) error { return c.rewrite(ctx, whole, w, file) }
+		format.start = func(w io.Writer, file pipeline.File) error { return c.rewrite(ctx, whole, w, file) }
 	}
 	return format
 }
 
 type appending struct {
-	worker.Format
-	columns worker.Schema
+	pipeline.Format
+	columns column.Schema
 	loaded  []string
-	start   func(io.Writer, worker.File) error
+	start   func(io.Writer, pipeline.File) error
 }
 
-func (a appending) NewFile(w io.Writer) worker.File {
+func (a appending) NewFile(w io.Writer) pipeline.File {
 	file := a.Format.NewFile(w)
 	if a.start == nil {
 		return file
@@ -172,28 +175,28 @@ func (a appending) NewFile(w io.Writer) worker.File {
 
 type failedFile struct{ err error }
 
-func (f failedFile) Append(worker.Block) error { return f.err }
-func (f failedFile) Finish() error             { return f.err }
+func (f failedFile) Append(pipeline.Block) error { return f.err }
+func (f failedFile) Finish() error               { return f.err }
 
-func (a appending) NewEncoder() worker.Encoder {
+func (a appending) NewEncoder() pipeline.Encoder {
 	if a.columns == nil {
 		return a.Format.NewEncoder()
 	}
-	e := &aligning{Encoder: a.Format.NewEncoder(), whole: worker.NewBatch(a.columns)}
-	for _, column := range a.columns {
-		e.from = append(e.from, slices.Index(a.loaded, column.Name))
+	e := &aligning{Encoder: a.Format.NewEncoder(), whole: column.NewBatch(a.columns)}
+	for _, col := range a.columns {
+		e.from = append(e.from, slices.Index(a.loaded, col.Name))
 	}
 	return e
 }
 
 // aligning puts the loaded columns in the target's order, and NULL in the others.
 type aligning struct {
-	worker.Encoder
+	pipeline.Encoder
 	from  []int
-	whole *worker.Batch
+	whole *column.Batch
 }
 
-func (e *aligning) Encode(batch *worker.Batch) (bool, error) {
+func (e *aligning) Encode(batch *column.Batch) (bool, error) {
 	e.whole.Rows = batch.Rows
 	for i, from := range e.from {
 		if from >= 0 {

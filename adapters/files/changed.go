@@ -13,6 +13,8 @@ import (
 
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // changed is the failure of a load whose target is no longer what it read.
@@ -41,12 +43,12 @@ func (t *Target) asChange(err error) error {
 
 // withdraw records that a publish certainly did nothing. Recover could not tell
 // so by itself after another load has written the same bytes.
-func withdraw(run *worker.Run, failure error) error {
+func withdraw(run *pipeline.Run, failure error) error {
 	return errors.Join(failure, run.Amend(note(receipt{})))
 }
 
 // checkFolder fails unless the folder is still what the load planned with.
-func (t *Target) checkFolder(ctx context.Context, before inventory, columns worker.Schema, swaps bool) error {
+func (t *Target) checkFolder(ctx context.Context, before inventory, columns column.Schema, swaps bool) error {
 	now, err := t.inventory(ctx)
 	if err != nil {
 		return err

@@ -13,12 +13,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vqload/vqload/storage"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // A file is written beside its place and renamed into it. Appending writes it
 // anew, old rows first, since a half-appended file could not be undone.
-func (t *Target) planFile(ctx context.Context, request worker.Request) (*worker.Load, error) {
+func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	var looking errgroup.Group
 	looking.Go(func() error { return refuseTable(storage.RefuseTableFile(ctx, t.at)) })
 	entry, err := t.at.Store.Stat(ctx, t.at.Path)
@@ -32,16 +32,17 @@ func (t *Target) planFile(ctx context.Context, request worker.Request) (*worker.
 		return nil, fmt.Errorf("%s is a folder; end the target in / to write Parquet files into it", t.Name())
 	case entry.IsStream:
 		return nil, fmt.Errorf("%s is a pipe or a device; use - to write to standard output", t.Name())
-	case found && request.Mode == worker.Create:
-		return nil, fmt.Errorf("%s %w", t.Name(), worker.ErrExists)
+	case found && request.Mode == pipeline.Create:
+		return nil, fmt.Errorf("%s %w", t.Name(), pipeline.ErrExists)
 	}
 	var before []storage.File
 	if found {
 		before = []storage.File{{Location: t.at, Entry: entry}}
 	}
 	old := contents{kind: t.kind}
-	if request.Mode == worker.Append && entry.Size > 0 {
-		if old, err = t.contents(ctx, before[0], request); err != nil {
+	if request.Mode == pipeline.Append && entry.Size > 0 {
+		old, err = t.contents(ctx, before[0], request)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -50,16 +51,16 @@ func (t *Target) planFile(ctx context.Context, request worker.Request) (*worker.
 		return nil, err
 	}
 	load.Statements = []string{"write " + t.Name()}
-	load.Run = func(ctx context.Context, run *worker.Run) error {
+	load.Run = func(ctx context.Context, run *pipeline.Run) error {
 		out, sum := &pending{store: t.at.Store, run: run}, &fileReceipt{Path: t.at.Path}
 		defer out.close()
-		if request.Mode == worker.Append {
+		if request.Mode == pipeline.Append {
 			sum.AppendedTo = &entry.Version
 		}
 		counting, stopCounting := context.WithCancel(ctx)
 		defer stopCounting()
 		reportRemoved := t.countRemoved(counting, run, request, before)
-		err := run.Pipe(ctx, old.before(ctx, format, load.Schema), 1, func(_ context.Context, _ int, fill worker.Fill) error {
+		err := run.Pipe(ctx, old.before(ctx, format, load.Schema), 1, func(_ context.Context, _ int, fill pipeline.Fill) error {
 			// The first rows are encoded meanwhile.
 			options := storage.CreateOptions{Exclusive: !found, IfVersion: entry.Version, Tag: request.FileTag}
 			if err := out.create(ctx, t.at.Path, options); err != nil {
@@ -89,7 +90,7 @@ func (t *Target) planFile(ctx context.Context, request worker.Request) (*worker.
 type pending struct {
 	storage.Writer
 	store storage.Store
-	run   *worker.Run
+	run   *pipeline.Run
 	// left is the note of its leftover.
 	left string
 }
@@ -137,25 +138,25 @@ func (r *fileReceipt) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (r *fileReceipt) recover(ctx context.Context, store storage.Store) (worker.Outcome, error) {
+func (r *fileReceipt) recover(ctx context.Context, store storage.Store) (pipeline.Outcome, error) {
 	entry, err := store.Stat(ctx, r.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), err == nil && r.AppendedTo != nil && entry.Version == *r.AppendedTo:
-		return worker.NotPublished, nil
+		return pipeline.NotPublished, nil
 	case err != nil:
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	}
 	// Another writer may have appended to the rows of an append.
 	if entry.Size == r.Size || r.AppendedTo != nil && entry.Size > r.Size {
 		if arrived, err := r.startsFile(ctx, store); err != nil || arrived {
-			return worker.Published, err
+			return pipeline.Published, err
 		}
 	}
 	if r.AppendedTo != nil {
 		// The rows may be among those that another writer has written anew, and a rerun would double them.
-		return worker.Unknown, nil
+		return pipeline.Unknown, nil
 	}
-	return worker.NotPublished, nil
+	return pipeline.NotPublished, nil
 }
 
 func (r *fileReceipt) startsFile(ctx context.Context, store storage.Store) (bool, error) {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // inventory is what a folder holds.
@@ -59,19 +61,20 @@ func (t *Target) inventory(ctx context.Context) (found inventory, err error) {
 	return found, nil
 }
 
-func (t *Target) planFolder(ctx context.Context, request worker.Request) (*worker.Load, error) {
+func (t *Target) planFolder(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	found, err := t.inventory(ctx)
-	var columns worker.Schema
+	var columns column.Schema
 	switch {
 	case err != nil:
 		return nil, err
 	case found.stranger != "":
 		return nil, fmt.Errorf("the folder %s holds %s, which is not a .parquet file; give the rows a folder of their own", t.Name(), found.stranger)
 	case len(found.parts) == 0:
-	case request.Mode == worker.Create:
-		return nil, fmt.Errorf("the folder %s %w", t.Name(), worker.ErrExists)
-	case request.Mode == worker.Append:
-		if columns, err = parquetColumns(ctx, found.parts); err != nil {
+	case request.Mode == pipeline.Create:
+		return nil, fmt.Errorf("the folder %s %w", t.Name(), pipeline.ErrExists)
+	case request.Mode == pipeline.Append:
+		columns, err = parquetColumns(ctx, found.parts)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -79,20 +82,20 @@ func (t *Target) planFolder(ctx context.Context, request worker.Request) (*worke
 	if err != nil {
 		return nil, err
 	}
-	staging := worker.Staging{Format: contents{columns: columns}.before(ctx, format, load.Schema), Lasting: true}
+	staging := pipeline.Staging{Format: contents{columns: columns}.before(ctx, format, load.Schema), Lasting: true}
 	publisher := t.publisher(found, request)
 	staging.Folder = t.at.At(publisher.stagingFolder())
 	load.Statements = []string{"write Parquet files in " + staging.Folder.URI(), "move them to " + t.Name()}
 	_, swaps := publisher.(*swap)
 	check := func(ctx context.Context) error {
-		if swaps && request.Mode != worker.Replace && len(found.parts) == 0 {
+		if swaps && request.Mode != pipeline.Replace && len(found.parts) == 0 {
 			if err := undoKilledSwaps(ctx, t.at); err != nil {
 				return err
 			}
 		}
 		return t.checkFolder(ctx, found, columns, swaps)
 	}
-	load.Run = func(ctx context.Context, run *worker.Run) error {
+	load.Run = func(ctx context.Context, run *pipeline.Run) error {
 		sole := &pending{store: t.at.Store, run: run}
 		defer sole.close()
 		if m, merges := publisher.(*merge); merges && !movesInOneStep(t.at) {
@@ -126,7 +129,7 @@ func (t *Target) planFolder(ctx context.Context, request worker.Request) (*worke
 }
 
 // publishFolder checks and publishes under one lock, so that no other load comes between.
-func (t *Target) publishFolder(ctx context.Context, run *worker.Run, publisher publisher, check func(context.Context) error) error {
+func (t *Target) publishFolder(ctx context.Context, run *pipeline.Run, publisher publisher, check func(context.Context) error) error {
 	begun := false
 	err := publisher.locked(ctx, t.at, func(ctx context.Context) error {
 		if err := check(ctx); err != nil {
@@ -148,16 +151,16 @@ func movesInOneStep(at storage.Location) bool {
 // publisher is a way to get staged files into a folder.
 type publisher interface {
 	stagingFolder() string
-	prepare(run *worker.Run, files []worker.StagedFile) (receipt, error)
+	prepare(run *pipeline.Run, files []pipeline.StagedFile) (receipt, error)
 	// locked holds the folder's lock, which publish and recover need.
 	locked(ctx context.Context, at storage.Location, do func(context.Context) error) error
 	publish(ctx context.Context, at storage.Location) error
-	recover(ctx context.Context, store storage.Store) (worker.Outcome, error)
+	recover(ctx context.Context, store storage.Store) (pipeline.Outcome, error)
 }
 
 // publisher prefers to swap whole folders, which takes one step.
-func (t *Target) publisher(found inventory, request worker.Request) publisher {
-	keepsOld := request.Mode == worker.Append && len(found.parts) > 0
+func (t *Target) publisher(found inventory, request pipeline.Request) publisher {
+	keepsOld := request.Mode == pipeline.Append && len(found.parts) > 0
 	canSwap := strings.HasPrefix(t.at.Root, "hdfs:") && t.at.Path != "/" || t.at.IsLocal() && isSwappable(t.at.Path)
 	if canSwap && !keepsOld && found.foreign == "" {
 		return newSwap(t.at.Path, request.FileTag)
@@ -183,7 +186,7 @@ type merge struct {
 
 func (m *merge) stagingFolder() string { return m.From }
 
-func (m *merge) prepare(_ *worker.Run, files []worker.StagedFile) (receipt, error) {
+func (m *merge) prepare(_ *pipeline.Run, files []pipeline.StagedFile) (receipt, error) {
 	for _, file := range files {
 		m.Names = append(m.Names, file.Name)
 	}
@@ -241,9 +244,9 @@ func atOnce(names []string, do func(string) error) error {
 }
 
 // recover goes on with a merge that has begun.
-func (m *merge) recover(ctx context.Context, store storage.Store) (worker.Outcome, error) {
+func (m *merge) recover(ctx context.Context, store storage.Store) (pipeline.Outcome, error) {
 	if begun, err := exists(ctx, store, path.Join(m.Folder, m.Names[0])); err != nil || !begun {
-		return worker.NotPublished, err
+		return pipeline.NotPublished, err
 	}
-	return worker.Published, m.finish(ctx, store)
+	return pipeline.Published, m.finish(ctx, store)
 }

@@ -6,48 +6,49 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/delimited"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/delimited"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 type checkedFormat interface {
-	worker.Format
-	Checks() []worker.Check
+	pipeline.Format
+	Checks() []pipeline.Check
 }
 
 // kind is a type of file.
 type kind interface {
-	column(source worker.Column, settings *properties.Settings) (worker.Column, error)
-	format(schema worker.Schema, settings *properties.Settings) (checkedFormat, error)
+	column(source column.Column, settings *properties.Settings) (column.Column, error)
+	format(schema column.Schema, settings *properties.Settings) (checkedFormat, error)
 	// open reads files that were written with the schema and settings.
-	open(ctx context.Context, files []storage.File, schema worker.Schema, settings *properties.Settings) (worker.Source, error)
+	open(ctx context.Context, files []storage.File, schema column.Schema, settings *properties.Settings) (pipeline.Source, error)
 }
 
 type parquetKind struct{}
 
-func (parquetKind) column(source worker.Column, settings *properties.Settings) (worker.Column, error) {
+func (parquetKind) column(source column.Column, settings *properties.Settings) (column.Column, error) {
 	return parquet.Column(source, settings)
 }
 
-func (parquetKind) format(schema worker.Schema, settings *properties.Settings) (checkedFormat, error) {
+func (parquetKind) format(schema column.Schema, settings *properties.Settings) (checkedFormat, error) {
 	return parquet.NewFormat(schema, parquet.OptionsOf(settings))
 }
 
-func (parquetKind) open(ctx context.Context, files []storage.File, _ worker.Schema, settings *properties.Settings) (worker.Source, error) {
+func (parquetKind) open(ctx context.Context, files []storage.File, _ column.Schema, settings *properties.Settings) (pipeline.Source, error) {
 	return parquet.OpenBelow(ctx, "", files, settings)
 }
 
 // textKind holds every value of every type.
 type textKind struct{}
 
-func (textKind) column(source worker.Column, _ *properties.Settings) (worker.Column, error) {
+func (textKind) column(source column.Column, _ *properties.Settings) (column.Column, error) {
 	return source, nil
 }
 
 type datKind struct{ textKind }
 
-func (datKind) format(schema worker.Schema, settings *properties.Settings) (checkedFormat, error) {
+func (datKind) format(schema column.Schema, settings *properties.Settings) (checkedFormat, error) {
 	dialect, err := delimited.DialectOf(settings)
 	if err != nil {
 		return nil, err
@@ -55,7 +56,7 @@ func (datKind) format(schema worker.Schema, settings *properties.Settings) (chec
 	return delimited.NewFormat(schema, dialect)
 }
 
-func (datKind) open(ctx context.Context, files []storage.File, schema worker.Schema, settings *properties.Settings) (worker.Source, error) {
+func (datKind) open(ctx context.Context, files []storage.File, schema column.Schema, settings *properties.Settings) (pipeline.Source, error) {
 	// The load's read options are about its source, so only the worker's own pass.
 	written, err := properties.Of("", map[string]string{
 		properties.Encoding.Key:       properties.Encoding.Of(settings).Name,
@@ -76,7 +77,7 @@ type csvKind struct {
 	lineEnd string
 }
 
-func (k csvKind) format(schema worker.Schema, _ *properties.Settings) (checkedFormat, error) {
+func (k csvKind) format(schema column.Schema, _ *properties.Settings) (checkedFormat, error) {
 	dialect := delimited.CSV()
 	if k.lineEnd != "" {
 		dialect.Header, dialect.RowSeparator = false, k.lineEnd
@@ -84,7 +85,7 @@ func (k csvKind) format(schema worker.Schema, _ *properties.Settings) (checkedFo
 	return delimited.NewFormat(schema, dialect)
 }
 
-func (csvKind) open(ctx context.Context, files []storage.File, _ worker.Schema, settings *properties.Settings) (worker.Source, error) {
+func (csvKind) open(ctx context.Context, files []storage.File, _ column.Schema, settings *properties.Settings) (pipeline.Source, error) {
 	schema, _, err := readHeader(ctx, files[0])
 	if err != nil {
 		return nil, err

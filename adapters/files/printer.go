@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // StandardOutput is the Place and Name of a Printer.
@@ -12,14 +12,14 @@ const StandardOutput = "standard output"
 
 // Printer returns a target that writes CSV as the rows come. Unlike the other
 // targets, it cannot take back what a failed load has written.
-func Printer(out io.Writer) worker.Target { return printer{out} }
+func Printer(out io.Writer) pipeline.Target { return printer{out} }
 
 type printer struct{ out io.Writer }
 
 func (printer) Place() string { return StandardOutput }
 func (printer) Name() string  { return StandardOutput }
 
-func (p printer) Plan(_ context.Context, request worker.Request) (*worker.Load, error) {
+func (p printer) Plan(_ context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	if err := refuseKeys(request); err != nil {
 		return nil, err
 	}
@@ -27,8 +27,8 @@ func (p printer) Plan(_ context.Context, request worker.Request) (*worker.Load, 
 	if err != nil {
 		return nil, err
 	}
-	load.Run = func(ctx context.Context, run *worker.Run) error {
-		err := run.Pipe(ctx, format, 1, func(_ context.Context, _ int, fill worker.Fill) error { return fill(p.out) })
+	load.Run = func(ctx context.Context, run *pipeline.Run) error {
+		err := run.Pipe(ctx, format, 1, func(_ context.Context, _ int, fill pipeline.Fill) error { return fill(p.out) })
 		if err != nil {
 			return err
 		}
@@ -39,4 +39,6 @@ func (p printer) Plan(_ context.Context, request worker.Request) (*worker.Load, 
 
 func (printer) Discard(context.Context, string) error { return nil }
 
-func (printer) Recover(context.Context, string) (worker.Outcome, error) { return worker.Published, nil }
+func (printer) Recover(context.Context, string) (pipeline.Outcome, error) {
+	return pipeline.Published, nil
+}

@@ -10,7 +10,9 @@ import (
 
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // mostCountedBytes bounds a text file that is read only to count its rows.
@@ -19,8 +21,8 @@ const mostCountedBytes = 16 << 20
 // countRemoved counts the rows that a replace takes away, while the new ones are
 // written. The function that it returns waits, and tells the user. Old files that
 // cannot be read are still replaced.
-func (t *Target) countRemoved(ctx context.Context, run *worker.Run, request worker.Request, old []storage.File) (report func()) {
-	if len(old) == 0 || request.Mode == worker.Append {
+func (t *Target) countRemoved(ctx context.Context, run *pipeline.Run, request pipeline.Request, old []storage.File) (report func()) {
+	if len(old) == 0 || request.Mode == pipeline.Append {
 		return func() {}
 	}
 	if size := old[0].Entry.Size; t.kind != (parquetKind{}) && size > mostCountedBytes {
@@ -51,7 +53,7 @@ func (t *Target) countRemoved(ctx context.Context, run *worker.Run, request work
 	}
 }
 
-func (t *Target) countRows(ctx context.Context, file storage.File, request worker.Request) (rows int64, _ error) {
+func (t *Target) countRows(ctx context.Context, file storage.File, request pipeline.Request) (rows int64, _ error) {
 	switch {
 	case file.Entry.Size == 0:
 		return 0, nil
@@ -63,7 +65,7 @@ func (t *Target) countRows(ctx context.Context, file storage.File, request worke
 		return 0, err
 	}
 	defer source.Close()
-	err = worker.Each(ctx, worker.Select(source, nil, worker.NoLimit), func(batch *worker.Batch) error {
+	err = pipeline.Each(ctx, pipeline.Select(source, nil, pipeline.NoLimit), func(batch *column.Batch) error {
 		rows += int64(batch.Rows)
 		return nil
 	})

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/storage"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // swap puts a new folder in the place of the old one.
@@ -28,7 +28,7 @@ func newSwap(folder, tag string) *swap {
 
 func (s *swap) stagingFolder() string { return s.New }
 
-func (s *swap) prepare(run *worker.Run, files []worker.StagedFile) (receipt, error) {
+func (s *swap) prepare(run *pipeline.Run, files []pipeline.StagedFile) (receipt, error) {
 	s.Witness = files[0].Name
 	return receipt{Swap: s}, run.Temporary(note(leftover{Path: s.Old}))
 }
@@ -48,11 +48,11 @@ func (s *swap) publish(ctx context.Context, at storage.Location) error {
 }
 
 // recover puts the old folder back if the new one did not arrive.
-func (s *swap) recover(ctx context.Context, store storage.Store) (worker.Outcome, error) {
+func (s *swap) recover(ctx context.Context, store storage.Store) (pipeline.Outcome, error) {
 	if arrived, err := exists(ctx, store, path.Join(s.Folder, s.Witness)); err != nil || arrived {
-		return worker.Published, err
+		return pipeline.Published, err
 	}
-	return worker.NotPublished, s.putBack(ctx, store)
+	return pipeline.NotPublished, s.putBack(ctx, store)
 }
 
 // putBack leaves a folder that another load has published since.

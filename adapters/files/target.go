@@ -14,6 +14,8 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Target is a file or a folder.
@@ -25,11 +27,11 @@ type Target struct {
 	folder    bool
 
 	// What the last Plan wrote, which a text file does not say of itself.
-	schema   worker.Schema
+	schema   column.Schema
 	settings *properties.Settings
 }
 
-var _ worker.Target = (*Target)(nil)
+var _ pipeline.Target = (*Target)(nil)
 
 // ErrUnknownEnding refuses a target whose name does not say its format.
 var ErrUnknownEnding = errors.New("the target is neither a data source nor a file that vqload writes; end it in .parquet, .csv or .dat, or in / for a folder of Parquet files")
@@ -48,7 +50,8 @@ func Locate(ctx context.Context, stores storage.Resolver, uri string) (*Target, 
 		return nil, ErrUnknownEnding
 	}
 	var err error
-	if t.given, err = stores.Locate(ctx, uri); err != nil {
+	t.given, err = stores.Locate(ctx, uri)
+	if err != nil {
 		return nil, err
 	}
 	t.at = t.given.WithoutLinks()
@@ -68,7 +71,7 @@ func (t *Target) Place() string { return cmp.Or(t.at.Root, "file://") }
 func (t *Target) Name() string { return t.at.URI() }
 
 // Plan refuses what only a database can do.
-func (t *Target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
+func (t *Target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	if err := refuseKeys(request); err != nil {
 		return nil, err
 	}
@@ -84,8 +87,8 @@ func (t *Target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 	return load, nil
 }
 
-func refuseKeys(request worker.Request) error {
-	if request.Mode == worker.Upsert {
+func refuseKeys(request pipeline.Request) error {
+	if request.Mode == pipeline.Upsert {
 		return worker.Misuse("rows in a file cannot be updated; use the mode create, append or replace, or load into a database")
 	}
 	return adapters.RefusePartitions("plain files", request.Settings)
@@ -93,12 +96,12 @@ func refuseKeys(request worker.Request) error {
 
 // bind matches the source to the columns that are there, if any. It returns
 // the plan so far, and the format of files with all the target's columns.
-func bind(name string, k kind, existing worker.Schema, request worker.Request) (*worker.Load, checkedFormat, error) {
+func bind(name string, k kind, existing column.Schema, request pipeline.Request) (*pipeline.TargetPlan, checkedFormat, error) {
 	var table *adapters.Table
 	if existing != nil {
 		table = &adapters.Table{Columns: existing, Closed: true}
 	}
-	binding, err := adapters.Bind(adapters.TableName{Name: name}, table, request, func(c worker.Column) (worker.Column, error) {
+	binding, err := adapters.Bind(adapters.TableName{Name: name}, table, request, func(c column.Column) (column.Column, error) {
 		return k.column(c, request.Settings)
 	})
 	if err != nil {
@@ -122,7 +125,7 @@ func bind(name string, k kind, existing worker.Schema, request worker.Request) (
 }
 
 // ReadBack opens what is there as a source. It is nil when nothing is.
-func (t *Target) ReadBack(ctx context.Context) (worker.Source, error) {
+func (t *Target) ReadBack(ctx context.Context) (pipeline.Source, error) {
 	files, err := storage.Expand(ctx, t.at)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -168,12 +171,12 @@ func (t *Target) Discard(ctx context.Context, name string) error {
 }
 
 // Recover looks at what a publish left, and completes or undoes it.
-func (t *Target) Recover(ctx context.Context, text string) (outcome worker.Outcome, err error) {
+func (t *Target) Recover(ctx context.Context, text string) (outcome pipeline.Outcome, err error) {
 	var r receipt
 	var folder publisher
 	switch err := json.Unmarshal([]byte(text), &r); {
 	case err != nil:
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	case r.File != nil:
 		return r.File.recover(ctx, t.at.Store)
 	case r.Swap != nil:
@@ -181,7 +184,7 @@ func (t *Target) Recover(ctx context.Context, text string) (outcome worker.Outco
 	case r.Merge != nil:
 		folder = r.Merge
 	default:
-		return worker.NotPublished, nil
+		return pipeline.NotPublished, nil
 	}
 	err = folder.locked(ctx, t.at, func(ctx context.Context) (err error) {
 		outcome, err = folder.recover(ctx, t.at.Store)

@@ -9,9 +9,10 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/adapters/sqlrows"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Server is how to reach one engine.
@@ -58,7 +59,7 @@ func (d *database) Close() error {
 	return nil
 }
 
-func (d *database) Table(name adapters.TableName) worker.Target {
+func (d *database) Table(name adapters.TableName) pipeline.Target {
 	return &target{database: d, name: d.resolve(name)}
 }
 
@@ -89,7 +90,7 @@ func (d *database) Resolve(ctx context.Context, name adapters.TableName) (_ adap
 
 func (d *database) Identity() adapters.Identity { return d.server.Identity }
 
-// SessionKey makes the database's tables a worker.Delegate.
+// SessionKey makes the database's tables a pipeline.Delegate.
 func (d *database) SessionKey(settings *properties.Settings) string {
 	return d.Identity().SessionKey(settings)
 }
@@ -115,11 +116,13 @@ func (d *database) within(ctx context.Context, settings *properties.Settings, ki
 	parameters := d.parameters(settings)
 	conn := d.spare.take(parameters)
 	if conn == nil {
-		if conn, err = d.server.Connect(ctx, parameters); err != nil {
+		conn, err = d.server.Connect(ctx, parameters)
+		if err != nil {
 			return err
 		}
 	}
-	if err = job(session{conn, d.Engine}); err == nil && kind == catalogOnly {
+	err = job(session{conn, d.Engine})
+	if err == nil && kind == catalogOnly {
 		d.spare.keep(conn, parameters)
 		return nil
 	}
@@ -162,7 +165,7 @@ func (s session) showTables(ctx context.Context, beside adapters.TableName, filt
 // noting tells a run of the statements that its session executes.
 type noting struct {
 	Conn
-	run *worker.Run
+	run *pipeline.Run
 }
 
 func (n noting) Exec(ctx context.Context, statement string) error {
@@ -170,7 +173,7 @@ func (n noting) Exec(ctx context.Context, statement string) error {
 	return n.Conn.Exec(ctx, statement)
 }
 
-func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
+func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
 	from.Table = d.resolve(from.Table)
 	spec := sqlrows.Spec{
 		Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings,
@@ -183,16 +186,16 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	if err != nil {
 		return nil, err
 	}
-	return lake.NewSource(spec, func(column worker.Column) string {
+	return lake.NewSource(spec, func(col column.Column) string {
 		// Spark's own text for these escapes nothing.
-		if d.speaksSpark() && lake.IsNested(column) {
+		if d.speaksSpark() && lake.IsNested(col) {
 			return "to_json(%s, map('ignoreNullFields', 'false', 'timestampFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSSXXX', 'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS'))"
 		}
 		return ""
 	})
 }
 
-func (s session) sourceColumns(ctx context.Context, from adapters.Relation) (schema worker.Schema, err error) {
+func (s session) sourceColumns(ctx context.Context, from adapters.Relation) (schema column.Schema, err error) {
 	if from.SQL != "" {
 		rows, err := s.DescribeQuery(ctx, sqlrows.Trim(from.SQL))
 		for _, row := range rows {

@@ -75,7 +75,8 @@ func (t *table) addColumn(e Engine, name, typeName string, isPartition bool) {
 }
 
 func (t *table) addDetail(name, value string) {
-	if name, value = strings.ToLower(name), strings.TrimSpace(value); name != "location" && name != "comment" {
+	name, value = strings.ToLower(name), strings.TrimSpace(value)
+	if name != "location" && name != "comment" {
 		value = strings.ToLower(value)
 	}
 	if _, found := t.details[name]; !found {

@@ -9,6 +9,7 @@ import (
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // Engine is one member of the family, and its adapters.Dialect.
@@ -35,53 +36,55 @@ func (Engine) Literal(text string) string {
 }
 
 // TypeName implements adapters.Dialect.
-func (e Engine) TypeName(t worker.Type) string {
-	switch t = e.adapt(worker.Column{Type: t}).Type; {
-	case t.Kind == worker.Decimal && t.Layout() != worker.InSpans:
+func (e Engine) TypeName(t column.Type) string {
+	t = e.adapt(column.Column{Type: t}).Type
+	switch {
+	case t.Kind == column.Decimal && t.Layout() != column.InSpans:
 		return t.String()
 	case t.Length > 0:
 		return fmt.Sprintf("varchar(%d)", t.Length)
-	case t.Kind == worker.Timestamp && e.speaksSpark():
+	case t.Kind == column.Timestamp && e.speaksSpark():
 		return "timestamp_ntz"
 	}
-	return map[worker.Kind]string{
-		worker.Int: "int", worker.Long: "bigint", worker.Float: "float", worker.Double: "double", worker.Boolean: "boolean",
-		worker.Decimal: "decimal(38,20)", worker.Text: "string", worker.Blob: "binary", worker.Date: "date",
-		worker.Timestamp: "timestamp", worker.TimestampTZ: "timestamp",
+	return map[column.Kind]string{
+		column.Int: "int", column.Long: "bigint", column.Float: "float", column.Double: "double", column.Boolean: "boolean",
+		column.Decimal: "decimal(38,20)", column.Text: "string", column.Blob: "binary", column.Date: "date",
+		column.Timestamp: "timestamp", column.TimestampTZ: "timestamp",
 	}[t.Kind]
 }
 
 // adapt returns the column that the engine would make.
-func (e Engine) adapt(column worker.Column) worker.Column {
-	column = lake.ForMetastore(column, e.speaksSpark())
-	if column.Native = ""; !e.speaksSpark() {
-		column.Name = strings.ToLower(column.Name)
+func (e Engine) adapt(col column.Column) column.Column {
+	col = lake.ForMetastore(col, e.speaksSpark())
+	col.Native = ""
+	if !e.speaksSpark() {
+		col.Name = strings.ToLower(col.Name)
 	}
 	if e == Impala {
 		// Impala's varchar counts bytes.
-		column.Type.Length = 0
+		col.Type.Length = 0
 	}
-	return column
+	return col
 }
 
 // column describes a column by the engine's name for its type.
-func (e Engine) column(name, typeName string) worker.Column {
-	column := lake.Column(name, typeName)
+func (e Engine) column(name, typeName string) column.Column {
+	col := lake.Column(name, typeName)
 	if typeName == "timestamp" && e.speaksSpark() {
-		column.Type.Kind = worker.TimestampTZ
+		col.Type.Kind = column.TimestampTZ
 	}
-	return column
+	return col
 }
 
 // gregorianYear is the first whole year in which all readers have one calendar.
 const gregorianYear = 1583
 
 // firstYear is the first that the engine reads back unchanged.
-func (e Engine) firstYear(kind worker.Kind) int {
+func (e Engine) firstYear(kind column.Kind) int {
 	switch {
 	case e == Hive:
 		return gregorianYear
-	case e == Impala && kind != worker.Date:
+	case e == Impala && kind != column.Date:
 		return 1400
 	}
 	return 1

@@ -16,7 +16,8 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // receipt has at most one of its fields beside Added. With none, the outcome of
@@ -37,14 +38,14 @@ func (j *job) encode(r receipt) string {
 }
 
 // widen adds the new columns to the target, and then to the receipt.
-func (j *job) widen(ctx context.Context, s session, run *worker.Run, r receipt) error {
+func (j *job) widen(ctx context.Context, s session, run *pipeline.Run, r receipt) error {
 	return lake.Added{Table: j.name, Columns: j.Added.Names()}.Widen(ctx, s, j.addColumns(j.name), func(added *lake.Added) error {
 		j.added = added
 		return run.Amend(j.encode(r))
 	})
 }
 
-func (j *job) run(ctx context.Context, s session, run *worker.Run) error {
+func (j *job) run(ctx context.Context, s session, run *pipeline.Run) error {
 	err := j.fillAndPublish(ctx, s, run)
 	// A swap that fails halfway has moved the table itself.
 	if _, failed := errors.AsType[*Failure](err); failed && (j.table == nil || !j.isPublishing) {
@@ -55,7 +56,7 @@ func (j *job) run(ctx context.Context, s session, run *worker.Run) error {
 	return err
 }
 
-func (j *job) fillAndPublish(ctx context.Context, s session, run *worker.Run) error {
+func (j *job) fillAndPublish(ctx context.Context, s session, run *pipeline.Run) error {
 	counting, stop := context.WithCancel(ctx)
 	waitForCount := func() {}
 	if j.removesRows() && !j.countsOldFooters() {
@@ -108,11 +109,11 @@ func (j *job) checkDefinition(ctx context.Context, s session) error {
 
 // checkArrival follows a publish. These engines do not say how many rows a
 // statement wrote, and counting a table that was added to could take hours.
-func (j *job) checkArrival(ctx context.Context, files []worker.StagedFile, sent int64) error {
+func (j *job) checkArrival(ctx context.Context, files []pipeline.StagedFile, sent int64) error {
 	switch {
 	case j.method == bySwap:
 		// The table itself was counted.
-	case j.Mode == worker.Replace:
+	case j.Mode == pipeline.Replace:
 		// A count that fails proves nothing.
 		if arrived, err := j.countTarget(ctx); err == nil && arrived != sent {
 			return lake.NotArrived(j.name, arrived, sent)
@@ -123,7 +124,7 @@ func (j *job) checkArrival(ctx context.Context, files []worker.StagedFile, sent 
 	return nil
 }
 
-func (j *job) publish(ctx context.Context, s session, run *worker.Run, rows int64, folder string) error {
+func (j *job) publish(ctx context.Context, s session, run *pipeline.Run, rows int64, folder string) error {
 	switch {
 	case j.method == bySwap:
 		swap := j.swap()
@@ -138,7 +139,7 @@ func (j *job) publish(ctx context.Context, s session, run *worker.Run, rows int6
 
 // prepare stages the files, while the server makes the work table. It returns
 // that table's folder when files will move to or from it.
-func (j *job) prepare(ctx context.Context, s session, run *worker.Run) (files []worker.StagedFile, folder string, err error) {
+func (j *job) prepare(ctx context.Context, s session, run *pipeline.Run) (files []pipeline.StagedFile, folder string, err error) {
 	if j.usesWork() {
 		if err := lake.Announce(run, lake.Aside(j.name, j.request.Tag), j.work()); err != nil {
 			return nil, "", err
@@ -187,7 +188,7 @@ func (j *job) define(ctx context.Context, s session) (folder string, err error) 
 }
 
 func (j *job) removesRows() bool {
-	return j.table != nil && (j.method == bySwap || j.Mode == worker.Replace)
+	return j.table != nil && (j.method == bySwap || j.Mode == pipeline.Replace)
 }
 
 // countTarget has a session of its own, since Spark's remember the files that they have read.
@@ -213,7 +214,7 @@ func (j *job) countOldFooters(ctx context.Context) (int64, error) {
 	return j.countTarget(ctx)
 }
 
-func (j *job) fillAndCount(ctx context.Context, s session, run *worker.Run, files []worker.StagedFile, folder string) (rows int64, err error) {
+func (j *job) fillAndCount(ctx context.Context, s session, run *pipeline.Run, files []pipeline.StagedFile, folder string) (rows int64, err error) {
 	var adopted storage.Location
 	switch {
 	case j.adopts && j.Engine == Spark:
@@ -267,7 +268,7 @@ func countFooters(ctx context.Context, location storage.Location) (int64, error)
 }
 
 // rewrite has the engine read the staged files or the delegated query.
-func (j *job) rewrite(ctx context.Context, s session, run *worker.Run) error {
+func (j *job) rewrite(ctx context.Context, s session, run *pipeline.Run) error {
 	if expose := j.expose(); expose != nil {
 		if err := lake.Announce(run, j.external()); err != nil {
 			return err
@@ -284,7 +285,7 @@ func (j *job) rewrite(ctx context.Context, s session, run *worker.Run) error {
 	return nil
 }
 
-func (j *job) changeTarget(ctx context.Context, s session, run *worker.Run) error {
+func (j *job) changeTarget(ctx context.Context, s session, run *pipeline.Run) error {
 	if err := j.widen(ctx, s, run, receipt{Untouched: true}); err != nil {
 		return err
 	}
@@ -306,28 +307,29 @@ func (j *job) changeTarget(ctx context.Context, s session, run *worker.Run) erro
 	return err
 }
 
-func (t *target) Recover(ctx context.Context, text string) (outcome worker.Outcome, err error) {
+func (t *target) Recover(ctx context.Context, text string) (outcome pipeline.Outcome, err error) {
 	r, err := lake.Decode[receipt](text)
 	switch {
 	case err != nil, r == receipt{Added: r.Added}:
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	case r.Untouched && r.Added == nil:
-		return worker.NotPublished, nil
+		return pipeline.NotPublished, nil
 	}
 	err = t.within(ctx, nil, anyRows, func(s session) (err error) {
 		switch {
 		case r.Untouched:
-			outcome = worker.NotPublished
+			outcome = pipeline.NotPublished
 		case r.Swap != nil:
 			outcome, err = r.Swap.Recover(ctx, s)
 		case r.Move != nil:
 			outcome, err = r.Move.recover(ctx, s)
 		default:
-			if err = s.Exec(ctx, r.Repeat); err == nil {
-				outcome = worker.Published
+			err = s.Exec(ctx, r.Repeat)
+			if err == nil {
+				outcome = pipeline.Published
 			}
 		}
-		if outcome == worker.NotPublished {
+		if outcome == pipeline.NotPublished {
 			r.Added.Undo(ctx, s)
 		}
 		return err

@@ -6,7 +6,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // move publishes by LOAD DATA from the folder of a work table. The rows that
@@ -22,7 +22,7 @@ type move struct {
 }
 
 func (j *job) move(rows int64) *move {
-	m := &move{Table: j.name, Tag: j.request.Tag, Into: j.name, Rows: rows, Overwrites: j.Mode == worker.Replace}
+	m := &move{Table: j.name, Tag: j.request.Tag, Into: j.name, Rows: rows, Overwrites: j.Mode == pipeline.Replace}
 	if !j.table.hasSerDe() {
 		m.Into = j.name.Sibling(j.request.Tag + "_chute")
 	}
@@ -40,7 +40,7 @@ func (m *move) statements(e Engine, folder string, overwrites bool) []string {
 	return append([]string{loadData(e, folder, m.Into, overwrites)}, e.refresh(m.Table)...)
 }
 
-func (j *job) publishMove(ctx context.Context, s session, run *worker.Run, rows int64, folder string) error {
+func (j *job) publishMove(ctx context.Context, s session, run *pipeline.Run, rows int64, folder string) error {
 	m := j.move(rows)
 	if chute := j.defineChute(m); chute != nil {
 		if err := lake.Announce(run, m.Into); err != nil {
@@ -60,34 +60,34 @@ func (j *job) publishMove(ctx context.Context, s session, run *worker.Run, rows 
 
 // recover moves the files that are left, unless the target is untouched. It
 // renames the work table first, which takes them from a LOAD that still runs.
-func (m *move) recover(ctx context.Context, s session) (worker.Outcome, error) {
+func (m *move) recover(ctx context.Context, s session) (pipeline.Outcome, error) {
 	work, aside := lake.Work(m.Table, m.Tag), lake.Aside(m.Table, m.Tag)
 	waiting, err := s.Exists(ctx, work)
 	if err == nil && waiting {
 		err = lake.Define(ctx, s, lake.Rename(s, work, aside))
 	}
 	if err != nil {
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	}
 	rest, err := s.find(ctx, aside)
 	if err != nil || rest == nil {
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	}
 	if err := lake.Define(ctx, s, s.refresh(aside)...); err != nil {
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	}
 	var left int64
 	switch err := lake.Numbers(ctx, s, "SELECT count(*) FROM "+aside.SQL(s), &left); {
 	case err != nil:
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	case left == 0:
-		return worker.Published, nil
+		return pipeline.Published, nil
 	case left == m.Rows && !m.Overwrites:
-		return worker.NotPublished, nil
+		return pipeline.NotPublished, nil
 	}
 	// An overwrite may have deleted old rows before it moved any file.
 	if err := lake.Define(ctx, s, m.statements(s.Engine, rest.location(), m.Overwrites && left == m.Rows)...); err != nil {
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	}
-	return worker.Published, nil
+	return pipeline.Published, nil
 }

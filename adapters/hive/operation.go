@@ -12,7 +12,7 @@ import (
 
 	"github.com/beltran/gohive/hiveserver"
 
-	"github.com/vqload/vqload/adapters/sqlrows"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 )
 
 const (
@@ -26,7 +26,7 @@ type operation struct {
 	*connection
 	ctx     context.Context
 	handle  *hiveserver.TOperationHandle
-	columns []column
+	columns []pageColumn
 	row     int
 	// ahead brings the next page, which the server makes while this one is read.
 	ahead chan page
@@ -94,14 +94,14 @@ func (o *operation) Close() error {
 	return nil
 }
 
-// column is one column of a fetched page.
-type column struct {
+// pageColumn is one column of a fetched page.
+type pageColumn struct {
 	rows  int
 	value func(row int) any
 }
 
-func columnOf[T any](values []T, nulls []byte) column {
-	return column{len(values), func(row int) any {
+func columnOf[T any](values []T, nulls []byte) pageColumn {
+	return pageColumn{len(values), func(row int) any {
 		if row/8 < len(nulls) && nulls[row/8]>>(row%8)&1 != 0 {
 			return nil
 		}
@@ -109,7 +109,7 @@ func columnOf[T any](values []T, nulls []byte) column {
 	}}
 }
 
-func newColumn(c *hiveserver.TColumn) column {
+func newColumn(c *hiveserver.TColumn) pageColumn {
 	switch {
 	case c.BoolVal != nil:
 		return columnOf(c.BoolVal.Values, c.BoolVal.Nulls)
@@ -128,7 +128,7 @@ func newColumn(c *hiveserver.TColumn) column {
 	case c.StringVal != nil:
 		return columnOf(c.StringVal.Values, c.StringVal.Nulls)
 	}
-	return column{}
+	return pageColumn{}
 }
 
 // advance makes o.row the next row, if there is one.
@@ -141,7 +141,8 @@ func (o *operation) advance() (more bool, err error) {
 			o.fetch()
 		}
 		page := <-o.ahead
-		if o.ahead = nil; page.err != nil {
+		o.ahead = nil
+		if page.err != nil {
 			return false, page.err
 		}
 		o.columns, o.row = o.columns[:0], 0

@@ -11,6 +11,7 @@ import (
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -21,7 +22,7 @@ func TestAReplaceSaysHowManyRowsItRemoved(t *testing.T) {
 		table := s.table(t)
 		s.Client.Query(t, "CREATE TABLE "+table.SQL()+" (id bigint, name string) "+definition)
 		s.Client.Query(t, "INSERT INTO "+table.SQL()+" VALUES (1, 'a'), (2, 'b')")
-		result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"3", "c"}}), worker.Replace)
+		result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"3", "c"}}), pipeline.Replace)
 		require.NoError(t, err, definition)
 		require.Equal(t, new(int64(2)), result.Removed, definition)
 		table.Holds(pairs, rows{{"3", "c"}})
@@ -33,7 +34,7 @@ func TestAnAppendFailsWhenItsStagedFilesVanish(t *testing.T) {
 	s.Stage = t.TempDir()
 	table := s.table(t)
 	s.Client.Query(t, "CREATE TABLE "+table.SQL()+" (id bigint, name string) USING PARQUET PARTITIONED BY (name)")
-	err := table.Try(worker.Append, pairs, rows{{"1", "a"}}, adaptertest.Watch(func(trace worker.Trace) error {
+	err := table.Try(pipeline.Append, pairs, rows{{"1", "a"}}, adaptertest.Watch(func(trace pipeline.Trace) error {
 		if trace.Receipt == "" {
 			return nil
 		}
@@ -50,12 +51,12 @@ func TestAnAppendFailsWhenItsStagedFilesVanish(t *testing.T) {
 func TestANewTableIsRefusedWhileASwapIsHalfDone(t *testing.T) {
 	s := newSpark(t)
 	table, unrelated := s.table(t), s.table(t)
-	tag := lake.TagFor(table.Name, worker.NewTag())
+	tag := lake.TagFor(table.Name, pipeline.NewTag())
 	for _, name := range []string{lake.Work(table.Name, tag).Name, lake.Aside(table.Name, tag).Name} {
 		s.Client.Query(t, "CREATE TABLE "+name+" (id bigint, name string) USING PARQUET")
 	}
-	err := table.Try(worker.Append, pairs, rows{{"1", "a"}})
+	err := table.Try(pipeline.Append, pairs, rows{{"1", "a"}})
 	require.True(t, worker.HasCode(err, worker.CodeRefused), err)
 	require.ErrorContains(t, err, tag+"_old")
-	unrelated.Load(worker.Append, pairs, rows{{"1", "a"}})
+	unrelated.Load(pipeline.Append, pairs, rows{{"1", "a"}})
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 type target struct {
@@ -18,7 +19,7 @@ type target struct {
 	name adapters.TableName
 }
 
-var _ worker.Target = (*target)(nil)
+var _ pipeline.Target = (*target)(nil)
 
 func (t *target) Name() string { return t.name.String() }
 
@@ -38,8 +39,8 @@ const (
 type job struct {
 	*target
 	adapters.Binding
-	request worker.Request
-	load    *worker.Load
+	request pipeline.Request
+	load    *pipeline.TargetPlan
 	// table is nil when the target does not exist.
 	table      *table
 	partitions []string
@@ -48,7 +49,7 @@ type job struct {
 	likeOptions string
 
 	// staging is nil for a delegated load.
-	staging *worker.Staging
+	staging *pipeline.Staging
 	// volume is where the staged files are uploaded to, or empty.
 	volume string
 	// adopts says that the work table takes the staged files as they are.
@@ -60,7 +61,7 @@ type job struct {
 	added *lake.Added
 }
 
-func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
+func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	request.Tag = lake.TagFor(t.name, request.Tag)
 	j := &job{target: t, request: request}
 	if err := t.within(ctx, request.Settings, catalogOnly, func(s session) error { return j.plan(ctx, s) }); err != nil {
@@ -71,7 +72,7 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 	if j.method == bySwap && !j.load.Delegated {
 		kind = catalogOnly
 	}
-	j.load.Run = func(ctx context.Context, run *worker.Run) error {
+	j.load.Run = func(ctx context.Context, run *pipeline.Run) error {
 		return t.within(ctx, request.Settings, kind, func(s session) error {
 			s.Conn = noting{s.Conn, run}
 			return j.run(ctx, s, run)
@@ -81,7 +82,8 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 }
 
 func (j *job) plan(ctx context.Context, s session) (err error) {
-	if j.table, err = s.find(ctx, j.name); err != nil {
+	j.table, err = s.find(ctx, j.name)
+	if err != nil {
 		return err
 	}
 	for _, step := range []func() error{j.bind, j.refuse, j.chooseMethod, j.check} {
@@ -90,7 +92,8 @@ func (j *job) plan(ctx context.Context, s session) (err error) {
 		}
 	}
 	if j.Existing && j.method == bySwap || j.method == byMove {
-		if j.likeOptions, err = s.keptProperties(ctx, j.name, j.table); err != nil {
+		j.likeOptions, err = s.keptProperties(ctx, j.name, j.table)
+		if err != nil {
 			return err
 		}
 	}
@@ -109,8 +112,8 @@ func (j *job) bind() (err error) {
 		}
 		existing, partitions = &j.table.Table, j.table.partitions
 	}
-	j.Binding, err = adapters.Bind(j.name, existing, j.request, func(column worker.Column) (worker.Column, error) {
-		return parquet.Column(j.adapt(column), j.request.Settings)
+	j.Binding, err = adapters.Bind(j.name, existing, j.request, func(col column.Column) (column.Column, error) {
+		return parquet.Column(j.adapt(col), j.request.Settings)
 	})
 	if err != nil {
 		return err
@@ -135,11 +138,11 @@ func (j *job) isPartition(name string) bool { return slices.Contains(j.partition
 
 func (j *job) refuse() error {
 	switch {
-	case j.Mode == worker.Upsert && !j.isTransactional():
+	case j.Mode == pipeline.Upsert && !j.isTransactional():
 		return fmt.Errorf("%s can upsert only into a Delta, Iceberg or transactional table that exists, and %s is none; use the mode replace, or make such a table", j.Engine, j.name)
 	case !j.Existing:
 		return nil
-	case j.Engine == Hive && j.Mode == worker.Upsert && j.format() != formatIceberg && slices.ContainsFunc(j.ValueNames(), j.isPartition):
+	case j.Engine == Hive && j.Mode == pipeline.Upsert && j.format() != formatIceberg && slices.ContainsFunc(j.ValueNames(), j.isPartition):
 		return fmt.Errorf("%s cannot move a row of %s to another partition; put %s into the key of the upsert", j.Engine, j.name, strings.Join(j.partitions, ", "))
 	case j.Engine == Databricks && j.format() != formatDelta:
 		return fmt.Errorf("table %s has the format %s, and COPY INTO loads only Delta tables; convert it with CONVERT TO DELTA", j.name, j.format())
@@ -150,7 +153,7 @@ func (j *job) refuse() error {
 }
 
 func (j *job) chooseMethod() error {
-	replaces := j.Mode == worker.Replace
+	replaces := j.Mode == pipeline.Replace
 	switch {
 	case !j.Existing, replaces && !j.isTransactional() && !j.table.isExternal():
 		j.method = bySwap
@@ -169,14 +172,14 @@ func (j *job) check() error {
 	firstYear := j.firstYear
 	if j.format() == formatORC {
 		// ORC files have the Julian calendar, which lacks ten days.
-		firstYear = func(worker.Kind) int { return gregorianYear }
+		firstYear = func(column.Kind) int { return gregorianYear }
 	}
 	if err := lake.Check(string(j.Engine), j.request, j.load, j.partitions, firstYear); err != nil {
 		return err
 	}
-	for at, column := range j.Schema {
-		if j.Engine == Impala && column.Type.Length > 0 {
-			j.load.Checks = append(j.load.Checks, worker.Check{Column: at, Test: worker.MostBytes(column.Type.Length)})
+	for at, col := range j.Schema {
+		if j.Engine == Impala && col.Type.Length > 0 {
+			j.load.Checks = append(j.load.Checks, pipeline.Check{Column: at, Test: column.MostBytes(col.Type.Length)})
 		}
 	}
 	j.load.Delegated = j.load.Delegated && j.format() != formatORC
@@ -207,11 +210,12 @@ func (j *job) planStaging(ctx context.Context) (err error) {
 
 // files is the schema of the staged files. Files that no table adopts have
 // names by position, since not every engine takes every name in a file.
-func (j *job) files() worker.Schema {
+func (j *job) files() column.Schema {
 	files := slices.Clone(j.Batches())
-	for at, column := range files {
-		files[at] = worker.Column{Name: column.Name, Type: column.Type}
-		if files[at].Type.Length = 0; !j.adopts {
+	for at, col := range files {
+		files[at] = column.Column{Name: col.Name, Type: col.Type}
+		files[at].Type.Length = 0
+		if !j.adopts {
 			files[at].Name = fmt.Sprintf("c%d", at)
 		}
 	}
@@ -227,7 +231,7 @@ func (j *job) filesFit() bool {
 }
 
 // allColumns are the target's columns after the load, without regard to partitions.
-func (j *job) allColumns() worker.Schema {
+func (j *job) allColumns() column.Schema {
 	if j.Existing {
 		return slices.Concat(j.table.Columns, j.Added)
 	}

@@ -16,7 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -100,7 +101,7 @@ func TestHiveIsRecognisedAndCancelledOverHTTPS(t *testing.T) {
 	}
 
 	db := open(Adapter(), uri)
-	require.Equal(t, "timestamp", db.TypeName(worker.Type{Kind: worker.Timestamp}))
+	require.Equal(t, "timestamp", db.TypeName(column.Type{Kind: column.Timestamp}))
 	_, err = db.Read(ctx, adapters.Relation{SQL: "SELECT 1"}, workertest.Settings(t, "hive", map[string]string{"broadcast_joins": "off"}))
 	require.ErrorIs(t, err, context.Canceled)
 	require.True(t, hive.cancelled)
@@ -174,11 +175,11 @@ Num Buckets:|-1  |`
 }
 
 func TestHiveMergesWithoutAListOfColumns(t *testing.T) {
-	id, name := worker.Column{Name: "id"}, worker.Column{Name: "name"}
+	id, name := column.Column{Name: "id"}, column.Column{Name: "name"}
 	j := &job{
 		target:  &target{database: &database{Engine: Hive}, name: adapters.TableName{Name: "t"}},
-		Binding: adapters.Binding{Existing: true, Schema: worker.Schema{name, id}, Key: []int{1}},
-		table:   &table{Table: adapters.Table{Columns: worker.Schema{id, name}}},
+		Binding: adapters.Binding{Existing: true, Schema: column.Schema{name, id}, Key: []int{1}},
+		table:   &table{Table: adapters.Table{Columns: column.Schema{id, name}}},
 	}
 	require.Equal(t, "MERGE INTO `t` t USING r s ON (t.`id` = s.`id`) WHEN MATCHED THEN UPDATE SET `name` = s.`name` "+
 		"WHEN NOT MATCHED THEN INSERT VALUES (s.`id`, s.`name`)", j.merge("r"))
@@ -212,17 +213,17 @@ func TestTablesThatHiveAndImpalaCannotLoadAreRefused(t *testing.T) {
 	)
 	for _, c := range []struct {
 		engine            Engine
-		mode              worker.Mode
+		mode              pipeline.Mode
 		key, report, want string
 	}{
-		{Impala, worker.Replace, "", id + name + iceberg, "INSERT OVERWRITE TABLE `sales`.`a-b` SELECT"},
-		{Impala, worker.Append, "", id + name + transform + iceberg, "INSERT INTO `sales`.`a-b` (`id`, `name`) SELECT"},
-		{Impala, worker.Replace, "", id + name + transform + iceberg, "cannot replace all partitions"},
-		{Hive, worker.Replace, "", id + name + transform + iceberg, "cannot replace all partitions"},
-		{Hive, worker.Upsert, "id", id + name + transform + iceberg, "INSERT (`id`, `name`) VALUES"},
-		{Hive, worker.Upsert, "id", acid, "put name into the key"},
-		{Hive, worker.Upsert, "id name", acid, "INSERT VALUES (s.`id`, s.`name`)"},
-		{Hive, worker.Append, "", id + name + details + "InputFormat:|org.apache.hudi.hadoop.HoodieParquetInputFormat|", "load a Parquet or ORC table"},
+		{Impala, pipeline.Replace, "", id + name + iceberg, "INSERT OVERWRITE TABLE `sales`.`a-b` SELECT"},
+		{Impala, pipeline.Append, "", id + name + transform + iceberg, "INSERT INTO `sales`.`a-b` (`id`, `name`) SELECT"},
+		{Impala, pipeline.Replace, "", id + name + transform + iceberg, "cannot replace all partitions"},
+		{Hive, pipeline.Replace, "", id + name + transform + iceberg, "cannot replace all partitions"},
+		{Hive, pipeline.Upsert, "id", id + name + transform + iceberg, "INSERT (`id`, `name`) VALUES"},
+		{Hive, pipeline.Upsert, "id", acid, "put name into the key"},
+		{Hive, pipeline.Upsert, "id name", acid, "INSERT VALUES (s.`id`, s.`name`)"},
+		{Hive, pipeline.Append, "", id + name + details + "InputFormat:|org.apache.hudi.hadoop.HoodieParquetInputFormat|", "load a Parquet or ORC table"},
 	} {
 		inSales := adapters.Identity{Login: adapters.Login{Schema: "sales"}}
 		db := NewDatabase(Server{Engine: c.engine, Identity: inSales, Connect: func(context.Context, map[string]string) (Conn, error) {
@@ -230,7 +231,7 @@ func TestTablesThatHiveAndImpalaCannotLoadAreRefused(t *testing.T) {
 		}})
 		plan := workertest.Plan(t, workertest.Source(t, "id long, name text", nil), db.Table(adapters.TableName{Name: "a-b"}), c.mode, t.TempDir(), nil)
 		plan.Request.Key, plan.Request.Settings = strings.Fields(c.key), workertest.Settings(t, "hive", map[string]string{"dry_run": "true"})
-		result, err := worker.Execute(t.Context(), plan)
+		result, err := pipeline.Execute(t.Context(), plan)
 		require.Contains(t, fmt.Sprint(result.Statements, err), c.want)
 		require.NoError(t, db.Close())
 	}

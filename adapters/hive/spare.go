@@ -38,7 +38,8 @@ func (s *spare) keep(conn Conn, parameters map[string]string) {
 	if old != nil {
 		s.expiry.Stop()
 	}
-	if s.conn, s.parameters = conn, parameters; conn != nil {
+	s.conn, s.parameters = conn, parameters
+	if conn != nil {
 		s.expiry = time.AfterFunc(spareTime, func() { s.keep(nil, nil) })
 	}
 	s.mu.Unlock()

@@ -9,7 +9,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 func (j *job) work() adapters.TableName     { return lake.Work(j.name, j.request.Tag) }
@@ -74,7 +75,8 @@ func (j *job) createTable(partitions []string) string {
 		options = " PARTITIONED BY (" + adapters.QuoteAll(j, partitions) + ")"
 	}
 	if j.Engine == Databricks {
-		if provider = "DELTA"; strings.ContainsAny(strings.Join(j.Schema.Names(), ""), " ,;{}()\n\t=") {
+		provider = "DELTA"
+		if strings.ContainsAny(strings.Join(j.Schema.Names(), ""), " ,;{}()\n\t=") {
 			options += " TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
 		}
 	}
@@ -111,15 +113,15 @@ func (j *job) converted() string {
 		from = j.files()
 	}
 	var list []string
-	for at, column := range j.Batches() {
+	for at, col := range j.Batches() {
 		expression := j.Quote(from[at].Name)
 		// Only Impala needs a cast to put a text into a column with a length.
-		if column.Type.Kind != worker.Text {
-			expression = fmt.Sprintf("CAST(%s AS %s)", expression, cmp.Or(lake.Native(column), j.TypeName(column.Type)))
-		} else if column.Type.Length > 0 && j.Engine == Impala {
-			expression = fmt.Sprintf("CAST(%s AS %s)", expression, cmp.Or(lake.Native(column), Hive.TypeName(column.Type)))
+		if col.Type.Kind != column.Text {
+			expression = fmt.Sprintf("CAST(%s AS %s)", expression, cmp.Or(lake.Native(col), j.TypeName(col.Type)))
+		} else if col.Type.Length > 0 && j.Engine == Impala {
+			expression = fmt.Sprintf("CAST(%s AS %s)", expression, cmp.Or(lake.Native(col), Hive.TypeName(col.Type)))
 		}
-		list = append(list, expression+" AS "+j.Quote(column.Name))
+		list = append(list, expression+" AS "+j.Quote(col.Name))
 	}
 	return strings.Join(list, ", ")
 }
@@ -142,7 +144,7 @@ func (j *job) fill() []string {
 	switch {
 	case !j.usesWork():
 		return nil
-	case j.Mode == worker.Upsert:
+	case j.Mode == pipeline.Upsert:
 		return []string{adapters.InsertSelect(j, j.work(), j.Schema.Names(), j.LastOfKeys(j, j.rows()))}
 	case j.Engine == Databricks && j.staging != nil:
 		return []string{j.copyInto(j.work())}
@@ -164,9 +166,9 @@ func (j *job) insert(how string, table adapters.TableName, rows string) string {
 	}
 	// Hive and Impala put a list of columns in different places, so every column is given.
 	var list []string
-	for _, column := range slices.Concat(lake.SplitColumns(j.allColumns(), j.partitions)) {
-		if slices.Contains(names, column.Name) {
-			list = append(list, j.Quote(column.Name))
+	for _, col := range slices.Concat(lake.SplitColumns(j.allColumns(), j.partitions)) {
+		if slices.Contains(names, col.Name) {
+			list = append(list, j.Quote(col.Name))
 		} else {
 			list = append(list, "NULL")
 		}
@@ -182,7 +184,7 @@ func (j *job) insert(how string, table adapters.TableName, rows string) string {
 // footers, so for a codec that the engine may lack it reads a column too.
 func (j *job) count() string {
 	from, first := j.work().SQL(j), j.Schema[0].Name
-	if !j.usesWork() || j.Mode == worker.Upsert {
+	if !j.usesWork() || j.Mode == pipeline.Upsert {
 		from, first = j.input(), j.files()[0].Name
 	}
 	if j.staging != nil && lake.IsRare(properties.Compression.Of(j.request.Settings)) {
@@ -198,9 +200,9 @@ func (j *job) commit() string {
 		rows = j.rows()
 	}
 	switch {
-	case j.Mode == worker.Upsert:
+	case j.Mode == pipeline.Upsert:
 		return j.merge(j.LastOfKeys(j, rows))
-	case j.Mode == worker.Replace:
+	case j.Mode == pipeline.Replace:
 		return j.insert("OVERWRITE", j.name, rows)
 	case j.copies():
 		return j.copyInto(j.name)
@@ -221,7 +223,7 @@ func (j *job) merge(rows string) string {
 }
 
 func (j *job) copies() bool {
-	return j.Engine == Databricks && j.Mode == worker.Append && j.staging != nil
+	return j.Engine == Databricks && j.Mode == pipeline.Append && j.staging != nil
 }
 
 func loadData(e Engine, folder string, into adapters.TableName, overwrites bool) string {

@@ -16,7 +16,7 @@ import (
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -35,7 +35,7 @@ func TestNewTableTakesTheStagedFiles(t *testing.T) {
 	const schema = `"Unit Price; ${x}" int, at timestamp`
 	loaded := rows{{"1", "2024-03-31 02:15:00.000001"}}
 	table := s.table(t)
-	table.Load(worker.Create, schema, loaded, adaptertest.Set(codec, "lzo"))
+	table.Load(pipeline.Create, schema, loaded, adaptertest.Set(codec, "lzo"))
 	s.Client.Settings = map[string]string{"spark.sql.session.timeZone": "Europe/Berlin", "spark.sql.variable.substitute": "false"}
 	table.Holds(schema, loaded)
 
@@ -50,7 +50,7 @@ func TestStagingOnAnotherStoreIsRewritten(t *testing.T) {
 	s := newSpark(t)
 	s.Stage = t.TempDir()
 	table, loaded := s.table(t), rows{{"1", "a"}}
-	table.Load(worker.Create, pairs, loaded)
+	table.Load(pipeline.Create, pairs, loaded)
 	table.Holds(pairs, loaded)
 }
 
@@ -75,13 +75,13 @@ func TestExistingTablesKeepTheirDefinition(t *testing.T) {
 			}
 			s.Client.Query(t, "CREATE TABLE "+table.SQL()+" "+definition+` COMMENT 'It\'s kept' TBLPROPERTIES ('Team' = 'Sales')`)
 			before := describe()
-			table.Load(worker.Append, schema, old)
-			table.Load(worker.Append, schema, old)
+			table.Load(pipeline.Append, schema, old)
+			table.Load(pipeline.Append, schema, old)
 			table.Holds(schema, slices.Concat(old, old))
-			table.Load(worker.Replace, schema, fresh)
+			table.Load(pipeline.Replace, schema, fresh)
 			table.Holds(schema, fresh)
 			if strings.HasPrefix(kind, "external") {
-				table.Load(worker.Replace, schema, nil)
+				table.Load(pipeline.Replace, schema, nil)
 				table.Holds(schema, nil)
 			}
 			require.Equal(t, before, describe())
@@ -95,10 +95,10 @@ func TestNewPartitionedTables(t *testing.T) {
 		s.Client.Settings = nil
 		const schema = "day localdate, name text, id long"
 		table, loaded := s.table(t), rows{{"2020-01-01", "007", "1"}, {null, null, "2"}}
-		table.Load(worker.Create, schema, loaded, adaptertest.Set("partition_by", "name,day"))
-		table.Load(worker.Append, pairs, rows{{"3", "x"}, {"4", ""}}, adaptertest.Set("max_errors", "1"))
+		table.Load(pipeline.Create, schema, loaded, adaptertest.Set("partition_by", "name,day"))
+		table.Load(pipeline.Append, pairs, rows{{"3", "x"}, {"4", ""}}, adaptertest.Set("max_errors", "1"))
 		// The partition columns have moved to the end, so the file's order is not the table's.
-		err := table.Try(worker.Append, "column1 text, column2 text, column3 text", rows{{null, "007", null}}, adaptertest.Set("header", "false"))
+		err := table.Try(pipeline.Append, "column1 text, column2 text, column3 text", rows{{null, "007", null}}, adaptertest.Set("header", "false"))
 		require.ErrorContains(t, err, "name its 3 columns with --schema")
 		table.Holds(schema, append(loaded, []string{null, "x", "3"}))
 		require.Contains(t, s.text(t, "SHOW PARTITIONS "+table.SQL()), "name=007/day=2020-01-01")
@@ -115,17 +115,17 @@ func TestRefusals(t *testing.T) {
 	} {
 		table := s.table(t)
 		s.Client.Query(t, "CREATE "+fmt.Sprintf(definition, table.SQL()))
-		require.ErrorContains(t, table.Try(worker.Replace, pairs, nil), want)
+		require.ErrorContains(t, table.Try(pipeline.Replace, pairs, nil), want)
 	}
-	require.ErrorContains(t, newImpala(t).table(t).Try(worker.Create, pairs, nil, adaptertest.Set(codec, "lzo")), "HdfsInsertWorker.impala.parquet.compression")
+	require.ErrorContains(t, newImpala(t).table(t).Try(pipeline.Create, pairs, nil, adaptertest.Set(codec, "lzo")), "HdfsInsertWorker.impala.parquet.compression")
 	s.Stage = ""
-	require.ErrorIs(t, s.table(t).Try(worker.Create, pairs, nil), lake.ErrNoStage)
+	require.ErrorIs(t, s.table(t).Try(pipeline.Create, pairs, nil), lake.ErrNoStage)
 }
 
 // dieWhile leaves a publish as a kill would: begun by act, and never finished.
-func dieWhile(t *testing.T, table *adaptertest.Table, mode worker.Mode, loaded rows, act func(tag string)) {
-	var outcome worker.Outcome
-	_ = table.Try(mode, pairs, loaded, adaptertest.Set("file_size", "1KiB"), adaptertest.Watch(func(trace worker.Trace) (err error) {
+func dieWhile(t *testing.T, table *adaptertest.Table, mode pipeline.Mode, loaded rows, act func(tag string)) {
+	var outcome pipeline.Outcome
+	_ = table.Try(mode, pairs, loaded, adaptertest.Set("file_size", "1KiB"), adaptertest.Watch(func(trace pipeline.Trace) (err error) {
 		if trace.Receipt == "" {
 			return nil
 		}
@@ -134,7 +134,7 @@ func dieWhile(t *testing.T, table *adaptertest.Table, mode worker.Mode, loaded r
 		require.NoError(t, err)
 		return context.Canceled
 	}))
-	require.Equal(t, worker.Published, outcome)
+	require.Equal(t, pipeline.Published, outcome)
 }
 
 func TestRecoverCompletesAPublishThatStoppedHalfway(t *testing.T) {
@@ -144,8 +144,8 @@ func TestRecoverCompletesAPublishThatStoppedHalfway(t *testing.T) {
 	for id := range 3000 {
 		loaded = append(loaded, []string{fmt.Sprint(id), "new"})
 	}
-	table.Load(worker.Create, pairs, old)
-	dieWhile(t, table, worker.Append, loaded, func(tag string) {
+	table.Load(pipeline.Create, pairs, old)
+	dieWhile(t, table, pipeline.Append, loaded, func(tag string) {
 		files, err := hdfs.ReadDir(s.folder(tag + "_new"))
 		require.NoError(t, err)
 		require.Greater(t, len(files), 1)
@@ -153,7 +153,7 @@ func TestRecoverCompletesAPublishThatStoppedHalfway(t *testing.T) {
 	})
 	table.Holds(pairs, slices.Concat(old, loaded))
 
-	dieWhile(t, table, worker.Replace, old, func(tag string) { s.Client.Query(t, "ALTER TABLE "+table.SQL()+" RENAME TO "+tag+"_old") })
+	dieWhile(t, table, pipeline.Replace, old, func(tag string) { s.Client.Query(t, "ALTER TABLE "+table.SQL()+" RENAME TO "+tag+"_old") })
 	table.Holds(pairs, old)
 }
 
@@ -172,7 +172,7 @@ func TestEngineParametersHoldForOneJob(t *testing.T) {
 	lenient := workertest.Settings(t, "spark", map[string]string{"engine_parameters": "spark.sql.ansi.enabled=false"})
 	source, err := table.DB.Read(t.Context(), adapters.Relation{SQL: "SELECT try_element_at(array(1), 1) / 0 AS n"}, lenient)
 	require.NoError(t, err)
-	_, err = table.Execute(t.Context(), source, worker.Create, adaptertest.Set("engine_parameters", "spark.sql.ansi.enabled=false"))
+	_, err = table.Execute(t.Context(), source, pipeline.Create, adaptertest.Set("engine_parameters", "spark.sql.ansi.enabled=false"))
 	require.NoError(t, err)
 	table.Holds("n double", rows{{null}})
 }
@@ -180,7 +180,7 @@ func TestEngineParametersHoldForOneJob(t *testing.T) {
 func TestEndingTheContextStopsTheStatement(t *testing.T) {
 	s := newSpark(t)
 	table := s.table(t)
-	table.Load(worker.Create, pairs, nil)
+	table.Load(pipeline.Create, pairs, nil)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	ended := make(chan error, 1)
@@ -217,13 +217,13 @@ func TestImpalaStatementsFollowItsGrammar(t *testing.T) {
 	}, "|") + `)$`)
 	s := newImpala(t)
 	table := s.table(t)
-	table.Load(worker.Create, pairs, nil)
+	table.Load(pipeline.Create, pairs, nil)
 	var all []string
-	for mode, schema := range map[worker.Mode]string{
-		worker.Append: "name text, at timestamp, id long", worker.Replace: pairs, worker.Recreate: "fee decimal(9,2), name text(3)",
+	for mode, schema := range map[pipeline.Mode]string{
+		pipeline.Append: "name text, at timestamp, id long", pipeline.Replace: pairs, pipeline.Recreate: "fee decimal(9,2), name text(3)",
 	} {
 		options := []adaptertest.Option{adaptertest.Set("dry_run", "true"), adaptertest.Set("add_columns", "true")}
-		if mode == worker.Recreate {
+		if mode == pipeline.Recreate {
 			options = append(options, adaptertest.Set("partition_by", "name"))
 		}
 		result, err := table.Execute(t.Context(), workertest.Source(t, schema, nil), mode, options...)
@@ -244,6 +244,6 @@ func TestOverflowFailsWhateverTheServersMode(t *testing.T) {
 	table := s.table(t)
 	source, err := table.DB.Read(t.Context(), adapters.Relation{SQL: "SELECT id + 9223372036854775807 AS n FROM range(2)"}, nil)
 	require.NoError(t, err)
-	_, err = table.Execute(t.Context(), source, worker.Create)
+	_, err = table.Execute(t.Context(), source, pipeline.Create)
 	require.ErrorContains(t, err, "ARITHMETIC_OVERFLOW")
 }

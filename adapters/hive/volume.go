@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Volumes are the folders of a server that are reached through the server.
@@ -40,7 +40,7 @@ func (j *job) planUpload(ctx context.Context) (err error) {
 	return err
 }
 
-func (j *job) upload(ctx context.Context, run *worker.Run, files []worker.StagedFile) error {
+func (j *job) upload(ctx context.Context, run *pipeline.Run, files []pipeline.StagedFile) error {
 	if err := run.Temporary(uploadPrefix + j.volume + "/"); err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (j *job) upload(ctx context.Context, run *worker.Run, files []worker.Staged
 	return nil
 }
 
-func (j *job) put(ctx context.Context, file worker.StagedFile, to string) error {
+func (j *job) put(ctx context.Context, file pipeline.StagedFile, to string) error {
 	from := j.staging.Folder.Join(file.Name)
 	content, err := from.Store.Open(ctx, from.Path)
 	if err != nil {

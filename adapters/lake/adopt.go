@@ -11,7 +11,8 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/storage"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // FilesAtOnce is how many files are moved or opened together, which hides a store's delay.
@@ -19,8 +20,8 @@ const FilesAtOnce = 8
 
 // Fit reports whether files of the loaded columns are just what an engine would
 // write: all of the table's columns, in its order, and none narrowed or padded.
-func Fit(d adapters.Dialect, loaded, all worker.Schema) bool {
-	differs := func(c worker.Column) bool { return Native(c) != "" && Native(c) != d.TypeName(c.Type) }
+func Fit(d adapters.Dialect, loaded, all column.Schema) bool {
+	differs := func(c column.Column) bool { return Native(c) != "" && Native(c) != d.TypeName(c.Type) }
 	return slices.Equal(loaded, all) && !slices.ContainsFunc(loaded, differs)
 }
 
@@ -33,7 +34,7 @@ func FindFolder(ctx context.Context, staging storage.Location, uri string) (fold
 }
 
 // Adopt moves staged files into the folder of a load's work table, and returns that.
-func Adopt(ctx context.Context, staging storage.Location, files []worker.StagedFile, uri, tag string) (storage.Location, error) {
+func Adopt(ctx context.Context, staging storage.Location, files []pipeline.StagedFile, uri, tag string) (storage.Location, error) {
 	// The folder's name is unique, so finding it proves that the store is the same.
 	to, found := FindFolder(ctx, staging, uri)
 	if !found || !strings.Contains(to.Path, tag) {

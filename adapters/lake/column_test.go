@@ -8,7 +8,8 @@ import (
 
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/storage"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -32,22 +33,22 @@ func TestDelegationChangesNoValue(t *testing.T) {
 		{"decimal(5,2)", "decimal(5,3)", false}, {"decimal(5,2)", "decimal(9,1)", false}, {"timestamp(6)", "timestamp(3)", false},
 		{"array(int)", "varchar", false}, {"timestamp", "date", false},
 	} {
-		request := worker.Request{Query: "SELECT c FROM t", Schema: worker.Schema{lake.Column("c", c.from)}}
-		require.Equal(t, c.want, delegates(t, request, worker.Schema{lake.Column("c", c.to)}, nil), "%s into %s", c.from, c.to)
+		request := pipeline.Request{Query: "SELECT c FROM t", Schema: column.Schema{lake.Column("c", c.from)}}
+		require.Equal(t, c.want, delegates(t, request, column.Schema{lake.Column("c", c.to)}, nil), "%s into %s", c.from, c.to)
 	}
-	text := worker.Schema{lake.Column("c", "varchar")}
-	require.False(t, delegates(t, worker.Request{Query: "SELECT c FROM t", Schema: text}, text, []string{"c"}))
+	text := column.Schema{lake.Column("c", "varchar")}
+	require.False(t, delegates(t, pipeline.Request{Query: "SELECT c FROM t", Schema: text}, text, []string{"c"}))
 }
 
 func TestUnreadableNamesTheRemedies(t *testing.T) {
-	staging := worker.Staging{Folder: storage.Location{Root: "hdfs://nn", Path: "/tmp/x"}}
+	staging := pipeline.Staging{Folder: storage.Location{Root: "hdfs://nn", Path: "/tmp/x"}}
 	err := lake.Unreadable(errors.New("denied"), "Spark", staging, workertest.Settings(t, "spark", map[string]string{"HdfsInsertWorker.parquet.compression": "lzo"}))
 	require.ErrorContains(t, err, "vqload.spark.engine.sharedStaging")
 	require.ErrorContains(t, err, "HdfsInsertWorker.spark.parquet.compression")
 }
 
-func delegates(t *testing.T, request worker.Request, into worker.Schema, folders []string) bool {
+func delegates(t *testing.T, request pipeline.Request, into column.Schema, folders []string) bool {
 	t.Helper()
-	load := &worker.Load{Schema: into}
-	return lake.Check("Spark", request, load, folders, func(worker.Kind) int { return 1 }) == nil && load.Delegated
+	load := &pipeline.TargetPlan{Schema: into}
+	return lake.Check("Spark", request, load, folders, func(column.Kind) int { return 1 }) == nil && load.Delegated
 }

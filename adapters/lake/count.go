@@ -10,6 +10,7 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // CountAll is the query for the number of a table's rows.
@@ -20,7 +21,7 @@ func CountAll(d adapters.Dialect, table adapters.TableName) string {
 // CountRemoved starts to count the rows that a replace will remove, and returns
 // a function that waits for the count. The number is only for people, so the
 // load goes on without it if the old rows cannot be read.
-func CountRemoved(ctx context.Context, run *worker.Run, count func(context.Context) (int64, error)) (wait func()) {
+func CountRemoved(ctx context.Context, run *pipeline.Run, count func(context.Context) (int64, error)) (wait func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -39,14 +40,14 @@ func CountRemoved(ctx context.Context, run *worker.Run, count func(context.Conte
 func NotArrived(table adapters.TableName, arrived, sent int64) error {
 	return &worker.Error{
 		Code: worker.CodeTargetChanged,
-		Err:  fmt.Errorf("%w: %d rows are known to have reached %s, but %d were sent", worker.ErrNotVerified, arrived, table, sent),
+		Err:  fmt.Errorf("%w: %d rows are known to have reached %s, but %d were sent", pipeline.ErrNotVerified, arrived, table, sent),
 		Hint: worker.Hintf("look at the table, and at what else writes to it or to the staging location"),
 	}
 }
 
 // CheckStaged fails if staged files are gone after the statement that read them,
 // for an engine that does not say how many rows it wrote.
-func CheckStaged(ctx context.Context, table adapters.TableName, folder storage.Location, files []worker.StagedFile) error {
+func CheckStaged(ctx context.Context, table adapters.TableName, folder storage.Location, files []pipeline.StagedFile) error {
 	entries, err := folder.Store.List(ctx, folder.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		// The rows are committed, and nothing shows that any is missing.

@@ -11,15 +11,15 @@ import (
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/storage/local"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 func TestStagedFilesMustOutlastTheirStatement(t *testing.T) {
 	folder, table := storage.Location{Store: local.Store{}, Path: t.TempDir()}, adapters.TableName{Name: "t"}
-	files := []worker.StagedFile{{Name: "a", Rows: 2, Size: 1}, {Name: "b", Rows: 3, Size: 1}}
+	files := []pipeline.StagedFile{{Name: "a", Rows: 2, Size: 1}, {Name: "b", Rows: 3, Size: 1}}
 	require.NoError(t, os.WriteFile(filepath.Join(folder.Path, "a"), []byte("x"), 0o600))
 	require.NoError(t, lake.CheckStaged(t.Context(), table, folder, files[:1]))
 	err := lake.CheckStaged(t.Context(), table, folder, files)
-	require.ErrorIs(t, err, worker.ErrNotVerified)
+	require.ErrorIs(t, err, pipeline.ErrNotVerified)
 	require.ErrorContains(t, err, "2 rows are known to have reached t, but 5 were sent")
 }

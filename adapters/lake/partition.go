@@ -8,7 +8,8 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Partitions returns the partition columns of a load: those of the table if it
@@ -37,28 +38,28 @@ func Partitions(b adapters.Binding, existing []string, settings *properties.Sett
 
 // SplitColumns parts a schema into the columns in the files and those in the
 // folder names, which a Hive-style table has last.
-func SplitColumns(schema worker.Schema, partitions []string) (data, keys worker.Schema) {
+func SplitColumns(schema column.Schema, partitions []string) (data, keys column.Schema) {
 	names := schema.Names()
 	for _, name := range partitions {
 		keys = append(keys, schema[slices.Index(names, name)])
 	}
-	return slices.DeleteFunc(slices.Clone(schema), func(c worker.Column) bool { return slices.Contains(partitions, c.Name) }), keys
+	return slices.DeleteFunc(slices.Clone(schema), func(c column.Column) bool { return slices.Contains(partitions, c.Name) }), keys
 }
 
 // partitionChecks rejects the values that would not come back from a folder's name.
-func partitionChecks(schema worker.Schema, partitions []string) (checks []worker.Check, err error) {
-	for at, column := range schema {
-		if !slices.Contains(partitions, column.Name) {
+func partitionChecks(schema column.Schema, partitions []string) (checks []pipeline.Check, err error) {
+	for at, col := range schema {
+		if !slices.Contains(partitions, col.Name) {
 			continue
 		}
-		switch column.Type.Kind {
-		case worker.Int, worker.Long, worker.Decimal, worker.Boolean, worker.Date:
-		case worker.Text:
-			checks = append(checks, worker.Check{Column: at, Test: worker.EachValue(isPartitionValue,
+		switch col.Type.Kind {
+		case column.Int, column.Long, column.Decimal, column.Boolean, column.Date:
+		case column.Text:
+			checks = append(checks, pipeline.Check{Column: at, Test: column.EachValue(isPartitionValue,
 				"would turn into NULL as a partition value; make it NULL, give it another value, or partition by another column")})
 		default:
 			return nil, fmt.Errorf("the partition column %s is a %s, which a folder's name does not hold exactly; partition by text, a whole number, a decimal, a boolean or a date",
-				column.Name, column.Type)
+				col.Name, col.Type)
 		}
 	}
 	return checks, nil

@@ -54,7 +54,8 @@ func Numbers(ctx context.Context, s Session, query string, into ...*int64) error
 		return fmt.Errorf("the server did not answer with one row to %s", query)
 	}
 	for i, number := range into {
-		if *number, err = strconv.ParseInt(rows[0][i], 10, 64); err != nil {
+		*number, err = strconv.ParseInt(rows[0][i], 10, 64)
+		if err != nil {
 			return fmt.Errorf("read the answer to %s: %w", query, err)
 		}
 	}

@@ -8,7 +8,9 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // ErrNoStage refuses a load that has nowhere to put its files.
@@ -18,19 +20,19 @@ var ErrNoStage = errors.New("needs a staging location that it can read")
 var HintToStage = worker.Hint{CommandLine: "with --stage or as the data source's HDFS_URI", VQL: "as the data source's HDFS_URI"}
 
 // Staging plans the Parquet files of a load, and adds their checks to it.
-func Staging(engine string, request worker.Request, load *worker.Load, schema worker.Schema, options parquet.Options) (worker.Staging, error) {
+func Staging(engine string, request pipeline.Request, load *pipeline.TargetPlan, schema column.Schema, options parquet.Options) (pipeline.Staging, error) {
 	if request.Stage == "" {
-		return worker.Staging{}, &worker.Error{
+		return pipeline.Staging{}, &worker.Error{
 			Code: worker.CodeUsage, Err: fmt.Errorf("%s %w", engine, ErrNoStage),
 			Hint: worker.Hintf("give one, such as s3a://bucket/staging/ or hdfs://namenode/tmp/, %s", HintToStage),
 		}
 	}
 	format, err := parquet.NewFormat(schema, options)
 	if err != nil {
-		return worker.Staging{}, err
+		return pipeline.Staging{}, err
 	}
 	load.Checks = append(load.Checks, format.Checks()...)
-	return worker.Staging{Format: format, Folder: request.Folder, Lasting: properties.SharedStaging.Of(request.Settings)}, nil
+	return pipeline.Staging{Format: format, Folder: request.Folder, Lasting: properties.SharedStaging.Of(request.Settings)}, nil
 }
 
 // URI spells a folder as Hadoop reads it.
@@ -43,7 +45,7 @@ func URI(folder storage.Location) string {
 
 // Unreadable adds the remedies to an engine's failure to read staged files.
 // The engines have no code that tells the causes apart.
-func Unreadable(err error, engine string, staging worker.Staging, settings *properties.Settings) error {
+func Unreadable(err error, engine string, staging pipeline.Staging, settings *properties.Settings) error {
 	if err == nil {
 		return nil
 	}
@@ -62,7 +64,7 @@ func Unreadable(err error, engine string, staging worker.Staging, settings *prop
 func IsRare(codec properties.Codec) bool { return codec == properties.LZO || codec == properties.Zstd }
 
 // Announce tells a run of what the load is about to make.
-func Announce(run *worker.Run, names ...fmt.Stringer) error {
+func Announce(run *pipeline.Run, names ...fmt.Stringer) error {
 	for _, name := range names {
 		if err := run.Temporary(name.String()); err != nil {
 			return err

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Catalog is a session that can tell which tables there are.
@@ -50,11 +50,12 @@ func (s Swap) Statements(d adapters.Dialect) []string {
 }
 
 // Run swaps the tables, and says which announced names then need no dropping.
-func (s Swap) Run(ctx context.Context, c Catalog, run *worker.Run) error {
+func (s Swap) Run(ctx context.Context, c Catalog, run *pipeline.Run) error {
 	if err := Define(ctx, c, s.Statements(c)...); err != nil {
 		return err
 	}
-	if run.Gone(Work(s.Table, s.Tag).String()); !s.Replaces {
+	run.Gone(Work(s.Table, s.Tag).String())
+	if !s.Replaces {
 		run.Gone(Aside(s.Table, s.Tag).String())
 	}
 	return nil
@@ -68,13 +69,14 @@ const (
 
 // Recover completes a swap that stopped halfway. One that has not begun may
 // still be on its way to the server, so it is made impossible first.
-func (s Swap) Recover(ctx context.Context, c Catalog) (worker.Outcome, error) {
+func (s Swap) Recover(ctx context.Context, c Catalog) (pipeline.Outcome, error) {
 	// The dead load's own statement may arrive at any time and spoil a try.
 	var err error
 	for range recoveryTries {
-		var outcome worker.Outcome
+		var outcome pipeline.Outcome
 		var step string
-		if outcome, step, err = s.look(ctx, c); err != nil {
+		outcome, step, err = s.look(ctx, c)
+		if err != nil {
 			continue
 		}
 		if step == "" {
@@ -82,11 +84,11 @@ func (s Swap) Recover(ctx context.Context, c Catalog) (worker.Outcome, error) {
 		}
 		err = Define(ctx, c, step)
 	}
-	return worker.Unknown, cmp.Or(err, fmt.Errorf("the tables beside %s keep changing", s.Table))
+	return pipeline.Unknown, cmp.Or(err, fmt.Errorf("the tables beside %s keep changing", s.Table))
 }
 
 // look returns the outcome, or else the statement that leads to one.
-func (s Swap) look(ctx context.Context, c Catalog) (outcome worker.Outcome, step string, err error) {
+func (s Swap) look(ctx context.Context, c Catalog) (outcome pipeline.Outcome, step string, err error) {
 	work, aside := Work(s.Table, s.Tag), Aside(s.Table, s.Tag)
 	exists := func(table adapters.TableName) (found bool) {
 		if err == nil {
@@ -97,9 +99,9 @@ func (s Swap) look(ctx context.Context, c Catalog) (outcome worker.Outcome, step
 	waiting := exists(work)
 	switch {
 	case !waiting && !s.Replaces && exists(aside):
-		outcome = worker.NotPublished
+		outcome = pipeline.NotPublished
 	case !waiting:
-		outcome = worker.Published
+		outcome = pipeline.Published
 	case !s.Replaces:
 		step = Rename(c, work, aside)
 	case !exists(aside):
@@ -107,15 +109,16 @@ func (s Swap) look(ctx context.Context, c Catalog) (outcome worker.Outcome, step
 	case !exists(s.Table):
 		step = Rename(c, work, s.Table)
 	default:
-		outcome = worker.NotPublished
+		outcome = pipeline.NotPublished
 		// Anything but the fence holds rows that must not be cleaned up.
-		if err = checkFence(ctx, c, aside); err != nil {
+		err = checkFence(ctx, c, aside)
+		if err != nil {
 			err = fmt.Errorf("%s may have been made anew during a replace, whose old rows are in %s and new rows in %s; drop those once you have what you need: %w",
 				s.Table, aside, work, err)
 		}
 	}
 	if err != nil {
-		return worker.Unknown, "", err
+		return pipeline.Unknown, "", err
 	}
 	return outcome, step, nil
 }

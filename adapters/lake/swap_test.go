@@ -11,7 +11,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // catalog maps the name of each table to what it holds.
@@ -26,7 +26,8 @@ type catalog struct {
 func (c *catalog) Quote(name string) string { return name }
 
 func (c *catalog) called() {
-	if c.calls++; c.before != nil {
+	c.calls++
+	if c.before != nil {
 		c.before(c.calls)
 	}
 }
@@ -85,7 +86,7 @@ func TestSwapRecoversWheneverTheLastStatementArrives(t *testing.T) {
 				again, err := swap.Recover(t.Context(), c)
 				require.NoError(t, err, what)
 				require.Equal(t, outcome, again, what)
-				require.Equal(t, map[worker.Outcome]string{worker.Published: "new", worker.NotPublished: old, worker.Unknown: "?"}[outcome], c.tables["t"], what)
+				require.Equal(t, map[pipeline.Outcome]string{pipeline.Published: "new", pipeline.NotPublished: old, pipeline.Unknown: "?"}[outcome], c.tables["t"], what)
 			}
 		}
 	}

@@ -12,57 +12,58 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const product = "MySQL"
 
 // tests find the values that the server would change. It does so without a
 // warning for some, and a warning names no row of the source.
-func (c column) tests() []worker.Test {
+func (c serverColumn) tests() []column.Test {
 	switch kind := c.Type.Kind; {
-	case kind <= worker.Decimal:
+	case kind <= column.Decimal:
 		return c.numberTests()
-	case kind == worker.Date:
-		return []worker.Test{worker.WithinYears(kind, 1, 9999, product)}
-	case kind == worker.Time:
-		return []worker.Test{worker.FractionDigits(c.size)}
+	case kind == column.Date:
+		return []column.Test{column.WithinYears(kind, 1, 9999, product)}
+	case kind == column.Time:
+		return []column.Test{column.FractionDigits(c.size)}
 	case c.base == "timestamp":
-		return []worker.Test{worker.FractionDigits(c.size), worker.Within(worker.MicrosPerSecond, (math.MaxInt32+1)*worker.MicrosPerSecond-1,
+		return []column.Test{column.FractionDigits(c.size), column.Within(column.MicrosPerSecond, (math.MaxInt32+1)*column.MicrosPerSecond-1,
 			"is outside 1970 to January 2038, which a TIMESTAMP holds; make the column a DATETIME")}
 	case c.base == "datetime":
-		return []worker.Test{worker.FractionDigits(c.size), worker.WithinYears(kind, 1, 9999, product)}
+		return []column.Test{column.FractionDigits(c.size), column.WithinYears(kind, 1, 9999, product)}
 	case c.base == "binary":
-		return []worker.Test{sqltable.ExactBytes(c.size)}
+		return []column.Test{sqlbase.ExactBytes(c.size)}
 	case c.base == "json":
-		return []worker.Test{worker.EachValue(json.Valid, "is not JSON, which the column needs"),
-			worker.EachValue(keepsNumbers, "has a number that MySQL's JSON would round; quote it, or make the column a text")}
+		return []column.Test{column.EachValue(json.Valid, "is not JSON, which the column needs"),
+			column.EachValue(keepsNumbers, "has a number that MySQL's JSON would round; quote it, or make the column a text")}
 	case c.hasMembers():
-		return []worker.Test{c.memberTest()}
-	case c.mostBytes > 0 && c.mostBytes < math.MaxInt32 && c.Type.Length == 0 && (kind == worker.Blob || strings.HasPrefix(c.charset, "utf8")):
-		return []worker.Test{worker.MostBytes(int(c.mostBytes))}
+		return []column.Test{c.memberTest()}
+	case c.mostBytes > 0 && c.mostBytes < math.MaxInt32 && c.Type.Length == 0 && (kind == column.Blob || strings.HasPrefix(c.charset, "utf8")):
+		return []column.Test{column.MostBytes(int(c.mostBytes))}
 	}
 	return nil
 }
 
-func (c column) numberTests() (tests []worker.Test) {
+func (c serverColumn) numberTests() (tests []column.Test) {
 	switch bits := c.valueBits(); {
 	case c.base == "year":
-		return []worker.Test{sqltable.Between(1901, 2155)}
+		return []column.Test{sqlbase.Between(1901, 2155)}
 	case bits == 64:
-		return []worker.Test{sqltable.EachRow(func(v *worker.Vector, row int) bool { return v.Wides[row].Hi == 0 },
+		return []column.Test{sqlbase.EachRow(func(v *column.Vector, row int) bool { return v.Wides[row].Hi == 0 },
 			fmt.Sprintf("is outside the column's range, 0 to %d", uint64(math.MaxUint64)))}
 	case bits > 0 && (c.unsigned || c.base == "bit"):
-		return []worker.Test{sqltable.Between(0, 1<<bits-1)}
+		return []column.Test{sqlbase.Between(0, 1<<bits-1)}
 	case bits > 0:
-		return []worker.Test{sqltable.Between(-1<<bits, 1<<bits-1)}
+		return []column.Test{sqlbase.Between(-1<<bits, 1<<bits-1)}
 	}
 	if c.unsigned {
-		tests = append(tests, sqltable.EachRow(func(v *worker.Vector, row int) bool { return !strings.HasPrefix(v.Text(row), "-") },
+		tests = append(tests, sqlbase.EachRow(func(v *column.Vector, row int) bool { return !strings.HasPrefix(v.Text(row), "-") },
 			"is negative, but the column is unsigned"))
 	}
-	return append(tests, worker.Finite(product))
+	return append(tests, column.Finite(product))
 }
 
 // keepsNumbers reports whether each number of a JSON text is a whole one of 64
@@ -95,14 +96,14 @@ func keepsNumber(number string) bool {
 }
 
 // memberTest is needed because the server reads another number as a position.
-func (c column) memberTest() worker.Test {
+func (c serverColumn) memberTest() column.Test {
 	var members []string
 	unescape := strings.NewReplacer(`''`, `'`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
 	for _, match := range regexp.MustCompile(`'((?:[^']|'')*)'`).FindAllStringSubmatch(c.declared, -1) {
 		members = append(members, unescape.Replace(match[1]))
 	}
 	isStranger := func(value string) bool { return !slices.Contains(members, value) }
-	return worker.EachValue(func(value []byte) bool {
+	return column.EachValue(func(value []byte) bool {
 		if c.base == "enum" {
 			return !isStranger(string(value))
 		}
@@ -115,7 +116,7 @@ func (c column) memberTest() worker.Test {
 const beyondBMP = 0x10000
 
 // repertoire asks the server which characters survive in a character set.
-func (d *database) repertoire(ctx context.Context, charset string) (worker.Test, error) {
+func (d *database) repertoire(ctx context.Context, charset string) (column.Test, error) {
 	var all []rune
 	for r := range rune(beyondBMP + 1) {
 		if !utf16.IsSurrogate(r) {
@@ -133,22 +134,22 @@ func (d *database) repertoire(ctx context.Context, charset string) (worker.Test,
 			survives[r] = true
 		}
 	}
-	return worker.EachValue(func(value []byte) bool {
+	return column.EachValue(func(value []byte) bool {
 		for _, r := range string(value) {
 			if !survives[min(r, beyondBMP)] {
 				return false
 			}
 		}
 		return true
-	}, sqltable.Lacking(charset)), nil
+	}, sqlbase.Lacking(charset)), nil
 }
 
-func (l *loader) checks(ctx context.Context) ([]worker.Check, error) {
+func (l *loader) checks(ctx context.Context) ([]pipeline.Check, error) {
 	checks := l.format.Checks()
-	repertoires := map[string]worker.Test{}
+	repertoires := map[string]column.Test{}
 	for at, c := range l.columns {
-		checks = append(checks, sqltable.Checks(at, c.tests()...)...)
-		if c.Type.Kind != worker.Text || c.charset == "" || c.charset == "utf8mb4" {
+		checks = append(checks, sqlbase.Checks(at, c.tests()...)...)
+		if c.Type.Kind != column.Text || c.charset == "" || c.charset == "utf8mb4" {
 			continue
 		}
 		if repertoires[c.charset] == nil {
@@ -158,7 +159,7 @@ func (l *loader) checks(ctx context.Context) ([]worker.Check, error) {
 			}
 			repertoires[c.charset] = test
 		}
-		checks = append(checks, worker.Check{Column: at, Test: repertoires[c.charset]})
+		checks = append(checks, pipeline.Check{Column: at, Test: repertoires[c.charset]})
 	}
 	return checks, nil
 }

@@ -8,21 +8,21 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
-func (c column) ignoresPadding() bool {
+func (c serverColumn) ignoresPadding() bool {
 	return c.collation != "" && !strings.Contains(c.collation, "_0900_") && !strings.Contains(c.collation, "_nopad_")
 }
 
 // comparesLoosely reports whether texts of different spellings may be equal in the column.
-func (c column) comparesLoosely() bool {
+func (c serverColumn) comparesLoosely() bool {
 	return c.collation != "" && (c.ignoresPadding() || !strings.HasSuffix(c.collation, "_bin"))
 }
 
 // keyEssence comes close to the column's collation: it drops the letter case,
 // accents and trailing spaces that the collation's name says are ignored.
-func (c column) keyEssence() worker.Essence {
+func (c serverColumn) keyEssence() pipeline.Essence {
 	ignoresPadding, ignoresCase := c.ignoresPadding(), strings.HasSuffix(c.collation, "_ci")
 	ignoresAccents := ignoresCase && !strings.Contains(c.collation, "_as_")
 	withoutAccent := func(r rune) rune {

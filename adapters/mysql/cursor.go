@@ -6,15 +6,15 @@ import (
 	"database/sql/driver"
 	"errors"
 
-	"github.com/vqload/vqload/adapters/sqlrows"
-	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // rawSession takes rows from the driver itself, since database/sql spends as
 // long on handing a value over as the driver does on reading it.
 type rawSession struct {
-	*sqltable.Session
+	*sqlbase.Session
 	// binary is needed for a FLOAT, of which text has only six digits.
 	binary bool
 }
@@ -36,7 +36,7 @@ func (s rawSession) Query(ctx context.Context, query string) (sqlrows.Cursor, er
 }
 
 type cursor struct {
-	session *sqltable.Session
+	session *sqlbase.Session
 	rows    driver.Rows
 	values  []driver.Value
 	ended   bool
@@ -50,7 +50,7 @@ func (c *cursor) Next(cells []sql.Scanner) error {
 		return errors.New("its columns have changed; try again")
 	}
 	if err := c.rows.Next(c.values); err != nil {
-		c.ended = worker.IsEnd(err)
+		c.ended = pipeline.IsEnd(err)
 		return err
 	}
 	for at, cell := range cells {

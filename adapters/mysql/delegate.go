@@ -7,6 +7,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // mayDelegate reports whether the server can copy the source's rows so that
@@ -15,9 +16,9 @@ func (l *loader) mayDelegate() bool {
 	if l.Request.Query == "" || l.Key != nil || l.stagesFiles() || l.db.zeroDateIsNull {
 		return false
 	}
-	return slices.EqualFunc(l.Request.Schema, l.columns, func(from worker.Column, to column) bool {
+	return slices.EqualFunc(l.Request.Schema, l.columns, func(from column.Column, to serverColumn) bool {
 		const microsecondDigits = 6
-		hasClock := slices.Contains([]worker.Kind{worker.Time, worker.Timestamp, worker.TimestampTZ}, to.Type.Kind)
+		hasClock := slices.Contains([]column.Kind{column.Time, column.Timestamp, column.TimestampTZ}, to.Type.Kind)
 		mayRound := hasClock && to.size < microsecondDigits || to.hasMembers() || to.base == "year" || to.base == "binary" || to.base == "char"
 		return from.Type == to.Type && (!mayRound || from.Native == nativePrefix+to.declared)
 	})
@@ -28,7 +29,7 @@ func (l *loader) delegate(ctx context.Context, into adapters.TableName) (int64, 
 	setup := []string{"SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'NO_AUTO_VALUE_ON_ZERO,NO_ZERO_DATE,NO_ZERO_IN_DATE'), sql_notes = 1",
 		// At this level alone the query sees one snapshot of what is committed, and locks none of it.
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"}
-	if slices.ContainsFunc(l.Schema, func(c worker.Column) bool { return c.Type.Kind == worker.TimestampTZ }) {
+	if slices.ContainsFunc(l.Schema, func(c column.Column) bool { return c.Type.Kind == column.TimestampTZ }) {
 		setup = append(setup, inUTC)
 	}
 	session, err := l.db.Prepared(ctx, setup...)
@@ -51,7 +52,7 @@ func (l *loader) adviseOnZeroDates(err error) error {
 	const outOfRange, wrongValue = 1264, 1292
 	warned, _ := errors.AsType[warning](err)
 	isAboutValue := isError(err, outOfRange, wrongValue) || warned.code == outOfRange || warned.code == wrongValue
-	if !isAboutValue || !slices.ContainsFunc(l.columns, column.hasDate) {
+	if !isAboutValue || !slices.ContainsFunc(l.columns, serverColumn.hasDate) {
 		return err
 	}
 	return &worker.Error{Code: worker.CodeBadInput, Err: err, Hint: zeroDateHint}

@@ -14,10 +14,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/delimited"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/delimited"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // readAhead spares the encoder a hand-over for each of the driver's small packets.
@@ -50,18 +52,18 @@ func dialectOf(settings *properties.Settings) (delimited.Dialect, error) {
 }
 
 func (l *loader) chooseFormat() (err error) {
-	l.dialect.Printers = map[int]worker.Printer{}
+	l.dialect.Printers = map[int]column.Printer{}
 	for at, c := range l.Schema {
 		switch c.Type.Kind {
-		case worker.Blob:
-			l.dialect.Printers[at] = sqltable.PrintHex
-		case worker.Boolean:
-			l.dialect.Printers[at] = worker.NewPrinter(worker.Type{Kind: worker.Int})
-		case worker.Float:
+		case column.Blob:
+			l.dialect.Printers[at] = sqlbase.PrintHex
+		case column.Boolean:
+			l.dialect.Printers[at] = column.NewPrinter(column.Type{Kind: column.Int})
+		case column.Float:
 			// The server reads a double and narrows it, so the short form may round twice.
-			l.dialect.Printers[at] = worker.NewPrinter(worker.Type{Kind: worker.Double})
-		case worker.TimestampTZ:
-			l.dialect.Printers[at] = worker.NewPrinter(worker.Type{Kind: worker.Timestamp})
+			l.dialect.Printers[at] = column.NewPrinter(column.Type{Kind: column.Double})
+		case column.TimestampTZ:
+			l.dialect.Printers[at] = column.NewPrinter(column.Type{Kind: column.Timestamp})
 		}
 	}
 	l.format, err = delimited.NewFormat(l.Batches(), l.dialect)
@@ -83,7 +85,7 @@ func (l *loader) loadData(reader string, into adapters.TableName) string {
 	for at, c := range l.columns {
 		field, variable := l.db.Quote(c.Name), fmt.Sprintf("@v%d", at)
 		switch {
-		case c.Type.Kind == worker.Blob:
+		case c.Type.Kind == column.Blob:
 			field, conversions = variable, append(conversions, field+" = UNHEX("+variable+")")
 		case c.base == "bit":
 			field, conversions = variable, append(conversions, field+" = CAST("+variable+" AS UNSIGNED)")
@@ -91,7 +93,7 @@ func (l *loader) loadData(reader string, into adapters.TableName) string {
 		fields = append(fields, field)
 	}
 	if l.Key != nil {
-		fields = append(fields, worker.OrdinalColumn)
+		fields = append(fields, pipeline.OrdinalColumn)
 	}
 	statement := fmt.Sprintf("LOAD DATA LOCAL INFILE 'Reader::%s' INTO TABLE %s CHARACTER SET utf8mb4 "+
 		"FIELDS TERMINATED BY X'%X' ENCLOSED BY X'%X' ESCAPED BY X'5C' LINES TERMINATED BY X'%X' (%s)",
@@ -103,7 +105,7 @@ func (l *loader) loadData(reader string, into adapters.TableName) string {
 }
 
 // Fill streams the rows as they are encoded, unless the user asked for files.
-func (l *loader) Fill(ctx context.Context, run *worker.Run, into adapters.TableName, session *sqltable.Session) (int64, error) {
+func (l *loader) Fill(ctx context.Context, run *pipeline.Run, into adapters.TableName, session *sqlbase.Session) (int64, error) {
 	if l.Delegated {
 		loaded, err := l.delegate(ctx, into)
 		return loaded, l.adviseOnZeroDates(err)
@@ -134,12 +136,12 @@ func (l *loader) stagesFiles() bool {
 type filling struct {
 	*loader
 	into     adapters.TableName
-	sessions *sqltable.Sessions
+	sessions *sqlbase.Sessions
 	loaded   atomic.Int64
 }
 
-func (f *filling) sendStreams(ctx context.Context, run *worker.Run, streams int) error {
-	return run.Pipe(ctx, f.format, streams, func(ctx context.Context, stream int, fill worker.Fill) error {
+func (f *filling) sendStreams(ctx context.Context, run *pipeline.Run, streams int) error {
+	return run.Pipe(ctx, f.format, streams, func(ctx context.Context, stream int, fill pipeline.Fill) error {
 		return fill.Into(func(rows io.Reader) error {
 			// A stream that gets no rows needs no connection.
 			ahead := bufio.NewReaderSize(rows, readAhead)
@@ -156,9 +158,9 @@ func (f *filling) sendStreams(ctx context.Context, run *worker.Run, streams int)
 	})
 }
 
-func (f *filling) sendFiles(ctx context.Context, run *worker.Run, streams int) error {
+func (f *filling) sendFiles(ctx context.Context, run *pipeline.Run, streams int) error {
 	folder := f.Request.Folder
-	files, err := run.Stage(ctx, worker.Staging{Format: f.format, Folder: folder})
+	files, err := run.Stage(ctx, pipeline.Staging{Format: f.format, Folder: folder})
 	if err != nil {
 		return err
 	}
@@ -168,7 +170,8 @@ func (f *filling) sendFiles(ctx context.Context, run *worker.Run, streams int) e
 			session, err := f.sessions.Take()
 			for at := stream; at < len(files) && err == nil; at += streams {
 				var in io.ReadCloser
-				if in, err = folder.Store.Open(ctx, folder.Join(files[at].Name).Path); err == nil {
+				in, err = folder.Store.Open(ctx, folder.Join(files[at].Name).Path)
+				if err == nil {
 					err = errors.Join(f.send(ctx, session, stream, f.dialect.Decode(in)), in.Close())
 				}
 			}
@@ -181,7 +184,7 @@ func (f *filling) sendFiles(ctx context.Context, run *worker.Run, streams int) e
 
 // send runs one LOAD DATA. When the rows break off the server takes that for
 // their end, which is harmless only in a transaction or a work table.
-func (f *filling) send(ctx context.Context, session *sqltable.Session, stream int, rows io.Reader) error {
+func (f *filling) send(ctx context.Context, session *sqlbase.Session, stream int, rows io.Reader) error {
 	name := fmt.Sprintf("%s_%d", f.Request.Tag, stream)
 	driver.RegisterReaderHandler(name, func() io.Reader { return bufio.NewReaderSize(rows, readAhead) })
 	defer driver.DeregisterReaderHandler(name)
@@ -191,7 +194,7 @@ func (f *filling) send(ctx context.Context, session *sqltable.Session, stream in
 }
 
 // insert runs a statement that may neither skip nor change a row, and counts its rows.
-func (l *loader) insert(ctx context.Context, session *sqltable.Session, statement string) (int64, error) {
+func (l *loader) insert(ctx context.Context, session *sqlbase.Session, statement string) (int64, error) {
 	result, err := session.Conn.ExecContext(ctx, statement)
 	if isError(err, commandNotAllowed, localFilesOff, mariaLocalOff) {
 		return 0, errLocalFilesOff
@@ -220,7 +223,7 @@ func (w warning) Error() string {
 
 // checkWarnings is needed because LOCAL turns errors into warnings in any
 // sql_mode: the server skips repeated keys, and cuts or replaces values.
-func checkWarnings(ctx context.Context, session *sqltable.Session) error {
+func checkWarnings(ctx context.Context, session *sqlbase.Session) error {
 	var count int
 	if err := session.Conn.QueryRowContext(ctx, "SHOW COUNT(*) WARNINGS").Scan(&count); err != nil || count == 0 {
 		return err

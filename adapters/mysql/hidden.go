@@ -5,13 +5,13 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // guardAgainstHiddenKeys keeps a replace from cascading unseen. The server shows
 // a foreign key only to those who have a right on the table that has it.
 func (l *loader) guardAgainstHiddenKeys(ctx context.Context) error {
-	if l.Mode != worker.Replace || properties.VisibleOnly.Of(l.Request.Settings) || l.seesAllOf(ctx, l.Request.Tag) {
+	if l.Mode != pipeline.Replace || properties.VisibleOnly.Of(l.Request.Settings) || l.seesAllOf(ctx, l.Request.Tag) {
 		return nil
 	}
 	var mayBeReferredTo, hasTriggers bool

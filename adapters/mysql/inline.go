@@ -6,8 +6,9 @@ import (
 	"strconv"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // A login that may make no table upserts by statements that hold the rows themselves.
@@ -25,7 +26,7 @@ func (l *loader) upsertsInline() bool { return l.Unstaged && l.Key != nil }
 func (l *loader) inlineStatements(all, keys string) []string {
 	d, table, names := l.db, l.Table.SQL(l.db), l.Schema.Names()
 	last := fmt.Sprintf("(SELECT * FROM (%s) a WHERE %s IN (SELECT MAX(%[2]s) FROM (%s) k GROUP BY %s))",
-		all, worker.OrdinalColumn, keys, adapters.QuoteAll(d, l.KeyNames()))
+		all, pipeline.OrdinalColumn, keys, adapters.QuoteAll(d, l.KeyNames()))
 	insert := fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s s LEFT JOIN %[1]s t ON %[5]s WHERE t.%s IS NULL",
 		table, adapters.QuoteAll(d, names), adapters.EachName(d, names, "s.%s", ", "), last, l.KeysMatch(d), d.Quote(l.KeyNames()[0]))
 	return append(l.updateFrom(last, l.Table), insert)
@@ -34,8 +35,8 @@ func (l *loader) inlineStatements(all, keys string) []string {
 // inlineWriter gets the rows in order, in the load's transaction.
 type inlineWriter struct {
 	*loader
-	session  *sqltable.Session
-	printers []worker.Printer
+	session  *sqlbase.Session
+	printers []column.Printer
 	// positions are those of all columns.
 	positions []int
 	all, keys []byte
@@ -43,16 +44,16 @@ type inlineWriter struct {
 	loaded    int64
 }
 
-func (l *loader) upsertInline(ctx context.Context, run *worker.Run, session *sqltable.Session) (int64, error) {
+func (l *loader) upsertInline(ctx context.Context, run *pipeline.Run, session *sqlbase.Session) (int64, error) {
 	w := &inlineWriter{loader: l, session: session}
 	for at, c := range l.columns {
 		w.printers, w.positions = append(w.printers, c.literalPrinter()), append(w.positions, at)
 	}
-	err := run.Stream(ctx, 1, func(context.Context) (worker.Writer, error) { return w, nil })
+	err := run.Stream(ctx, 1, func(context.Context) (pipeline.Writer, error) { return w, nil })
 	return w.loaded, err
 }
 
-func (w *inlineWriter) Write(ctx context.Context, batch *worker.Batch) error {
+func (w *inlineWriter) Write(ctx context.Context, batch *column.Batch) error {
 	for row := range batch.Rows {
 		w.all, w.keys = w.appendRow(w.all, w.positions, batch, row), w.appendRow(w.keys, w.Key, batch, row)
 		w.held++
@@ -67,7 +68,7 @@ func (w *inlineWriter) Write(ctx context.Context, batch *worker.Batch) error {
 }
 
 // appendRow adds a SELECT to a union. The first names the columns.
-func (w *inlineWriter) appendRow(to []byte, columns []int, batch *worker.Batch, row int) []byte {
+func (w *inlineWriter) appendRow(to []byte, columns []int, batch *column.Batch, row int) []byte {
 	if w.held > 0 {
 		to = append(to, " UNION ALL "...)
 	}
@@ -83,7 +84,7 @@ func (w *inlineWriter) appendRow(to []byte, columns []int, batch *worker.Batch, 
 		}
 		to = append(to, ", "...)
 	}
-	return append(strconv.AppendInt(to, int64(w.held), 10), " AS "+worker.OrdinalColumn...)
+	return append(strconv.AppendInt(to, int64(w.held), 10), " AS "+pipeline.OrdinalColumn...)
 }
 
 func (w *inlineWriter) Finish(ctx context.Context) error {
@@ -101,30 +102,30 @@ func (w *inlineWriter) Finish(ctx context.Context) error {
 }
 
 // literalPrinter spells values so that the server keeps them, and compares them as the column does.
-func (c column) literalPrinter() worker.Printer {
-	enclosed := func(before string, inner worker.Printer, after string) worker.Printer {
-		return func(to []byte, v *worker.Vector, row int) []byte {
+func (c serverColumn) literalPrinter() column.Printer {
+	enclosed := func(before string, inner column.Printer, after string) column.Printer {
+		return func(to []byte, v *column.Vector, row int) []byte {
 			return append(inner(append(to, before...), v, row), after...)
 		}
 	}
 	switch c.Type.Kind {
-	case worker.Text:
+	case column.Text:
 		if c.charset == "" {
-			return enclosed("_utf8mb4 X'", sqltable.PrintHex, "'")
+			return enclosed("_utf8mb4 X'", sqlbase.PrintHex, "'")
 		}
-		return enclosed("CONVERT(_utf8mb4 X'", sqltable.PrintHex, "' USING "+c.charset+") COLLATE "+c.collation)
-	case worker.Blob:
-		return enclosed("X'", sqltable.PrintHex, "'")
-	case worker.Float, worker.Double:
-		return func(to []byte, v *worker.Vector, row int) []byte {
+		return enclosed("CONVERT(_utf8mb4 X'", sqlbase.PrintHex, "' USING "+c.charset+") COLLATE "+c.collation)
+	case column.Blob:
+		return enclosed("X'", sqlbase.PrintHex, "'")
+	case column.Float, column.Double:
+		return func(to []byte, v *column.Vector, row int) []byte {
 			return strconv.AppendFloat(to, v.Floats[row], 'e', -1, 64)
 		}
-	case worker.Date:
-		return enclosed("DATE '", worker.NewPrinter(c.Type), "'")
-	case worker.Time:
-		return enclosed("TIME '", worker.NewPrinter(c.Type), "'")
-	case worker.Timestamp, worker.TimestampTZ:
-		return enclosed("TIMESTAMP '", worker.NewPrinter(worker.Type{Kind: worker.Timestamp}), "'")
+	case column.Date:
+		return enclosed("DATE '", column.NewPrinter(c.Type), "'")
+	case column.Time:
+		return enclosed("TIME '", column.NewPrinter(c.Type), "'")
+	case column.Timestamp, column.TimestampTZ:
+		return enclosed("TIMESTAMP '", column.NewPrinter(column.Type{Kind: column.Timestamp}), "'")
 	}
-	return worker.NewPrinter(c.Type)
+	return column.NewPrinter(c.Type)
 }

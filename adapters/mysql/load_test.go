@@ -19,7 +19,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -81,10 +82,10 @@ func changedValuesAreBadRows(t *testing.T, subject adaptertest.Subject, changes 
 	for _, c := range changes {
 		t.Run(c.column, func(t *testing.T) {
 			f := newFixture(t, subject, "CREATE TABLE @ (v "+c.column+")")
-			var bad *worker.RowError
-			require.ErrorAs(t, f.Try(worker.Append, "v text", rows{{c.good}, {c.bad}}), &bad)
+			var bad *column.RowError
+			require.ErrorAs(t, f.Try(pipeline.Append, "v text", rows{{c.good}, {c.bad}}), &bad)
 			require.Equal(t, "values, row 2", bad.Place)
-			f.Load(worker.Append, "v text", rows{{c.good}})
+			f.Load(pipeline.Append, "v text", rows{{c.good}})
 			got, err := workertest.Read(t.Context(), f.Source())
 			require.NoError(t, err)
 			require.Equal(t, rows{{c.good}}, got)
@@ -94,7 +95,7 @@ func changedValuesAreBadRows(t *testing.T, subject adaptertest.Subject, changes 
 
 func TestRepeatedKeyUndoesTheLoad(t *testing.T) {
 	f := newFixture(t, mysqlSubject(t), "CREATE TABLE @ (k int PRIMARY KEY, v varchar(2))", "INSERT INTO @ VALUES (9, 'z')")
-	for _, mode := range []worker.Mode{worker.Append, worker.Replace} {
+	for _, mode := range []pipeline.Mode{pipeline.Append, pipeline.Replace} {
 		require.ErrorContains(t, f.Try(mode, "k int, v text", rows{{"1", "ok"}, {"1", "no"}}), "Duplicate entry '1'")
 		f.Holds("k int, v text", rows{{"9", "z"}})
 	}
@@ -103,7 +104,7 @@ func TestRepeatedKeyUndoesTheLoad(t *testing.T) {
 func TestFileThatBreaksOffMidRowLoadsNothing(t *testing.T) {
 	f := newFixture(t, mysqlSubject(t), "CREATE TABLE @ (k int)")
 	db, broken := f.DB.(*database), errors.New("the disk failed")
-	l := &loader{db: db, columns: []column{db.newColumn("k", "int")}}
+	l := &loader{db: db, columns: []serverColumn{db.newColumn("k", "int")}}
 	l.dialect.FieldSeparator, l.dialect.Quote, l.dialect.RowSeparator = ",", `"`, "\n"
 	session, err := db.Connect(t.Context())
 	require.NoError(t, err)
@@ -131,7 +132,7 @@ func TestDelimitedPropertiesAreHonoured(t *testing.T) {
 			options = append(options, adaptertest.Set("DFInsertWorker."+key, set[i]))
 		}
 		staged := false
-		f.Load(worker.Create, schema, values, append(options, adaptertest.Watch(func(trace worker.Trace) error {
+		f.Load(pipeline.Create, schema, values, append(options, adaptertest.Watch(func(trace pipeline.Trace) error {
 			staged = staged || trace.Folder != ""
 			return nil
 		}))...)
@@ -139,7 +140,7 @@ func TestDelimitedPropertiesAreHonoured(t *testing.T) {
 		f.Holds(schema, values)
 	}
 	for key, value := range map[string]string{"fieldSeparator": "§", "quoteCharacter": `\\`, "rowSeparator": "N"} {
-		err := newFixture(t, subject).Try(worker.Create, schema, values, adaptertest.Set("DFInsertWorker."+key, value))
+		err := newFixture(t, subject).Try(pipeline.Create, schema, values, adaptertest.Set("DFInsertWorker."+key, value))
 		require.ErrorContains(t, err, "DFInsertWorker.mysql."+key)
 	}
 }
@@ -147,26 +148,26 @@ func TestDelimitedPropertiesAreHonoured(t *testing.T) {
 func TestTablesThatCannotBeLoadedSafelyAreRefused(t *testing.T) {
 	subject := mysqlSubject(t)
 	one := rows{{"1"}}
-	require.ErrorContains(t, newFixture(t, subject, "CREATE TABLE @ (k int) ENGINE = MyISAM").Try(worker.Append, "k int", one), "ENGINE = InnoDB")
-	require.ErrorContains(t, newFixture(t, subject, "CREATE TABLE @ (j int, k int AS (j + 1))").Try(worker.Append, "k int", one), "computes")
+	require.ErrorContains(t, newFixture(t, subject, "CREATE TABLE @ (k int) ENGINE = MyISAM").Try(pipeline.Append, "k int", one), "ENGINE = InnoDB")
+	require.ErrorContains(t, newFixture(t, subject, "CREATE TABLE @ (j int, k int AS (j + 1))").Try(pipeline.Append, "k int", one), "computes")
 
 	parent := newFixture(t, subject, "CREATE TABLE @ (k int PRIMARY KEY)", "INSERT INTO @ VALUES (1)")
 	child := newFixture(t, subject, "CREATE TABLE @ (k int, FOREIGN KEY (k) REFERENCES "+parent.SQL()+" (k) ON DELETE CASCADE)", "INSERT INTO @ VALUES (1)")
-	require.ErrorContains(t, parent.Try(worker.Replace, "k int", one), "would delete or change rows of "+child.Name.Name)
-	require.ErrorContains(t, parent.Try(worker.Recreate, "k long", one), "foreign key")
+	require.ErrorContains(t, parent.Try(pipeline.Replace, "k int", one), "would delete or change rows of "+child.Name.Name)
+	require.ErrorContains(t, parent.Try(pipeline.Recreate, "k long", one), "foreign key")
 	child.Holds("k int", one)
 }
 
 func TestUpsertGoesByItsKeyAlone(t *testing.T) {
 	subject := mysqlSubject(t)
 	f := newFixture(t, subject, "CREATE TABLE @ (id int AUTO_INCREMENT PRIMARY KEY, code varchar(9), mail varchar(9) UNIQUE)", "INSERT INTO @ VALUES (1, 'a', 'x')")
-	require.ErrorContains(t, f.Try(worker.Upsert, "code text, mail text", rows{{"b", "x"}}, adaptertest.Key("code")), "Duplicate entry")
-	f.Load(worker.Upsert, "id int, code text", rows{{"0", "zero"}})
+	require.ErrorContains(t, f.Try(pipeline.Upsert, "code text, mail text", rows{{"b", "x"}}, adaptertest.Key("code")), "Duplicate entry")
+	f.Load(pipeline.Upsert, "id int, code text", rows{{"0", "zero"}})
 	f.Holds("id int, code text, mail text", rows{{"0", "zero", null}, {"1", "a", "x"}})
 
 	fresh, keys := newFixture(t, subject), rows{{"a"}, {"A"}, {"a "}, {"á"}, {strings.Repeat("k", 2000) + "1"}, {strings.Repeat("k", 2000) + "2"}}
 	for range 2 {
-		fresh.Load(worker.Upsert, "k text", keys, adaptertest.Key("k"))
+		fresh.Load(pipeline.Upsert, "k text", keys, adaptertest.Key("k"))
 		fresh.Holds("k text", keys)
 	}
 }
@@ -176,7 +177,7 @@ func TestManyWideColumnsFitANewTable(t *testing.T) {
 	for i := range 120 {
 		columns = append(columns, "c"+strconv.Itoa(i)+[]string{" text(60)", " text(4000)"}[i%2])
 	}
-	newFixture(t, mysqlSubject(t)).Load(worker.Create, strings.Join(columns, ", "), nil)
+	newFixture(t, mysqlSubject(t)).Load(pipeline.Create, strings.Join(columns, ", "), nil)
 }
 
 func TestZeroDatesAreBadRowsUnlessTheURISaysOtherwise(t *testing.T) {
@@ -186,7 +187,7 @@ func TestZeroDatesAreBadRowsUnlessTheURISaysOtherwise(t *testing.T) {
 	require.NoError(t, err)
 	defer session.Close()
 	require.NoError(t, session.Exec(t.Context(), "SET sql_mode = ''", "INSERT INTO "+f.SQL()+" VALUES (1, '0004-06-15'), (2, '0000-00-00'), (3, '2019-00-12')"))
-	var bad *worker.RowError
+	var bad *column.RowError
 	_, err = workertest.Read(t.Context(), f.Source())
 	require.ErrorAs(t, err, &bad)
 	require.Equal(t, "0000-00-00", bad.Fault.Value)
@@ -201,7 +202,7 @@ func TestZeroDatesAreBadRowsUnlessTheURISaysOtherwise(t *testing.T) {
 
 func TestRangesShareOneSnapshot(t *testing.T) {
 	f := newFixture(t, mysqlSubject(t), "CREATE TABLE @ (k int)", "INSERT INTO @ VALUES (-3), (0), (90), (NULL)")
-	scan, err := f.Source(adaptertest.Set("split_column", "k")).Scan(t.Context(), worker.ScanOptions{Readers: 2, BatchRows: 10})
+	scan, err := f.Source(adaptertest.Set("split_column", "k")).Scan(t.Context(), pipeline.ScanOptions{Readers: 2, BatchRows: 10})
 	require.NoError(t, err)
 	defer scan.Close()
 	f.exec("DELETE FROM @")
@@ -213,7 +214,7 @@ func TestRangesShareOneSnapshot(t *testing.T) {
 		for range 4 {
 			_, err := reader.NextPart(t.Context())
 			require.NoError(t, err)
-			require.NoError(t, reader.ReadPart(t.Context(), func(b *worker.Batch) error { seen += b.Rows; return nil }))
+			require.NoError(t, reader.ReadPart(t.Context(), func(b *column.Batch) error { seen += b.Rows; return nil }))
 		}
 	}
 	require.Equal(t, 4, seen)
@@ -224,7 +225,7 @@ func TestClosingEarlyDoesNotDrainTheResult(t *testing.T) {
 	endless := strings.ReplaceAll("SELECT REPEAT('x', 500000) AS x FROM @ a, @ b;", "@", f.SQL())
 	source, err := f.DB.Read(t.Context(), adapters.Relation{SQL: endless}, nil)
 	require.NoError(t, err)
-	require.ErrorIs(t, worker.Each(t.Context(), source, func(*worker.Batch) error { return io.ErrShortWrite }), io.ErrShortWrite)
+	require.ErrorIs(t, pipeline.Each(t.Context(), source, func(*column.Batch) error { return io.ErrShortWrite }), io.ErrShortWrite)
 }
 
 func TestCancelEndsAStatementOnTheServer(t *testing.T) {
@@ -273,16 +274,16 @@ func TestTLSOptionsOfJDBC(t *testing.T) {
 func TestDelegationNeverRoundsOrCopiesAZeroDate(t *testing.T) {
 	subject := mysqlSubject(t)
 	from := newFixture(t, subject, "CREATE TABLE @ (at datetime(6))", "INSERT INTO @ VALUES ('2023-06-30 23:59:59.999')")
-	_, err := newFixture(t, subject, "CREATE TABLE @ (at datetime)").Execute(t.Context(), from.Source(), worker.Append)
+	_, err := newFixture(t, subject, "CREATE TABLE @ (at datetime)").Execute(t.Context(), from.Source(), pipeline.Append)
 	require.ErrorContains(t, err, "would be rounded")
 
-	result, err := from.Execute(t.Context(), from.Source(), worker.Replace)
+	result, err := from.Execute(t.Context(), from.Source(), pipeline.Replace)
 	require.NoError(t, err)
 	require.Zero(t, result.OutputBytes)
 	from.Holds("at timestamp", rows{{"2023-06-30 23:59:59.999"}})
 
 	from.exec("INSERT IGNORE INTO @ VALUES ('0000-00-00')")
-	_, err = newFixture(t, subject).Execute(t.Context(), from.Source(), worker.Create)
+	_, err = newFixture(t, subject).Execute(t.Context(), from.Source(), pipeline.Create)
 	require.ErrorContains(t, err, "0000-00-00")
 }
 
@@ -294,7 +295,7 @@ func upsertByThePrimaryKeyIsOnePass(t *testing.T, subject adaptertest.Subject) {
 	values := rows{{"2", "first"}, {"1", "new"}, {"2", "last"}}
 	for more, onePass := range map[string]bool{"": true, ", n int NOT NULL DEFAULT 7": false, ", UNIQUE (v)": false, ", n int NULL": false} {
 		f := newFixture(t, subject, "CREATE TABLE @ (k int PRIMARY KEY, v varchar(9)"+more+")", "INSERT INTO @ (k, v) VALUES (1, 'old'), (3, 'kept')")
-		result, err := f.Execute(t.Context(), workertest.Source(t, "k int, v text", values), worker.Upsert)
+		result, err := f.Execute(t.Context(), workertest.Source(t, "k int, v text", values), pipeline.Upsert)
 		require.NoError(t, err)
 		require.Equal(t, onePass, strings.Contains(strings.Join(result.Statements, "\n"), "ON DUPLICATE KEY"), more)
 		f.Holds("k int, v text", rows{{"1", "new"}, {"2", "last"}, {"3", "kept"}})
@@ -306,7 +307,7 @@ func TestUpsertFiresNoInsertTriggerForAnUpdate(t *testing.T) {
 	log := newFixture(t, subject, "CREATE TABLE @ (k int)")
 	f := newFixture(t, subject, "CREATE TABLE @ (k int PRIMARY KEY, v int)", "INSERT INTO @ VALUES (1, 1)",
 		"CREATE TRIGGER @ BEFORE INSERT ON @ FOR EACH ROW INSERT INTO "+log.SQL()+" VALUES (NEW.k)")
-	f.Load(worker.Upsert, "k int, v int", rows{{"1", "2"}, {"3", "4"}})
+	f.Load(pipeline.Upsert, "k int, v int", rows{{"1", "2"}, {"3", "4"}})
 	log.Holds("k int", rows{{"3"}})
 }
 
@@ -320,21 +321,21 @@ func failedLoadTakesItsColumnsAway(t *testing.T, subject adaptertest.Subject) {
 	const wider = `k int, "a ""b""" text, c int`
 	adding := adaptertest.Set("add_columns", "true")
 	f := newFixture(t, subject, "CREATE TABLE @ (k int PRIMARY KEY)", "INSERT INTO @ VALUES (1)")
-	require.ErrorContains(t, f.Try(worker.Append, wider, rows{{"1", "x", "2"}}, adding), "Duplicate entry")
+	require.ErrorContains(t, f.Try(pipeline.Append, wider, rows{{"1", "x", "2"}}, adding), "Duplicate entry")
 	require.Equal(t, []string{"k"}, f.columns())
 
 	// Another writer uses the first column before the second is added.
 	var once sync.Once
-	meanwhile := adaptertest.Watch(func(trace worker.Trace) error {
+	meanwhile := adaptertest.Watch(func(trace pipeline.Trace) error {
 		if strings.Contains(strings.Join(trace.Temporaries, ""), `column "c"`) {
 			once.Do(func() { f.exec("UPDATE @ SET b = 5") })
 		}
 		return nil
 	})
-	require.ErrorContains(t, f.Try(worker.Append, "k int, b int, c int", rows{{"1", "2", "3"}}, adding, meanwhile), "Duplicate entry")
+	require.ErrorContains(t, f.Try(pipeline.Append, "k int, b int, c int", rows{{"1", "2", "3"}}, adding, meanwhile), "Duplicate entry")
 	require.Equal(t, []string{"k", "b"}, f.columns())
 
-	f.Load(worker.Append, "k int, empty int", rows{{"2", null}}, adding)
+	f.Load(pipeline.Append, "k int, empty int", rows{{"2", null}}, adding)
 	require.Equal(t, []string{"k", "b", "empty"}, f.columns())
 }
 
@@ -381,7 +382,7 @@ func TestSmallNewTableTakesOneConnection(t *testing.T) {
 		return options.open()
 	}
 	f := newFixture(t, subject)
-	_, err := worker.Execute(t.Context(), workertest.Plan(t, workertest.Source(t, "k int", rows{{"1"}}), f.DB.Table(f.Name), worker.Create, "", nil))
+	_, err := pipeline.Execute(t.Context(), workertest.Plan(t, workertest.Source(t, "k int", rows{{"1"}}), f.DB.Table(f.Name), pipeline.Create, "", nil))
 	require.NoError(t, err)
 	require.EqualValues(t, 1, dials.Load())
 }
@@ -397,7 +398,7 @@ func TestUncommittedRowsAreNeverRead(t *testing.T) {
 
 	// The server copies the table itself, without waiting for the writer.
 	copied := newFixture(t, f.subject)
-	_, err = copied.Execute(t.Context(), f.Source(), worker.Create)
+	_, err = copied.Execute(t.Context(), f.Source(), pipeline.Create)
 	require.NoError(t, err)
 	copied.Holds("k int", nil)
 }
@@ -405,7 +406,7 @@ func TestUncommittedRowsAreNeverRead(t *testing.T) {
 func TestServerThatLogsStatementsCopiesATable(t *testing.T) {
 	from := newFixture(t, withDefault(t, mysqlSubject(t), "binlog_format", "STATEMENT"), "CREATE TABLE @ (k int)", "INSERT INTO @ VALUES (1)")
 	to := newFixture(t, from.subject)
-	_, err := to.Execute(t.Context(), from.Source(), worker.Create)
+	_, err := to.Execute(t.Context(), from.Source(), pipeline.Create)
 	require.NoError(t, err)
 	to.Holds("k int", rows{{"1"}})
 }
@@ -415,11 +416,11 @@ func TestServerRulesAboutKeys(t *testing.T) {
 	with := func(variable string) adaptertest.Subject { return withDefault(t, subject, variable, "ON") }
 	for _, variable := range []string{"sql_require_primary_key", "sql_safe_updates"} {
 		f := newFixture(t, with(variable), "CREATE TABLE @ (k int PRIMARY KEY)", "INSERT INTO @ VALUES (1)")
-		f.Load(worker.Replace, "k int, v int", rows{{"2", "3"}}, adaptertest.Set("add_columns", "true"))
+		f.Load(pipeline.Replace, "k int, v int", rows{{"2", "3"}}, adaptertest.Set("add_columns", "true"))
 		f.Holds("k int, v int", rows{{"2", "3"}})
 	}
 	f := newFixture(t, with("sql_generate_invisible_primary_key"))
-	f.Load(worker.Create, "k int", rows{{"1"}})
+	f.Load(pipeline.Create, "k int", rows{{"1"}})
 	require.Equal(t, []string{"k"}, f.columns())
 }
 
@@ -432,7 +433,7 @@ func TestQueriesOfOddKinds(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, rows{{"999.9"}}, got)
 	// The server warns that BINARY is deprecated.
-	_, err = newFixture(t, subject).Execute(t.Context(), source, worker.Create)
+	_, err = newFixture(t, subject).Execute(t.Context(), source, pipeline.Create)
 	require.NoError(t, err)
 
 	require.NotEmpty(t, f.Source(adaptertest.Set("split_column", "d")).Info().Notices, "MyISAM has no snapshot")

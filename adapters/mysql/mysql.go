@@ -13,7 +13,7 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
@@ -31,7 +31,7 @@ func named(name string) adapters.Adapter {
 }
 
 type database struct {
-	*sqltable.Database
+	*sqlbase.Database
 	dialect
 	options
 }
@@ -50,7 +50,7 @@ func (o options) open() (adapters.Database, error) {
 		return nil, err
 	}
 	d := &database{options: o}
-	d.Database = sqltable.New(d, connector, o.place, o.identity)
+	d.Database = sqlbase.New(d, connector, o.place, o.identity)
 	return d, nil
 }
 
@@ -68,7 +68,7 @@ func (d *database) ConnectEarly() { d.Warm() }
 
 // Connect kills the session when ctx ends. The driver only hangs up, which a
 // busy server does not notice.
-func (d *database) Connect(ctx context.Context) (*sqltable.Session, error) {
+func (d *database) Connect(ctx context.Context) (*sqlbase.Session, error) {
 	session, err := d.NewSession(ctx, patience+", autocommit = 1, sql_safe_updates = 0")
 	if err != nil {
 		return nil, err

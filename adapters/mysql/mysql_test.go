@@ -10,7 +10,7 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 func mysqlSubject(t *testing.T) adaptertest.Subject {
@@ -27,11 +27,11 @@ func subjectAt(t *testing.T, adapter adapters.Adapter, uri string) adaptertest.S
 	t.Cleanup(func() { require.NoError(t, client.Close()) })
 	return adaptertest.Subject{
 		Adapter: adapter, Config: config, Query: adaptertest.SQL(client), ListTables: "SHOW TABLES",
-		Expression: func(column string, t worker.Type) string {
-			if t.Kind == worker.Float {
-				return "CAST(" + column + " AS DOUBLE)"
+		Expression: func(col string, t column.Type) string {
+			if t.Kind == column.Float {
+				return "CAST(" + col + " AS DOUBLE)"
 			}
-			return column
+			return col
 		},
 		Can: adaptertest.Capabilities{
 			PrimaryKey: true, CountsRemoved: true, SeesChanges: true,

@@ -9,9 +9,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/delimited"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/delimited"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const (
@@ -28,23 +30,24 @@ var errLocalFilesOff = errors.New("the server refuses LOAD DATA LOCAL; have an a
 
 // loader is one load.
 type loader struct {
-	sqltable.Job
+	sqlbase.Job
 	db *database
 	// columns are those of Binding.Schema.
-	columns []column
+	columns []serverColumn
 	dialect delimited.Dialect
 	format  *delimited.Format
 	// temporary says that an upsert's stage is a temporary table, and onePass that one statement moves it.
 	temporary, onePass bool
 }
 
-func (d *database) Plan(ctx context.Context, name adapters.TableName, request worker.Request) (*worker.Load, error) {
+func (d *database) Plan(ctx context.Context, name adapters.TableName, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	name, err := d.resolve(name)
 	if err != nil {
 		return nil, err
 	}
 	l := &loader{db: d}
-	if l.dialect, err = dialectOf(request.Settings); err != nil {
+	l.dialect, err = dialectOf(request.Settings)
+	if err != nil {
 		return nil, err
 	}
 	if err := l.bind(ctx, name, request); err != nil {
@@ -66,7 +69,7 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 			load.Hints[at] = tinyIntHint
 		}
 	}
-	load.KeyEssences = map[int]worker.Essence{}
+	load.KeyEssences = map[int]pipeline.Essence{}
 	for _, at := range l.Key {
 		if c := l.columns[at]; c.comparesLoosely() {
 			load.KeyEssences[at] = c.keyEssence()
@@ -76,12 +79,12 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 		load.Notices = append(load.Notices, inlineNotice)
 	}
 	runLoad := load.Run
-	load.Run = func(ctx context.Context, run *worker.Run) error { return l.adviseOnRights(runLoad(ctx, run)) }
+	load.Run = func(ctx context.Context, run *pipeline.Run) error { return l.adviseOnRights(runLoad(ctx, run)) }
 	load.Checks, err = l.checks(ctx)
 	return load, err
 }
 
-func (l *loader) bind(ctx context.Context, name adapters.TableName, request worker.Request) error {
+func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipeline.Request) error {
 	maker := &columnMaker{db: l.db}
 	var takesFiles bool
 	// The usual collations would take "a" and "A " for the same key.
@@ -94,7 +97,7 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 		return errLocalFilesOff
 	}
 	found, err := l.db.describeTarget(ctx, l.db, name, request.Mode)
-	if err == nil && found.Own != nil && request.Mode == worker.Refresh {
+	if err == nil && found.Own != nil && request.Mode == pipeline.Refresh {
 		// Grants go by the table's name, so they outlast it.
 		err = l.db.Row(ctx, "SELECT "+l.db.hasIndex(name)+" OR "+l.db.hasTrigger(name), &found.Equipped)
 	}
@@ -104,7 +107,7 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	for at, c := range found.Own {
 		found.Columns[at].Type = c.loadedAs()
 	}
-	l.Job, l.columns, err = sqltable.Bind(name, found.Relation, request, maker.adapt)
+	l.Job, l.columns, err = sqlbase.Bind(name, found.Relation, request, maker.adapt)
 	switch {
 	case err != nil:
 		return err
@@ -125,31 +128,31 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 }
 
 // describeTarget looks up all that a load in a mode assumes of its table.
-func (d *database) describeTarget(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName, mode worker.Mode) (table, error) {
+func (d *database) describeTarget(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName, mode pipeline.Mode) (table, error) {
 	found, err := d.describe(ctx, catalog, name)
 	if err != nil || found.Own == nil {
 		return found, err
 	}
-	if mode == worker.Upsert {
+	if mode == pipeline.Upsert {
 		err = d.describeKeys(ctx, catalog, name, &found)
 	}
 	found.Shape[""] = fmt.Sprint(found.engine, found.PrimaryKey, found.uniqueFields, found.hasOtherKeys, found.mayHaveTriggers)
 	return found, err
 }
 
-func (l *loader) Shape(ctx context.Context, catalog sqltable.Catalog) (sqltable.Shape, error) {
+func (l *loader) Shape(ctx context.Context, catalog sqlbase.Catalog) (sqlbase.Shape, error) {
 	found, err := l.db.describeTarget(ctx, catalog, l.Table, l.Request.Mode)
 	return found.Shape, err
 }
 
 // loadedAs is the type of the values that a column keeps as they are.
-func (c column) loadedAs() worker.Type {
+func (c serverColumn) loadedAs() column.Type {
 	switch {
 	// FLOAT(M,D) rounds to D digits in silence.
 	case c.base == "float" && c.size > 0:
-		return worker.DecimalType(min(c.size, max(c.scale, floatDigits)), c.scale)
+		return column.DecimalType(min(c.size, max(c.scale, floatDigits)), c.scale)
 	case c.base == "double" && c.size > 0:
-		return worker.DecimalType(c.size, c.scale)
+		return column.DecimalType(c.size, c.scale)
 	case strings.HasSuffix(c.base, "text") && !strings.HasPrefix(c.charset, "utf8") && c.base != "longtext":
 		c.Type.Length = int(c.mostCharacters)
 	}
@@ -173,7 +176,7 @@ type columnMaker struct {
 	rowBytes, pageBytes int
 }
 
-func (m *columnMaker) adapt(from worker.Column) (column, error) {
+func (m *columnMaker) adapt(from column.Column) (serverColumn, error) {
 	t := from.Type
 	if t.Length > 0 && !m.reserve(t.Length*utf8.UTFMax) {
 		t.Length = 0
@@ -184,10 +187,10 @@ func (m *columnMaker) adapt(from worker.Column) (column, error) {
 			c = same
 		}
 	}
-	if t.Kind == worker.TimestampTZ || t.Kind == worker.Boolean {
+	if t.Kind == column.TimestampTZ || t.Kind == column.Boolean {
 		c.Type = t
 	}
-	if c.Type.Kind == worker.Text && c.base != "json" {
+	if c.Type.Kind == column.Text && c.base != "json" {
 		c.collation = m.collation
 	}
 	c.NotNull = from.NotNull
@@ -220,12 +223,12 @@ func (l *loader) Setup() []string {
 
 // hasTimestamp reports whether a session's zone matters. Otherwise it is left
 // alone, so that NOW() in defaults and queries means what it usually does.
-func hasTimestamp(columns []column) bool {
-	return slices.ContainsFunc(columns, func(c column) bool { return c.base == "timestamp" })
+func hasTimestamp(columns []serverColumn) bool {
+	return slices.ContainsFunc(columns, func(c serverColumn) bool { return c.base == "timestamp" })
 }
 
 func (l *loader) create(name adapters.TableName, more ...string) string {
-	return sqltable.CreateTable(name.SQL(l.db), l.columns, more...) + " ENGINE = InnoDB"
+	return sqlbase.CreateTable(name.SQL(l.db), l.columns, more...) + " ENGINE = InnoDB"
 }
 
 func (l *loader) CreateTable(name adapters.TableName) string {
@@ -241,7 +244,7 @@ func (l *loader) CreateTable(name adapters.TableName) string {
 
 // CreateStage always gives a primary key, without which some servers make no table.
 func (l *loader) CreateStage(name adapters.TableName) string {
-	ordinal := l.db.Quote(worker.OrdinalColumn) + " bigint NOT NULL PRIMARY KEY"
+	ordinal := l.db.Quote(pipeline.OrdinalColumn) + " bigint NOT NULL PRIMARY KEY"
 	if l.Key == nil {
 		return l.create(name, ordinal+" AUTO_INCREMENT")
 	}

@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqlrows"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
-func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
+func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
 	r := &reading{db: d}
 	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings}
 	spec.Connect, spec.Advise = r.connect, r.advise
@@ -43,7 +45,8 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 			mend, c.NotNull = zeroDateAsNull, false
 		}
 		// Only MariaDB has some types, and information_schema may misspell members.
-		if c.Native = ""; from.SQL == "" && (c.Type.Kind != worker.Text || c.base == "json" || c.base == "char") {
+		c.Native = ""
+		if from.SQL == "" && (c.Type.Kind != column.Text || c.base == "json" || c.base == "char") {
 			c.Native = nativePrefix + c.declared
 		}
 		spec.Schema, spec.Mend = append(spec.Schema, c.Column), append(spec.Mend, mend)
@@ -75,9 +78,9 @@ func zeroDateAsNull(value any) any {
 	return value
 }
 
-func (d *database) describeQuery(ctx context.Context, from adapters.Relation) ([]column, error) {
+func (d *database) describeQuery(ctx context.Context, from adapters.Relation) ([]serverColumn, error) {
 	types, err := d.ColumnTypes(ctx, "SELECT * FROM "+sqlrows.From(d, from)+" LIMIT 0")
-	columns := make([]column, len(types))
+	columns := make([]serverColumn, len(types))
 	for i, t := range types {
 		declared, unsigned := strings.CutPrefix(strings.ToLower(t.DatabaseTypeName()), "unsigned ")
 		if precision, scale, _ := t.DecimalSize(); declared == "decimal" {
@@ -95,14 +98,16 @@ func (d *database) describeQuery(ctx context.Context, from adapters.Relation) ([
 type reading struct {
 	db      *database
 	table   adapters.TableName
-	columns []column
+	columns []serverColumn
 }
 
 func (r *reading) describeTable(ctx context.Context, name adapters.TableName) (found table, err error) {
-	if r.table, err = r.db.resolve(name); err != nil {
+	r.table, err = r.db.resolve(name)
+	if err != nil {
 		return found, err
 	}
-	if found, err = r.db.describe(ctx, r.db, r.table); err == nil && found.Own == nil {
+	found, err = r.db.describe(ctx, r.db, r.table)
+	if err == nil && found.Own == nil {
 		err = fmt.Errorf("table %s %w", name, adapters.ErrNoTable)
 	}
 	return found, err
@@ -111,7 +116,7 @@ func (r *reading) describeTable(ctx context.Context, name adapters.TableName) (f
 // keepToVisible leaves out the columns that the user may not read, or refuses
 // the table. The catalog does not list a column on which the user has no right.
 func (r *reading) keepToVisible(ctx context.Context, needsAll bool) error {
-	visible := slices.DeleteFunc(slices.Clone(r.columns), func(c column) bool { return c.isHidden })
+	visible := slices.DeleteFunc(slices.Clone(r.columns), func(c serverColumn) bool { return c.isHidden })
 	switch {
 	case len(visible) == 0:
 		// The server will refuse the read.
@@ -145,7 +150,7 @@ func (r *reading) open(ctx context.Context, setup ...string) (sqlrows.Conn, erro
 	if err != nil {
 		return nil, err
 	}
-	return rawSession{session, slices.ContainsFunc(r.columns, func(c column) bool { return c.Type.Kind == worker.Float })}, nil
+	return rawSession{session, slices.ContainsFunc(r.columns, func(c serverColumn) bool { return c.Type.Kind == column.Float })}, nil
 }
 
 // snapshot starts the sessions' transactions while no one can write. When that

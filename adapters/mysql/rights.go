@@ -6,6 +6,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // fitRights chooses the fastest way that the login's rights allow. It makes no
@@ -51,7 +52,7 @@ func (l *loader) rightsHint() worker.Hint {
 		rights, on = "CREATE, ALTER, DROP, INSERT", l.db.Quote(l.Table.Schema)+".*"
 	case l.Key != nil:
 		rights = "SELECT, INSERT, UPDATE"
-	case l.Mode == worker.Replace:
+	case l.Mode == pipeline.Replace:
 		rights = "INSERT, DELETE"
 	}
 	if len(l.Added) > 0 {

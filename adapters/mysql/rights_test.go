@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters/adaptertest"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -35,13 +35,13 @@ func TestEveryLoginUpsertsAlikeAndLeavesNothing(t *testing.T) {
 			for i := range inlineRows {
 				values = append(values, []string{strconv.Itoa(i), null})
 			}
-			f.Load(worker.Upsert, "k text, v text", append(values, []string{"E", "last"}), verified)
+			f.Load(pipeline.Upsert, "k text, v text", append(values, []string{"E", "last"}), verified)
 			require.Equal(t, "AB new E last kept old X last", query("SELECT k, v FROM t WHERE v IS NOT NULL ORDER BY k"))
-			f.Load(worker.Upsert, "k text", rows{{"Kept"}}, verified)
+			f.Load(pipeline.Upsert, "k text", rows{{"Kept"}}, verified)
 			require.Equal(t, "Kept old 504 t", query("SELECT * FROM t WHERE k = 'kept'; SELECT COUNT(*) FROM t; SHOW TABLES"))
 
 			query("ALTER TABLE t ADD UNIQUE (k, v(5)), ADD u int UNIQUE; UPDATE t SET u = 1 WHERE k = 'ab'")
-			require.ErrorContains(t, f.Try(worker.Upsert, "k text, u int", rows{{"x", "2"}, {"new", "1"}}), "Duplicate entry")
+			require.ErrorContains(t, f.Try(pipeline.Upsert, "k text, u int", rows{{"x", "2"}, {"new", "1"}}), "Duplicate entry")
 			require.Equal(t, "AB t", query("SELECT k FROM t WHERE u > 0; SHOW TABLES"))
 		})
 	}
@@ -60,7 +60,7 @@ func TestAnUpsertInStatementsKeepsEveryType(t *testing.T) {
 	}
 	f, _ := asUser(t, "CREATE TABLE t ("+columns+") CHARACTER SET utf8mb4; "+fewestForUpsert)
 	for _, values := range []rows{{empty, full}, {full}, {empty}} {
-		f.Load(worker.Upsert, schema, values)
+		f.Load(pipeline.Upsert, schema, values)
 		got, err := workertest.Read(t.Context(), f.Source())
 		require.NoError(t, err)
 		require.Equal(t, rows{full, empty}, got)
@@ -70,27 +70,27 @@ func TestAnUpsertInStatementsKeepsEveryType(t *testing.T) {
 func TestAKeyThatMayNotBeUpdatedKeepsItsSpelling(t *testing.T) {
 	f, query := asUser(t, `CREATE TABLE t (k varchar(9) PRIMARY KEY, v int); INSERT INTO t VALUES ('ab', 1);
 		GRANT SELECT, INSERT, UPDATE (v) ON t TO @`)
-	f.Load(worker.Upsert, "k text, v int", rows{{"AB", "2"}})
+	f.Load(pipeline.Upsert, "k text, v int", rows{{"AB", "2"}})
 	require.Equal(t, "ab 2", query("SELECT * FROM t"))
 }
 
 func TestAMissingRightIsNamed(t *testing.T) {
 	for _, grant := range []string{"INSERT ON t", "INSERT, CREATE ON *", "INSERT, CREATE, DROP ON *"} {
 		f, query := asUser(t, "CREATE TABLE t (k int, v int); GRANT "+grant+" TO @")
-		f.Load(worker.Append, "k int, v int", rows{{"1", "2"}})
-		require.ErrorContains(t, f.Try(worker.Replace, "k int", rows{{"3"}}), "GRANT INSERT, DELETE ON")
-		require.ErrorContains(t, f.Try(worker.Upsert, "k int, v int", rows{{"1", "3"}}, adaptertest.Key("k")), "GRANT SELECT, INSERT, UPDATE ON")
+		f.Load(pipeline.Append, "k int, v int", rows{{"1", "2"}})
+		require.ErrorContains(t, f.Try(pipeline.Replace, "k int", rows{{"3"}}), "GRANT INSERT, DELETE ON")
+		require.ErrorContains(t, f.Try(pipeline.Upsert, "k int, v int", rows{{"1", "3"}}, adaptertest.Key("k")), "GRANT SELECT, INSERT, UPDATE ON")
 		f.Name.Name = "other"
-		require.ErrorContains(t, f.Try(worker.Create, "k int", rows{{"3"}}), "GRANT CREATE, ALTER, DROP, INSERT ON")
+		require.ErrorContains(t, f.Try(pipeline.Create, "k int", rows{{"3"}}), "GRANT CREATE, ALTER, DROP, INSERT ON")
 		require.Equal(t, "1 2 t", query("SELECT * FROM t; SHOW TABLES"))
 	}
 }
 
 func TestTheNamedRightsAreEnough(t *testing.T) {
 	f, query := asUser(t, "GRANT CREATE, ALTER, DROP, INSERT ON * TO @")
-	f.Load(worker.Create, "k int", rows{{"1"}})
+	f.Load(pipeline.Create, "k int", rows{{"1"}})
 	require.Equal(t, "1", query("SELECT * FROM t"))
 	f, query = asUser(t, "CREATE TABLE t (k int); INSERT INTO t VALUES (1); GRANT INSERT, DELETE, ALTER ON t TO @")
-	f.Load(worker.Replace, "k int, v int", rows{{"2", "3"}}, adaptertest.Set("add_columns", "true"))
+	f.Load(pipeline.Replace, "k int, v int", rows{{"2", "3"}}, adaptertest.Set("add_columns", "true"))
 	require.Equal(t, "2 3", query("SELECT * FROM t"))
 }

@@ -8,8 +8,9 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 const (
@@ -21,9 +22,9 @@ const (
 	mostVarchar              = 16_000
 )
 
-// column is a column in the server's terms.
-type column struct {
-	worker.Column
+// serverColumn is a column in the server's terms.
+type serverColumn struct {
+	column.Column
 	// declared is such as "int(10) unsigned", and base its first word.
 	declared, base string
 	// size and scale are the numbers in brackets, or 0.
@@ -38,17 +39,17 @@ type column struct {
 
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 
-var plainKinds = map[string]worker.Kind{
-	"year": worker.Int, "float": worker.Float, "double": worker.Double,
-	"date": worker.Date, "time": worker.Time, "datetime": worker.Timestamp, "timestamp": worker.TimestampTZ,
-	"tinyblob": worker.Blob, "blob": worker.Blob, "mediumblob": worker.Blob, "longblob": worker.Blob, "vector": worker.Blob,
-	"geometry": worker.Blob, "point": worker.Blob, "linestring": worker.Blob, "polygon": worker.Blob, "multipoint": worker.Blob,
-	"multilinestring": worker.Blob, "multipolygon": worker.Blob, "geometrycollection": worker.Blob, "geomcollection": worker.Blob,
+var plainKinds = map[string]column.Kind{
+	"year": column.Int, "float": column.Float, "double": column.Double,
+	"date": column.Date, "time": column.Time, "datetime": column.Timestamp, "timestamp": column.TimestampTZ,
+	"tinyblob": column.Blob, "blob": column.Blob, "mediumblob": column.Blob, "longblob": column.Blob, "vector": column.Blob,
+	"geometry": column.Blob, "point": column.Blob, "linestring": column.Blob, "polygon": column.Blob, "multipoint": column.Blob,
+	"multilinestring": column.Blob, "multipolygon": column.Blob, "geometrycollection": column.Blob, "geomcollection": column.Blob,
 }
 
-func (d *database) newColumn(name, declared string) column {
-	c := column{Column: worker.Column{Name: name}, declared: declared}
-	c.base, c.size, c.scale = sqltable.ParseDeclared(declared)
+func (d *database) newColumn(name, declared string) serverColumn {
+	c := serverColumn{Column: column.Column{Name: name}, declared: declared}
+	c.base, c.size, c.scale = sqlbase.ParseDeclared(declared)
 	c.unsigned = !c.hasMembers() && strings.Contains(declared, "unsigned")
 	c.Type = c.workerType(d.tinyIsBoolean)
 	// The server respells the texts, by trimming or reordering. Bits are no plain number.
@@ -64,16 +65,18 @@ var (
 	zeroDateHint = worker.Hintf("to read 0000-00-00 as NULL, add zeroDateTimeBehavior=CONVERT_TO_NULL to the source's URI")
 )
 
-func (c column) isTinyBoolean() bool { return c.base == "tinyint" && c.Type.Kind == worker.Boolean }
-
-func (c column) hasDate() bool {
-	return c.Type.Kind == worker.Date || c.Type.Kind == worker.Timestamp || c.Type.Kind == worker.TimestampTZ
+func (c serverColumn) isTinyBoolean() bool {
+	return c.base == "tinyint" && c.Type.Kind == column.Boolean
 }
 
-func (c column) hasMembers() bool { return c.base == "enum" || c.base == "set" }
+func (c serverColumn) hasDate() bool {
+	return c.Type.Kind == column.Date || c.Type.Kind == column.Timestamp || c.Type.Kind == column.TimestampTZ
+}
+
+func (c serverColumn) hasMembers() bool { return c.base == "enum" || c.base == "set" }
 
 // valueBits is the size of a whole number without its sign, or 0 for other types.
-func (c column) valueBits() int {
+func (c serverColumn) valueBits() int {
 	if c.base == "bit" {
 		return cmp.Or(c.size, 64)
 	}
@@ -83,47 +86,47 @@ func (c column) valueBits() int {
 	return integerBits[c.base]
 }
 
-func (c column) workerType(tinyIsBoolean bool) worker.Type {
+func (c serverColumn) workerType(tinyIsBoolean bool) column.Type {
 	switch bits := c.valueBits(); {
 	case bits == 1, c.declared == "tinyint(1)" && tinyIsBoolean:
-		return worker.Type{Kind: worker.Boolean}
+		return column.Type{Kind: column.Boolean}
 	case bits == 64:
-		return worker.DecimalType(20, 0)
+		return column.DecimalType(20, 0)
 	case bits > 31:
-		return worker.Type{Kind: worker.Long}
+		return column.Type{Kind: column.Long}
 	case bits > 0:
-		return worker.Type{Kind: worker.Int}
+		return column.Type{Kind: column.Int}
 	case c.base == "decimal":
-		return worker.DecimalType(c.size, c.scale)
+		return column.DecimalType(c.size, c.scale)
 	case c.base == "char", c.base == "varchar":
-		return worker.Type{Kind: worker.Text, Length: c.size}
+		return column.Type{Kind: column.Text, Length: c.size}
 	case c.base == "binary", c.base == "varbinary":
-		return worker.Type{Kind: worker.Blob, Length: c.size}
+		return column.Type{Kind: column.Blob, Length: c.size}
 	}
-	return worker.Type{Kind: cmp.Or(plainKinds[c.base], worker.Text)}
+	return column.Type{Kind: cmp.Or(plainKinds[c.base], column.Text)}
 }
 
-func (dialect) TypeName(t worker.Type) string {
+func (dialect) TypeName(t column.Type) string {
 	switch sized := 0 < t.Length && t.Length <= mostVarchar; {
-	case t.Kind == worker.Decimal && (t.Precision == 0 || t.Scale > mostScale):
+	case t.Kind == column.Decimal && (t.Precision == 0 || t.Scale > mostScale):
 		return fmt.Sprintf("decimal(%d,%d)", mostPrecision, mostScale)
-	case t.Kind == worker.Decimal:
+	case t.Kind == column.Decimal:
 		return fmt.Sprintf("decimal(%d,%d)", min(t.Precision, mostPrecision), t.Scale)
-	case t.Kind == worker.Text && sized:
+	case t.Kind == column.Text && sized:
 		return fmt.Sprintf("varchar(%d)", t.Length)
-	case t.Kind == worker.Blob && sized:
+	case t.Kind == column.Blob && sized:
 		return fmt.Sprintf("varbinary(%d)", t.Length)
 	}
 	return [...]string{
-		worker.Int: "int", worker.Long: "bigint", worker.Float: "float", worker.Double: "double", worker.Boolean: "tinyint(1)",
-		worker.Text: "longtext", worker.Blob: "longblob", worker.Date: "date", worker.Time: "time(6)",
-		worker.Timestamp: "datetime(6)", worker.TimestampTZ: "datetime(6)",
+		column.Int: "int", column.Long: "bigint", column.Float: "float", column.Double: "double", column.Boolean: "tinyint(1)",
+		column.Text: "longtext", column.Blob: "longblob", column.Date: "date", column.Time: "time(6)",
+		column.Timestamp: "datetime(6)", column.TimestampTZ: "datetime(6)",
 	}[t.Kind]
 }
 
-func (c column) Plain() worker.Column { return c.Column }
+func (c serverColumn) Plain() column.Column { return c.Column }
 
-func (c column) Definition() string {
+func (c serverColumn) Definition() string {
 	var d dialect
 	parts := []string{d.Quote(c.Name), c.declared}
 	if c.collation != "" {
@@ -135,7 +138,7 @@ func (c column) Definition() string {
 	} else {
 		parts = append(parts, "NOT NULL")
 	}
-	if c.base == "datetime" && c.Type.Kind == worker.TimestampTZ {
+	if c.base == "datetime" && c.Type.Kind == column.TimestampTZ {
 		parts = append(parts, "COMMENT", d.Literal(utcComment))
 	}
 	return strings.Join(parts, " ")
@@ -143,7 +146,7 @@ func (c column) Definition() string {
 
 // table describes a table or a view.
 type table struct {
-	sqltable.Relation[column]
+	sqlbase.Relation[serverColumn]
 	// engine is empty for a view.
 	engine        string
 	transactional bool
@@ -160,7 +163,7 @@ type table struct {
 const isGeneratedKey = "(column_name = 'my_row_id' AND LOWER(extra) LIKE '%invisible%')"
 
 // describe returns a table without columns when there is none.
-func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (t table, err error) {
+func (d *database) describe(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (t table, err error) {
 	var field, declared, charset, collation, extra, comment string
 	var notNull, hasDefault, isHidden, isReadOnly bool
 	var mostBytes, mostCharacters int64
@@ -176,9 +179,9 @@ FROM information_schema.columns`+d.about(name)+" AND NOT "+isGeneratedKey+" ORDE
 			c.NotNull, c.charset, c.collation, c.mostBytes, c.mostCharacters = notNull, charset, collation, mostBytes, mostCharacters
 			c.isHidden, c.isReadOnly = isHidden, isReadOnly
 			if c.base == "datetime" && comment == utcComment {
-				c.Type.Kind = worker.TimestampTZ
+				c.Type.Kind = column.TimestampTZ
 			}
-			t.Add(c, sqltable.Role{
+			t.Add(c, sqlbase.Role{
 				Computed: slices.Contains(strings.Fields(extra), "generated"), Defaulted: hasDefault || strings.Contains(extra, "auto_increment"),
 			})
 		})

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 )
 
 // describeKeys adds what only an upsert needs to know of a table.
-func (d *database) describeKeys(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName, t *table) error {
+func (d *database) describeKeys(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName, t *table) error {
 	var field string
 	var isPrimary, isPrefix bool
 	err := catalog.EachRow(ctx,
@@ -95,7 +95,7 @@ func (l *loader) keyIndex() (index string, whole bool) {
 func (l *loader) upsertInOnePass(stage, into adapters.TableName) string {
 	d, from := l.db, stage.SQL(l.db)
 	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s ORDER BY %s ON DUPLICATE KEY UPDATE %s",
-		into.SQL(d), adapters.QuoteAll(d, l.Schema.Names()), from, worker.OrdinalColumn, l.equate(l.updatedNames(), "", from, ", "))
+		into.SQL(d), adapters.QuoteAll(d, l.Schema.Names()), from, pipeline.OrdinalColumn, l.equate(l.updatedNames(), "", from, ", "))
 }
 
 // equate spells, for each name, that its column after a prefix equals a table's.
@@ -112,7 +112,7 @@ func (l *loader) updateByJoins(stage, into adapters.TableName) []string {
 		return fmt.Sprintf("DELETE %s FROM %[1]s JOIN %s t ON %s%s", from, other, l.equate(l.KeyNames(), "t.", from, " AND "), condition)
 	}
 	repeated := fmt.Sprintf("(SELECT %[1]s, MAX(%[2]s) AS vqload_last FROM %[3]s GROUP BY %[1]s HAVING COUNT(*) > 1)",
-		adapters.QuoteAll(d, l.KeyNames()), worker.OrdinalColumn, from)
+		adapters.QuoteAll(d, l.KeyNames()), pipeline.OrdinalColumn, from)
 	var statements []string
 	if l.temporary {
 		// One statement cannot read a temporary table twice.
@@ -120,7 +120,7 @@ func (l *loader) updateByJoins(stage, into adapters.TableName) []string {
 		statements = []string{"CREATE TEMPORARY TABLE " + kept + " (vqload_last bigint NOT NULL PRIMARY KEY) AS " + repeated}
 		repeated = kept
 	}
-	statements = append(statements, drop(repeated, " AND "+from+"."+worker.OrdinalColumn+" < t.vqload_last"))
+	statements = append(statements, drop(repeated, " AND "+from+"."+pipeline.OrdinalColumn+" < t.vqload_last"))
 	if !l.Existing {
 		return statements
 	}

@@ -15,7 +15,7 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 )
 
 const connectTime = 30 * time.Second
@@ -54,7 +54,7 @@ func readURI(config adapters.Config) (options, error) {
 	if err := configureTLS(c, &uri); err != nil {
 		return o, err
 	}
-	if err := sqltable.RefuseSecurityParameters(uri, "use sslMode, with PEM files in sslCa, sslCert and sslKey"); err != nil {
+	if err := sqlbase.RefuseSecurityParameters(uri, "use sslMode, with PEM files in sslCa, sslCert and sslKey"); err != nil {
 		return o, err
 	}
 	// The driver's own boolean would turn a stored 2 into true.
@@ -120,7 +120,8 @@ func readCertificates(config *tls.Config, authority, certificate, key string) er
 		if err != nil {
 			return fmt.Errorf("read the certificate authority: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("%s holds no certificate in PEM form", authority)
 		}
 	}

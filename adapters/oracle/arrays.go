@@ -11,9 +11,9 @@ import (
 	ora "github.com/sijms/go-ora/v2"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 const mostArrayBytes = 8 << 20
@@ -27,7 +27,7 @@ func (l *loader) insert(into adapters.TableName) string {
 		switch typeName, mask, _ := c.textForm(); {
 		case mask != "":
 			values[at] = fmt.Sprintf("TO_%s(%s, '%s')", strings.Replace(typeName, " WITH TIME ZONE", "_TZ", 1), values[at], mask)
-		case c.Type.Layout() == worker.InFloats:
+		case c.Type.Layout() == column.InFloats:
 			values[at] = fmt.Sprintf("TO_%s(%s)", c.base, values[at])
 		}
 	}
@@ -38,9 +38,9 @@ func (l *loader) insert(into adapters.TableName) string {
 // the driver cuts them to the shortest. An empty element is NULL.
 type arrays struct {
 	*loader
-	session   *sqltable.Session
+	session   *sqlbase.Session
 	statement string
-	printers  []worker.Printer
+	printers  []column.Printer
 	batchRows int
 
 	texts       [][]string
@@ -50,7 +50,7 @@ type arrays struct {
 	loaded      *atomic.Int64
 }
 
-func (l *loader) newArrays(session *sqltable.Session, into adapters.TableName, loaded *atomic.Int64) *arrays {
+func (l *loader) newArrays(session *sqlbase.Session, into adapters.TableName, loaded *atomic.Int64) *arrays {
 	a := &arrays{
 		loader: l, session: session, statement: l.insert(into), batchRows: properties.BulkBatchSize.Of(l.Request.Settings),
 		loaded: loaded, texts: make([][]string, len(l.columns)), blobs: make([][][]byte, len(l.columns)),
@@ -61,10 +61,10 @@ func (l *loader) newArrays(session *sqltable.Session, into adapters.TableName, l
 	return a
 }
 
-func (a *arrays) Write(ctx context.Context, batch *worker.Batch) error {
+func (a *arrays) Write(ctx context.Context, batch *column.Batch) error {
 	for row := range batch.Rows {
 		var err error
-		if slices.ContainsFunc(batch.Columns, func(v *worker.Vector) bool { return isLong(v, row) }) {
+		if slices.ContainsFunc(batch.Columns, func(v *column.Vector) bool { return isLong(v, row) }) {
 			err = a.sendAlone(ctx, batch, row)
 		} else if a.add(batch, row); a.rows == a.batchRows || a.bytes >= mostArrayBytes {
 			err = a.Finish(ctx)
@@ -77,17 +77,17 @@ func (a *arrays) Write(ctx context.Context, batch *worker.Batch) error {
 }
 
 // isLong is true of a value that may not go in an array, where all have one wire type.
-func isLong(v *worker.Vector, row int) bool {
+func isLong(v *column.Vector, row int) bool {
 	switch {
 	case v.IsNull(row):
 		return false
-	case v.Type.Kind == worker.Blob:
+	case v.Type.Kind == column.Blob:
 		return len(v.Bytes(row)) > mostRaw
 	}
-	return v.Type.Kind == worker.Text && len(v.Bytes(row)) > mostVarchar
+	return v.Type.Kind == column.Text && len(v.Bytes(row)) > mostVarchar
 }
 
-func (a *arrays) text(at int, v *worker.Vector, row int) string {
+func (a *arrays) text(at int, v *column.Vector, row int) string {
 	if v.IsNull(row) {
 		return ""
 	}
@@ -96,7 +96,7 @@ func (a *arrays) text(at int, v *worker.Vector, row int) string {
 	return string(a.printed)
 }
 
-func (a *arrays) blob(v *worker.Vector, row int) []byte {
+func (a *arrays) blob(v *column.Vector, row int) []byte {
 	if v.IsNull(row) {
 		return nil
 	}
@@ -104,9 +104,9 @@ func (a *arrays) blob(v *worker.Vector, row int) []byte {
 	return bytes.Clone(v.Bytes(row))
 }
 
-func (a *arrays) add(batch *worker.Batch, row int) {
+func (a *arrays) add(batch *column.Batch, row int) {
 	for at, v := range batch.Columns {
-		if v.Type.Kind == worker.Blob {
+		if v.Type.Kind == column.Blob {
 			a.blobs[at] = append(a.blobs[at], a.blob(v, row))
 		} else {
 			a.texts[at] = append(a.texts[at], a.text(at, v, row))
@@ -115,16 +115,16 @@ func (a *arrays) add(batch *worker.Batch, row int) {
 	a.rows++
 }
 
-func (a *arrays) sendAlone(ctx context.Context, batch *worker.Batch, row int) error {
+func (a *arrays) sendAlone(ctx context.Context, batch *column.Batch, row int) error {
 	if err := a.Finish(ctx); err != nil {
 		return err
 	}
 	values := make([]any, len(batch.Columns))
 	for at, v := range batch.Columns {
 		switch asLOB := a.columns[at].isLOB() && isLong(v, row); {
-		case v.Type.Kind == worker.Blob && asLOB:
+		case v.Type.Kind == column.Blob && asLOB:
 			values[at] = ora.Blob{Data: a.blob(v, row), Valid: true}
-		case v.Type.Kind == worker.Blob:
+		case v.Type.Kind == column.Blob:
 			values[at] = a.blob(v, row)
 		case asLOB:
 			values[at] = ora.Clob{String: a.text(at, v, row), Valid: true}
@@ -142,7 +142,8 @@ func (a *arrays) Finish(ctx context.Context) error {
 	}
 	values := make([]any, len(a.columns))
 	for at, c := range a.columns {
-		if values[at] = a.texts[at]; c.Type.Kind == worker.Blob {
+		values[at] = a.texts[at]
+		if c.Type.Kind == column.Blob {
 			values[at] = a.blobs[at]
 		}
 		a.texts[at], a.blobs[at] = a.texts[at][:0], a.blobs[at][:0]

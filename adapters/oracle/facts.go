@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 )
 
 // facts are what the server says of a table beside its columns, and of its database.
@@ -37,7 +37,7 @@ FROM nls_database_parameters p WHERE p.parameter = 'NLS_CHARACTERSET'`
 const policies = `FROM all_policies WHERE object_owner = %[1]s AND object_name = %[2]s AND enable = 'YES'
 	AND NOT EXISTS (SELECT 1 FROM session_privs WHERE privilege = 'EXEMPT ACCESS POLICY')`
 
-func (d *database) factsOf(ctx context.Context, catalog sqltable.Catalog, table adapters.TableName) (f facts, err error) {
+func (d *database) factsOf(ctx context.Context, catalog sqlbase.Catalog, table adapters.TableName) (f facts, err error) {
 	fields := []any{&f.charset, &f.isTemporary, &f.isEquipped, &f.hasInsteadOf, &f.hidesRows, &f.keepsRows, &f.mayHideKeys}
 	err = catalog.EachRow(ctx, fmt.Sprintf(factsQuery, d.ownerOf(table), d.Literal(table.Name)), fields, func() {})
 	return f, err

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // identity is the identity column of a table, which has at most one. Oracle does
@@ -57,7 +57,7 @@ func (l *loader) identityStaysNotice() string {
 // advanceIdentity moves the sequence past a stage's values before they are
 // published, so that no kill comes between the two. START WITH LIMIT VALUE
 // could only follow the commit, and may move a sequence back.
-func (l *loader) advanceIdentity(ctx context.Context, run *worker.Run, stage adapters.TableName, session *sqltable.Session) error {
+func (l *loader) advanceIdentity(ctx context.Context, run *pipeline.Run, stage adapters.TableName, session *sqlbase.Session) error {
 	// All that was drawn is below last_number, and the cache holds what is just below.
 	// Values that the table has already are left out, so most upserts alter nothing.
 	var start string
@@ -80,7 +80,7 @@ AND m.most >= q.last_number - q.cache_size * q.increment_by AND NOT EXISTS (SELE
 
 // restartAt goes on to the table's highest value if another writer has drawn past
 // start meanwhile, as it may while the statement waits for its lock.
-func (l *loader) restartAt(ctx context.Context, start string, session *sqltable.Session) error {
+func (l *loader) restartAt(ctx context.Context, start string, session *sqlbase.Session) error {
 	if err := session.Exec(ctx, l.restartIdentity(start)); err != nil {
 		return err
 	}

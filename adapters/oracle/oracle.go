@@ -15,7 +15,7 @@ import (
 	"github.com/sijms/go-ora/v2/network"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 )
@@ -35,7 +35,7 @@ func Adapter() adapters.Adapter {
 }
 
 type database struct {
-	*sqltable.Database
+	*sqlbase.Database
 	exact
 	login  login
 	sqlldr string
@@ -51,7 +51,7 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 
 func newDatabase(connector driver.Connector, login login, sqlldr string) folding {
 	d := &database{login: login, sqlldr: sqlldr}
-	d.Database = sqltable.New(d, connector, login.place, login.identity)
+	d.Database = sqlbase.New(d, connector, login.place, login.identity)
 	return folding{d}
 }
 
@@ -91,7 +91,8 @@ func (d *database) resolve(ctx context.Context, typed adapters.TableName, follow
 	// A synonym may name another.
 	for seen := []adapters.TableName{name}; ; seen = append(seen, name) {
 		var err error
-		if name, err = d.followSynonym(ctx, name); err != nil || len(seen) == 1 && name == seen[0] {
+		name, err = d.followSynonym(ctx, name)
+		if err != nil || len(seen) == 1 && name == seen[0] {
 			return name, err
 		}
 		if slices.Contains(seen, name) {
@@ -131,7 +132,7 @@ func (d *database) followSynonym(ctx context.Context, name adapters.TableName) (
 
 // Connect makes the session read numbers and dates the same in every country.
 // By default a change of definition fails at once on a table that is in use.
-func (d *database) Connect(ctx context.Context) (*sqltable.Session, error) {
+func (d *database) Connect(ctx context.Context) (*sqlbase.Session, error) {
 	return d.NewSession(ctx, "ALTER SESSION SET NLS_NUMERIC_CHARACTERS = '.,' NLS_CALENDAR = 'GREGORIAN'", "ALTER SESSION SET DDL_LOCK_TIMEOUT = 600")
 }
 

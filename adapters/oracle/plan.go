@@ -10,9 +10,10 @@ import (
 	"github.com/sijms/go-ora/v2/converters"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const (
@@ -23,10 +24,10 @@ const (
 
 // loader is one load.
 type loader struct {
-	sqltable.Job
+	sqlbase.Job
 	db *database
 	// columns are those of Binding.Batches.
-	columns []column
+	columns []serverColumn
 	facts
 	// files is nil when the rows go in arrays.
 	files *sqlLoader
@@ -34,9 +35,9 @@ type loader struct {
 	identity identity
 }
 
-func (d *database) Plan(ctx context.Context, name adapters.TableName, request worker.Request) (*worker.Load, error) {
+func (d *database) Plan(ctx context.Context, name adapters.TableName, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	// As in SQL, to create a table is never to touch the one behind a synonym.
-	name, err := d.resolve(ctx, name, request.Mode != worker.Create && !request.Mode.Redefines())
+	name, err := d.resolve(ctx, name, request.Mode != pipeline.Create && !request.Mode.Redefines())
 	if err != nil {
 		return nil, err
 	}
@@ -47,8 +48,9 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	if err := l.admit(); err != nil {
 		return nil, err
 	}
-	if d.sqlldr != "" && !slices.ContainsFunc(l.columns, column.isLOB) {
-		if l.files, err = newSQLLoader(l); err != nil {
+	if d.sqlldr != "" && !slices.ContainsFunc(l.columns, serverColumn.isLOB) {
+		l.files, err = newSQLLoader(l)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -58,9 +60,9 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 	}
 	for at, c := range l.columns[:len(l.Schema)] {
 		c.NotNull = c.NotNull || slices.Contains(l.Key, at)
-		load.Checks = append(load.Checks, sqltable.Checks(at, l.tests(c)...)...)
+		load.Checks = append(load.Checks, sqlbase.Checks(at, l.tests(c)...)...)
 		// The NUMBER(1) that stands for a boolean must not make a file's "true" be read as a number.
-		load.Fixed[at] = load.Fixed[at] && (c.Type.Kind == worker.Text || request.Schema[at].Type.Kind != worker.Boolean)
+		load.Fixed[at] = load.Fixed[at] && (c.Type.Kind == column.Text || request.Schema[at].Type.Kind != column.Boolean)
 	}
 	if l.files != nil {
 		load.Checks = append(load.Checks, l.files.checks()...)
@@ -71,7 +73,7 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 
 // admit refuses a load that could not do what was asked.
 func (l *loader) admit() error {
-	replacesAll := l.Mode == worker.Replace && !properties.VisibleOnly.Of(l.Request.Settings)
+	replacesAll := l.Mode == pipeline.Replace && !properties.VisibleOnly.Of(l.Request.Settings)
 	switch {
 	case l.isTemporary:
 		return fmt.Errorf("table %s is temporary, so its rows would end with the load's session; load another table", l.Table)
@@ -85,7 +87,7 @@ func (l *loader) admit() error {
 	return nil
 }
 
-func (l *loader) Shape(ctx context.Context, catalog sqltable.Catalog) (sqltable.Shape, error) {
+func (l *loader) Shape(ctx context.Context, catalog sqlbase.Catalog) (sqlbase.Shape, error) {
 	found, err := l.db.describe(ctx, catalog, l.Table)
 	return found.Shape, err
 }
@@ -107,16 +109,17 @@ func (l *loader) notices() (notices []string) {
 	return notices
 }
 
-func (l *loader) bind(ctx context.Context, name adapters.TableName, request worker.Request) error {
+func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipeline.Request) error {
 	found, err := l.db.describe(ctx, l.db, name)
 	if err != nil {
 		return err
 	}
-	if l.facts, err = l.db.factsOf(ctx, l.db, name); err != nil {
+	l.facts, err = l.db.factsOf(ctx, l.db, name)
+	if err != nil {
 		return err
 	}
 	found.Equipped = l.isEquipped
-	l.Job, l.columns, err = sqltable.Bind(name, found, request, func(from worker.Column) (column, error) { return adapt(from, request.Settings) })
+	l.Job, l.columns, err = sqlbase.Bind(name, found, request, func(from column.Column) (serverColumn, error) { return adapt(from, request.Settings) })
 	if err != nil {
 		return err
 	}
@@ -129,8 +132,8 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request work
 		c.NotNull = l.Schema[at].NotNull || l.IsNewKey(at)
 	}
 	if l.Key != nil {
-		ordinal := newColumn(worker.OrdinalColumn, "NUMBER(19,0)")
-		ordinal.Type = worker.Type{Kind: worker.Long}
+		ordinal := newColumn(pipeline.OrdinalColumn, "NUMBER(19,0)")
+		ordinal.Type = column.Type{Kind: column.Long}
 		l.columns = append(l.columns, ordinal)
 	}
 	if l.Existing {
@@ -139,13 +142,13 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request work
 	return nil
 }
 
-func adapt(from worker.Column, settings *properties.Settings) (column, error) {
+func adapt(from column.Column, settings *properties.Settings) (serverColumn, error) {
 	if len(from.Name) > mostNameBytes || strings.ContainsAny(from.Name, "\"\x00") {
-		return column{}, fmt.Errorf("%s cannot name a column %q: a name has at most %d bytes, and no double quote; rename it", product, from.Name, mostNameBytes)
+		return serverColumn{}, fmt.Errorf("%s cannot name a column %q: a name has at most %d bytes, and no double quote; rename it", product, from.Name, mostNameBytes)
 	}
 	t, name := from.Type, fold(from.Name)
 	// A CLOB cannot be compared, sorted or indexed, so it is not the default.
-	if t.Kind == worker.Text && t.Length == 0 && !properties.TextAsCLOB.Of(settings) {
+	if t.Kind == column.Text && t.Length == 0 && !properties.TextAsCLOB.Of(settings) {
 		t.Length = mostVarchar
 	}
 	c := newColumn(name, exact{}.TypeName(t))
@@ -170,18 +173,19 @@ func (l *loader) CreateTable(name adapters.TableName) string {
 	for _, at := range l.Key {
 		c := columns[at]
 		// No primary key takes a time zone.
-		if keyBytes += max(min(4*c.Type.Length, mostVarchar), mostScalarBytes); c.Type.Kind == worker.TimestampTZ {
+		keyBytes += max(min(4*c.Type.Length, mostVarchar), mostScalarBytes)
+		if c.Type.Kind == column.TimestampTZ {
 			keyBytes += mostKeyBytes
 		}
 	}
 	if l.Key == nil || keyBytes > mostKeyBytes {
-		return sqltable.CreateTable(name.SQL(l.db), columns)
+		return sqlbase.CreateTable(name.SQL(l.db), columns)
 	}
-	return sqltable.CreateTable(name.SQL(l.db), columns, "PRIMARY KEY ("+adapters.QuoteAll(l.db, l.KeyNames())+")")
+	return sqlbase.CreateTable(name.SQL(l.db), columns, "PRIMARY KEY ("+adapters.QuoteAll(l.db, l.KeyNames())+")")
 }
 
 func (l *loader) CreateStage(name adapters.TableName) string {
-	return sqltable.CreateTable(name.SQL(l.db), l.columns) + " NOLOGGING"
+	return sqlbase.CreateTable(name.SQL(l.db), l.columns) + " NOLOGGING"
 }
 
 func (l *loader) Definition(at int) string { return l.columns[at].Definition() }
@@ -213,7 +217,7 @@ func (l *loader) FillStatement(into adapters.TableName) string {
 	return statement
 }
 
-func (l *loader) Fill(ctx context.Context, run *worker.Run, into adapters.TableName, session *sqltable.Session) (int64, error) {
+func (l *loader) Fill(ctx context.Context, run *pipeline.Run, into adapters.TableName, session *sqlbase.Session) (int64, error) {
 	loaded, err := l.send(ctx, run, into, session)
 	if err == nil && l.identity.mayAdvance {
 		err = l.advanceIdentity(ctx, run, into, session)
@@ -221,12 +225,12 @@ func (l *loader) Fill(ctx context.Context, run *worker.Run, into adapters.TableN
 	return loaded, err
 }
 
-func (l *loader) send(ctx context.Context, run *worker.Run, into adapters.TableName, session *sqltable.Session) (int64, error) {
+func (l *loader) send(ctx context.Context, run *pipeline.Run, into adapters.TableName, session *sqlbase.Session) (int64, error) {
 	if l.files != nil {
 		return l.files.fill(ctx, run, into)
 	}
 	var loaded atomic.Int64
-	err := l.db.Sessions(ctx, session).Stream(ctx, run, l.Connections(run, into), func(session *sqltable.Session) worker.Writer {
+	err := l.db.Sessions(ctx, session).Stream(ctx, run, l.Connections(run, into), func(session *sqlbase.Session) pipeline.Writer {
 		return l.newArrays(session, into, &loaded)
 	})
 	return loaded.Load(), err

@@ -8,13 +8,14 @@ import (
 	ora "github.com/sijms/go-ora/v2"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqlrows"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
-func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
+func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
 	columns, err := d.describeSource(ctx, &from)
 	if err != nil {
 		return nil, err
@@ -50,21 +51,21 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 
 // expression reads moments as text. The driver would put them in the server's
 // zone, which moves a time that its clocks skip.
-func (c column) expression() string {
+func (c serverColumn) expression() string {
 	const form = "'SYYYY-MM-DD HH24:MI:SS"
 	name := exact{}.Quote(c.Name)
 	switch {
 	case c.base == "DATE":
 		return "TO_CHAR(" + name + ", " + form + "')"
-	case c.Type.Kind == worker.Timestamp:
+	case c.Type.Kind == column.Timestamp:
 		return "TO_CHAR(" + name + ", " + form + ".FF9')"
-	case c.Type.Kind == worker.TimestampTZ:
+	case c.Type.Kind == column.TimestampTZ:
 		return "TO_CHAR(SYS_EXTRACT_UTC(" + name + "), " + form + `.FF9"+00:00"')`
 	}
 	return ""
 }
 
-func (d *database) describeSource(ctx context.Context, from *adapters.Relation) (columns []column, err error) {
+func (d *database) describeSource(ctx context.Context, from *adapters.Relation) (columns []serverColumn, err error) {
 	if from.SQL != "" {
 		types, err := d.ColumnTypes(ctx, "SELECT * FROM "+sqlrows.From(d, *from)+" WHERE 1 = 0")
 		for _, t := range types {
@@ -72,7 +73,8 @@ func (d *database) describeSource(ctx context.Context, from *adapters.Relation) 
 		}
 		return columns, err
 	}
-	if from.Table, err = d.resolve(ctx, from.Table, true); err != nil {
+	from.Table, err = d.resolve(ctx, from.Table, true)
+	if err != nil {
 		return nil, err
 	}
 	found, err := d.describe(ctx, d, from.Table)
@@ -116,8 +118,9 @@ func (d *database) changeNumber(ctx context.Context) (number uint64, err error) 
 func (d *database) snapshot(ctx context.Context, n int) (sessions []sqlrows.Conn, err error) {
 	number, err := d.changeNumber(ctx)
 	for err == nil && len(sessions) < n {
-		var session *sqltable.Session
-		if session, err = d.Prepared(ctx, fmt.Sprintf("BEGIN DBMS_FLASHBACK.ENABLE_AT_SYSTEM_CHANGE_NUMBER(%d); END;", number)); err == nil {
+		var session *sqlbase.Session
+		session, err = d.Prepared(ctx, fmt.Sprintf("BEGIN DBMS_FLASHBACK.ENABLE_AT_SYSTEM_CHANGE_NUMBER(%d); END;", number))
+		if err == nil {
 			sessions = append(sessions, session)
 		}
 	}

@@ -18,8 +18,9 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/delimited"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/delimited"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const (
@@ -39,10 +40,12 @@ type sqlLoader struct {
 
 func newSQLLoader(l *loader) (s *sqlLoader, err error) {
 	s = &sqlLoader{loader: l}
-	if s.program, err = exec.LookPath(l.db.sqlldr); err != nil {
+	s.program, err = exec.LookPath(l.db.sqlldr)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w; mend it, or remove it to load without sqlldr", sqlldrKey, err)
 	}
-	if s.program, err = filepath.Abs(s.program); err != nil {
+	s.program, err = filepath.Abs(s.program)
+	if err != nil {
 		return nil, err
 	}
 	switch login := l.db.login; {
@@ -53,12 +56,13 @@ func newSQLLoader(l *loader) (s *sqlLoader, err error) {
 	case login.options.Has(encryption) || login.options.Has(dataIntegrity):
 		return nil, errors.New("sqlldr cannot be given the URI's oracle.net encryption parameters; use tcps://, or remove " + sqlldrKey)
 	}
-	if s.dialect, err = dialectOf(l.Request.Settings); err != nil {
+	s.dialect, err = dialectOf(l.Request.Settings)
+	if err != nil {
 		return nil, err
 	}
-	s.dialect.Printers = map[int]worker.Printer{}
+	s.dialect.Printers = map[int]column.Printer{}
 	for at, c := range l.columns {
-		if c.Type.Kind != worker.Text {
+		if c.Type.Kind != column.Text {
 			s.dialect.Printers[at] = c.printer()
 		}
 	}
@@ -89,14 +93,14 @@ func dialectOf(settings *properties.Settings) (delimited.Dialect, error) {
 	return d, nil
 }
 
-func (s *sqlLoader) checks() []worker.Check {
+func (s *sqlLoader) checks() []pipeline.Check {
 	separator := []byte(s.dialect.RowSeparator)
-	test := worker.EachValue(func(value []byte) bool { return !bytes.Contains(value, separator) },
+	test := column.EachValue(func(value []byte) bool { return !bytes.Contains(value, separator) },
 		fmt.Sprintf("holds the row separator, where sqlldr would cut it; set '%s' to another value", properties.RowSeparator.KeyFor("oracle")))
 	checks := s.format.Checks()
 	for at, c := range s.Schema {
-		if c.Type.Kind == worker.Text {
-			checks = append(checks, worker.Check{Column: at, Test: test})
+		if c.Type.Kind == column.Text {
+			checks = append(checks, pipeline.Check{Column: at, Test: test})
 		}
 	}
 	return checks
@@ -122,14 +126,15 @@ func (s *sqlLoader) control(into adapters.TableName, files []string) string {
 }
 
 // fill counts the table itself, rather than trust the log.
-func (s *sqlLoader) fill(ctx context.Context, run *worker.Run, into adapters.TableName) (loaded int64, err error) {
-	staged, err := run.Stage(ctx, worker.Staging{Format: s.format, Folder: s.Request.Folder})
+func (s *sqlLoader) fill(ctx context.Context, run *pipeline.Run, into adapters.TableName) (loaded int64, err error) {
+	staged, err := run.Stage(ctx, pipeline.Staging{Format: s.format, Folder: s.Request.Folder})
 	if err != nil || run.Written() == 0 {
 		return 0, err
 	}
 	files := make([]string, len(staged))
 	for i, file := range staged {
-		if files[i], err = s.inUTF8(file.Name); err != nil {
+		files[i], err = s.inUTF8(file.Name)
+		if err != nil {
 			return 0, err
 		}
 	}

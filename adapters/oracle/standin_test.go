@@ -154,7 +154,8 @@ func plain(statement string) string {
 func (s *server) record(statement string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if statement = plain(statement); strings.HasPrefix(statement, "ALTER SESSION") {
+	statement = plain(statement)
+	if strings.HasPrefix(statement, "ALTER SESSION") {
 		return nil
 	}
 	s.statements = append(s.statements, statement)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/worker/column"
 )
 
 const (
@@ -18,9 +18,9 @@ const (
 	timeCharacters       = len("23:59:59.999999")
 )
 
-// column is a column in the server's terms. Its Kind is 0 when vqload has no such type.
-type column struct {
-	worker.Column
+// serverColumn is a column in the server's terms. Its Kind is 0 when vqload has no such type.
+type serverColumn struct {
+	column.Column
 	// declared is such as "VARCHAR2(5 CHAR)", with base and size as its parts.
 	declared, base string
 	size           int
@@ -28,27 +28,27 @@ type column struct {
 	bytes int
 }
 
-var plainKinds = map[string]worker.Kind{
-	"BINARY_FLOAT": worker.Float, "BINARY_DOUBLE": worker.Double, "BOOLEAN": worker.Boolean, "FLOAT": worker.Decimal,
+var plainKinds = map[string]column.Kind{
+	"BINARY_FLOAT": column.Float, "BINARY_DOUBLE": column.Double, "BOOLEAN": column.Boolean, "FLOAT": column.Decimal,
 	// A DATE has a time of day.
-	"DATE": worker.Timestamp,
-	"CLOB": worker.Text, "NCLOB": worker.Text, "LONG": worker.Text, "BLOB": worker.Blob,
+	"DATE": column.Timestamp,
+	"CLOB": column.Text, "NCLOB": column.Text, "LONG": column.Text, "BLOB": column.Blob,
 }
 
-func newColumn(name, declared string) column {
-	base, size, scale := sqltable.ParseDeclared(declared)
-	c := column{Column: worker.Column{Name: name}, declared: declared, base: base, size: size}
+func newColumn(name, declared string) serverColumn {
+	base, size, scale := sqlbase.ParseDeclared(declared)
+	c := serverColumn{Column: column.Column{Name: name}, declared: declared, base: base, size: size}
 	switch {
 	case base == "NUMBER":
 		c.Type = numberType(size, scale)
 	case base == "TIMESTAMP" && strings.HasSuffix(declared, "ZONE"):
-		c.Type.Kind = worker.TimestampTZ
+		c.Type.Kind = column.TimestampTZ
 	case base == "TIMESTAMP":
-		c.Type.Kind = worker.Timestamp
+		c.Type.Kind = column.Timestamp
 	case base == "RAW", declared == "LONG RAW":
-		c.Type = worker.Type{Kind: worker.Blob, Length: size}
+		c.Type = column.Type{Kind: column.Blob, Length: size}
 	case base == "CHAR", base == "VARCHAR2", base == "NCHAR", base == "NVARCHAR2":
-		c.Type, c.bytes = worker.Type{Kind: worker.Text, Length: size}, mostVarchar
+		c.Type, c.bytes = column.Type{Kind: column.Text, Length: size}, mostVarchar
 	default:
 		c.Type.Kind = plainKinds[base]
 	}
@@ -60,42 +60,42 @@ func newColumn(name, declared string) column {
 }
 
 // numberType leaves a NUMBER unsized when it has no precision, whatever its values.
-func numberType(precision, scale int) worker.Type {
+func numberType(precision, scale int) column.Type {
 	switch {
 	case precision == 0:
-		return worker.Type{Kind: worker.Decimal}
+		return column.Type{Kind: column.Decimal}
 	case scale < 0:
-		return worker.DecimalType(precision-scale, 0)
+		return column.DecimalType(precision-scale, 0)
 	case scale == 0 && precision <= 9 && precision > 1:
-		return worker.Type{Kind: worker.Int}
+		return column.Type{Kind: column.Int}
 	}
-	return worker.DecimalType(max(precision, scale), scale)
+	return column.DecimalType(max(precision, scale), scale)
 }
 
 // floatDigits is the decimal digits of a FLOAT with so many binary ones.
 func floatDigits(bits int) int { return int(math.Ceil(float64(bits) * math.Log10(2))) }
 
-func (exact) TypeName(t worker.Type) string {
+func (exact) TypeName(t column.Type) string {
 	switch {
-	case t.Kind == worker.Decimal && t.Layout() != worker.InSpans:
+	case t.Kind == column.Decimal && t.Layout() != column.InSpans:
 		return fmt.Sprintf("NUMBER(%d,%d)", t.Precision, t.Scale)
-	case t.Kind == worker.Text && 0 < t.Length && t.Length <= mostVarchar:
+	case t.Kind == column.Text && 0 < t.Length && t.Length <= mostVarchar:
 		return fmt.Sprintf("VARCHAR2(%d CHAR)", t.Length)
-	case t.Kind == worker.Blob && 0 < t.Length && t.Length <= mostRaw:
+	case t.Kind == column.Blob && 0 < t.Length && t.Length <= mostRaw:
 		return fmt.Sprintf("RAW(%d)", t.Length)
 	}
 	return [...]string{
-		worker.Int: "NUMBER(10,0)", worker.Long: "NUMBER(19,0)", worker.Float: "BINARY_FLOAT", worker.Double: "BINARY_DOUBLE",
-		worker.Decimal: "NUMBER", worker.Boolean: "NUMBER(1,0)", worker.Text: "CLOB", worker.Blob: "BLOB", worker.Date: "DATE",
-		worker.Time: fmt.Sprintf("VARCHAR2(%d CHAR)", timeCharacters), worker.Timestamp: "TIMESTAMP(6)", worker.TimestampTZ: "TIMESTAMP(6) WITH TIME ZONE",
+		column.Int: "NUMBER(10,0)", column.Long: "NUMBER(19,0)", column.Float: "BINARY_FLOAT", column.Double: "BINARY_DOUBLE",
+		column.Decimal: "NUMBER", column.Boolean: "NUMBER(1,0)", column.Text: "CLOB", column.Blob: "BLOB", column.Date: "DATE",
+		column.Time: fmt.Sprintf("VARCHAR2(%d CHAR)", timeCharacters), column.Timestamp: "TIMESTAMP(6)", column.TimestampTZ: "TIMESTAMP(6) WITH TIME ZONE",
 	}[t.Kind]
 }
 
-func (c column) isLOB() bool { return strings.HasSuffix(c.base, "LOB") }
+func (c serverColumn) isLOB() bool { return strings.HasSuffix(c.base, "LOB") }
 
-func (c column) Plain() worker.Column { return c.Column }
+func (c serverColumn) Plain() column.Column { return c.Column }
 
-func (c column) Definition() string {
+func (c serverColumn) Definition() string {
 	if c.NotNull {
 		return exact{}.Quote(c.Name) + " " + c.declared + " NOT NULL"
 	}
@@ -103,8 +103,8 @@ func (c column) Definition() string {
 }
 
 // describe returns no columns for a table or view that does not exist.
-func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (sqltable.Relation[column], error) {
-	var t sqltable.Relation[column]
+func (d *database) describe(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (sqlbase.Relation[serverColumn], error) {
+	var t sqlbase.Relation[serverColumn]
 	var field, declared string
 	var bytes int
 	var notNull, computed, hasDefault, inKey bool
@@ -120,10 +120,11 @@ WHERE k.owner = c.owner AND k.table_name = c.table_name AND k.constraint_type = 
 FROM all_tab_cols c WHERE c.hidden_column = 'NO' AND `+d.about("c", "table_name", name)+" ORDER BY c.column_id",
 		[]any{&field, &declared, &bytes, &notNull, &computed, &hasDefault, &inKey}, func() {
 			c := newColumn(field, declared)
-			if c.NotNull = notNull; c.base == "CHAR" || c.base == "VARCHAR2" {
+			c.NotNull = notNull
+			if c.base == "CHAR" || c.base == "VARCHAR2" {
 				c.bytes = bytes
 			}
-			t.Add(c, sqltable.Role{Computed: computed, Defaulted: hasDefault, InPrimaryKey: inKey})
+			t.Add(c, sqlbase.Role{Computed: computed, Defaulted: hasDefault, InPrimaryKey: inKey})
 		})
 	return t, err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sijms/go-ora/v2/configurations"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 )
 
 // login is what a URI says.
@@ -59,11 +59,12 @@ func readURI(config adapters.Config) (login, error) {
 	// The driver always matches the host's name, which is the stricter choice.
 	uri.Take("ssl_server_dn_match", "oracle.net.ssl_server_dn_match")
 	if l.descriptor == "" {
-		if l.descriptor, err = describeAddress(uri, sid, l.options.Get("WALLET")); err != nil {
+		l.descriptor, err = describeAddress(uri, sid, l.options.Get("WALLET"))
+		if err != nil {
 			return l, err
 		}
 	}
-	if err := sqltable.RefuseSecurityParameters(uri, "use tcps:// with wallet_location=FOLDER"); err != nil {
+	if err := sqlbase.RefuseSecurityParameters(uri, "use tcps:// with wallet_location=FOLDER"); err != nil {
 		return l, err
 	}
 	return l, l.readDescriptor()

@@ -10,43 +10,44 @@ import (
 
 	"github.com/sijms/go-ora/v2/converters"
 
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // The numbers of UTF-8, and of the older set that Oracle calls UTF8.
 const al32utf8, cesu8 = 873, 871
 
 // textForm returns the type and the mask with which the server reads a moment.
-func (c column) textForm() (typeName, mask, layout string) {
+func (c serverColumn) textForm() (typeName, mask, layout string) {
 	switch {
 	case c.base == "DATE":
 		return "DATE", "YYYY-MM-DD HH24:MI:SS", time.DateTime
-	case c.Type.Kind == worker.Timestamp:
+	case c.Type.Kind == column.Timestamp:
 		return "TIMESTAMP", "YYYY-MM-DD HH24:MI:SS.FF6", time.DateTime + ".000000"
-	case c.Type.Kind == worker.TimestampTZ:
+	case c.Type.Kind == column.TimestampTZ:
 		return "TIMESTAMP WITH TIME ZONE", "YYYY-MM-DD HH24:MI:SS.FF6 TZH:TZM", time.DateTime + ".000000 -07:00"
 	}
 	return "", "", ""
 }
 
 // printer spells a value for the server, in a file or in a bind.
-func (c column) printer() worker.Printer {
+func (c serverColumn) printer() column.Printer {
 	if _, _, layout := c.textForm(); layout != "" {
-		return func(to []byte, v *worker.Vector, row int) []byte {
+		return func(to []byte, v *column.Vector, row int) []byte {
 			return time.UnixMicro(v.Ints[row]).UTC().AppendFormat(to, layout)
 		}
 	}
-	usual := worker.NewPrinter(c.Type)
+	usual := column.NewPrinter(c.Type)
 	switch c.Type.Kind {
-	case worker.Boolean:
-		return worker.NewPrinter(worker.Type{Kind: worker.Int})
-	case worker.Blob:
-		return sqltable.PrintHex
-	case worker.Float, worker.Double:
-		return func(to []byte, v *worker.Vector, row int) []byte {
-			if to = usual(to, v, row); math.IsInf(v.Floats[row], 0) {
+	case column.Boolean:
+		return column.NewPrinter(column.Type{Kind: column.Int})
+	case column.Blob:
+		return sqlbase.PrintHex
+	case column.Float, column.Double:
+		return func(to []byte, v *column.Vector, row int) []byte {
+			to = usual(to, v, row)
+			if math.IsInf(v.Floats[row], 0) {
 				return bytes.TrimSuffix(to, []byte("inity"))
 			}
 			return to
@@ -56,31 +57,31 @@ func (c column) printer() worker.Printer {
 }
 
 // tests find the values that the server would change.
-func (l *loader) tests(c column) []worker.Test {
+func (l *loader) tests(c serverColumn) []column.Test {
 	switch c.Type.Kind {
-	case worker.Int, worker.Decimal:
+	case column.Int, column.Decimal:
 		return c.numberTests()
-	case worker.Timestamp, worker.TimestampTZ:
+	case column.Timestamp, column.TimestampTZ:
 		// Oracle's calendar is Julian until the ten days that it skips.
-		first, past := worker.Days(1582, 10, 5)*worker.MicrosPerDay, worker.Days(1582, 10, 15)*worker.MicrosPerDay
-		exists := func(v *worker.Vector, row int) bool { return v.Ints[row] < first || v.Ints[row] >= past }
-		return []worker.Test{worker.FractionDigits(c.size), worker.WithinYears(c.Type.Kind, 1, 9999, product),
-			sqltable.EachRow(exists, "is one of the days in October 1582 that Oracle's calendar skips")}
-	case worker.Text:
+		first, past := column.Days(1582, 10, 5)*column.MicrosPerDay, column.Days(1582, 10, 15)*column.MicrosPerDay
+		exists := func(v *column.Vector, row int) bool { return v.Ints[row] < first || v.Ints[row] >= past }
+		return []column.Test{column.FractionDigits(c.size), column.WithinYears(c.Type.Kind, 1, 9999, product),
+			sqlbase.EachRow(exists, "is one of the days in October 1582 that Oracle's calendar skips")}
+	case column.Text:
 		return append(l.emptyTests(c), l.textTests(c)...)
-	case worker.Blob:
+	case column.Blob:
 		return l.emptyTests(c)
 	}
 	return nil
 }
 
-func (c column) numberTests() []worker.Test {
-	_, precision, scale := sqltable.ParseDeclared(c.declared)
-	digits, least := worker.MaxPrecision, -129
+func (c serverColumn) numberTests() []column.Test {
+	_, precision, scale := sqlbase.ParseDeclared(c.declared)
+	digits, least := column.MaxPrecision, -129
 	switch {
-	case c.Type.Kind == worker.Int:
+	case c.Type.Kind == column.Int:
 		most := int64(math.Pow10(precision)) - 1
-		return []worker.Test{sqltable.Between(-most, most)}
+		return []column.Test{sqlbase.Between(-most, most)}
 	case c.base == "FLOAT":
 		digits = min(digits, floatDigits(precision))
 	case precision > 0 && 0 <= scale && scale <= precision:
@@ -89,7 +90,7 @@ func (c column) numberTests() []worker.Test {
 		digits, least = precision, -scale
 	}
 	const mostWholeDigits = 125
-	return []worker.Test{worker.Finite(product), sqltable.EachRow(func(v *worker.Vector, row int) bool {
+	return []column.Test{column.Finite(product), sqlbase.EachRow(func(v *column.Vector, row int) bool {
 		whole, fraction, _ := strings.Cut(strings.TrimPrefix(v.Text(row), "-"), ".")
 		all := strings.TrimRight(whole+fraction, "0")
 		lowest := len(whole) - len(all)
@@ -97,7 +98,7 @@ func (c column) numberTests() []worker.Test {
 	}, "has more digits than a "+c.declared+" keeps; round it, or load it as text")}
 }
 
-func (l *loader) emptyTests(c column) []worker.Test {
+func (l *loader) emptyTests(c serverColumn) []column.Test {
 	reason := fmt.Sprintf("is empty, which Oracle stores as NULL; to accept that, set '%s' to true", properties.EmptyAsNull.Key)
 	if properties.EmptyAsNull.Of(l.Request.Settings) {
 		if !c.NotNull {
@@ -105,11 +106,11 @@ func (l *loader) emptyTests(c column) []worker.Test {
 		}
 		reason = "is empty, which Oracle stores as NULL, but the column needs a value"
 	}
-	return []worker.Test{worker.EachValue(func(value []byte) bool { return len(value) > 0 }, reason)}
+	return []column.Test{column.EachValue(func(value []byte) bool { return len(value) > 0 }, reason)}
 }
 
 // textTests go by the database's character set, which every text passes through.
-func (l *loader) textTests(c column) (tests []worker.Test) {
+func (l *loader) textTests(c serverColumn) (tests []column.Test) {
 	size := func(value []byte) int { return len(value) }
 	const lacking = "has a character that the database's character set lacks"
 	switch l.charset {
@@ -117,18 +118,18 @@ func (l *loader) textTests(c column) (tests []worker.Test) {
 	case cesu8:
 		// The driver would send an emoji as UTF-8, which is not how this set spells it.
 		isEmoji := func(r rune) bool { return utf16.RuneLen(r) > 1 }
-		tests = append(tests, worker.EachValue(func(value []byte) bool { return !bytes.ContainsFunc(value, isEmoji) }, lacking))
+		tests = append(tests, column.EachValue(func(value []byte) bool { return !bytes.ContainsFunc(value, isEmoji) }, lacking))
 	default:
 		charset := converters.NewStringConverter(l.charset)
 		size = func(value []byte) int { return len(charset.Encode(string(value))) }
-		tests = append(tests, worker.EachValue(func(value []byte) bool { return charset.Decode(charset.Encode(string(value))) == string(value) }, lacking))
+		tests = append(tests, column.EachValue(func(value []byte) bool { return charset.Decode(charset.Encode(string(value))) == string(value) }, lacking))
 	}
 	if c.base == "NCHAR" || c.base == "NVARCHAR2" {
-		return append(tests, sqltable.MostUTF16(c.size))
+		return append(tests, sqlbase.MostUTF16(c.size))
 	}
 	if c.bytes == 0 {
 		return tests
 	}
-	return append(tests, worker.EachValue(func(value []byte) bool { return size(value) <= c.bytes },
+	return append(tests, column.EachValue(func(value []byte) bool { return size(value) <= c.bytes },
 		fmt.Sprintf("is longer than the column's %d bytes; widen it or, for a new table, set '%s' to true", c.bytes, properties.TextAsCLOB.Key)))
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // An array is JSON in a batch, as a Parquet list is. Numbers and booleans are
@@ -63,7 +63,7 @@ var (
 )
 
 // castToArray turns JSON arrays into literals, and leaves literals as they are.
-func (t *sqlType) castToArray(from, to *worker.Vector, reject worker.Reject) {
+func (t *sqlType) castToArray(from, to *column.Vector, reject column.Reject) {
 	copy(to.Nulls, from.Nulls)
 	to.NullCount = from.NullCount
 	w := literalWriter{delimiter: t.delimiter}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // family starts a query with a relation and all that holds its rows: partitions,
@@ -116,7 +117,7 @@ func (p *plan) confirmRows(isDiverted bool) []step {
 		return nil
 	}}
 	switch {
-	case p.Mode == worker.Replace:
+	case p.Mode == pipeline.Replace:
 	case p.table.mayReadStores:
 		versions := "SELECT xmin FROM " + strings.Join(p.table.stores, " UNION ALL SELECT xmin FROM ")
 		confirm.sql = fmt.Sprintf("SELECT count(*) FROM (%s) versions WHERE %s", versions, isOwnRow)

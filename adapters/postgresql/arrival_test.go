@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters/adaptertest"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -16,7 +16,7 @@ const (
 	referredTo = "CREATE TABLE @_child (id int REFERENCES @ ON DELETE CASCADE); "
 )
 
-var writingModes = []worker.Mode{worker.Append, worker.Replace, worker.Upsert}
+var writingModes = []pipeline.Mode{pipeline.Append, pipeline.Replace, pipeline.Upsert}
 
 // trigger defines a function with a body, and a trigger such as "TRIGGER t AFTER INSERT ON @ FOR EACH ROW" that runs it.
 func trigger(head, body string) string {
@@ -39,24 +39,24 @@ func TestARowThatIsDeletedAfterItsInsertFailsTheLoad(t *testing.T) {
 	} {
 		table := s.table(definition + "INSERT INTO @ VALUES (9, 'old')")
 		for _, mode := range writingModes {
-			if name == "view" && mode == worker.Replace {
+			if name == "view" && mode == pipeline.Replace {
 				continue
 			}
-			err := table.Try(mode, pairs, rows{{"1", "a"}, {"2", "b"}}, func(plan *worker.Plan, _ map[string]string) {
-				if mode == worker.Upsert {
+			err := table.Try(mode, pairs, rows{{"1", "a"}, {"2", "b"}}, func(plan *pipeline.Plan, _ map[string]string) {
+				if mode == pipeline.Upsert {
 					plan.Request.Key = []string{"id"}
 				}
 			})
 			require.ErrorContains(t, err, "change that trigger", "%s, %s", name, mode)
 		}
-		_, err := table.Execute(t.Context(), s.source("SELECT 2 AS id, 'b'::text AS name"), worker.Append)
+		_, err := table.Execute(t.Context(), s.source("SELECT 2 AS id, 'b'::text AS name"), pipeline.Append)
 		require.ErrorContains(t, err, "kept 0 of 1 row", name)
-		table.Load(worker.Append, pairs, rows{{"1", "a"}})
+		table.Load(pipeline.Append, pairs, rows{{"1", "a"}})
 		require.Equal(t, "(1,a) (9,old)", s.rows(table.SQL()), name)
 	}
 
 	table := s.table(keyed + "CREATE RULE r AS ON INSERT TO @ DO ALSO DELETE FROM @ WHERE name = 'b'")
-	_, err := table.Execute(t.Context(), s.source("SELECT 2 AS id, 'b'::text AS name"), worker.Append)
+	_, err := table.Execute(t.Context(), s.source("SELECT 2 AS id, 'b'::text AS name"), pipeline.Append)
 	require.ErrorContains(t, err, "kept 0 of 1 row")
 }
 
@@ -69,7 +69,7 @@ func TestAnotherWritersRowDoesNotMakeUpForADeletedOne(t *testing.T) {
 		_, err := s.client.Exec("INSERT INTO " + table.SQL() + " VALUES (-1, 'theirs')")
 		return err
 	})
-	_, err := table.Execute(t.Context(), source, worker.Append)
+	_, err := table.Execute(t.Context(), source, pipeline.Append)
 	require.ErrorContains(t, err, "kept 3000 of")
 }
 
@@ -108,19 +108,19 @@ func TestAReplaceByKeyUnderATriggerThatSkipsUpdates(t *testing.T) {
 	s := newServer(t)
 	const filled = keyed + referredTo + "INSERT INTO @ VALUES (1, 'a'), (2, 'b'); INSERT INTO @_child VALUES (1); "
 	table := s.table(filled + "CREATE TRIGGER same BEFORE UPDATE ON @ FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()")
-	result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"1", "a"}, {"2", "b"}}), worker.Replace)
+	result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"1", "a"}, {"2", "b"}}), pipeline.Replace)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, *result.Removed)
-	require.ErrorContains(t, table.Try(worker.Replace, pairs, rows{{"1", "a"}, {"1", "a"}}), "the key (1) of table")
-	table.Load(worker.Replace, pairs, rows{{"1", "a"}, {"3", "c"}})
+	require.ErrorContains(t, table.Try(pipeline.Replace, pairs, rows{{"1", "a"}, {"1", "a"}}), "the key (1) of table")
+	table.Load(pipeline.Replace, pairs, rows{{"1", "a"}, {"3", "c"}})
 	require.Equal(t, "(1,a) (3,c)", s.rows(table.SQL()))
 
-	require.ErrorContains(t, s.table(filled+dropping).Try(worker.Replace, pairs, rows{{"1", "dropped"}}), "the key (1)")
+	require.ErrorContains(t, s.table(filled+dropping).Try(pipeline.Replace, pairs, rows{{"1", "dropped"}}), "the key (1)")
 }
 
 func TestTheAdviceForASwapOfUniqueValuesWorks(t *testing.T) {
 	s := newServer(t)
-	for _, mode := range []worker.Mode{worker.Replace, worker.Upsert} {
+	for _, mode := range []pipeline.Mode{pipeline.Replace, pipeline.Upsert} {
 		table := s.table(keyed + referredTo + "ALTER TABLE @ ADD CONSTRAINT @_u UNIQUE (name); INSERT INTO @ VALUES (1, 'b'), (2, 'a')")
 		swapped := rows{{"1", "a"}, {"2", "b"}}
 		err := table.Try(mode, pairs, swapped)
@@ -137,11 +137,11 @@ func TestARefreshNamesWhatItChanges(t *testing.T) {
 	table := s.table(`CREATE TABLE @ (id int, a int, b int NOT NULL DEFAULT 0, c int CONSTRAINT once UNIQUE, n serial);
 		CREATE UNIQUE INDEX by_b ON @ (id, b); CREATE INDEX by_a ON @ (a)`)
 	var notices []string
-	listen := func(plan *worker.Plan, _ map[string]string) {
+	listen := func(plan *pipeline.Plan, _ map[string]string) {
 		plan.Notify = func(notice string) { notices = append(notices, notice) }
 	}
 	for range 2 {
-		table.Load(worker.Refresh, "id int, a long, d text", rows{{"1", "2", "x"}}, listen)
+		table.Load(pipeline.Refresh, "id int, a long, d text", rows{{"1", "2", "x"}}, listen)
 	}
 	require.Equal(t, "(1,2,2,x)", s.rows(table.SQL()))
 	wanted := []string{"from int to long", "new column d", "loses the column b", "loses the column c", "index by_b", "constraint once"}

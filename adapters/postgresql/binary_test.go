@@ -11,17 +11,18 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
 // encodeRows returns the COPY messages of a source's rows, and its last batch.
-func encodeRows(t testing.TB, schema string, rows workertest.Rows) (format *binaryFormat, messages [][]byte, last *worker.Batch) {
+func encodeRows(t testing.TB, schema string, rows workertest.Rows) (format *binaryFormat, messages [][]byte, last *column.Batch) {
 	format = &binaryFormat{}
-	for _, column := range workertest.Schema(t, schema) {
-		format.wires = append(format.wires, plainType(column.Type).wire())
+	for _, col := range workertest.Schema(t, schema) {
+		format.wires = append(format.wires, plainType(col.Type).wire())
 	}
-	require.NoError(t, worker.Each(t.Context(), workertest.Source(t, schema, rows), func(batch *worker.Batch) error {
+	require.NoError(t, pipeline.Each(t.Context(), workertest.Source(t, schema, rows), func(batch *column.Batch) error {
 		e := format.NewEncoder().(*encoder)
 		_, err := e.Encode(batch)
 		for data := e.block.data; len(data) > 0; {
@@ -37,11 +38,11 @@ func encodeRows(t testing.TB, schema string, rows workertest.Rows) (format *bina
 	return format, messages, last
 }
 
-func newDecoder(t testing.TB, schema string, emit func(*worker.Batch) error) *decoder {
+func newDecoder(t testing.TB, schema string, emit func(*column.Batch) error) *decoder {
 	columns := workertest.Schema(t, schema)
-	d := &decoder{batch: worker.NewBatch(columns), batchRows: 1024}
-	for at, column := range columns {
-		d.fields = append(d.fields, field{wire: plainType(column.Type).wire(), vector: d.batch.Columns[at]})
+	d := &decoder{batch: column.NewBatch(columns), batchRows: 1024}
+	for at, col := range columns {
+		d.fields = append(d.fields, field{wire: plainType(col.Type).wire(), vector: d.batch.Columns[at]})
 	}
 	d.start(emit)
 	_, err := d.Write([]byte(copyHeader))
@@ -54,7 +55,7 @@ func TestNumericsAgreeWithTheDriver(t *testing.T) {
 	random, types := rand.New(rand.NewPCG(1, 2)), pgtype.NewMap()
 	for precision := 1; precision <= 42; precision++ {
 		for scale := 0; scale <= precision; scale++ {
-			schema := "v " + worker.DecimalType(precision, scale).String()
+			schema := "v " + column.DecimalType(precision, scale).String()
 			var values workertest.Rows
 			for range 12 {
 				digits := bytes.Repeat([]byte("0"), precision+1)
@@ -149,7 +150,7 @@ func BenchmarkEncode(b *testing.B) {
 func BenchmarkDecode(b *testing.B) {
 	eachShape(b, func(b *testing.B, schema string, rows workertest.Rows) {
 		_, messages, _ := encodeRows(b, schema, rows)
-		d := newDecoder(b, schema, func(*worker.Batch) error { return nil })
+		d := newDecoder(b, schema, func(*column.Batch) error { return nil })
 		for b.Loop() {
 			for _, message := range messages {
 				if _, err := d.Write(message); err != nil {

@@ -8,16 +8,16 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/delimited"
+	"github.com/vqload/vqload/worker/format/delimited"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // carrier is how rows get to COPY.
 type carrier struct {
-	format worker.Format
+	format pipeline.Format
 	// options are those of COPY.
 	options string
-	checks  []worker.Check
+	checks  []pipeline.Check
 	// staged, when set, is the dialect of the files that are first written to folder.
 	staged *delimited.Dialect
 	folder storage.Location

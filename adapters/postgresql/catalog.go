@@ -146,7 +146,8 @@ func (r *relation) describe(ctx context.Context, s *session, literal string) err
 			notNull: f.flag(5), filled: f.flag(6), generated: f.flag(7), always: f.flag(8), sequence: f.text(9),
 			mayAdvance: f.flag(10) && f.flag(13), mayRead: f.flag(13), mayInsert: f.flag(14), mayUpdate: f.flag(15),
 		}
-		if types[at] = &r.columns[at].sqlType; f.flag(11) {
+		types[at] = &r.columns[at].sqlType
+		if f.flag(11) {
 			r.primaryKey = append(r.primaryKey, f.text(0))
 		}
 	}

@@ -14,46 +14,47 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/ianaindex"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // checks lists what the columns and this server ask of the values.
-func (p *plan) checks(serverEncoding string) (checks []worker.Check) {
+func (p *plan) checks(serverEncoding string) (checks []pipeline.Check) {
 	encodable := inEncoding(serverEncoding)
-	for at, column := range p.columns {
-		tests := column.tests()
-		switch held := column.held(); {
-		case held.Kind == worker.Text && encodable != nil:
+	for at, col := range p.columns {
+		tests := col.tests()
+		switch held := col.held(); {
+		case held.Kind == column.Text && encodable != nil:
 			tests = append(tests, encodable)
-		case held == worker.Type{Kind: worker.Decimal} && p.version < 14:
-			tests = append(tests, worker.EachValue(func(text []byte) bool { return !bytes.HasSuffix(text, []byte("Infinity")) },
+		case held == column.Type{Kind: column.Decimal} && p.version < 14:
+			tests = append(tests, column.EachValue(func(text []byte) bool { return !bytes.HasSuffix(text, []byte("Infinity")) },
 				"is infinite, which a numeric holds only from PostgreSQL 14 on"))
 		}
 		for _, test := range tests {
-			checks = append(checks, worker.Check{Column: at, Test: test})
+			checks = append(checks, pipeline.Check{Column: at, Test: test})
 		}
 	}
 	return checks
 }
 
 // tests reject what a column of this type would round, cut or refuse, beyond
-// what its worker.Type says.
-func (t sqlType) tests() []worker.Test {
-	var tests []worker.Test
+// what its column.Type says.
+func (t sqlType) tests() []column.Test {
+	var tests []column.Test
 	switch held := t.held(); held.Kind {
-	case worker.Text:
+	case column.Text:
 		tests = append(tests, withoutNUL)
-	case worker.Decimal:
+	case column.Decimal:
 		if held.Precision == 0 {
-			tests = append(tests, worker.EachValue(fitsNumeric, "has more digits than PostgreSQL's numeric holds"))
+			tests = append(tests, column.EachValue(fitsNumeric, "has more digits than PostgreSQL's numeric holds"))
 		}
 		if _, scale := t.digits(); scale < 0 {
 			tests = append(tests, endsInZeros(-scale))
 		}
-	case worker.Date:
-		tests = append(tests, withinCalendar(worker.Days(-4713, 11, 24), worker.Days(5_874_897, 12, 31)))
-	case worker.Timestamp, worker.TimestampTZ:
-		tests = append(tests, withinCalendar(worker.Days(-4713, 11, 24)*worker.MicrosPerDay, math.MaxInt64))
+	case column.Date:
+		tests = append(tests, withinCalendar(column.Days(-4713, 11, 24), column.Days(5_874_897, 12, 31)))
+	case column.Timestamp, column.TimestampTZ:
+		tests = append(tests, withinCalendar(column.Days(-4713, 11, 24)*column.MicrosPerDay, math.MaxInt64))
 	}
 	if test := t.ownTest(); test != nil {
 		tests = append(tests, test)
@@ -63,33 +64,33 @@ func (t sqlType) tests() []worker.Test {
 
 const moneyOID = 790
 
-func (t sqlType) ownTest() worker.Test {
+func (t sqlType) ownTest() column.Test {
 	switch t.oid {
 	case pgtype.Int2OID:
-		return worker.Within(math.MinInt16, math.MaxInt16, "does not fit a smallint; widen the column")
+		return column.Within(math.MinInt16, math.MaxInt16, "does not fit a smallint; widen the column")
 	case pgtype.TimeOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
 		if 0 <= t.modifier && t.modifier < 6 {
-			return worker.FractionDigits(int(t.modifier))
+			return column.FractionDigits(int(t.modifier))
 		}
 	case pgtype.TimetzOID:
 		digits := min(int(uint16(t.modifier)), 6)
 		return matching(fmt.Sprintf(`^ *\d\d?:\d\d(:[0-5]\d(\.\d{0,%d}0*)?)? *([-+][\d:]+|Z|UTC|GMT) *$`, digits),
 			fmt.Sprintf("is not a time such as 14:25:30+02 with at most %d digits after the second", digits))
 	case pgtype.IntervalOID:
-		return worker.EachValue(intervalOf(t.modifier).keeps,
+		return column.EachValue(intervalOf(t.modifier).keeps,
 			"is not an interval that the column holds exactly; write it like '1 year 2 mons 3 days 04:05:06', or give the column more fields or digits")
 	case moneyOID:
 		return moneyTest(t.sample)
 	case pgtype.NameOID:
-		return worker.MostBytes(mostNameBytes)
+		return column.MostBytes(mostNameBytes)
 	case pgtype.QCharOID:
-		return worker.MostBytes(1)
+		return column.MostBytes(1)
 	case pgtype.UUIDOID:
-		return worker.EachValue(func(text []byte) bool { _, ok := parseUUID(text); return ok }, "is not a UUID")
+		return column.EachValue(func(text []byte) bool { _, ok := parseUUID(text); return ok }, "is not a UUID")
 	case pgtype.JSONOID:
-		return worker.EachValue(json.Valid, "is not JSON")
+		return column.EachValue(json.Valid, "is not JSON")
 	case pgtype.JSONBOID:
-		return worker.EachValue(func(text []byte) bool { return jsontext.Value(text).IsValid() },
+		return column.EachValue(func(text []byte) bool { return jsontext.Value(text).IsValid() },
 			"is not JSON, or repeats a key, of which jsonb would keep one value; mend it, or use a json column")
 	}
 	if test := parserTest(t.parser); test != nil {
@@ -102,16 +103,16 @@ func (t sqlType) ownTest() worker.Test {
 	for _, label := range t.labels {
 		labels[label] = true
 	}
-	return worker.EachValue(func(text []byte) bool { return labels[string(text)] }, "is not a value of the enum; add it with ALTER TYPE")
+	return column.EachValue(func(text []byte) bool { return labels[string(text)] }, "is not a value of the enum; add it with ALTER TYPE")
 }
 
-func matching(pattern, reason string) worker.Test {
-	return worker.EachValue(regexp.MustCompile(pattern).Match, reason)
+func matching(pattern, reason string) column.Test {
+	return column.EachValue(regexp.MustCompile(pattern).Match, reason)
 }
 
 // moneyTest takes amounts as the server's locale spells them. The server rounds
 // to the locale's digits, and skips its group separator wherever it stands.
-func moneyTest(sample string) worker.Test {
+func moneyTest(sample string) column.Test {
 	found := regexp.MustCompile(`^(\D*).*?(\D*)(1+)(?:(\D+)(0+))?(\D*)$`).FindStringSubmatch(sample)
 	symbol, separator, group, point, digits := strings.TrimSpace(found[1]+found[6]), found[2], len(found[3]), found[4], len(found[5])
 	if point == "" && separator != "." {
@@ -122,11 +123,11 @@ func moneyTest(sample string) worker.Test {
 		around, group, regexp.QuoteMeta(separator), regexp.QuoteMeta(point), digits))
 	// Where a full stop sets off thousands, a plain 1.250 or 1.0 would grow.
 	isPlain := regexp.MustCompile(`^[-+ \d]*\.[ \d]*$`).Match
-	return worker.EachValue(func(text []byte) bool { return amount.Match(text) && (separator != "." || !isPlain(text)) },
+	return column.EachValue(func(text []byte) bool { return amount.Match(text) && (separator != "." || !isPlain(text)) },
 		"is not an amount that the server's money holds exactly, written like "+sample+"; mend it, or use a numeric column")
 }
 
-func withoutNUL(v *worker.Vector, reject worker.Reject) {
+func withoutNUL(v *column.Vector, reject column.Reject) {
 	// One search of values that lie close together is quicker than one of each.
 	const closeBytes = 256
 	start, end := uint32(len(v.Data)), uint32(0)
@@ -145,14 +146,14 @@ func withoutNUL(v *worker.Vector, reject worker.Reject) {
 
 // inEncoding covers the usual encodings of one byte. With the others, the
 // server's own refusal fails the load.
-func inEncoding(serverEncoding string) worker.Test {
+func inEncoding(serverEncoding string) column.Test {
 	encoding, _ := ianaindex.IANA.Encoding(strings.NewReplacer("WIN", "windows-", "LATIN9", "ISO-8859-15", "_", "-").Replace(serverEncoding))
 	table, ok := encoding.(*charmap.Charmap)
 	if !ok {
 		return nil
 	}
 	lacks := func(r rune) bool { _, ok := table.EncodeRune(r); return !ok }
-	return worker.EachValue(func(text []byte) bool { return !bytes.ContainsFunc(text, lacks) },
+	return column.EachValue(func(text []byte) bool { return !bytes.ContainsFunc(text, lacks) },
 		"has a character that the database's encoding "+serverEncoding+" lacks; use a database in UTF8")
 }
 
@@ -163,9 +164,9 @@ func fitsNumeric(text []byte) bool {
 }
 
 // endsInZeros is for a numeric with a negative scale.
-func endsInZeros(zeros int) worker.Test {
+func endsInZeros(zeros int) column.Test {
 	suffix := strings.Repeat("0", zeros)
-	return func(v *worker.Vector, reject worker.Reject) {
+	return func(v *column.Vector, reject column.Reject) {
 		for row := range v.Present {
 			if whole, _, _ := strings.Cut(v.Text(row), "."); whole != "0" && !strings.HasSuffix(whole, suffix) {
 				reject(row, "would be rounded to a multiple of 1"+suffix+"; raise the column's scale")
@@ -174,10 +175,10 @@ func endsInZeros(zeros int) worker.Test {
 	}
 }
 
-func withinCalendar(least, most int64) worker.Test {
-	return func(v *worker.Vector, reject worker.Reject) {
+func withinCalendar(least, most int64) column.Test {
+	return func(v *column.Vector, reject column.Reject) {
 		for row := range v.Present {
-			if value := v.Ints[row]; (value < least || value > most) && !worker.IsInfinite(value) {
+			if value := v.Ints[row]; (value < least || value > most) && !column.IsInfinite(value) {
 				reject(row, "is outside the years that PostgreSQL holds")
 			}
 		}

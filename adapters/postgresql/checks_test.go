@@ -6,10 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
-func passes(test worker.Test, text string) (ok bool) {
+func passes(test column.Test, text string) (ok bool) {
 	var one items
 	one.add([]byte(text), 0)
 	ok = true

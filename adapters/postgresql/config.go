@@ -125,7 +125,8 @@ func keywordsOf(uri *adapters.URI, isJDBC bool) (map[string]string, error) {
 func translateTLS(uri *adapters.URI, keywords map[string]string, isJDBC bool) error {
 	ssl, given := uri.Parameters["ssl"]
 	on, err := strconv.ParseBool(cmp.Or(ssl, strconv.FormatBool(given)))
-	if uri.Take("ssl"); err != nil {
+	uri.Take("ssl")
+	if err != nil {
 		return errors.New("the URI parameter ssl takes true or false; other choices go in sslmode")
 	}
 	// With ssl=true, the JDBC driver checks the certificate and libpq does not.

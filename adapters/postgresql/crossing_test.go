@@ -7,7 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters/adaptertest"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -35,15 +36,15 @@ func TestArraysCrossAsJSON(t *testing.T) {
 		{"int[]", `[0:1]={5,6}`, `[0:1]={5,6}`},
 	} {
 		original := s.table("CREATE TABLE @ (v " + c.column + "); INSERT INTO @ VALUES ($$" + c.literal + "$$), (NULL)")
-		for _, source := range []worker.Source{original.Source(), s.source("TABLE " + original.SQL())} {
+		for _, source := range []pipeline.Source{original.Source(), s.source("TABLE " + original.SQL())} {
 			got, err := workertest.Read(t.Context(), source)
 			require.NoError(t, err)
 			require.Equal(t, rows{{c.json}, {null}}, got)
 		}
 		copied := s.table("CREATE TABLE @ (v " + c.column + ")")
-		_, err := copied.Execute(t.Context(), original.Source(), worker.Append, verified)
+		_, err := copied.Execute(t.Context(), original.Source(), pipeline.Append, verified)
 		require.NoError(t, err, c.column)
-		copied.Load(worker.Append, "v text", rows{{c.json}, {c.literal}})
+		copied.Load(pipeline.Append, "v text", rows{{c.json}, {c.literal}})
 		require.Equal(t, strings.Repeat(c.literal+"|", 3), s.value("SELECT string_agg(v::text || '|', '') FROM "+copied.SQL()))
 	}
 }
@@ -61,15 +62,15 @@ func TestNumbersBecomeBitsOnlyIfTheyWereBits(t *testing.T) {
 	s := newServer(t)
 	table := s.table("CREATE TABLE @ (f varbit)")
 	ten, one := "10", "1"
-	schema := worker.Schema{{Name: "f", Type: worker.Type{Kind: worker.Int}, Native: "mysql:bit(4)"}}
-	_, err := table.Execute(t.Context(), worker.NewValues("values", schema, [][]*string{{&ten}, {&one}, {nil}}), worker.Append, verified)
+	schema := column.Schema{{Name: "f", Type: column.Type{Kind: column.Int}, Native: "mysql:bit(4)"}}
+	_, err := table.Execute(t.Context(), pipeline.NewValues("values", schema, [][]*string{{&ten}, {&one}, {nil}}), pipeline.Append, verified)
 	require.NoError(t, err)
-	table.Load(worker.Append, "f text", rows{{"x1F"}}, verified)
-	require.ErrorContains(t, table.Try(worker.Append, "f int", rows{{"10"}}), "cannot be loaded as a bit string")
+	table.Load(pipeline.Append, "f text", rows{{"x1F"}}, verified)
+	require.ErrorContains(t, table.Try(pipeline.Append, "f int", rows{{"10"}}), "cannot be loaded as a bit string")
 	require.Equal(t, "() (0001) (00011111) (1010)", s.rows(table.SQL()))
 
 	numbers := s.table("CREATE TABLE @ (f int)")
-	_, err = numbers.Execute(t.Context(), table.Source(), worker.Append, verified)
+	_, err = numbers.Execute(t.Context(), table.Source(), pipeline.Append, verified)
 	require.NoError(t, err)
 	require.Equal(t, "() (1) (10) (31)", s.rows(numbers.SQL()))
 }
@@ -86,12 +87,12 @@ func TestVerifySeesAChangeInTheServersOwnTypes(t *testing.T) {
 	} {
 		source := s.table("CREATE TABLE @ AS SELECT '" + c.value + "'::" + c.from + " AS v").Source()
 		table := s.table("CREATE TABLE @ (v " + c.to + ")")
-		_, err := table.Execute(t.Context(), source, worker.Append, verified)
+		_, err := table.Execute(t.Context(), source, pipeline.Append, verified)
 		require.NoError(t, err, c.to)
 		s.exec(`CREATE OR REPLACE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS
 			$$BEGIN new.v = '` + c.changed + `'; RETURN new; END$$;
 			CREATE TRIGGER spoil BEFORE INSERT ON ` + table.SQL() + ` FOR EACH ROW EXECUTE FUNCTION spoil()`)
-		_, err = table.Execute(t.Context(), source, worker.Append, verified)
-		require.ErrorIs(t, err, worker.ErrNotVerified, c.to)
+		_, err = table.Execute(t.Context(), source, pipeline.Append, verified)
+		require.ErrorIs(t, err, pipeline.ErrNotVerified, c.to)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // mostBatchBytes ends a batch of long rows early.
@@ -24,7 +24,7 @@ var wireSizes = [wireTimestamp + 1]uint8{
 // field is a column that is read.
 type field struct {
 	wire   wire
-	vector *worker.Vector
+	vector *column.Vector
 	name   string
 	// array is the type of a wireArray.
 	array *sqlType
@@ -33,9 +33,9 @@ type field struct {
 // decoder turns the messages of a binary COPY TO, which hold one row each, into batches.
 type decoder struct {
 	fields    []field
-	batch     *worker.Batch
+	batch     *column.Batch
 	batchRows int
-	emit      func(*worker.Batch) error
+	emit      func(*column.Batch) error
 
 	rows int
 	// total counts the rows of this COPY that were emitted.
@@ -43,7 +43,7 @@ type decoder struct {
 	started, ended bool
 }
 
-func (d *decoder) start(emit func(*worker.Batch) error) {
+func (d *decoder) start(emit func(*column.Batch) error) {
 	d.emit, d.rows, d.total, d.started, d.ended = emit, 0, 0, false, false
 	d.batch.Reset(d.batchRows)
 }
@@ -52,7 +52,8 @@ func (d *decoder) start(emit func(*worker.Batch) error) {
 func (d *decoder) Write(message []byte) (int, error) {
 	data := message
 	if !d.started {
-		if data, d.started = bytes.CutPrefix(data, []byte(copyHeader)); !d.started {
+		data, d.started = bytes.CutPrefix(data, []byte(copyHeader))
+		if !d.started {
 			return 0, errMalformed
 		}
 	}
@@ -64,7 +65,8 @@ func (d *decoder) Write(message []byte) (int, error) {
 		return 0, errMalformed
 	}
 	d.rows++
-	if d.batch.Bytes += int64(len(data)); d.rows == d.batchRows || d.batch.Bytes >= mostBatchBytes {
+	d.batch.Bytes += int64(len(data))
+	if d.rows == d.batchRows || d.batch.Bytes >= mostBatchBytes {
 		return len(message), d.flush()
 	}
 	return len(message), nil
@@ -94,7 +96,8 @@ func (d *decoder) decodeRow(data []byte) (ok bool) {
 			return false
 		}
 		size, v := be.Uint32(data), f.vector
-		if data = data[4:]; size == math.MaxUint32 {
+		data = data[4:]
+		if size == math.MaxUint32 {
 			// Truncate counts the NULLs.
 			v.Nulls[row>>6] |= 1 << (row & 63)
 			continue
@@ -163,9 +166,9 @@ func (d *decoder) setRare(f *field, value []byte) {
 		v.SetAppended(row, hex.AppendEncode(append(text, '-'), value[10:]))
 	case wireTimestamp:
 		switch micros := int64(be.Uint64(value)); {
-		case worker.IsInfinite(micros):
+		case column.IsInfinite(micros):
 			v.Ints[row] = micros
-		case micros >= worker.Infinity-epochMicros:
+		case micros >= column.Infinity-epochMicros:
 			d.fault(f, "", "is after the year 294246; read the column in a query, cast to text")
 		default:
 			v.Ints[row] = micros + epochMicros
@@ -175,15 +178,15 @@ func (d *decoder) setRare(f *field, value []byte) {
 
 func (d *decoder) fault(f *field, value, reason string) {
 	f.vector.SetNull(d.rows)
-	d.batch.Faults = append(d.batch.Faults, worker.Fault{Row: d.rows, Column: f.name, Value: value, Reason: reason})
+	d.batch.Faults = append(d.batch.Faults, column.Fault{Row: d.rows, Column: f.name, Value: value, Reason: reason})
 }
 
 func heldDate(days int32) int64 {
 	switch days {
 	case math.MaxInt32:
-		return worker.Infinity
+		return column.Infinity
 	case math.MinInt32:
-		return worker.NegativeInfinity
+		return column.NegativeInfinity
 	}
 	return int64(days) + epochDays
 }

@@ -40,7 +40,8 @@ func (d dialer) isSilent(ctx context.Context, network, address string) bool {
 		defer conn.Close()
 		frontend := pgproto3.NewFrontend(conn, conn)
 		frontend.Send(&pgproto3.SSLRequest{})
-		if err = errors.Join(conn.SetDeadline(deadline), frontend.Flush()); err == nil {
+		err = errors.Join(conn.SetDeadline(deadline), frontend.Flush())
+		if err == nil {
 			_, err = conn.Read(make([]byte, 1))
 		}
 	}
@@ -83,7 +84,8 @@ func (c *watchedConn) Write(p []byte) (int, error) {
 }
 
 func (c *watchedConn) done(n int, err error) (int, error) {
-	if c.ended.Add(1); err != nil && c.life.Err() != nil {
+	c.ended.Add(1)
+	if err != nil && c.life.Err() != nil {
 		err = context.Cause(c.life)
 	}
 	return n, err

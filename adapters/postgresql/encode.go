@@ -7,7 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const (
@@ -27,13 +28,13 @@ type binaryFormat struct {
 }
 
 func (*binaryFormat) Extension() string { return ".pgcopy" }
-func (*binaryFormat) PartBytes() int64  { return worker.DefaultPartBytes }
+func (*binaryFormat) PartBytes() int64  { return pipeline.DefaultPartBytes }
 
-func (f *binaryFormat) NewEncoder() worker.Encoder {
-	return &encoder{format: f, block: f.newBlock(), columns: make([]column, len(f.wires))}
+func (f *binaryFormat) NewEncoder() pipeline.Encoder {
+	return &encoder{format: f, block: f.newBlock(), columns: make([]batchColumn, len(f.wires))}
 }
 
-func (f *binaryFormat) NewFile(w io.Writer) worker.File {
+func (f *binaryFormat) NewFile(w io.Writer) pipeline.File {
 	return &binaryFile{format: f, to: w, header: copyHeader}
 }
 
@@ -56,7 +57,7 @@ type binaryFile struct {
 	header string
 }
 
-func (f *binaryFile) Append(b worker.Block) error {
+func (f *binaryFile) Append(b pipeline.Block) error {
 	if f.header != "" {
 		if _, err := io.WriteString(f.to, f.header); err != nil {
 			return err
@@ -78,15 +79,15 @@ func (f *binaryFile) Finish() error {
 type encoder struct {
 	format  *binaryFormat
 	block   *block
-	columns []column
+	columns []batchColumn
 	// all counts from 0, for the columns without NULLs.
 	all []int32
 	// ends has, for each row, the bytes of its values that vary, and then where they end so far.
 	ends []int
 }
 
-// column is one of the batch at hand.
-type column struct {
+// batchColumn is one of the batch at hand.
+type batchColumn struct {
 	// rows are those that have a value. Some is their memory when there are NULLs.
 	rows, some []int32
 	// spelt has the values whose length is known only once they are encoded, and sizes their lengths.
@@ -94,13 +95,13 @@ type column struct {
 	sizes []int32
 }
 
-func (e *encoder) Cut() (worker.Block, error) {
+func (e *encoder) Cut() (pipeline.Block, error) {
 	cut := e.block
 	e.block = e.format.newBlock()
 	return cut, nil
 }
 
-func (e *encoder) Encode(batch *worker.Batch) (full bool, err error) {
+func (e *encoder) Encode(batch *column.Batch) (full bool, err error) {
 	for len(e.all) < batch.Rows {
 		e.all = append(e.all, int32(len(e.all)))
 	}
@@ -108,7 +109,8 @@ func (e *encoder) Encode(batch *worker.Batch) (full bool, err error) {
 	common := 0
 	for at, v := range batch.Columns {
 		c := &e.columns[at]
-		if c.rows = e.all[:batch.Rows]; v.NullCount > 0 {
+		c.rows = e.all[:batch.Rows]
+		if v.NullCount > 0 {
 			c.some = c.some[:0]
 			for row := range v.Present {
 				c.some = append(c.some, int32(row))
@@ -126,7 +128,7 @@ func (e *encoder) Encode(batch *worker.Batch) (full bool, err error) {
 }
 
 // measure adds each value's size to ends, or returns the one size of them all.
-func (c *column) measure(w wire, v *worker.Vector, ends []int) (common int) {
+func (c *batchColumn) measure(w wire, v *column.Vector, ends []int) (common int) {
 	switch w {
 	case wireInt4, wireInt8, wireFloat8, wireDate, wireTimestamp:
 		size := int(wireSizes[w])
@@ -177,7 +179,7 @@ func (e *encoder) layOut(common int) {
 
 // place writes the fields. To starts after what all rows have in common so far,
 // and the result is what this column adds to that.
-func (c *column) place(w wire, v *worker.Vector, to []byte, ends []int) (common int) {
+func (c *batchColumn) place(w wire, v *column.Vector, to []byte, ends []int) (common int) {
 	be, ints := binary.BigEndian, v.Ints
 	put8 := func(row int32, value uint64) {
 		field := to[ends[row]:][:12]
@@ -228,7 +230,7 @@ func (c *column) place(w wire, v *worker.Vector, to []byte, ends []int) (common 
 }
 
 // appendValue appends a value without its length.
-func appendValue(to []byte, w wire, v *worker.Vector, row int) []byte {
+func appendValue(to []byte, w wire, v *column.Vector, row int) []byte {
 	be := binary.BigEndian
 	switch w {
 	case wireBool:
@@ -264,24 +266,24 @@ func appendValue(to []byte, w wire, v *worker.Vector, row int) []byte {
 }
 
 // BinaryPrinter prints values in PostgreSQL's binary format, for whoever speaks its protocol.
-func BinaryPrinter(t worker.Type) worker.Printer {
+func BinaryPrinter(t column.Type) column.Printer {
 	w := plainType(t).wire()
-	return func(to []byte, v *worker.Vector, row int) []byte { return appendValue(to, w, v, row) }
+	return func(to []byte, v *column.Vector, row int) []byte { return appendValue(to, w, v, row) }
 }
 
 // serverDate gives the ends of its range for the infinities.
 func serverDate(days int64) int32 {
 	switch days {
-	case worker.Infinity:
+	case column.Infinity:
 		return math.MaxInt32
-	case worker.NegativeInfinity:
+	case column.NegativeInfinity:
 		return math.MinInt32
 	}
 	return int32(days - epochDays)
 }
 
 func serverTimestamp(micros int64) int64 {
-	if worker.IsInfinite(micros) {
+	if column.IsInfinite(micros) {
 		return micros
 	}
 	return micros - epochMicros

@@ -8,12 +8,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // essence lets a verification compare what a source's column gave with what a
 // column of this type gives back. It is nil when only the server could tell.
-func (t *sqlType) essence(from worker.Column) worker.Essence {
+func (t *sqlType) essence(from column.Column) pipeline.Essence {
 	switch {
 	case t.form == array && t.spellsElementsAs(from):
 		return func(text []byte) []byte { return t.appendJSON(nil, text) }
@@ -38,7 +39,7 @@ func (t *sqlType) essence(from worker.Column) worker.Essence {
 }
 
 // spellsElementsAs reports whether an array gives its elements back as a source spelt them.
-func (t *sqlType) spellsElementsAs(from worker.Column) bool {
+func (t *sqlType) spellsElementsAs(from column.Column) bool {
 	isList := from.Native == "parquet:list" || strings.HasSuffix(from.Native, "[]")
 	oneSpelling := []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.TextOID, pgtype.VarcharOID}
 	return from.Native == nativePrefix+t.name || isList && slices.Contains(oneSpelling, t.parts[0].oid)

@@ -11,6 +11,7 @@ import (
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -32,9 +33,9 @@ func TestEveryWayToDropARowFailsAnUpsert(t *testing.T) {
 			s, key := newServer(t), adaptertest.Key("id")
 			// The second update of key 1 must not make up for a row that is dropped.
 			table := s.table(definition + "; INSERT INTO @ VALUES (1, 'a'), (1, 'a'), (2, 'b')")
-			require.ErrorContains(t, table.Try(worker.Upsert, pairs, rows{{"1", "x"}, {"3", "dropped"}}, key), "the key (3)")
-			require.ErrorContains(t, table.Try(worker.Upsert, pairs, rows{{"1", "x"}, {"2", "dropped"}}, key), "the key (2)")
-			table.Load(worker.Upsert, pairs, rows{{"1", "x"}, {"3", "c"}}, key)
+			require.ErrorContains(t, table.Try(pipeline.Upsert, pairs, rows{{"1", "x"}, {"3", "dropped"}}, key), "the key (3)")
+			require.ErrorContains(t, table.Try(pipeline.Upsert, pairs, rows{{"1", "x"}, {"2", "dropped"}}, key), "the key (2)")
+			table.Load(pipeline.Upsert, pairs, rows{{"1", "x"}, {"3", "c"}}, key)
 			require.Equal(t, "(1,x) (1,x) (2,b) (3,c)", s.rows(table.SQL()))
 		})
 	}
@@ -44,8 +45,8 @@ func TestARuleThatSendsRowsElsewhere(t *testing.T) {
 	s := newServer(t)
 	table := s.table(`CREATE TABLE @ (id int PRIMARY KEY, name text); CREATE TABLE elsewhere (LIKE @);
 		CREATE RULE r AS ON INSERT TO @ DO INSTEAD INSERT INTO elsewhere VALUES (new.id, new.name)`)
-	require.ErrorContains(t, table.Try(worker.Upsert, pairs, rows{{"1", "a"}}), "the key (1)")
-	_, err := table.Execute(t.Context(), s.source("SELECT 2 AS id, 'b'::text AS name"), worker.Append)
+	require.ErrorContains(t, table.Try(pipeline.Upsert, pairs, rows{{"1", "a"}}), "the key (1)")
+	_, err := table.Execute(t.Context(), s.source("SELECT 2 AS id, 'b'::text AS name"), pipeline.Append)
 	require.NoError(t, err)
 	require.Equal(t, "(2,b) NULL", s.rows(table.SQL())+" "+s.rows("elsewhere"))
 }
@@ -54,16 +55,16 @@ func TestATriggerMaySkipAnUpdateThatChangesNothing(t *testing.T) {
 	s := newServer(t)
 	table := s.table(`CREATE TABLE @ (id int PRIMARY KEY, name text); INSERT INTO @ VALUES (1, 'a'), (2, NULL);
 		CREATE TRIGGER same BEFORE UPDATE ON @ FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()`)
-	table.Load(worker.Upsert, pairs, rows{{"1", "a"}, {"2", null}, {"3", "c"}})
-	table.Load(worker.Upsert, "id int", rows{{"1"}, {"4"}})
+	table.Load(pipeline.Upsert, pairs, rows{{"1", "a"}, {"2", null}, {"3", "c"}})
+	table.Load(pipeline.Upsert, "id int", rows{{"1"}, {"4"}})
 	require.Equal(t, "(1,a) (2,) (3,c) (4,)", s.rows(table.SQL()))
 }
 
 func TestATriggerOrKeyThatComesAfterThePlan(t *testing.T) {
 	s := newServer(t)
-	for mode, change := range map[worker.Mode]string{
-		worker.Upsert:  dropping,
-		worker.Replace: "CREATE TABLE child (id int REFERENCES @ ON DELETE CASCADE); INSERT INTO child VALUES (1)",
+	for mode, change := range map[pipeline.Mode]string{
+		pipeline.Upsert:  dropping,
+		pipeline.Replace: "CREATE TABLE child (id int REFERENCES @ ON DELETE CASCADE); INSERT INTO child VALUES (1)",
 	} {
 		table := s.table("CREATE TABLE @ (id int PRIMARY KEY, name text, boss int REFERENCES @); INSERT INTO @ VALUES (1, 'a')")
 		meanwhile := adaptertest.AfterPlan(func() { s.exec(strings.ReplaceAll(change, "@", table.SQL())) })
@@ -78,8 +79,8 @@ func TestAReplaceUnderKeysNeedsNoNestedLoop(t *testing.T) {
 	s := newServer(t)
 	table := s.table(`CREATE TABLE @ (id int PRIMARY KEY, name text); INSERT INTO @ SELECT generate_series(0, 4999);
 		CREATE TABLE child AS SELECT id FROM @; ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES @ ON DELETE CASCADE; ANALYZE @, child`)
-	require.ErrorContains(t, table.Try(worker.Replace, pairs, numbered(4989, "x")), "which the new rows lack")
-	result, err := table.Execute(t.Context(), workertest.Source(t, pairs, nil), worker.Replace, adaptertest.Set("dry_run", "true"))
+	require.ErrorContains(t, table.Try(pipeline.Replace, pairs, numbered(4989, "x")), "which the new rows lack")
+	result, err := table.Execute(t.Context(), workertest.Source(t, pairs, nil), pipeline.Replace, adaptertest.Set("dry_run", "true"))
 	require.NoError(t, err)
 	var plans string
 	for _, statement := range result.Statements {
@@ -99,7 +100,7 @@ func TestAReplaceUnderKeysNeedsNoNestedLoop(t *testing.T) {
 func TestAReplaceByKeyCountsAllOldRows(t *testing.T) {
 	table := newServer(t).table(`CREATE TABLE @ (id int PRIMARY KEY, name text); INSERT INTO @ VALUES (1), (2), (3);
 		CREATE TABLE child (id int REFERENCES @ ON DELETE CASCADE); INSERT INTO child VALUES (1), (NULL)`)
-	result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"1", "a"}, {"4", "d"}}), worker.Replace)
+	result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"1", "a"}, {"4", "d"}}), pipeline.Replace)
 	require.NoError(t, err)
 	require.EqualValues(t, 3, *result.Removed)
 }
@@ -133,8 +134,8 @@ func TestATableThatIsPartlyHidden(t *testing.T) {
 
 	theirs := limited.table("")
 	theirs.Name = policed.Name
-	require.ErrorContains(t, theirs.Try(worker.Replace, pairs, rows{{"3", "c"}}), "--visible-only")
-	theirs.Load(worker.Replace, pairs, rows{{"3", "c"}}, visibleOnly)
+	require.ErrorContains(t, theirs.Try(pipeline.Replace, pairs, rows{{"3", "c"}}), "--visible-only")
+	theirs.Load(pipeline.Replace, pairs, rows{{"3", "c"}}, visibleOnly)
 	require.Equal(t, "(2,b) (3,c)", s.rows(policed.SQL()))
 }
 
@@ -145,22 +146,22 @@ func TestARefreshKeepsIndexesAndGrants(t *testing.T) {
 	facts := "SELECT (oid, relacl, (SELECT count(*) FROM pg_index WHERE indrelid = c.oid)) FROM pg_class c WHERE oid = '" +
 		table.SQL() + "'::regclass"
 	before := s.value(facts)
-	require.Error(t, table.Try(worker.Refresh, "id long, name int, fresh text", rows{{"1", "2", "x"}, {"1", "2", "y"}}))
+	require.Error(t, table.Try(pipeline.Refresh, "id long, name int, fresh text", rows{{"1", "2", "x"}, {"1", "2", "y"}}))
 	require.Equal(t, "(1,a,,7)", s.rows(table.SQL()))
-	table.Load(worker.Refresh, "id long, name int, fresh text", rows{{"5000000000", "2", "x"}})
+	table.Load(pipeline.Refresh, "id long, name int, fresh text", rows{{"5000000000", "2", "x"}})
 	require.Equal(t, "(5000000000,2,7,x)", s.rows(table.SQL()))
 	require.Equal(t, "integer", s.value("SELECT pg_typeof(name) FROM "+table.SQL()))
 	require.Equal(t, before, s.value(facts))
 
 	s.exec("CREATE TABLE child (id bigint REFERENCES " + table.SQL() + "); INSERT INTO child VALUES (5000000000)")
-	table.Load(worker.Refresh, "id long, name long", rows{{"5000000000", "3"}})
+	table.Load(pipeline.Refresh, "id long, name long", rows{{"5000000000", "3"}})
 	require.Equal(t, "(5000000000,3,7)", s.rows(table.SQL()))
 }
 
 func TestPropertiesOfOtherDatabasesAreRefused(t *testing.T) {
 	table := newServer(t).table("")
 	for key, value := range map[string]string{"keep_nulls": "false", "check_constraints": "false", "empty_as_null": "true"} {
-		require.ErrorContains(t, table.Try(worker.Create, pairs, nil, adaptertest.Set(key, value)), "not postgresql")
+		require.ErrorContains(t, table.Try(pipeline.Create, pairs, nil, adaptertest.Set(key, value)), "not postgresql")
 	}
-	table.Load(worker.Create, pairs, nil, adaptertest.Set("keep_nulls", "true"))
+	table.Load(pipeline.Create, pairs, nil, adaptertest.Set("keep_nulls", "true"))
 }

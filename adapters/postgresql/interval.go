@@ -5,12 +5,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // The units of an interval in microseconds, as the server compares them.
 const (
-	second = worker.MicrosPerSecond
+	second = column.MicrosPerSecond
 	minute = 60 * second
 	hour   = 60 * minute
 	day    = 24 * hour
@@ -46,7 +46,8 @@ func (t intervalType) keeps(text []byte) bool {
 		return false
 	}
 	for isISO := inISODate; ; {
-		if rest = strings.TrimLeft(rest, " @,+-"); rest == "" {
+		rest = strings.TrimLeft(rest, " @,+-")
+		if rest == "" {
 			return true
 		}
 		if isISO && rest[0] == 't' {
@@ -126,7 +127,7 @@ func (t intervalType) keepsTerm(amount string, unit uint64) bool {
 	if unit >= year {
 		step = max(step, month)
 	}
-	micros, finer := worker.Int128From(digits).MulAdd(unit, 0).DivMod(uint64(math.Pow10(len(fraction))))
+	micros, finer := column.Int128From(digits).MulAdd(unit, 0).DivMod(uint64(math.Pow10(len(fraction))))
 	_, beyond := micros.DivMod(step)
 	return finer == 0 && beyond == 0
 }

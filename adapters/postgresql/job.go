@@ -14,6 +14,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // job carries a plan out.
@@ -26,7 +27,7 @@ type job struct {
 	// columnList is what COPY fills.
 	columnList string
 
-	files []worker.StagedFile
+	files []pipeline.StagedFile
 	// claimed counts the files that a session has taken, and copied the rows that COPY has.
 	claimed, copied atomic.Int64
 }
@@ -55,13 +56,14 @@ func (j *job) statements() []string {
 	return slices.Concat([]string{"BEGIN"}, textOf(j.opening()), []string{fill}, textOf(j.after), []string{"COMMIT"})
 }
 
-func (j *job) run(ctx context.Context, run *worker.Run) (err error) {
+func (j *job) run(ctx context.Context, run *pipeline.Run) (err error) {
 	streams := 1
 	if j.shared {
 		streams = run.Concurrency()
 	}
 	if j.staged != nil {
-		if j.files, err = run.Stage(ctx, worker.Staging{Format: j.format, Folder: j.folder}); err != nil {
+		j.files, err = run.Stage(ctx, pipeline.Staging{Format: j.format, Folder: j.folder})
+		if err != nil {
 			return err
 		}
 		streams = min(streams, len(j.files))
@@ -123,7 +125,7 @@ func (s *session) commit(ctx context.Context) error {
 }
 
 // fillAlone leaves the transaction open, so a failure leaves nothing to clear up.
-func (j *job) fillAlone(ctx context.Context, run *worker.Run, s *session) error {
+func (j *job) fillAlone(ctx context.Context, run *pipeline.Run, s *session) error {
 	run.Issued("BEGIN")
 	if err := s.perform(ctx, run, []string{j.begin}, j.opening()); err != nil {
 		return err
@@ -139,7 +141,7 @@ func (j *job) fillAlone(ctx context.Context, run *worker.Run, s *session) error 
 const beginFilling = beginWriting + "; SET LOCAL synchronous_commit = off"
 
 // fillTogether fills a table that nobody knows yet, and commits all but the leader's rows.
-func (j *job) fillTogether(ctx context.Context, run *worker.Run, leader *session, streams int) error {
+func (j *job) fillTogether(ctx context.Context, run *pipeline.Run, leader *session, streams int) error {
 	if err := run.Temporary(j.into.String()); err != nil {
 		return err
 	}
@@ -168,7 +170,7 @@ func (j *job) fillTogether(ctx context.Context, run *worker.Run, leader *session
 // copyRows runs a COPY on each session. Those after the first are opened once
 // the rows flow, so that they never take the connection that the source needs,
 // and stay nil when there is none to spare.
-func (j *job) copyRows(ctx context.Context, run *worker.Run, sessions []*session, statement string) error {
+func (j *job) copyRows(ctx context.Context, run *pipeline.Run, sessions []*session, statement string) error {
 	run.Issued(statement)
 	wanted, finish := context.WithCancel(ctx)
 	defer finish()
@@ -185,7 +187,7 @@ func (j *job) copyRows(ctx context.Context, run *worker.Run, sessions []*session
 		})
 	}
 	if j.staged == nil {
-		return run.Pipe(ctx, j.format, len(sessions), func(ctx context.Context, at int, fill worker.Fill) error {
+		return run.Pipe(ctx, j.format, len(sessions), func(ctx context.Context, at int, fill pipeline.Fill) error {
 			if err := stream(ctx, at, fill.Into); err != nil || sessions[at] != nil {
 				return err
 			}
@@ -212,7 +214,7 @@ func (j *job) readStaged(ctx context.Context, consume func(io.Reader) error) (er
 	return err
 }
 
-func (j *job) readFile(ctx context.Context, file worker.StagedFile, consume func(io.Reader) error) error {
+func (j *job) readFile(ctx context.Context, file pipeline.StagedFile, consume func(io.Reader) error) error {
 	location := j.folder.Join(file.Name)
 	in, err := location.Store.Open(ctx, location.Path)
 	if err != nil {

@@ -39,7 +39,8 @@ const partsQuery = `SELECT t.oid, form, part, modifier, label, typnotnull, typde
 // resolve follows domains to their base types, and finds what the other types
 // hold. It takes a round trip per level, and none for the types of binary COPY.
 func (s *session) resolve(ctx context.Context, types ...*sqlType) error {
-	if types = slices.DeleteFunc(types, func(t *sqlType) bool { return t.wire() != wireNone }); len(types) == 0 {
+	types = slices.DeleteFunc(types, func(t *sqlType) bool { return t.wire() != wireNone })
+	if len(types) == 0 {
 		return nil
 	}
 	var oids []string

@@ -8,22 +8,22 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // partsTest holds each value inside an array, a range or a row to the rules of
 // a column of its type, since the server would round it without a word. It is
 // nil when no part could change.
-func (t sqlType) partsTest() worker.Test {
-	tests := make([]worker.Test, len(t.parts))
+func (t sqlType) partsTest() column.Test {
+	tests := make([]column.Test, len(t.parts))
 	for at, part := range t.parts {
 		tests[at] = part.textTest()
 	}
-	if !slices.ContainsFunc(tests, func(test worker.Test) bool { return test != nil }) {
+	if !slices.ContainsFunc(tests, func(test column.Test) bool { return test != nil }) {
 		return nil
 	}
 	scratch := sync.Pool{New: func() any { return new(make([]items, len(tests))) }}
-	return func(v *worker.Vector, reject worker.Reject) {
+	return func(v *column.Vector, reject column.Reject) {
 		borrowed := scratch.Get().(*[]items)
 		defer scratch.Put(borrowed)
 		found := *borrowed
@@ -46,63 +46,63 @@ func (t sqlType) partsTest() worker.Test {
 // items are values that were found inside others, each with the row that it came from.
 type items struct {
 	data  []byte
-	spans []worker.Span
+	spans []column.Span
 	rows  []int
 }
 
 func (f *items) add(item []byte, row int) {
-	f.spans = append(f.spans, worker.Span{Start: uint32(len(f.data)), End: uint32(len(f.data) + len(item))})
+	f.spans = append(f.spans, column.Span{Start: uint32(len(f.data)), End: uint32(len(f.data) + len(item))})
 	f.data, f.rows = append(f.data, item...), append(f.rows, row)
 }
 
-func (f *items) vector() *worker.Vector {
-	v := &worker.Vector{Spans: f.spans}
-	v.Reset(worker.Type{Kind: worker.Text}, len(f.rows))
+func (f *items) vector() *column.Vector {
+	v := &column.Vector{Spans: f.spans}
+	v.Reset(column.Type{Kind: column.Text}, len(f.rows))
 	v.Spans, v.Data = f.spans, f.data
 	return v
 }
 
 // textTest rejects the texts that the server would not read exactly as this
 // type. It is nil where the server itself refuses them.
-func (t sqlType) textTest() worker.Test {
+func (t sqlType) textTest() column.Test {
 	held, test := t.held(), t.ownTest()
 	switch {
 	case t.parts != nil:
 		return test
 	case held.Length > 0:
-		test = worker.EachValue(func(text []byte) bool { return utf8.RuneCount(text) <= held.Length },
+		test = column.EachValue(func(text []byte) bool { return utf8.RuneCount(text) <= held.Length },
 			fmt.Sprintf("is longer than %d characters; widen the type", held.Length))
 	case held.Precision > 0:
 		// Its reason names the value already.
 		return t.parsedTest()
-	case held.Kind == worker.TimestampTZ:
+	case held.Kind == column.TimestampTZ:
 		// The server would supply its own zone.
 		parsed, zoned := t.parsedTest(), matching(`(?i)infinity|:[\d.]+ *([-+]\d|Z|UTC|GMT)`, "has no zone; add one, such as +00")
-		test = func(v *worker.Vector, reject worker.Reject) {
+		test = func(v *column.Vector, reject column.Reject) {
 			parsed(v, reject)
 			zoned(v, reject)
 		}
-	case slices.Contains([]worker.Kind{worker.Float, worker.Double, worker.Date, worker.Time, worker.Timestamp}, held.Kind):
+	case slices.Contains([]column.Kind{column.Float, column.Double, column.Date, column.Time, column.Timestamp}, held.Kind):
 		test = t.parsedTest()
-	case held.Kind != worker.Text || test == nil:
+	case held.Kind != column.Text || test == nil:
 		return nil
 	}
-	return func(v *worker.Vector, reject worker.Reject) {
+	return func(v *column.Vector, reject column.Reject) {
 		test(v, func(row int, reason string) { reject(row, fmt.Sprintf("holds %.80q, which %s", v.Bytes(row), reason)) })
 	}
 }
 
 // parsedTest reads texts as the pipeline would for a column of this type.
-func (t sqlType) parsedTest() worker.Test {
+func (t sqlType) parsedTest() column.Test {
 	held, tests := t.held(), t.tests()
-	return func(v *worker.Vector, reject worker.Reject) {
-		var parsed worker.Vector
+	return func(v *column.Vector, reject column.Reject) {
+		var parsed column.Vector
 		parsed.Reset(held, v.Len())
 		// Every type can be read from text.
-		parse, _ := worker.NewCast(v.Type, held)
+		parse, _ := column.NewCast(v.Type, held)
 		parse(v, &parsed, func(row int, reason string) {
 			// The server's numeric(p,s) holds a NaN, which a batch's does not.
-			if held.Kind != worker.Decimal || string(v.Bytes(row)) != "NaN" {
+			if held.Kind != column.Decimal || string(v.Bytes(row)) != "NaN" {
 				reject(row, reason)
 			}
 		})
@@ -121,14 +121,16 @@ func (f form) split(text []byte, take func(at int, item []byte)) {
 	case composite:
 		marks, nothing, text = ",)", "", bytes.TrimPrefix(text, []byte("("))
 	case array:
-		if marks, nothing = "{},", "NULL"; bytes.HasPrefix(text, []byte("[")) {
+		marks, nothing = "{},", "NULL"
+		if bytes.HasPrefix(text, []byte("[")) {
 			// These are its bounds.
 			_, text, _ = bytes.Cut(text, []byte("="))
 		}
 	}
 	for at := 0; len(text) > 0; {
 		var item []byte
-		if item, text = cutItem(text, marks); f != composite {
+		item, text = cutItem(text, marks)
+		if f != composite {
 			item = bytes.TrimSpace(item)
 		}
 		if len(item) > 0 && !bytes.EqualFold(item, []byte(nothing)) {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // A numeric is four 16-bit fields (count, weight, sign, scale) and then count
@@ -35,12 +35,13 @@ func appendNumeric(to []byte, unscaled int64, scale int) []byte {
 		size, sign = -size, signMinus
 	}
 	if size >= 1e13 {
-		return appendWideNumeric(to, worker.Int128From(unscaled), scale)
+		return appendWideNumeric(to, column.Int128From(unscaled), scale)
 	}
 	var groups uint64
 	count, weight := 0, -((scale + 3) >> 2)
 	for size *= groupPowers[-scale&3]; size != 0; size /= groupBase {
-		if groups = groups>>16 | size%groupBase<<48; groups != 0 {
+		groups = groups>>16 | size%groupBase<<48
+		if groups != 0 {
 			count++
 		}
 		weight++
@@ -49,7 +50,7 @@ func appendNumeric(to []byte, unscaled int64, scale int) []byte {
 	return binary.BigEndian.AppendUint64(to, groups)[:len(to)+2*count]
 }
 
-func appendWideNumeric(to []byte, unscaled worker.Int128, scale int) []byte {
+func appendWideNumeric(to []byte, unscaled column.Int128, scale int) []byte {
 	sign := uint16(signPlus)
 	if unscaled.Negative() {
 		unscaled, sign = unscaled.Neg(), signMinus
@@ -109,7 +110,8 @@ func appendGroups(to, digits []byte, at, count int) []byte {
 	for range count {
 		var group uint16
 		for end := at + 4; at < end; at++ {
-			if group *= 10; uint(at) < uint(len(digits)) {
+			group *= 10
+			if uint(at) < uint(len(digits)) {
 				group += uint16(digits[at] - '0')
 			}
 		}
@@ -166,7 +168,7 @@ func (n numeric) unscaled(scale int) int64 {
 }
 
 // wideUnscaled takes a finite value of a column of at most 38 digits.
-func (n numeric) wideUnscaled(scale int) (size worker.Int128) {
+func (n numeric) wideUnscaled(scale int) (size column.Int128) {
 	full := n.weight() + 1 + scale>>2
 	for index := range full {
 		size = size.MulAdd(groupBase, n.group(index))

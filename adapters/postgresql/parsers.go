@@ -9,21 +9,21 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // parserTest rejects the texts of which one of the server's parsers would
 // silently drop, wrap or round a part. Malformed texts are the server's to
 // refuse. Comparing a text with what the server makes of it cannot stand in
 // for this, since many types respell what they keep whole.
-func parserTest(parser string) worker.Test {
+func parserTest(parser string) column.Test {
 	const plain, number = `(0|[1-9]\d*)`, `[-+]?[\d.]+(?:[eE][-+]?\d+)?`
 	switch parser {
 	case "tsvectorin":
-		return worker.EachValue(keepsPositions,
+		return column.EachValue(keepsPositions,
 			"is not a tsvector that the server keeps whole: a word has at most 256 positions, each up to 16383 and with one weight; mend it, or use a text column")
 	case "hstore_in":
-		return worker.EachValue(keepsPairs, "gives a key two values, of which hstore would keep one; mend it, or use a text column")
+		return column.EachValue(keepsPairs, "gives a key two values, of which hstore would keep one; mend it, or use a text column")
 	case "cube_in":
 		return numbersTest(pgtype.Float8OID)
 	case "vector_in":
@@ -40,7 +40,7 @@ func parserTest(parser string) worker.Test {
 	case "line_in":
 		coefficients := numbersTest(pgtype.Float8OID)
 		braced := matching(`^\s*\{`, "is not a line written {A,B,C}; the server keeps no points of one")
-		return func(v *worker.Vector, reject worker.Reject) {
+		return func(v *column.Vector, reject column.Reject) {
 			braced(v, reject)
 			coefficients(v, reject)
 		}
@@ -55,9 +55,9 @@ func parserTest(parser string) worker.Test {
 	case "lquery_in":
 		return lacking(`[{,]0*[1-9]\d{5}`, "has a count that is too large for an lquery")
 	case "macaddr_in":
-		return worker.EachValue(func(text []byte) bool { return len(bytes.TrimSpace(text)) <= len("08:00:2b:01:02:03") }, "is not a MAC address")
+		return column.EachValue(func(text []byte) bool { return len(bytes.TrimSpace(text)) <= len("08:00:2b:01:02:03") }, "is not a MAC address")
 	case "inet_in", "cidr_in":
-		return worker.EachValue(func(text []byte) bool {
+		return column.EachValue(func(text []byte) bool {
 			_, bits, _ := bytes.Cut(text, []byte("/"))
 			return len(bits) <= len("128")
 		}, "has more bits in its mask than an address has")
@@ -65,20 +65,20 @@ func parserTest(parser string) worker.Test {
 	return nil
 }
 
-func lacking(pattern, reason string) worker.Test {
+func lacking(pattern, reason string) column.Test {
 	has := regexp.MustCompile(pattern).Match
-	return worker.EachValue(func(text []byte) bool { return !has(text) }, reason)
+	return column.EachValue(func(text []byte) bool { return !has(text) }, reason)
 }
 
 // numbersTest is for a type that is numbers of another, between brackets and commas.
-func numbersTest(oid uint32) worker.Test {
+func numbersTest(oid uint32) column.Test {
 	return sqlType{form: geometry, parts: []*sqlType{{oid: oid, modifier: -1}}}.partsTest()
 }
 
 // foundNumbersTest is for a type with numbers of another, which a pattern's group finds.
-func foundNumbersTest(pattern string, oid uint32) worker.Test {
+func foundNumbersTest(pattern string, oid uint32) column.Test {
 	find, test := regexp.MustCompile(pattern).FindAllSubmatch, sqlType{oid: oid, modifier: -1}.textTest()
-	return func(v *worker.Vector, reject worker.Reject) {
+	return func(v *column.Vector, reject column.Reject) {
 		var found items
 		for row := range v.Present {
 			for _, match := range find(v.Bytes(row), -1) {
@@ -93,7 +93,7 @@ func foundNumbersTest(pattern string, oid uint32) worker.Test {
 const halfParser = "half"
 
 // fitsHalf rejects the floats that 16 bits do not hold.
-func fitsHalf(v *worker.Vector, reject worker.Reject) {
+func fitsHalf(v *column.Vector, reject column.Reject) {
 	const largest, digits, leastExponent = 65504, 11, -24
 	for row := range v.Present {
 		f := v.Floats[row]

@@ -12,6 +12,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const adapterName = "postgresql"
@@ -70,12 +72,12 @@ func (db *database) Resolve(ctx context.Context, name adapters.TableName) (adapt
 	return adapters.TableName{Schema: found.text(0), Name: name.Name}, nil
 }
 
-// SessionKey implements worker.Delegate.
+// SessionKey implements pipeline.Delegate.
 func (t *target) SessionKey(settings *properties.Settings) string {
 	return t.db.identity.SessionKey(settings)
 }
 
-func (db *database) Table(name adapters.TableName) worker.Target {
+func (db *database) Table(name adapters.TableName) pipeline.Target {
 	return &target{db: db, name: name}
 }
 
@@ -107,8 +109,9 @@ func (dialect) Literal(text string) string {
 }
 
 // TypeName spells a type as the server's format_type does.
-func (dialect) TypeName(t worker.Type) string {
-	switch t = storable(t); {
+func (dialect) TypeName(t column.Type) string {
+	t = storable(t)
+	switch {
 	case t.Precision > 0:
 		return fmt.Sprintf("numeric(%d,%d)", t.Precision, t.Scale)
 	case t.Length > 0:

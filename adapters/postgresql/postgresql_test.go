@@ -14,7 +14,8 @@ import (
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/adapters/postgresql"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -47,7 +48,7 @@ func serverAt(t *testing.T, uri string) *server {
 	require.NoError(t, err)
 	s.Subject = adaptertest.Subject{
 		Adapter: postgresql.Adapter(), Config: adapters.Config{URI: uri, Driver: map[string]string{"currentSchema": schema}},
-		Query: adaptertest.SQL(s.client), Expression: func(column string, _ worker.Type) string { return column + "::text" },
+		Query: adaptertest.SQL(s.client), Expression: func(col string, _ column.Type) string { return col + "::text" },
 		ListTables: "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
 		DropsRows:  []string{dropping},
 		Can: adaptertest.Capabilities{
@@ -113,9 +114,9 @@ func (s *server) rows(relation string) string {
 }
 
 // passing hides that a source is Delegable, and claims a size that is worth several connections.
-type passing struct{ worker.Source }
+type passing struct{ pipeline.Source }
 
-func (p passing) Info() worker.SourceInfo {
+func (p passing) Info() pipeline.SourceInfo {
 	info := p.Source.Info()
 	info.Bytes = 1 << 30
 	return info

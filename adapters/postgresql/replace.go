@@ -10,6 +10,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // obstacles lists the foreign keys that matter to a replace. One from the table
@@ -85,7 +87,7 @@ func (p *plan) findingNoReferrer(r reference, old string) step {
 
 // countsRemoved reports whether the load takes old rows away, and may count them.
 func (p *plan) countsRemoved() bool {
-	return p.Mode == worker.Replace || p.Mode == worker.Recreate && p.table.mayRead
+	return p.Mode == pipeline.Replace || p.Mode == pipeline.Recreate && p.table.mayRead
 }
 
 // replaceByKey deletes the rows whose keys go away, updates those that stay, and inserts the others.
@@ -121,7 +123,7 @@ func (p *plan) replaceByKey(staging string, key []string) []step {
 func (p *plan) overwritten(key []string) (loaded, reset []string) {
 	for _, a := range p.columns {
 		// An identity column cannot be set, not even to itself. Other keys may be equal and yet spelt differently.
-		isWhole := a.held().Kind == worker.Int || a.held().Kind == worker.Long
+		isWhole := a.held().Kind == column.Int || a.held().Kind == column.Long
 		isSettled := a.always || isWhole && !a.mayUpdate
 		if !isSettled || !slices.Contains(key, a.name) {
 			loaded = append(loaded, a.name)

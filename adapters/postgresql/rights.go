@@ -5,6 +5,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // lacks is the error for a right on the table, or on some of its columns.
@@ -30,13 +31,13 @@ func (p *plan) checkRights() error {
 	case p.altersColumns() && !p.table.isOwn:
 		return adapters.Refuse(worker.Hintf("connect as its owner, or load the columns that it has"),
 			"only the owner of table %s may change its columns, as this load would", p.table.name)
-	case p.Mode == worker.Replace && !p.table.mayDelete:
+	case p.Mode == pipeline.Replace && !p.table.mayDelete:
 		return p.lacks("DELETE", nil, "to remove the old rows")
-	case p.Mode == worker.Replace && !p.table.isPassive() && !slices.ContainsFunc(p.table.columns, mayRead):
+	case p.Mode == pipeline.Replace && !p.table.isPassive() && !slices.ContainsFunc(p.table.columns, mayRead):
 		return p.lacks("SELECT", nil, "to see that the old rows are gone")
 	}
 	key, updated := p.KeyNames(), []string(nil)
-	if p.Mode == worker.Upsert {
+	if p.Mode == pipeline.Upsert {
 		updated = p.ValueNames()
 	}
 	if referenced := p.referencedKey(); referenced != nil {
@@ -67,14 +68,14 @@ func (p *plan) checkRights() error {
 
 // mayLock reports whether LOCK TABLE is allowed, for which rights on columns do not count.
 func (p *plan) mayLock() bool {
-	return p.table.mayDelete || p.table.mayUpdate || p.table.mayInsert && p.Mode == worker.Append
+	return p.table.mayDelete || p.table.mayUpdate || p.table.mayInsert && p.Mode == pipeline.Append
 }
 
 // lockWithoutRight takes the lock of any INSERT by planning one, which fires no
 // trigger. That keeps no other writer out, so upserts also take turns by an advisory lock.
 func (p *plan) lockWithoutRight() []step {
 	steps := []step{stepf("EXPLAIN INSERT INTO %s DEFAULT VALUES", p.tableSQL())}
-	if p.Mode == worker.Upsert {
+	if p.Mode == pipeline.Upsert {
 		const turn = "SELECT pg_advisory_xact_lock(hashtext('vqload'), to_regclass(%s)::oid::int)"
 		steps = append(steps, stepf(turn, literalOf(p.table.name)))
 	}

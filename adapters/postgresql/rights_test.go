@@ -12,6 +12,7 @@ import (
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -29,15 +30,15 @@ func TestEachModeWorksWithItsLeastRightsAndNamesAMissingOne(t *testing.T) {
 	const filled = keyed + "INSERT INTO @ VALUES (1, 'old'); "
 	s := newServer(t)
 	for _, c := range []struct {
-		mode             worker.Mode
+		mode             pipeline.Mode
 		definition, want string
 		rights           []string
 	}{
-		{worker.Append, keyed, "(1,a) (2,b)", []string{`INSERT ("id", "name")`}},
-		{worker.Upsert, filled, "(1,a) (2,b)", []string{`INSERT ("id", "name")`, `SELECT ("id")`, `UPDATE ("name")`}},
-		{worker.Replace, filled, "(1,a) (2,b)", []string{`INSERT ("id", "name")`, "DELETE"}},
+		{pipeline.Append, keyed, "(1,a) (2,b)", []string{`INSERT ("id", "name")`}},
+		{pipeline.Upsert, filled, "(1,a) (2,b)", []string{`INSERT ("id", "name")`, `SELECT ("id")`, `UPDATE ("name")`}},
+		{pipeline.Replace, filled, "(1,a) (2,b)", []string{`INSERT ("id", "name")`, "DELETE"}},
 		{
-			worker.Replace, filled + referredTo + "INSERT INTO @_child VALUES (1); GRANT SELECT (name) ON @ TO #; ", "(1,a) (2,b)",
+			pipeline.Replace, filled + referredTo + "INSERT INTO @_child VALUES (1); GRANT SELECT (name) ON @ TO #; ", "(1,a) (2,b)",
 			[]string{`INSERT ("id", "name")`, "DELETE", `SELECT ("id")`, `UPDATE ("name")`},
 		},
 	} {
@@ -50,7 +51,7 @@ func TestEachModeWorksWithItsLeastRightsAndNamesAMissingOne(t *testing.T) {
 			require.ErrorContains(t, s.granted(all+"REVOKE "+right+" ON @ FROM #").Try(c.mode, pairs, loaded), "GRANT "+right+" ON")
 		}
 	}
-	require.ErrorContains(t, s.granted(keyed+"GRANT ALL ON @ TO #").Try(worker.Refresh, "id int", rows{{"1"}}), "only the owner")
+	require.ErrorContains(t, s.granted(keyed+"GRANT ALL ON @ TO #").Try(pipeline.Refresh, "id int", rows{{"1"}}), "only the owner")
 }
 
 func TestColumnRightsKeepTheGuardsOfTheLock(t *testing.T) {
@@ -60,9 +61,9 @@ func TestColumnRightsKeepTheGuardsOfTheLock(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range failures {
 		source := workertest.Source(t, pairs, numbered(3000, strconv.Itoa(i)))
-		plan := workertest.Plan(t, source, table.DB.Table(table.Name), worker.Upsert, "", nil)
+		plan := workertest.Plan(t, source, table.DB.Table(table.Name), pipeline.Upsert, "", nil)
 		plan.Request.Key = []string{"id"}
-		group.Go(func() { _, failures[i] = worker.Execute(t.Context(), plan) })
+		group.Go(func() { _, failures[i] = pipeline.Execute(t.Context(), plan) })
 	}
 	group.Wait()
 	require.Equal(t, make([]error, 3), failures)
@@ -72,12 +73,12 @@ func TestColumnRightsKeepTheGuardsOfTheLock(t *testing.T) {
 	source := adaptertest.Interrupt(workertest.Source(t, pairs, numbered(10, "x")), 5, func() error {
 		return s.client.QueryRow("SELECT string_agg(mode, '') FROM pg_locks WHERE relation = '" + table.SQL() + "'::regclass").Scan(&locks)
 	})
-	_, err := table.Execute(t.Context(), source, worker.Append)
+	_, err := table.Execute(t.Context(), source, pipeline.Append)
 	require.NoError(t, err)
 	require.Contains(t, locks, "RowExclusiveLock")
 
 	retype := adaptertest.AfterPlan(func() { s.exec("ALTER TABLE " + table.SQL() + " ALTER id TYPE real") })
-	require.True(t, worker.HasCode(table.Try(worker.Append, pairs, rows{{"1", "a"}}, retype), worker.CodeTargetChanged))
+	require.True(t, worker.HasCode(table.Try(pipeline.Append, pairs, rows{{"1", "a"}}, retype), worker.CodeTargetChanged))
 }
 
 func TestACascadeIntoRowsThatTheLoginCannotSee(t *testing.T) {
@@ -88,8 +89,8 @@ func TestACascadeIntoRowsThatTheLoginCannotSee(t *testing.T) {
 		"GRANT SELECT ON @_child TO #; ALTER TABLE @_child ENABLE ROW LEVEL SECURITY": "that this user cannot see",
 	} {
 		table := s.granted(filled + hiding)
-		table.Load(worker.Replace, pairs, rows{{"1", "b"}})
-		require.ErrorContains(t, table.Try(worker.Replace, pairs, rows{{"2", "b"}}), want)
+		table.Load(pipeline.Replace, pairs, rows{{"1", "b"}})
+		require.ErrorContains(t, table.Try(pipeline.Replace, pairs, rows{{"2", "b"}}), want)
 		require.Equal(t, "(1)", s.rows(table.Name.Name+"_child"))
 	}
 }
@@ -97,6 +98,6 @@ func TestACascadeIntoRowsThatTheLoginCannotSee(t *testing.T) {
 func TestALoginThatCannotCountWhatATriggerLeft(t *testing.T) {
 	// A table is read only when its triggers leave a doubt.
 	table := newServer(t).granted(keyed + trigger("TRIGGER t AFTER INSERT ON @", "RETURN NULL") + "GRANT INSERT ON @ TO #; " + dropping)
-	table.Load(worker.Append, pairs, rows{{"1", "a"}})
-	require.ErrorContains(t, table.Try(worker.Append, pairs, rows{{"2", "dropped"}}), "have SELECT on the whole table granted")
+	table.Load(pipeline.Append, pairs, rows{{"1", "a"}})
+	require.ErrorContains(t, table.Try(pipeline.Append, pairs, rows{{"2", "dropped"}}), "have SELECT on the whole table granted")
 }

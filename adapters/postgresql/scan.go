@@ -10,8 +10,9 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/vqload/vqload/adapters/sqlrows"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // rangesPerReader evens out ranges of a split column that hold unequal numbers of rows.
@@ -35,7 +36,7 @@ type scan struct {
 	claimed atomic.Int64
 }
 
-func (src *source) Scan(ctx context.Context, options worker.ScanOptions) (worker.Scan, error) {
+func (src *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeline.Scan, error) {
 	leader, err := src.db.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -65,7 +66,7 @@ func (s *scan) begin() string {
 
 var errRetyped = errors.New("its columns have changed meanwhile; run it again")
 
-func (s *scan) open(ctx context.Context, options worker.ScanOptions) (err error) {
+func (s *scan) open(ctx context.Context, options pipeline.ScanOptions) (err error) {
 	statements := []string{s.begin()}
 	if s.needsAll {
 		// A policy that came after the table was described is then an error.
@@ -75,7 +76,8 @@ func (s *scan) open(ctx context.Context, options worker.ScanOptions) (err error)
 		// A snapshot from before the lock could find the table truncated.
 		statements = append(statements, "LOCK TABLE "+s.from+" IN ACCESS SHARE MODE")
 	}
-	if _, err = s.leader.exec(ctx, statements...); err != nil {
+	_, err = s.leader.exec(ctx, statements...)
+	if err != nil {
 		return err
 	}
 	// Binary values of another type would be misread without any error.
@@ -88,21 +90,23 @@ func (s *scan) open(ctx context.Context, options worker.ScanOptions) (err error)
 	}) {
 		return errRetyped
 	}
-	if s.parts, err = s.divide(ctx, options); err != nil || len(s.parts) == 1 || options.Readers < 2 {
+	s.parts, err = s.divide(ctx, options)
+	if err != nil || len(s.parts) == 1 || options.Readers < 2 {
 		return err
 	}
 	exported, err := s.leader.query(ctx, "SELECT has_function_privilege('pg_export_snapshot()', 'EXECUTE')")
 	if err != nil || !exported.flag(0) {
 		return err
 	}
-	if exported, err = s.leader.query(ctx, "SELECT pg_export_snapshot()"); err == nil {
+	exported, err = s.leader.query(ctx, "SELECT pg_export_snapshot()")
+	if err == nil {
 		s.snapshot = exported.text(0)
 	}
 	return err
 }
 
 // divide returns conditions of which each row meets exactly one.
-func (s *scan) divide(ctx context.Context, options worker.ScanOptions) ([]string, error) {
+func (s *scan) divide(ctx context.Context, options pipeline.ScanOptions) ([]string, error) {
 	if s.split != "" && options.Readers > 1 {
 		bounds, err := s.leader.query(ctx, fmt.Sprintf("SELECT min(%s), max(%[1]s) FROM %s", s.split, s.from))
 		if err != nil {
@@ -117,7 +121,8 @@ func (s *scan) divide(ctx context.Context, options worker.ScanOptions) ([]string
 	// The last range is open, for the pages that were added since the table was measured.
 	parts := make([]string, count)
 	for i := range count {
-		if parts[i] = fmt.Sprintf("ctid >= '(%d,0)'", s.pages*i/count); i+1 < count {
+		parts[i] = fmt.Sprintf("ctid >= '(%d,0)'", s.pages*i/count)
+		if i+1 < count {
 			parts[i] += fmt.Sprintf(" AND ctid < '(%d,0)'", s.pages*(i+1)/count)
 		}
 	}
@@ -129,12 +134,12 @@ func (s *scan) Close() error {
 	return nil
 }
 
-func (s *scan) NewReader(ctx context.Context) (worker.Reader, error) {
+func (s *scan) NewReader(ctx context.Context) (pipeline.Reader, error) {
 	r := &reader{scan: s, session: s.leader}
 	if s.leaderTaken.Swap(true) {
 		r.session = s.join(ctx)
 	}
-	r.decoder = decoder{batch: worker.NewBatch(s.info.Schema), batchRows: s.batchRows}
+	r.decoder = decoder{batch: column.NewBatch(s.info.Schema), batchRows: s.batchRows}
 	r.batch.Origin = r
 	for _, at := range s.used {
 		f := field{wire: s.types[at].wire(), vector: r.batch.Columns[at], name: s.info.Schema[at].Name}
@@ -176,13 +181,13 @@ func (r *reader) NextPart(context.Context) (int, error) {
 	return part, nil
 }
 
-func (r *reader) ReadPart(ctx context.Context, emit func(*worker.Batch) error) error {
+func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) error {
 	query := r.scan.query
 	if r.condition != "" {
 		query += " WHERE " + r.condition
 	}
 	var stopped error
-	r.start(func(batch *worker.Batch) error {
+	r.start(func(batch *column.Batch) error {
 		stopped = emit(batch)
 		return stopped
 	})

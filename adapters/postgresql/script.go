@@ -9,7 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // script is the SQL of a load.
@@ -44,7 +45,7 @@ func (p *plan) writeScript() script {
 		sc = p.newTable()
 	// COPY cannot merge, pass row security or fill a view. To alter a column
 	// shuts readers out, so it waits until the rows are at hand.
-	case p.Mode == worker.Upsert, key != nil, p.table.rowSecurity, p.table.kind == view, p.altersColumns():
+	case p.Mode == pipeline.Upsert, key != nil, p.table.rowSecurity, p.table.kind == view, p.altersColumns():
 		sc = p.throughStaging(key)
 	default:
 		return p.inPlace()
@@ -82,7 +83,7 @@ func (p *plan) definitions() string {
 		definitions = append(definitions, a.definition())
 	}
 	if p.Key != nil {
-		definitions = append(definitions, worker.OrdinalColumn+" bigint")
+		definitions = append(definitions, pipeline.OrdinalColumn+" bigint")
 	}
 	return strings.Join(definitions, ", ")
 }
@@ -103,7 +104,7 @@ func (p *plan) newTable() script {
 	into := sc.into.SQL(p.db)
 	sc.create = fmt.Sprintf("CREATE TABLE %s (%s)", into, p.definitions())
 	if p.Key != nil {
-		sc.after = append(p.keepLastOfKeys(into), stepf("ALTER TABLE %s DROP COLUMN %s", into, worker.OrdinalColumn))
+		sc.after = append(p.keepLastOfKeys(into), stepf("ALTER TABLE %s DROP COLUMN %s", into, pipeline.OrdinalColumn))
 	}
 	if p.table.kind != "" {
 		sc.after = append(sc.after, p.lock()...)
@@ -124,13 +125,13 @@ func (p *plan) newTable() script {
 func (p *plan) inPlace() script {
 	sc := script{into: p.table.name, before: p.lock()}
 	switch {
-	case p.Mode == worker.Replace && p.mayDelegate() && p.table.isPassive():
+	case p.Mode == pipeline.Replace && p.mayDelegate() && p.table.isPassive():
 		// In one statement the query still sees the old rows, which it may be reading.
 		const swap = "WITH vqload_old AS (DELETE FROM %s RETURNING 1), " +
 			"vqload_new AS (%s WHERE (SELECT count(*) FROM vqload_old) >= 0 RETURNING 1) " +
 			"SELECT (SELECT count(*) FROM vqload_new), (SELECT count(*) FROM vqload_old)"
 		sc.delegated = counting(fmt.Sprintf(swap, p.tableSQL(), p.insertQuery(sc.into)), &p.loaded, &p.removed)
-	case p.Mode == worker.Replace:
+	case p.Mode == pipeline.Replace:
 		sc.before = append(sc.before, p.deleteOld("")...)
 	// Nobody counts a delegated query's rows before the table takes them.
 	case p.mayDelegate() && !p.table.mayDropRows():
@@ -154,7 +155,7 @@ func (p *plan) throughStaging(key []string) script {
 	}
 	staging := sc.into.SQL(p.db)
 	sc.create = fmt.Sprintf("CREATE %s TABLE %s (%s) WITH (autovacuum_enabled = off)", kind, staging, p.definitions())
-	if p.Mode == worker.Upsert {
+	if p.Mode == pipeline.Upsert {
 		sc.after = p.keepLastOfKeys(staging)
 	}
 	if key != nil {
@@ -164,8 +165,8 @@ func (p *plan) throughStaging(key []string) script {
 	for _, name := range p.Dropped {
 		sc.after = append(sc.after, stepf("ALTER TABLE %s DROP COLUMN %s", p.tableSQL(), p.db.Quote(name)))
 	}
-	for at, column := range p.Schema {
-		if slices.Contains(p.Added, column) {
+	for at, col := range p.Schema {
+		if slices.Contains(p.Added, col) {
 			sc.after = append(sc.after, stepf("ALTER TABLE %s ADD COLUMN %s", p.tableSQL(), p.columns[at].definition()))
 		}
 	}
@@ -175,11 +176,11 @@ func (p *plan) throughStaging(key []string) script {
 
 func (p *plan) moveOver(staging string, key []string) []step {
 	switch {
-	case p.Mode == worker.Upsert:
+	case p.Mode == pipeline.Upsert:
 		return p.merge(staging)
 	case key != nil:
 		return append(p.retype(""), p.replaceByKey(staging, key)...)
-	case p.Mode == worker.Replace:
+	case p.Mode == pipeline.Replace:
 		return slices.Concat(p.deleteOld(""), p.retype(" USING NULL"), p.takeAll(staging))
 	}
 	return p.takeAll(staging)
@@ -225,7 +226,7 @@ func (p *plan) lock() []step {
 	switch {
 	case p.altersColumns():
 		mode = "ACCESS EXCLUSIVE"
-	case p.Mode == worker.Append:
+	case p.Mode == pipeline.Append:
 		mode = "ROW EXCLUSIVE"
 	case len(p.references) > 0:
 		// This also holds up new rows that would refer to old ones.
@@ -258,7 +259,7 @@ const advanceSequence = `SELECT setval(seqrelid, most) FROM pg_sequence, (SELECT
 func (p *plan) advanceSequences() (steps []step) {
 	for _, a := range p.columns {
 		switch kind := a.held().Kind; {
-		case a.sequence == "" || kind != worker.Int && kind != worker.Long:
+		case a.sequence == "" || kind != column.Int && kind != column.Long:
 		case a.mayAdvance:
 			steps = append(steps, stepf(advanceSequence, p.db.Literal(a.sequence), p.db.Quote(a.name), p.tableSQL()))
 		default:

@@ -8,15 +8,15 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqlrows"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 type source struct {
 	db   *database
-	info worker.SourceInfo
-	// sessionKey is as in worker.Delegate.
+	info pipeline.SourceInfo
+	// sessionKey is as in pipeline.Delegate.
 	sessionKey string
 	// from is a table or a query in brackets, and columns are its columns, in SQL.
 	from    string
@@ -34,9 +34,9 @@ type source struct {
 	split string
 }
 
-var _ worker.Delegable = (*source)(nil)
+var _ pipeline.Delegable = (*source)(nil)
 
-func (db *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
+func (db *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
 	s, err := db.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -117,14 +117,15 @@ type missingTable struct{ error }
 
 func (e missingTable) Unwrap() []error { return []error{e.error, adapters.ErrNoTable} }
 
-func (src *source) Info() worker.SourceInfo { return src.info }
+func (src *source) Info() pipeline.SourceInfo { return src.info }
 
 func (src *source) Close() error { return nil }
 
 func (src *source) Query() (sessionKey, sql string) {
 	named := make([]string, len(src.columns))
 	for i, column := range src.columns {
-		if named[i] = column; src.isQuery {
+		named[i] = column
+		if src.isQuery {
 			named[i] += " AS " + src.db.Quote(src.info.Schema[i].Name)
 		}
 	}

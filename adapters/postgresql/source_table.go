@@ -54,7 +54,8 @@ func (src *source) describeTable(ctx context.Context, s *session, from adapters.
 		return fmt.Errorf("look up the columns of %s: %w", name, err)
 	}
 	if kind == partitionedTable {
-		if results, err = s.exec(ctx, fmt.Sprintf(sizeQuery, "IN (SELECT relid FROM pg_partition_tree(to_regclass("+literal+")))")); err != nil {
+		results, err = s.exec(ctx, fmt.Sprintf(sizeQuery, "IN (SELECT relid FROM pg_partition_tree(to_regclass("+literal+")))"))
+		if err != nil {
 			return fmt.Errorf("look up the size of %s: %w", name, err)
 		}
 	}

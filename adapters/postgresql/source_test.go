@@ -12,11 +12,12 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
-func (s *server) source(query string) worker.Source {
+func (s *server) source(query string) pipeline.Source {
 	s.t.Helper()
 	source, err := s.db.Read(s.t.Context(), adapters.Relation{SQL: query}, nil)
 	require.NoError(s.t, err)
@@ -44,9 +45,9 @@ func TestTypesAndValuesSurviveACopy(t *testing.T) {
 	}
 	for _, columns := range []string{binary, text} {
 		original := s.table("CREATE TABLE @ AS SELECT " + columns + "; INSERT INTO @ DEFAULT VALUES")
-		for _, source := range []worker.Source{original.Source(), passing{original.Source()}} {
+		for _, source := range []pipeline.Source{original.Source(), passing{original.Source()}} {
 			copied := s.table("")
-			for _, mode := range []worker.Mode{worker.Create, worker.Replace} {
+			for _, mode := range []pipeline.Mode{pipeline.Create, pipeline.Replace} {
 				_, err := copied.Execute(t.Context(), source, mode)
 				require.NoError(t, err)
 				require.Equal(t, types(original), types(copied))
@@ -63,7 +64,7 @@ func TestValuesThatABatchCannotHoldAreBadRows(t *testing.T) {
 	s := newServer(t)
 	for _, value := range []string{"'NaN'::numeric(9,2)", "'NaN'::numeric(30,2)", "'294276-01-01'::timestamp"} {
 		_, err := workertest.Read(t.Context(), s.source("SELECT "+value+" AS v"))
-		var bad *worker.RowError
+		var bad *column.RowError
 		require.ErrorAs(t, err, &bad, value)
 		require.Equal(t, "v", bad.Fault.Column)
 	}
@@ -75,13 +76,13 @@ func TestAQueryThatFailsMidwayIsAnError(t *testing.T) {
 }
 
 // readInTurns has three readers take parts in turn. Between is called after the scan has begun.
-func readInTurns(t *testing.T, source worker.Source, between func()) (ids map[int64]int, parts int) {
+func readInTurns(t *testing.T, source pipeline.Source, between func()) (ids map[int64]int, parts int) {
 	t.Helper()
-	scan, err := source.Scan(t.Context(), worker.ScanOptions{Readers: 3, PartBytes: 16 << 10, BatchRows: 100, Unused: []bool{false, true}})
+	scan, err := source.Scan(t.Context(), pipeline.ScanOptions{Readers: 3, PartBytes: 16 << 10, BatchRows: 100, Unused: []bool{false, true}})
 	require.NoError(t, err)
 	defer scan.Close()
 	between()
-	var readers []worker.Reader
+	var readers []pipeline.Reader
 	for range 3 {
 		reader, err := scan.NewReader(t.Context())
 		require.NoError(t, err)
@@ -93,7 +94,7 @@ func readInTurns(t *testing.T, source worker.Source, between func()) (ids map[in
 		if _, err := readers[0].NextPart(t.Context()); errors.Is(err, io.EOF) {
 			continue
 		}
-		require.NoError(t, readers[0].ReadPart(t.Context(), func(batch *worker.Batch) error {
+		require.NoError(t, readers[0].ReadPart(t.Context(), func(batch *column.Batch) error {
 			for _, id := range batch.Columns[0].Ints {
 				ids[id]++
 			}

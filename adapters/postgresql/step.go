@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // step is a statement, and what its result must meet for the load to commit.
@@ -94,7 +94,7 @@ func textOf(steps []step) []string {
 
 // perform runs some fixed statements and then the steps. Only a step with a
 // condition takes another round trip.
-func (s *session) perform(ctx context.Context, run *worker.Run, first []string, steps []step) error {
+func (s *session) perform(ctx context.Context, run *pipeline.Run, first []string, steps []step) error {
 	end := len(steps)
 	if at := slices.IndexFunc(steps[1:], func(s step) bool { return s.onlyIf != nil }); at >= 0 {
 		end = at + 1
@@ -113,7 +113,7 @@ func (s *session) perform(ctx context.Context, run *worker.Run, first []string, 
 }
 
 // performAtOnce prefers a failed check to the server's later error, which may follow from it.
-func (s *session) performAtOnce(ctx context.Context, run *worker.Run, first []string, steps []step) error {
+func (s *session) performAtOnce(ctx context.Context, run *pipeline.Run, first []string, steps []step) error {
 	results, failure := s.exec(ctx, slices.Concat(first, textOf(steps))...)
 	skipped := len(first) + strings.Count(strings.Join(first, ""), ";")
 	if len(results) < skipped {

@@ -9,6 +9,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 type target struct {
@@ -24,7 +26,7 @@ type plan struct {
 	adapters.Binding
 	tally
 	db      *database
-	request worker.Request
+	request pipeline.Request
 	table   *relation
 	// columns has the table's column for each of the Schema.
 	columns []attribute
@@ -36,14 +38,15 @@ type plan struct {
 	notices []string
 }
 
-func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
+func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	s, err := t.db.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer s.release()
 	p := &plan{db: t.db, request: request, version: s.version(), zone: s.ParameterStatus("TimeZone")}
-	if p.table, err = s.describe(ctx, t.name); err != nil {
+	p.table, err = s.describe(ctx, t.name)
+	if err != nil {
 		return nil, err
 	}
 	if p.table.name.Schema == "" {
@@ -55,8 +58,9 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 	if err := p.admit(ctx, s); err != nil {
 		return nil, err
 	}
-	if p.Mode == worker.Replace {
-		if p.references, err = s.references(ctx, p.table); err != nil {
+	if p.Mode == pipeline.Replace {
+		p.references, err = s.references(ctx, p.table)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -79,10 +83,10 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 	load.TakesInfinity, load.Notices, load.Run = true, append(load.Notices, p.notices...), j.run
 	load.Delegated, load.Statements = j.delegated.sql != "", j.statements()
 	load.Checks = append(p.checks(s.ParameterStatus("server_encoding")), carrier.checks...)
-	load.Casts, load.Essences = map[int]worker.Cast{}, map[int]worker.Essence{}
+	load.Casts, load.Essences = map[int]column.Cast{}, map[int]pipeline.Essence{}
 	for at, from := range request.Schema {
 		t := &p.columns[at].sqlType
-		if t.form == array && from.Type.Kind == worker.Text {
+		if t.form == array && from.Type.Kind == column.Text {
 			load.Casts[at] = t.castToArray
 		}
 		if essence := t.essence(from); essence != nil {
@@ -95,24 +99,25 @@ func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load
 func (p *plan) bind(ctx context.Context, s *session) (err error) {
 	request := p.request
 	request.Schema, request.Key = slices.Clone(request.Schema), slices.Clone(request.Key)
-	for i, column := range request.Schema {
-		if request.Schema[i].Name = keptName(column.Name); request.Schema[i].Name != column.Name {
-			p.notices = append(p.notices, fmt.Sprintf("PostgreSQL keeps %d bytes of a name, so the column %q goes to %q", mostNameBytes, column.Name, keptName(column.Name)))
+	for i, col := range request.Schema {
+		request.Schema[i].Name = keptName(col.Name)
+		if request.Schema[i].Name != col.Name {
+			p.notices = append(p.notices, fmt.Sprintf("PostgreSQL keeps %d bytes of a name, so the column %q goes to %q", mostNameBytes, col.Name, keptName(col.Name)))
 		}
 	}
 	for i, name := range request.Key {
 		request.Key[i] = keptName(name)
 	}
 	made, natives := map[string]sqlType{}, map[string]sqlType{}
-	p.Binding, err = adapters.Bind(p.table.name, p.table.table(), request, func(column worker.Column) (worker.Column, error) {
-		t, err := p.typeFor(ctx, s, column, natives)
-		made[column.Name] = t
-		return t.column(column.Name, column.NotNull), err
+	p.Binding, err = adapters.Bind(p.table.name, p.table.table(), request, func(col column.Column) (column.Column, error) {
+		t, err := p.typeFor(ctx, s, col, natives)
+		made[col.Name] = t
+		return t.column(col.Name, col.NotNull), err
 	})
-	for _, column := range p.Schema {
-		a, found := p.table.attribute(column.Name)
-		if !found || !p.Existing || slices.Contains(p.Retyped, column.Name) {
-			a = attribute{name: column.Name, sqlType: made[column.Name], notNull: column.NotNull}
+	for _, col := range p.Schema {
+		a, found := p.table.attribute(col.Name)
+		if !found || !p.Existing || slices.Contains(p.Retyped, col.Name) {
+			a = attribute{name: col.Name, sqlType: made[col.Name], notNull: col.NotNull}
 		}
 		p.columns = append(p.columns, a)
 	}
@@ -125,20 +130,21 @@ func keptName(name string) string {
 }
 
 // typeFor gives a new column the type that it had in another PostgreSQL, if this one has it.
-func (p *plan) typeFor(ctx context.Context, s *session, column worker.Column, known map[string]sqlType) (_ sqlType, err error) {
-	plain := plainType(column.Type)
-	name, isNative := strings.CutPrefix(column.Native, nativePrefix)
+func (p *plan) typeFor(ctx context.Context, s *session, col column.Column, known map[string]sqlType) (_ sqlType, err error) {
+	plain := plainType(col.Type)
+	name, isNative := strings.CutPrefix(col.Native, nativePrefix)
 	if !isNative {
 		return plain, nil
 	}
 	native, found := known[name]
 	if !found {
-		if native, found, err = s.findType(ctx, name); err != nil {
-			return plain, fmt.Errorf("look up the type of column %s: %w", column.Name, err)
+		native, found, err = s.findType(ctx, name)
+		if err != nil {
+			return plain, fmt.Errorf("look up the type of column %s: %w", col.Name, err)
 		}
 	}
-	if !found || native.held() != column.Type {
-		p.notices = append(p.notices, fmt.Sprintf("the target has no type %q like the source's, so the column %s is %s", name, column.Name, plain.name))
+	if !found || native.held() != col.Type {
+		p.notices = append(p.notices, fmt.Sprintf("the target has no type %q like the source's, so the column %s is %s", name, col.Name, plain.name))
 		return plain, nil
 	}
 	known[name] = native
@@ -155,9 +161,9 @@ func (p *plan) admit(ctx context.Context, s *session) error {
 		return fmt.Errorf("a PostgreSQL table holds at most %d columns, and this load needs %d; leave some out", mostColumns, len(p.Batches()))
 	case generated >= 0:
 		return adapters.RefuseComputed(name, p.columns[generated].name)
-	case p.Mode == worker.Replace && p.table.rowSecurity && !properties.VisibleOnly.Of(p.request.Settings):
+	case p.Mode == pipeline.Replace && p.table.rowSecurity && !properties.VisibleOnly.Of(p.request.Settings):
 		return adapters.HiddenRows.RefuseReplace(name)
-	case p.table.kind == view && p.Existing && p.Mode != worker.Replace && len(p.Added) == 0:
+	case p.table.kind == view && p.Existing && p.Mode != pipeline.Replace && len(p.Added) == 0:
 		return nil
 	case p.table.kind != "" && !p.table.isTable():
 		return fmt.Errorf("%s is not a table; load the table behind it, or choose another name", name)
@@ -180,13 +186,13 @@ func (p *plan) admit(ctx context.Context, s *session) error {
 
 // noteAttachments tells the user what goes with the columns that a refresh drops.
 func (p *plan) noteAttachments(ctx context.Context, s *session) error {
-	for _, column := range p.Dropped {
-		attachments, err := s.attachments(ctx, p.table, column)
+	for _, col := range p.Dropped {
+		attachments, err := s.attachments(ctx, p.table, col)
 		if err != nil {
 			return err
 		}
 		for _, attachment := range attachments {
-			p.notices = append(p.notices, fmt.Sprintf("the %s is dropped with the column %s", attachment, column))
+			p.notices = append(p.notices, fmt.Sprintf("the %s is dropped with the column %s", attachment, col))
 		}
 	}
 	return nil
@@ -194,7 +200,7 @@ func (p *plan) noteAttachments(ctx context.Context, s *session) error {
 
 // mayDelegate reports whether the server can copy the source's rows without changing a value.
 func (p *plan) mayDelegate() bool {
-	sameType := func(from, to worker.Column) bool { return from.Type == to.Type && from.Native == to.Native }
+	sameType := func(from, to column.Column) bool { return from.Type == to.Type && from.Native == to.Native }
 	return p.request.Query != "" && p.Key == nil && !p.stagesFiles() && slices.EqualFunc(p.request.Schema, p.Schema, sameType) && !p.needsOwnZone()
 }
 

@@ -3,7 +3,7 @@ package postgresql
 import (
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // wire is how a type's values look in binary COPY.
@@ -18,7 +18,7 @@ const (
 	wireInt8
 	wireFloat4
 	wireFloat8
-	// The three numerics follow worker.Layout.
+	// The three numerics follow column.Layout.
 	wireNumeric
 	wireWideNumeric
 	wireLongNumeric
@@ -34,7 +34,7 @@ const (
 // The server counts from the year 2000.
 const (
 	epochDays   = 10_957
-	epochMicros = epochDays * worker.MicrosPerDay
+	epochMicros = epochDays * column.MicrosPerDay
 )
 
 const (
@@ -51,19 +51,19 @@ var plainTypes = [...]struct {
 	name string
 	oid  uint32
 }{
-	worker.Int: {"integer", pgtype.Int4OID}, worker.Long: {"bigint", pgtype.Int8OID},
-	worker.Float: {"real", pgtype.Float4OID}, worker.Double: {"double precision", pgtype.Float8OID},
-	worker.Decimal: {"numeric", pgtype.NumericOID}, worker.Boolean: {"boolean", pgtype.BoolOID},
-	worker.Text: {"text", pgtype.TextOID}, worker.Blob: {"bytea", pgtype.ByteaOID},
-	worker.Date: {"date", pgtype.DateOID}, worker.Time: {"time without time zone", pgtype.TimeOID},
-	worker.Timestamp:   {"timestamp without time zone", pgtype.TimestampOID},
-	worker.TimestampTZ: {"timestamp with time zone", pgtype.TimestamptzOID},
+	column.Int: {"integer", pgtype.Int4OID}, column.Long: {"bigint", pgtype.Int8OID},
+	column.Float: {"real", pgtype.Float4OID}, column.Double: {"double precision", pgtype.Float8OID},
+	column.Decimal: {"numeric", pgtype.NumericOID}, column.Boolean: {"boolean", pgtype.BoolOID},
+	column.Text: {"text", pgtype.TextOID}, column.Blob: {"bytea", pgtype.ByteaOID},
+	column.Date: {"date", pgtype.DateOID}, column.Time: {"time without time zone", pgtype.TimeOID},
+	column.Timestamp:   {"timestamp without time zone", pgtype.TimestampOID},
+	column.TimestampTZ: {"timestamp with time zone", pgtype.TimestamptzOID},
 }
 
 // storable drops the sizes that a column cannot declare.
-func storable(t worker.Type) worker.Type {
-	if t.Kind == worker.Blob || t.Length > mostLength || t.Precision > mostPrecision {
-		return worker.Type{Kind: t.Kind}
+func storable(t column.Type) column.Type {
+	if t.Kind == column.Blob || t.Length > mostLength || t.Precision > mostPrecision {
+		return column.Type{Kind: t.Kind}
 	}
 	return t
 }
@@ -92,9 +92,10 @@ type sqlType struct {
 	required, hasDefault bool
 }
 
-func plainType(t worker.Type) sqlType {
+func plainType(t column.Type) sqlType {
 	plain := sqlType{oid: plainTypes[t.Kind].oid, modifier: -1, name: dialect{}.TypeName(t)}
-	switch t = storable(t); {
+	t = storable(t)
+	switch {
 	case t.Precision > 0:
 		plain.modifier = int32(t.Precision<<16|t.Scale) + modifierBias
 	case t.Length > 0:
@@ -111,22 +112,22 @@ func (t sqlType) digits() (precision, scale int) {
 }
 
 // held is the type that holds the values in a batch.
-func (t sqlType) held() worker.Type {
+func (t sqlType) held() column.Type {
 	switch t.oid {
 	case pgtype.Int2OID:
-		return worker.Type{Kind: worker.Int}
+		return column.Type{Kind: column.Int}
 	case pgtype.NumericOID:
 		precision, scale := t.digits()
-		return worker.DecimalType(max(precision, scale, precision-scale), max(scale, 0))
+		return column.DecimalType(max(precision, scale, precision-scale), max(scale, 0))
 	case pgtype.VarcharOID, pgtype.BPCharOID:
-		return worker.Type{Kind: worker.Text, Length: int(max(t.modifier-modifierBias, 0))}
+		return column.Type{Kind: column.Text, Length: int(max(t.modifier-modifierBias, 0))}
 	}
 	for kind, plain := range plainTypes {
 		if plain.oid == t.oid {
-			return worker.Type{Kind: worker.Kind(kind)}
+			return column.Type{Kind: column.Kind(kind)}
 		}
 	}
-	return worker.Type{Kind: worker.Text}
+	return column.Type{Kind: column.Text}
 }
 
 func (t sqlType) wire() wire {
@@ -144,7 +145,7 @@ func (t sqlType) wire() wire {
 	case pgtype.Float8OID:
 		return wireFloat8
 	case pgtype.NumericOID:
-		return [...]wire{worker.InInts: wireNumeric, worker.InWides: wireWideNumeric, worker.InSpans: wireLongNumeric}[t.held().Layout()]
+		return [...]wire{column.InInts: wireNumeric, column.InWides: wireWideNumeric, column.InSpans: wireLongNumeric}[t.held().Layout()]
 	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID, pgtype.JSONOID, pgtype.ByteaOID:
 		return wireBytes
 	case pgtype.JSONBOID:
@@ -163,10 +164,10 @@ func (t sqlType) wire() wire {
 }
 
 // column describes a column of this type to the pipeline.
-func (t sqlType) column(name string, notNull bool) worker.Column {
-	column := worker.Column{Name: name, Type: t.held(), NotNull: notNull}
-	if t.name != (dialect{}).TypeName(column.Type) {
-		column.Native = nativePrefix + t.name
+func (t sqlType) column(name string, notNull bool) column.Column {
+	col := column.Column{Name: name, Type: t.held(), NotNull: notNull}
+	if t.name != (dialect{}).TypeName(col.Type) {
+		col.Native = nativePrefix + t.name
 	}
-	return column
+	return col
 }

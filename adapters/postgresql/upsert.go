@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // keepLastOfKeys readies a staging table for its merge.
@@ -26,7 +26,7 @@ func (p *plan) analyze(staging string, key []string) step {
 // hash of the keys, where ranking the rows would sort them whole.
 func (p *plan) deleteRepeats(staging string) step {
 	return stepf("DELETE FROM %[1]s s USING (SELECT %[2]s, max(%[3]s) AS %[3]s FROM %[1]s GROUP BY %[2]s HAVING count(*) > 1) t WHERE %[4]s AND s.%[3]s < t.%[3]s",
-		staging, adapters.QuoteAll(p.db, p.KeyNames()), worker.OrdinalColumn, p.KeysMatch(p.db))
+		staging, adapters.QuoteAll(p.db, p.KeyNames()), pipeline.OrdinalColumn, p.KeysMatch(p.db))
 }
 
 func (p *plan) canMerge() bool {

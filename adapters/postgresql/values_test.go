@@ -12,7 +12,7 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -21,7 +21,7 @@ type exactness struct{ column, good, kept, bad string }
 
 func (c exactness) try(s *server) {
 	table := s.table("CREATE TABLE @ (v " + c.column + ")")
-	table.Load(worker.Append, "v text", rows{{c.good}, {c.bad}}, adaptertest.Set("max_errors", "1"))
+	table.Load(pipeline.Append, "v text", rows{{c.good}, {c.bad}}, adaptertest.Set("max_errors", "1"))
 	require.Equal(s.t, c.kept, s.value("SELECT string_agg(v::text, ' and ') FROM "+table.SQL()), c.column)
 }
 
@@ -89,9 +89,9 @@ func TestValuesThatAColumnWouldChange(t *testing.T) {
 		c.try(s)
 	}
 	table := s.table("CREATE TABLE @ (host inet)")
-	require.ErrorContains(t, table.Try(worker.Append, "host text", rows{{"nowhere"}}), `column host: "nowhere"`)
+	require.ErrorContains(t, table.Try(pipeline.Append, "host text", rows{{"nowhere"}}), `column host: "nowhere"`)
 	table = s.table("CREATE TABLE @ (due daterange)")
-	require.ErrorContains(t, table.Try(worker.Append, "due text", rows{{"[2024-01-01 10:00,)"}}), `holds "2024-01-01 10:00", which has a time of day`)
+	require.ErrorContains(t, table.Try(pipeline.Append, "due text", rows{{"[2024-01-01 10:00,)"}}), `holds "2024-01-01 10:00", which has a time of day`)
 }
 
 func TestValuesThatAParserWouldChange(t *testing.T) {
@@ -154,10 +154,10 @@ func TestIntervalsAgreeWithTheServer(t *testing.T) {
 		}[random.IntN(3)], n(), n(), n(), n(), n(), n(), n())})
 	}
 	all := s.table("")
-	all.Load(worker.Create, "v text", texts)
+	all.Load(pipeline.Create, "v text", texts)
 	for _, fields := range []string{"", "(1)", "year", "month", "day", "hour", "day to minute", "minute to second(0)"} {
 		table := s.table("CREATE TABLE @ (v interval " + fields + ")")
-		table.Load(worker.Append, "v text", texts, adaptertest.Set("max_errors", "100%"))
+		table.Load(pipeline.Append, "v text", texts, adaptertest.Set("max_errors", "100%"))
 		kept := fmt.Sprintf("(SELECT v::interval FROM %s WHERE v::interval::text = v::interval::interval %s::text)", all.SQL(), fields)
 		require.Equal(t, s.rows(kept), s.rows(table.SQL()), fields)
 	}
@@ -166,10 +166,10 @@ func TestIntervalsAgreeWithTheServer(t *testing.T) {
 func TestDefaultsGetTheServersTimeZone(t *testing.T) {
 	s := newServer(t).with(func(c *adapters.Config) { c.Driver["options"] = "-c TimeZone=Asia/Tokyo" })
 	table := s.table("CREATE TABLE @ (at timestamptz, zone text DEFAULT current_setting('TimeZone'))")
-	table.Load(worker.Append, "at timestamptz", rows{{"2024-01-01 10:00"}})
-	table.Load(worker.Append, "at timestamptz", rows{{"2024-01-02 10:00"}}, adaptertest.Set("DFInsertWorker.encoding", "UTF-8"))
+	table.Load(pipeline.Append, "at timestamptz", rows{{"2024-01-01 10:00"}})
+	table.Load(pipeline.Append, "at timestamptz", rows{{"2024-01-02 10:00"}}, adaptertest.Set("DFInsertWorker.encoding", "UTF-8"))
 	for _, into := range []*adaptertest.Table{s.table(""), table} {
-		_, err := into.Execute(t.Context(), s.source("SELECT '2024-01-04 10:00'::timestamptz AS at"), worker.Append)
+		_, err := into.Execute(t.Context(), s.source("SELECT '2024-01-04 10:00'::timestamptz AS at"), pipeline.Append)
 		require.NoError(t, err)
 		require.Equal(t, "2024-01-04 10:00:00+00", s.value("SELECT max(at) FROM "+into.SQL()))
 	}
@@ -189,6 +189,6 @@ func TestEveryShareOfNULLs(t *testing.T) {
 			}
 		}
 	}
-	table.Load(worker.Create, schema, all)
+	table.Load(pipeline.Create, schema, all)
 	table.Holds(schema, all)
 }

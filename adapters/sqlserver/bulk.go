@@ -9,9 +9,10 @@ import (
 	mssql "github.com/microsoft/go-mssqldb"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 func (l *loader) options() mssql.BulkOptions {
@@ -32,9 +33,9 @@ func (l *loader) FillStatement(into adapters.TableName) string {
 		into.SQL(l.db), adapters.QuoteAll(l.db, l.Batches().Names()), o.Tablock, o.KeepNulls, o.CheckConstraints)
 }
 
-func (l *loader) Fill(ctx context.Context, run *worker.Run, into adapters.TableName, session *sqltable.Session) (int64, error) {
+func (l *loader) Fill(ctx context.Context, run *pipeline.Run, into adapters.TableName, session *sqlbase.Session) (int64, error) {
 	var loaded atomic.Int64
-	err := l.db.Sessions(ctx, session).Stream(ctx, run, l.Connections(run, into), func(session *sqltable.Session) worker.Writer {
+	err := l.db.Sessions(ctx, session).Stream(ctx, run, l.Connections(run, into), func(session *sqlbase.Session) pipeline.Writer {
 		w := &bulkWriter{loader: l, session: session, into: into, batchRows: properties.BulkBatchSize.Of(l.Request.Settings), loaded: &loaded}
 		for _, c := range l.sent() {
 			w.values = append(w.values, c.valuer())
@@ -51,7 +52,7 @@ func (l *loader) Fill(ctx context.Context, run *worker.Run, into adapters.TableN
 // bulkWriter sends batches over one connection.
 type bulkWriter struct {
 	*loader
-	session   *sqltable.Session
+	session   *sqlbase.Session
 	into      adapters.TableName
 	values    []valuer
 	batchRows int
@@ -61,12 +62,13 @@ type bulkWriter struct {
 	loaded  *atomic.Int64
 }
 
-func (w *bulkWriter) Write(ctx context.Context, batch *worker.Batch) error {
+func (w *bulkWriter) Write(ctx context.Context, batch *column.Batch) error {
 	cells := make([]any, len(w.values))
 	return w.raw(func(conn *mssql.Conn) error {
 		for row := range batch.Rows {
 			for at, v := range batch.Columns {
-				if cells[at] = nil; !v.IsNull(row) {
+				cells[at] = nil
+				if !v.IsNull(row) {
 					cells[at] = w.values[at](v, row)
 				}
 			}
@@ -86,7 +88,8 @@ func (w *bulkWriter) add(ctx context.Context, conn *mssql.Conn, cells []any) err
 	if err := w.bulk.AddRow(cells); err != nil {
 		return err
 	}
-	if w.pending++; w.pending < w.batchRows {
+	w.pending++
+	if w.pending < w.batchRows {
 		return nil
 	}
 	return w.endBatch()
@@ -114,36 +117,36 @@ func (w *bulkWriter) raw(use func(*mssql.Conn) error) error {
 }
 
 // valuer gives a value that is not NULL in a form that the driver sends unchanged.
-type valuer func(v *worker.Vector, row int) any
+type valuer func(v *column.Vector, row int) any
 
-func (c column) valuer() valuer {
+func (c serverColumn) valuer() valuer {
 	switch c.Type.Kind {
-	case worker.Int, worker.Long:
-		return func(v *worker.Vector, row int) any { return v.Ints[row] }
-	case worker.Float, worker.Double:
-		return func(v *worker.Vector, row int) any { return v.Floats[row] }
-	case worker.Boolean:
-		return func(v *worker.Vector, row int) any { return v.Ints[row] != 0 }
-	case worker.Decimal:
+	case column.Int, column.Long:
+		return func(v *column.Vector, row int) any { return v.Ints[row] }
+	case column.Float, column.Double:
+		return func(v *column.Vector, row int) any { return v.Floats[row] }
+	case column.Boolean:
+		return func(v *column.Vector, row int) any { return v.Ints[row] != 0 }
+	case column.Decimal:
 		// The driver would send an integer without scaling it.
-		return func(v *worker.Vector, row int) any {
-			return string(worker.AppendDecimal(nil, v.Unscaled(row), c.Type.Scale))
+		return func(v *column.Vector, row int) any {
+			return string(column.AppendDecimal(nil, v.Unscaled(row), c.Type.Scale))
 		}
-	case worker.Date:
-		return func(v *worker.Vector, row int) any { return time.UnixMicro(v.Ints[row] * worker.MicrosPerDay).UTC() }
-	case worker.Time, worker.Timestamp, worker.TimestampTZ:
-		return func(v *worker.Vector, row int) any { return time.UnixMicro(v.Ints[row]).UTC() }
-	case worker.Blob:
-		return func(v *worker.Vector, row int) any { return notNil(v.Bytes(row)) }
+	case column.Date:
+		return func(v *column.Vector, row int) any { return time.UnixMicro(v.Ints[row] * column.MicrosPerDay).UTC() }
+	case column.Time, column.Timestamp, column.TimestampTZ:
+		return func(v *column.Vector, row int) any { return time.UnixMicro(v.Ints[row]).UTC() }
+	case column.Blob:
+		return func(v *column.Vector, row int) any { return notNil(v.Bytes(row)) }
 	}
 	return c.textValuer()
 }
 
 // textValuer meets no error, because tests has rejected the values that give one.
-func (c column) textValuer() valuer {
+func (c serverColumn) textValuer() valuer {
 	switch {
 	case c.base == "uniqueidentifier":
-		return func(v *worker.Vector, row int) any {
+		return func(v *column.Vector, row int) any {
 			var id mssql.UniqueIdentifier
 			_ = id.Scan(string(v.Bytes(row)))
 			return id
@@ -151,12 +154,12 @@ func (c column) textValuer() valuer {
 	case c.codePage != 0:
 		// The driver would send UTF-8, whatever the column's code page.
 		encoder := codePages[c.codePage].NewEncoder()
-		return func(v *worker.Vector, row int) any {
+		return func(v *column.Vector, row int) any {
 			encoded, _ := encoder.Bytes(v.Bytes(row))
 			return notNil(encoded)
 		}
 	}
-	return func(v *worker.Vector, row int) any { return string(v.Bytes(row)) }
+	return func(v *column.Vector, row int) any { return string(v.Bytes(row)) }
 }
 
 // notNil keeps an empty value from being sent as NULL.

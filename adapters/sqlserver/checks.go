@@ -16,8 +16,8 @@ import (
 	"golang.org/x/text/encoding/simplifiedchinese"
 	"golang.org/x/text/encoding/traditionalchinese"
 
-	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/worker/column"
 )
 
 var codePages = map[int]encoding.Encoding{
@@ -33,69 +33,69 @@ var guidForm = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // tests find the values that the driver would wrap, round or clamp in silence.
-func (c column) tests() []worker.Test {
-	const minute = 60 * worker.MicrosPerSecond
+func (c serverColumn) tests() []column.Test {
+	const minute = 60 * column.MicrosPerSecond
 	switch c.base {
 	case "tinyint":
-		return []worker.Test{sqltable.Between(0, math.MaxUint8)}
+		return []column.Test{sqlbase.Between(0, math.MaxUint8)}
 	case "smallint":
-		return []worker.Test{sqltable.Between(math.MinInt16, math.MaxInt16)}
+		return []column.Test{sqlbase.Between(math.MinInt16, math.MaxInt16)}
 	case "real", "float":
-		return []worker.Test{worker.Finite(product)}
+		return []column.Test{column.Finite(product)}
 	case "smallmoney":
-		return []worker.Test{worker.Within(math.MinInt32, math.MaxInt32, "is outside the range of smallmoney")}
+		return []column.Test{column.Within(math.MinInt32, math.MaxInt32, "is outside the range of smallmoney")}
 	case "money":
-		fits := func(v *worker.Vector, row int) bool { return v.Wides[row] == worker.Int128From(int64(v.Wides[row].Lo)) }
-		return []worker.Test{sqltable.EachRow(fits, "is outside the range of money")}
+		fits := func(v *column.Vector, row int) bool { return v.Wides[row] == column.Int128From(int64(v.Wides[row].Lo)) }
+		return []column.Test{sqlbase.EachRow(fits, "is outside the range of money")}
 	case "date":
-		return []worker.Test{worker.WithinYears(worker.Date, 1, 9999, product)}
+		return []column.Test{column.WithinYears(column.Date, 1, 9999, product)}
 	case "time":
-		return []worker.Test{worker.FractionDigits(c.size), worker.Within(0, worker.MicrosPerDay-1, "is not before midnight")}
+		return []column.Test{column.FractionDigits(c.size), column.Within(0, column.MicrosPerDay-1, "is not before midnight")}
 	case "datetime2", "datetimeoffset":
-		return []worker.Test{worker.FractionDigits(c.size), worker.WithinYears(c.Type.Kind, 1, 9999, product)}
+		return []column.Test{column.FractionDigits(c.size), column.WithinYears(c.Type.Kind, 1, 9999, product)}
 	case "datetime":
-		return []worker.Test{worker.WithinYears(c.Type.Kind, 1753, 9999, "a datetime"),
-			sqltable.EachRow(isTick, "would be rounded to a 300th of a second; make the column a datetime2")}
+		return []column.Test{column.WithinYears(c.Type.Kind, 1753, 9999, "a datetime"),
+			sqlbase.EachRow(isTick, "would be rounded to a 300th of a second; make the column a datetime2")}
 	case "smalldatetime":
-		return []worker.Test{
-			worker.Within(worker.Days(1900, 1, 1)*worker.MicrosPerDay, worker.Days(2079, 6, 7)*worker.MicrosPerDay-1, "is outside the range of smalldatetime"),
-			sqltable.EachRow(func(v *worker.Vector, row int) bool { return v.Ints[row]%minute == 0 }, "would be rounded to a minute; make the column a datetime2"),
+		return []column.Test{
+			column.Within(column.Days(1900, 1, 1)*column.MicrosPerDay, column.Days(2079, 6, 7)*column.MicrosPerDay-1, "is outside the range of smalldatetime"),
+			sqlbase.EachRow(func(v *column.Vector, row int) bool { return v.Ints[row]%minute == 0 }, "would be rounded to a minute; make the column a datetime2"),
 		}
 	case "binary":
-		return append(c.trimTests(0), sqltable.ExactBytes(c.size))
+		return append(c.trimTests(0), sqlbase.ExactBytes(c.size))
 	case "varbinary":
 		return c.trimTests(0)
 	case "uniqueidentifier":
-		return []worker.Test{worker.EachValue(guidForm().Match, "is not a GUID")}
+		return []column.Test{column.EachValue(guidForm().Match, "is not a GUID")}
 	}
 	return append(c.trimTests(' '), c.textTests()...)
 }
 
-func (c column) trimTests(padding byte) []worker.Test {
+func (c serverColumn) trimTests(padding byte) []column.Test {
 	if !c.trims {
 		return nil
 	}
-	return []worker.Test{worker.EachValue(func(value []byte) bool { return !bytes.HasSuffix(value, []byte{padding}) },
+	return []column.Test{column.EachValue(func(value []byte) bool { return !bytes.HasSuffix(value, []byte{padding}) },
 		"ends in padding, which a column made under ANSI_PADDING OFF drops; run ALTER TABLE ... ALTER COLUMN with the same type")}
 }
 
 // isTick is true of the times that a datetime shows: .000, .003, .007, .010 and so on.
-func isTick(v *worker.Vector, row int) bool {
-	_, timeOfDay := worker.SplitTimestamp(v.Ints[row])
+func isTick(v *column.Vector, row int) bool {
+	_, timeOfDay := column.SplitTimestamp(v.Ints[row])
 	rest := timeOfDay % 10_000
 	return rest == 0 || rest == 3000 || rest == 7000
 }
 
-func (c column) textTests() []worker.Test {
+func (c serverColumn) textTests() []column.Test {
 	if c.codePage == 0 {
-		if c.Type.Kind == worker.Text && c.size > 0 {
-			return []worker.Test{sqltable.MostUTF16(c.size)}
+		if c.Type.Kind == column.Text && c.size > 0 {
+			return []column.Test{sqlbase.MostUTF16(c.size)}
 		}
 		return nil
 	}
-	lacking := sqltable.Lacking(fmt.Sprintf("code page %d", c.codePage))
+	lacking := sqlbase.Lacking(fmt.Sprintf("code page %d", c.codePage))
 	tooLong := fmt.Sprintf("is longer than the column's %d bytes; widen the column", c.size)
-	return []worker.Test{func(v *worker.Vector, reject worker.Reject) {
+	return []column.Test{func(v *column.Vector, reject column.Reject) {
 		encoder := codePages[c.codePage].NewEncoder()
 		for row := range v.Present {
 			if encoded, err := encoder.Bytes(v.Bytes(row)); err != nil || c.codePage == big5CodePage && !isPlainBig5(encoded) {
@@ -115,7 +115,8 @@ func isPlainBig5(text []byte) bool {
 			continue
 		}
 		code := binary.BigEndian.Uint16(text[at:])
-		if at++; code < 0xA140 || code > 0xF9FE || 0xC6A1 <= code && code <= 0xC8FE {
+		at++
+		if code < 0xA140 || code > 0xF9FE || 0xC6A1 <= code && code <= 0xC8FE {
 			return false
 		}
 	}

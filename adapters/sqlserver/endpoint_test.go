@@ -82,7 +82,8 @@ func (e *endpoint) serve(conn net.Conn) {
 		if _, err := io.ReadFull(conn, body); err != nil {
 			return
 		}
-		if message = append(message, body...); header[1]&1 == 0 {
+		message = append(message, body...)
+		if header[1]&1 == 0 {
 			continue
 		}
 		answer := e.answer(header[0], message)
@@ -94,7 +95,8 @@ func (e *endpoint) serve(conn net.Conn) {
 			if _, err := conn.Write(append([]byte{reply, last, byte((n + 8) >> 8), byte(n + 8), 0, 0, 0, 0}, answer[:n]...)); err != nil {
 				return
 			}
-			if answer = answer[n:]; len(answer) > 0 && e.hangUp.Load() {
+			answer = answer[n:]
+			if len(answer) > 0 && e.hangUp.Load() {
 				return
 			}
 		}

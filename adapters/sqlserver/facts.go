@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 )
 
 // facts are what the server says of a table beside its columns, and of its database.
@@ -37,7 +37,7 @@ IIF(HAS_PERMS_BY_NAME(QUOTENAME(%[1]s), 'DATABASE', 'VIEW DEFINITION') = 0 AND
 	(%[1]s <> DB_NAME() AND EXISTS (SELECT 1 FROM %[3]sindexes WHERE object_id = %[2]s AND is_unique = 1) OR
 	%[1]s = DB_NAME() AND OBJECTPROPERTY(%[2]s, 'TableHasForeignRef') = 1), 1, 0)`
 
-func (d *database) factsOf(ctx context.Context, catalog sqltable.Catalog, table adapters.TableName) (f facts, err error) {
+func (d *database) factsOf(ctx context.Context, catalog sqlbase.Catalog, table adapters.TableName) (f facts, err error) {
 	query := fmt.Sprintf(factsQuery, d.databaseOf(table), d.objectID(table), d.system(table, ""))
 	err = catalog.EachRow(ctx, query, []any{
 		&f.recoveryModel, &f.codePage, &f.isView, &f.isEquipped,

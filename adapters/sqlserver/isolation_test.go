@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -57,7 +57,7 @@ func TestSourceIsReadInOneState(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, c.writersWait, strings.Contains(strings.Join(source.Info().Notices, ""), byTransaction))
 
-			scan, err := source.Scan(t.Context(), worker.ScanOptions{Readers: 2})
+			scan, err := source.Scan(t.Context(), pipeline.ScanOptions{Readers: 2})
 			require.NoError(t, err)
 			defer scan.Close()
 			reader, err := scan.NewReader(t.Context())

@@ -8,9 +8,11 @@ import (
 	"unicode/utf16"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const (
@@ -22,15 +24,15 @@ const (
 
 // loader is one load.
 type loader struct {
-	sqltable.Job
+	sqlbase.Job
 	db *database
 	// columns are those of Binding.Schema.
-	columns []column
+	columns []serverColumn
 
 	facts
 }
 
-func (d *database) Plan(ctx context.Context, name adapters.TableName, request worker.Request) (*worker.Load, error) {
+func (d *database) Plan(ctx context.Context, name adapters.TableName, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	name, err := d.resolve(ctx, name)
 	if err != nil {
 		return nil, err
@@ -50,13 +52,13 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request wo
 		if c.base == "sql_variant" || c.codePage != 0 && codePages[c.codePage] == nil {
 			return nil, fmt.Errorf("table %s: vqload cannot load the column %s, a %s; give it another type", name, c.Name, c.declared)
 		}
-		load.Checks = append(load.Checks, sqltable.Checks(at, c.tests()...)...)
+		load.Checks = append(load.Checks, sqlbase.Checks(at, c.tests()...)...)
 	}
 	load.Notices = append(load.Notices, l.notices()...)
 	return load, nil
 }
 
-func (l *loader) bind(ctx context.Context, name adapters.TableName, request worker.Request) error {
+func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipeline.Request) error {
 	if err := checkName("table", name.Name); err != nil {
 		return err
 	}
@@ -65,7 +67,7 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request work
 		return err
 	}
 	l.facts, found.Equipped = facts, facts.isEquipped
-	l.Job, l.columns, err = sqltable.Bind(name, found, request, func(from worker.Column) (column, error) { return adapt(from, request.Settings) })
+	l.Job, l.columns, err = sqlbase.Bind(name, found, request, func(from column.Column) (serverColumn, error) { return adapt(from, request.Settings) })
 	if err != nil {
 		return err
 	}
@@ -83,7 +85,7 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request work
 	return nil
 }
 
-func (d *database) describeTarget(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (relation, facts, error) {
+func (d *database) describeTarget(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (relation, facts, error) {
 	found, err := d.describe(ctx, catalog, name)
 	if err != nil {
 		return found, facts{}, err
@@ -95,7 +97,7 @@ func (d *database) describeTarget(ctx context.Context, catalog sqltable.Catalog,
 	return found, f, err
 }
 
-func (l *loader) Shape(ctx context.Context, catalog sqltable.Catalog) (sqltable.Shape, error) {
+func (l *loader) Shape(ctx context.Context, catalog sqlbase.Catalog) (sqlbase.Shape, error) {
 	found, _, err := l.db.describeTarget(ctx, catalog, l.Table)
 	return found.Shape, err
 }
@@ -103,7 +105,7 @@ func (l *loader) Shape(ctx context.Context, catalog sqltable.Catalog) (sqltable.
 // admit refuses a load that could not do what was asked.
 func (l *loader) admit() error {
 	settings := l.Request.Settings
-	replacesAll := l.Mode == worker.Replace && !properties.VisibleOnly.Of(settings)
+	replacesAll := l.Mode == pipeline.Replace && !properties.VisibleOnly.Of(settings)
 	switch {
 	case l.isView:
 		return fmt.Errorf("%s is a view; load its table instead", l.Table)
@@ -116,7 +118,7 @@ func (l *loader) admit() error {
 	}
 	for _, p := range []properties.Property[bool]{properties.BulkKeepNulls, properties.BulkCheckConstraints} {
 		// A stored value is meant for appends alone.
-		isMeant := l.Mode == worker.Append || properties.InStatement(settings, p.Declaration) != nil
+		isMeant := l.Mode == pipeline.Append || properties.InStatement(settings, p.Declaration) != nil
 		if isMeant && !p.Of(settings) {
 			return adapters.Refuse(worker.Hintf("give %s", adapters.SetOption(p.Declaration, "true")),
 				"the rows reach table %s through a work table, so '%s' cannot be false", l.Table, p.Key)
@@ -133,14 +135,14 @@ func checkName(what, name string) error {
 	return nil
 }
 
-func adapt(from worker.Column, settings *properties.Settings) (column, error) {
+func adapt(from column.Column, settings *properties.Settings) (serverColumn, error) {
 	t := from.Type
-	if t.Kind == worker.Decimal && t.Layout() == worker.InSpans {
+	if t.Kind == column.Decimal && t.Layout() == column.InSpans {
 		precision, scale, err := properties.DecimalSize(settings)
 		if err != nil {
-			return column{}, err
+			return serverColumn{}, err
 		}
-		t = worker.DecimalType(precision, scale)
+		t = column.DecimalType(precision, scale)
 	}
 	c := newColumn(from.Name, dialect{}.TypeName(t))
 	if native, ok := strings.CutPrefix(from.Native, nativePrefix); ok && newColumn(from.Name, native).Type == t {
@@ -152,12 +154,12 @@ func adapt(from worker.Column, settings *properties.Settings) (column, error) {
 
 // sendable returns the column, or else the one from which the server converts
 // what the driver cannot send or would send in the wrong code page.
-func (c column) sendable() column {
+func (c serverColumn) sendable() serverColumn {
 	var declared string
 	switch {
 	case c.base == "image", c.base == "clr", c.base == "timestamp":
 		declared = "varbinary(max)"
-	case c.Type.Kind == worker.Text && c.base != "nchar" && c.base != "nvarchar" && c.base != "uniqueidentifier":
+	case c.Type.Kind == column.Text && c.base != "nchar" && c.base != "nvarchar" && c.base != "uniqueidentifier":
 		declared = nvarchar(c.size)
 	default:
 		return c
@@ -170,10 +172,10 @@ func (c column) sendable() column {
 // InPlace is for a plain append. A replace would block readers for the whole
 // transfer, and a source in the same database might wait for the load's lock.
 func (l *loader) InPlace() bool {
-	if !l.Existing || l.Mode != worker.Append || len(l.Added) > 0 || l.hasTriggers || l.Request.Query != "" {
+	if !l.Existing || l.Mode != pipeline.Append || len(l.Added) > 0 || l.hasTriggers || l.Request.Query != "" {
 		return false
 	}
-	return !slices.ContainsFunc(l.columns, func(c column) bool {
+	return !slices.ContainsFunc(l.columns, func(c serverColumn) bool {
 		// INSERT BULK names no collation, so the server assumes the database's.
 		inOwnCodePage := c.base != "text" && c.codePage != 0 && c.codePage == l.codePage && c.codePage != utf8CodePage
 		return c.identity || c.sendable().declared != c.declared && !inOwnCodePage
@@ -197,16 +199,16 @@ func (l *loader) notices() (notices []string) {
 func (*loader) Setup() []string { return nil }
 
 // sent are the columns of the table that takes the bulk rows.
-func (l *loader) sent() []column {
+func (l *loader) sent() []serverColumn {
 	if l.InPlace() {
 		return l.columns
 	}
-	var columns []column
+	var columns []serverColumn
 	for _, c := range l.columns {
 		columns = append(columns, c.sendable())
 	}
 	if l.Key != nil {
-		columns = append(columns, newColumn(worker.OrdinalColumn, "bigint"))
+		columns = append(columns, newColumn(pipeline.OrdinalColumn, "bigint"))
 	}
 	return columns
 }
@@ -216,18 +218,19 @@ func (l *loader) CreateTable(name adapters.TableName) string {
 	keyBytes := 0
 	for _, at := range l.Key {
 		c := l.columns[at]
-		if keyBytes += max(2*c.size, mostScalarBytes); strings.HasSuffix(c.declared, "(max)") {
+		keyBytes += max(2*c.size, mostScalarBytes)
+		if strings.HasSuffix(c.declared, "(max)") {
 			keyBytes += mostKeyBytes
 		}
 	}
 	if l.Key == nil || keyBytes > mostKeyBytes {
-		return sqltable.CreateTable(name.SQL(l.db), l.columns)
+		return sqlbase.CreateTable(name.SQL(l.db), l.columns)
 	}
-	return sqltable.CreateTable(name.SQL(l.db), l.columns, "PRIMARY KEY ("+adapters.QuoteAll(l.db, l.KeyNames())+")")
+	return sqlbase.CreateTable(name.SQL(l.db), l.columns, "PRIMARY KEY ("+adapters.QuoteAll(l.db, l.KeyNames())+")")
 }
 
 func (l *loader) CreateStage(name adapters.TableName) string {
-	return sqltable.CreateTable(name.SQL(l.db), l.sent())
+	return sqlbase.CreateTable(name.SQL(l.db), l.sent())
 }
 
 func (l *loader) Definition(at int) string { return l.columns[at].Definition() }
@@ -255,7 +258,7 @@ func (l *loader) Move(stage, into adapters.TableName) []string {
 		// Without the hint, two merges may both insert a key.
 		move = "MERGE INTO " + table + " WITH (HOLDLOCK) AS" + strings.TrimPrefix(l.Merge(l.db, into, l.lastOfKeys(from)), "MERGE INTO "+table) + ";"
 	}
-	if slices.ContainsFunc(l.columns, func(c column) bool { return c.identity }) {
+	if slices.ContainsFunc(l.columns, func(c serverColumn) bool { return c.identity }) {
 		return []string{"SET IDENTITY_INSERT " + table + " ON", move}
 	}
 	return []string{move}

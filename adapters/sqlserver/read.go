@@ -9,12 +9,12 @@ import (
 	mssql "github.com/microsoft/go-mssqldb"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqlrows"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
-func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
+func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
 	found, err := d.describeSource(ctx, &from)
 	if err != nil {
 		return nil, err
@@ -50,15 +50,18 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 
 func (d *database) describeSource(ctx context.Context, from *adapters.Relation) (found relation, err error) {
 	if from.SQL != "" {
-		if found, err = d.describeQuery(ctx, from.SQL); err == nil && found.Own == nil {
+		found, err = d.describeQuery(ctx, from.SQL)
+		if err == nil && found.Own == nil {
 			err = errors.New("the statement gives no rows; write a query")
 		}
 		return found, err
 	}
-	if from.Table, err = d.resolve(ctx, from.Table); err != nil {
+	from.Table, err = d.resolve(ctx, from.Table)
+	if err != nil {
 		return found, err
 	}
-	if found, err = d.describe(ctx, d, from.Table); err == nil && found.Own == nil {
+	found, err = d.describe(ctx, d, from.Table)
+	if err == nil && found.Own == nil {
 		err = fmt.Errorf("table %s %w", from.Table, adapters.ErrNoTable)
 	}
 	return found, err

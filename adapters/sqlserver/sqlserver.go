@@ -11,7 +11,7 @@ import (
 	mssql "github.com/microsoft/go-mssqldb"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -23,7 +23,7 @@ func Adapter() adapters.Adapter {
 }
 
 type database struct {
-	*sqltable.Database
+	*sqlbase.Database
 	dialect
 }
 
@@ -33,13 +33,13 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 		return nil, err
 	}
 	d := &database{}
-	d.Database = sqltable.New(d, mssql.NewConnectorConfig(login), place, identityOf(login))
+	d.Database = sqlbase.New(d, mssql.NewConnectorConfig(login), place, identityOf(login))
 	return d, nil
 }
 
 // Connect bounds the wait for a lock: the server cannot see that a load waits
 // for its own source.
-func (d *database) Connect(ctx context.Context) (*sqltable.Session, error) {
+func (d *database) Connect(ctx context.Context) (*sqlbase.Session, error) {
 	return d.NewSession(ctx, "SET XACT_ABORT ON; SET NOCOUNT OFF; SET LOCK_TIMEOUT 600000")
 }
 
@@ -99,7 +99,8 @@ func (d *database) resolve(ctx context.Context, table adapters.TableName) (adapt
 	if table.Schema != "" {
 		return table, nil
 	}
-	if table.Schema = "dbo"; table.Catalog != "" {
+	table.Schema = "dbo"
+	if table.Catalog != "" {
 		return table, nil
 	}
 	query := "SELECT COALESCE(OBJECT_SCHEMA_NAME(" + d.objectID(adapters.TableName{Name: table.Name}) + "), SCHEMA_NAME(), N'dbo')"

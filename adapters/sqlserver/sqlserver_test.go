@@ -14,6 +14,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -45,13 +47,13 @@ func (e *endpoint) open(t *testing.T) adapters.Database {
 	return adaptertest.Open(t, adaptertest.Subject{Adapter: Adapter(), Config: adapters.Config{URI: uri}})
 }
 
-func (e *endpoint) load(t *testing.T, source worker.Source, mode worker.Mode, settings map[string]string) (notices string, err error) {
+func (e *endpoint) load(t *testing.T, source pipeline.Source, mode pipeline.Mode, settings map[string]string) (notices string, err error) {
 	plan := workertest.Plan(t, source, e.open(t).Table(adapters.TableName{Name: "t"}), mode, "", nil)
 	plan.Request.Settings, plan.Notify = workertest.Settings(t, "sqlserver", settings), func(notice string) { notices += notice }
-	if mode == worker.Upsert {
+	if mode == pipeline.Upsert {
 		plan.Request.Key = []string{"k"}
 	}
-	result, err := worker.Execute(t.Context(), plan)
+	result, err := pipeline.Execute(t.Context(), plan)
 	require.True(t, result.Trace.IsClean(), "%+v: %v", result.Trace, err)
 	return notices, err
 }
@@ -66,7 +68,7 @@ func TestEveryKindArrivesInANewTable(t *testing.T) {
 			"9999-12-31", "23:59:59.999999", "9999-12-31 23:59:59.999999", "2024-03-31 02:15:00+00:00"},
 	}
 	e := newEndpoint(t)
-	_, err := e.load(t, workertest.Source(t, schema, values), worker.Create, nil)
+	_, err := e.load(t, workertest.Source(t, schema, values), pipeline.Create, nil)
 	require.NoError(t, err)
 	script, got := e.script()
 	require.Equal(t, values, rows(got))
@@ -99,13 +101,13 @@ func TestValuesThatTheDriverWouldChangeAreBadRows(t *testing.T) {
 	} {
 		t.Run(c.column, func(t *testing.T) {
 			e := newEndpoint(t, "v "+c.column)
-			var bad *worker.RowError
-			_, err := e.load(t, workertest.Source(t, "v text", rows{{c.good}, {c.bad}}), worker.Append, nil)
+			var bad *column.RowError
+			_, err := e.load(t, workertest.Source(t, "v text", rows{{c.good}, {c.bad}}), pipeline.Append, nil)
 			require.ErrorAs(t, err, &bad)
 			require.Equal(t, "values, row 2", bad.Place)
 
 			want := rows{{c.good}, {null}}
-			_, err = e.load(t, workertest.Source(t, "v text", want), worker.Append, nil)
+			_, err = e.load(t, workertest.Source(t, "v text", want), pipeline.Append, nil)
 			require.NoError(t, err)
 			_, sent := e.script()
 			require.Equal(t, want, rows(sent))
@@ -127,7 +129,7 @@ func TestColumnsOfFixedLength(t *testing.T) {
 	}
 	values := rows{{"255", "-2", "-3", "-4", "true", "0.1", "-0.2", "-1.2345", "2020-01-01 00:01:00", "1753-01-01 00:00:00.997"}}
 	e := newEndpoint(t, table...)
-	_, err := e.load(t, workertest.Source(t, strings.Join(schema, ", "), values), worker.Append, nil)
+	_, err := e.load(t, workertest.Source(t, strings.Join(schema, ", "), values), pipeline.Append, nil)
 	require.NoError(t, err)
 	_, sent := e.script()
 	require.Equal(t, values, rows(sent))
@@ -135,31 +137,31 @@ func TestColumnsOfFixedLength(t *testing.T) {
 
 func TestWhatTheServerWouldRefuseOrCutIsRefusedFirst(t *testing.T) {
 	e := newEndpoint(t, "k int", "v int identity")
-	_, err := e.load(t, workertest.Source(t, "k int, v int", nil), worker.Upsert, nil)
+	_, err := e.load(t, workertest.Source(t, "k int, v int", nil), pipeline.Upsert, nil)
 	require.ErrorContains(t, err, "cannot update the identity column v")
 
 	e.hiddenReferrer = true
-	_, err = e.load(t, workertest.Source(t, "k int", nil), worker.Replace, nil)
+	_, err = e.load(t, workertest.Source(t, "k int", nil), pipeline.Replace, nil)
 	require.ErrorContains(t, err, "cannot see")
 
-	_, err = e.open(t).Table(adapters.TableName{Name: strings.Repeat("n", 129)}).Plan(t.Context(), worker.Request{})
+	_, err = e.open(t).Table(adapters.TableName{Name: strings.Repeat("n", 129)}).Plan(t.Context(), pipeline.Request{})
 	require.ErrorContains(t, err, "128 characters")
 }
 
 func TestCodePage950LacksTheHongKongSupplement(t *testing.T) {
-	_, err := newEndpoint(t, "v varchar(9) cp950").load(t, workertest.Source(t, "v text", rows{{"a雪"}, {"a嘅"}}), worker.Append, nil)
+	_, err := newEndpoint(t, "v varchar(9) cp950").load(t, workertest.Source(t, "v text", rows{{"a雪"}, {"a嘅"}}), pipeline.Append, nil)
 	require.ErrorContains(t, err, "row 2")
 }
 
 func TestNewTableKeepsPaddedKeysApart(t *testing.T) {
 	e := newEndpoint(t)
-	_, err := e.load(t, workertest.Source(t, "k text", rows{{"a"}, {"a "}}), worker.Upsert, nil)
+	_, err := e.load(t, workertest.Source(t, "k text", rows{{"a"}, {"a "}}), pipeline.Upsert, nil)
 	require.NoError(t, err)
 	script, _ := e.script()
 	require.Contains(t, script, "PARTITION BY DATALENGTH([k]), [k] ORDER BY")
 }
 
-func pairs(t *testing.T, n int) worker.Source {
+func pairs(t *testing.T, n int) pipeline.Source {
 	return workertest.Source(t, "k int, v text", slices.Repeat(rows{{"1", "д"}}, n))
 }
 
@@ -169,19 +171,19 @@ func TestStatementsOfEachMode(t *testing.T) {
 	plain := []string{"k int", "v nvarchar(9)"}
 	for name, c := range map[string]struct {
 		table    []string
-		mode     worker.Mode
+		mode     pipeline.Mode
 		settings map[string]string
 		want     string
 	}{
-		"append":  {plain, worker.Append, nil, "^" + marked + `INSERT BULK \[dbo\]\.\[t\] .* WITH \(CHECK_CONSTRAINTS,KEEP_NULLS,TABLOCK\)\nCOMMIT\nDROP`},
-		"batches": {plain, worker.Append, map[string]string{"bulk_batch_size": "2", "table_lock": "off", "keep_nulls": "off"}, `(INSERT BULK .* WITH \(CHECK_CONSTRAINTS\)\n){2}COMMIT`},
-		"replace": {plain, worker.Replace, nil, staged + `DELETE FROM \[dbo\]\.\[t\] WITH \(TABLOCKX\)\nINSERT INTO \[dbo\]\.\[t\] .* FROM \S+work_s\] s; IF ROWCOUNT_BIG\(\) < .* THROW .*\nCOMMIT`},
-		"upsert":  {plain, worker.Upsert, nil, staged + `MERGE INTO \[dbo\]\.\[t\] WITH \(HOLDLOCK\) AS t USING .*ORDER BY \[vqload_ordinal\] DESC.*;\nCOMMIT`},
-		"recreate": {plain, worker.Recreate, nil,
+		"append":  {plain, pipeline.Append, nil, "^" + marked + `INSERT BULK \[dbo\]\.\[t\] .* WITH \(CHECK_CONSTRAINTS,KEEP_NULLS,TABLOCK\)\nCOMMIT\nDROP`},
+		"batches": {plain, pipeline.Append, map[string]string{"bulk_batch_size": "2", "table_lock": "off", "keep_nulls": "off"}, `(INSERT BULK .* WITH \(CHECK_CONSTRAINTS\)\n){2}COMMIT`},
+		"replace": {plain, pipeline.Replace, nil, staged + `DELETE FROM \[dbo\]\.\[t\] WITH \(TABLOCKX\)\nINSERT INTO \[dbo\]\.\[t\] .* FROM \S+work_s\] s; IF ROWCOUNT_BIG\(\) < .* THROW .*\nCOMMIT`},
+		"upsert":  {plain, pipeline.Upsert, nil, staged + `MERGE INTO \[dbo\]\.\[t\] WITH \(HOLDLOCK\) AS t USING .*ORDER BY \[vqload_ordinal\] DESC.*;\nCOMMIT`},
+		"recreate": {plain, pipeline.Recreate, nil,
 			`BEGIN TRANSACTION\nEXEC sys.sp_rename N'\[dbo\]\.\[t\]', N'work_o', N'OBJECT'\nEXEC sys.sp_rename \S+work_n\]', N't', N'OBJECT'\nCOMMIT TRANSACTION`},
-		"added column":    {plain[:1], worker.Append, map[string]string{"add_columns": "true"}, staged + `ALTER TABLE \[dbo\]\.\[t\] ADD \[v\] nvarchar\(max\) NULL\nINSERT INTO`},
-		"identity":        {[]string{"k int identity", "v nvarchar(9)"}, worker.Append, nil, staged + `SET IDENTITY_INSERT \[dbo\]\.\[t\] ON\nINSERT INTO`},
-		"other code page": {[]string{"k int", "v varchar(9) cp1251"}, worker.Append, nil, `INSERT BULK \S+work_s\] \(\[k\] int, \[v\] nvarchar\(9\)\)`},
+		"added column":    {plain[:1], pipeline.Append, map[string]string{"add_columns": "true"}, staged + `ALTER TABLE \[dbo\]\.\[t\] ADD \[v\] nvarchar\(max\) NULL\nINSERT INTO`},
+		"identity":        {[]string{"k int identity", "v nvarchar(9)"}, pipeline.Append, nil, staged + `SET IDENTITY_INSERT \[dbo\]\.\[t\] ON\nINSERT INTO`},
+		"other code page": {[]string{"k int", "v varchar(9) cp1251"}, pipeline.Append, nil, `INSERT BULK \S+work_s\] \(\[k\] int, \[v\] nvarchar\(9\)\)`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newEndpoint(t, c.table...)
@@ -197,7 +199,7 @@ func TestStatementsOfEachMode(t *testing.T) {
 
 func TestFailuresCommitNothing(t *testing.T) {
 	e := newEndpoint(t, "k int", "v nvarchar(9)")
-	_, err := e.load(t, adaptertest.Interrupt(pairs(t, 9000), 5000, func() error { return io.ErrUnexpectedEOF }), worker.Append, nil)
+	_, err := e.load(t, adaptertest.Interrupt(pairs(t, 9000), 5000, func() error { return io.ErrUnexpectedEOF }), pipeline.Append, nil)
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	script, sent := e.script()
 	require.Empty(t, sent, "the half-sent batch was ended")
@@ -205,7 +207,7 @@ func TestFailuresCommitNothing(t *testing.T) {
 
 	e = newEndpoint(t, "k int", "v nvarchar(9)")
 	e.refuse = "INSERT INTO [dbo].[t]"
-	_, err = e.load(t, pairs(t, 1), worker.Replace, nil)
+	_, err = e.load(t, pairs(t, 1), pipeline.Replace, nil)
 	require.ErrorContains(t, err, "refused by the endpoint")
 	script, _ = e.script()
 	require.Regexp(t, `\nROLLBACK\nDROP TABLE \S+work_s\]\nDROP TABLE \S+work_m\]$`, script)
@@ -216,7 +218,7 @@ func TestCutConnectionFailsARead(t *testing.T) {
 	for width := range 12 {
 		e := newEndpoint(t, "v nvarchar(20)")
 		values := append(rows{{strings.Repeat("x", width)}}, slices.Repeat(rows{{"a"}}, 2000)...)
-		_, err := e.load(t, workertest.Source(t, "v text", values), worker.Append, nil)
+		_, err := e.load(t, workertest.Source(t, "v text", values), pipeline.Append, nil)
 		require.NoError(t, err)
 		source, err := e.open(t).Read(t.Context(), adapters.Relation{SQL: "SELECT v FROM t"}, nil)
 		require.NoError(t, err)
@@ -229,7 +231,7 @@ func TestCutConnectionFailsARead(t *testing.T) {
 func TestNotices(t *testing.T) {
 	e := newEndpoint(t)
 	e.recovery = "FULL"
-	notices, err := e.load(t, pairs(t, 1), worker.Create, map[string]string{"DFInsertWorker.encoding": "UTF-16"})
+	notices, err := e.load(t, pairs(t, 1), pipeline.Create, map[string]string{"DFInsertWorker.encoding": "UTF-16"})
 	require.NoError(t, err)
 	require.Contains(t, notices, "recovery model is FULL")
 	require.Contains(t, notices, "uses no file")
@@ -262,14 +264,14 @@ func TestURIs(t *testing.T) {
 func TestRowsThatTheTableDropsFailTheLoad(t *testing.T) {
 	for _, c := range []struct {
 		facts string
-		mode  worker.Mode
+		mode  pipeline.Mode
 		want  string
 	}{
-		{"", worker.Upsert, "took 2 of 3 rows"},
-		{"", worker.Replace, "took 2 of 3 rows"},
-		{"hasTriggers hasInsteadOf", worker.Append, "took 2 of 3 rows"},
-		{"hasTriggers hasInsteadOf", worker.Replace, "took 2 of 3 rows"},
-		{"hasTriggers hasInsteadOf", worker.Upsert, "INSTEAD OF trigger"},
+		{"", pipeline.Upsert, "took 2 of 3 rows"},
+		{"", pipeline.Replace, "took 2 of 3 rows"},
+		{"hasTriggers hasInsteadOf", pipeline.Append, "took 2 of 3 rows"},
+		{"hasTriggers hasInsteadOf", pipeline.Replace, "took 2 of 3 rows"},
+		{"hasTriggers hasInsteadOf", pipeline.Upsert, "INSTEAD OF trigger"},
 	} {
 		e := newEndpoint(t, "k int", "v nvarchar(9)")
 		e.facts, e.held, e.drops = c.facts, 5, 1
@@ -285,14 +287,14 @@ func TestAReplaceCountsTheOldRows(t *testing.T) {
 		e := newEndpoint(t, "k int", "v nvarchar(9)")
 		e.facts, e.held = facts, 5
 		target := e.open(t).Table(adapters.TableName{Name: "t"})
-		result, err := worker.Execute(t.Context(), workertest.Plan(t, pairs(t, 3), target, worker.Replace, "", nil))
+		result, err := pipeline.Execute(t.Context(), workertest.Plan(t, pairs(t, 3), target, pipeline.Replace, "", nil))
 		require.NoError(t, err)
 		require.EqualValues(t, 5, *result.Removed)
 	}
 }
 
 func TestAChangedDefinitionFailsTheLoad(t *testing.T) {
-	for _, mode := range []worker.Mode{worker.Append, worker.Replace, worker.Upsert, worker.Recreate} {
+	for _, mode := range []pipeline.Mode{pipeline.Append, pipeline.Replace, pipeline.Upsert, pipeline.Recreate} {
 		e := newEndpoint(t, "k int", "v nvarchar(9)")
 		_, err := e.load(t, adaptertest.Interrupt(pairs(t, 1), 1, func() error {
 			e.mu.Lock()
@@ -319,16 +321,16 @@ func TestATableThatIsPartlyHidden(t *testing.T) {
 	for _, fact := range []string{"hidesRows", "mayHideKeys"} {
 		e := newEndpoint(t, "k int", "v nvarchar(9)")
 		e.facts = fact
-		_, err := e.load(t, pairs(t, 1), worker.Replace, nil)
+		_, err := e.load(t, pairs(t, 1), pipeline.Replace, nil)
 		require.ErrorContains(t, err, "--visible-only")
-		_, err = e.load(t, pairs(t, 1), worker.Replace, accept)
+		_, err = e.load(t, pairs(t, 1), pipeline.Replace, accept)
 		require.NoError(t, err)
 	}
 }
 
 func TestAWorkTableRefusesWhatItCannotHonour(t *testing.T) {
 	for _, key := range []string{"keep_nulls", "check_constraints"} {
-		_, err := newEndpoint(t, "k int identity", "v nvarchar(9)").load(t, pairs(t, 1), worker.Append, map[string]string{key: "false"})
+		_, err := newEndpoint(t, "k int identity", "v nvarchar(9)").load(t, pairs(t, 1), pipeline.Append, map[string]string{key: "false"})
 		require.ErrorContains(t, err, "--set "+key+"=true")
 	}
 }

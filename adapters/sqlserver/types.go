@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/adapters/sqlbase"
+	"github.com/vqload/vqload/worker/column"
 )
 
 const (
@@ -19,9 +19,9 @@ const (
 	big5CodePage, utf8CodePage = 950, 65001
 )
 
-// column is a column in the server's terms.
-type column struct {
-	worker.Column
+// serverColumn is a column in the server's terms.
+type serverColumn struct {
+	column.Column
 	// declared is such as "datetime2(3)", with base and size as its parts. The size of "max" is 0.
 	declared, base string
 	size           int
@@ -33,25 +33,25 @@ type column struct {
 	trims bool
 }
 
-var plainTypes = map[string]worker.Type{
-	"tinyint": {Kind: worker.Int}, "smallint": {Kind: worker.Int}, "int": {Kind: worker.Int}, "bigint": {Kind: worker.Long},
-	"real": {Kind: worker.Float}, "float": {Kind: worker.Double}, "bit": {Kind: worker.Boolean},
-	"money": worker.DecimalType(19, 4), "smallmoney": worker.DecimalType(10, 4),
-	"date": {Kind: worker.Date}, "time": {Kind: worker.Time}, "datetimeoffset": {Kind: worker.TimestampTZ},
-	"datetime": {Kind: worker.Timestamp}, "datetime2": {Kind: worker.Timestamp}, "smalldatetime": {Kind: worker.Timestamp},
-	"image": {Kind: worker.Blob}, "timestamp": {Kind: worker.Blob}, "clr": {Kind: worker.Blob},
+var plainTypes = map[string]column.Type{
+	"tinyint": {Kind: column.Int}, "smallint": {Kind: column.Int}, "int": {Kind: column.Int}, "bigint": {Kind: column.Long},
+	"real": {Kind: column.Float}, "float": {Kind: column.Double}, "bit": {Kind: column.Boolean},
+	"money": column.DecimalType(19, 4), "smallmoney": column.DecimalType(10, 4),
+	"date": {Kind: column.Date}, "time": {Kind: column.Time}, "datetimeoffset": {Kind: column.TimestampTZ},
+	"datetime": {Kind: column.Timestamp}, "datetime2": {Kind: column.Timestamp}, "smalldatetime": {Kind: column.Timestamp},
+	"image": {Kind: column.Blob}, "timestamp": {Kind: column.Blob}, "clr": {Kind: column.Blob},
 }
 
-func newColumn(name, declared string) column {
-	base, size, scale := sqltable.ParseDeclared(declared)
-	c := column{Column: worker.Column{Name: name}, declared: declared, base: base, size: size}
+func newColumn(name, declared string) serverColumn {
+	base, size, scale := sqlbase.ParseDeclared(declared)
+	c := serverColumn{Column: column.Column{Name: name}, declared: declared, base: base, size: size}
 	switch base {
 	case "decimal", "numeric":
-		c.Type = worker.DecimalType(size, scale)
+		c.Type = column.DecimalType(size, scale)
 	case "binary", "varbinary":
-		c.Type = worker.Type{Kind: worker.Blob, Length: size}
+		c.Type = column.Type{Kind: column.Blob, Length: size}
 	default:
-		c.Type = cmp.Or(plainTypes[base], worker.Type{Kind: worker.Text, Length: size})
+		c.Type = cmp.Or(plainTypes[base], column.Type{Kind: column.Text, Length: size})
 	}
 	// The server respells these, by padding them or in its own form.
 	if base == "char" || base == "nchar" || base == "xml" || base == "uniqueidentifier" {
@@ -84,27 +84,27 @@ func declare(base string, bytes, precision, scale int) string {
 	return base
 }
 
-func (dialect) TypeName(t worker.Type) string {
+func (dialect) TypeName(t column.Type) string {
 	switch {
-	case t.Kind == worker.Decimal && t.Layout() == worker.InSpans:
+	case t.Kind == column.Decimal && t.Layout() == column.InSpans:
 		return "decimal(38,20)"
-	case t.Kind == worker.Decimal:
+	case t.Kind == column.Decimal:
 		return t.String()
-	case t.Kind == worker.Text:
+	case t.Kind == column.Text:
 		// The server counts UTF-16 units, of which a character may take two.
 		return nvarchar(2 * t.Length)
-	case t.Kind == worker.Blob:
+	case t.Kind == column.Blob:
 		return sized("varbinary", t.Length, mostSizedBytes)
 	}
 	return [...]string{
-		worker.Int: "int", worker.Long: "bigint", worker.Float: "real", worker.Double: "float", worker.Boolean: "bit",
-		worker.Date: "date", worker.Time: "time(6)", worker.Timestamp: "datetime2(6)", worker.TimestampTZ: "datetimeoffset(6)",
+		column.Int: "int", column.Long: "bigint", column.Float: "real", column.Double: "float", column.Boolean: "bit",
+		column.Date: "date", column.Time: "time(6)", column.Timestamp: "datetime2(6)", column.TimestampTZ: "datetimeoffset(6)",
 	}[t.Kind]
 }
 
-func (c column) Plain() worker.Column { return c.Column }
+func (c serverColumn) Plain() column.Column { return c.Column }
 
-func (c column) Definition() string {
+func (c serverColumn) Definition() string {
 	definition := dialect{}.Quote(c.Name) + " " + c.declared
 	if c.collation != "" {
 		definition += " COLLATE " + c.collation
@@ -115,14 +115,14 @@ func (c column) Definition() string {
 	return definition + " NULL"
 }
 
-type relation = sqltable.Relation[column]
+type relation = sqlbase.Relation[serverColumn]
 
 // columnFacts are the columns that sys.columns and the description of a query share.
 const columnFacts = `SELECT ISNULL(c.name, N''), IIF(c.system_type_id = 240, N'clr', ISNULL(TYPE_NAME(c.system_type_id), N'')), ISNULL(c.max_length, 0),
 ISNULL(c.precision, 0), ISNULL(c.scale, 0), ISNULL(c.collation_name, N''), ISNULL(CONVERT(int, COLLATIONPROPERTY(c.collation_name, 'CodePage')), 0), `
 
 // describe returns no columns for a table that does not exist.
-func (d *database) describe(ctx context.Context, catalog sqltable.Catalog, name adapters.TableName) (relation, error) {
+func (d *database) describe(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (relation, error) {
 	return describeBy(ctx, catalog, columnFacts+fmt.Sprintf(`c.is_nullable, c.is_identity,
 IIF(c.is_computed = 1 OR c.generated_always_type > 0, 1, 0), SIGN(c.default_object_id),
 (SELECT COUNT(*) FROM %s i JOIN %s k ON k.object_id = i.object_id AND k.index_id = i.index_id
@@ -137,7 +137,7 @@ func (d *database) describeQuery(ctx context.Context, query string) (relation, e
 		d.Literal(query)+", NULL, 0) c ORDER BY c.column_ordinal")
 }
 
-func describeBy(ctx context.Context, catalog sqltable.Catalog, query string) (relation, error) {
+func describeBy(ctx context.Context, catalog sqlbase.Catalog, query string) (relation, error) {
 	var r relation
 	var name, base, collation, complaint string
 	var bytes, precision, scale, codePage int
@@ -158,7 +158,7 @@ func describeBy(ctx context.Context, catalog sqltable.Catalog, query string) (re
 		if base == "char" || base == "varchar" || base == "text" {
 			c.codePage = codePage
 		}
-		r.Add(c, sqltable.Role{Computed: computed || base == "timestamp", Defaulted: identity || hasDefault, InPrimaryKey: inKey})
+		r.Add(c, sqlbase.Role{Computed: computed || base == "timestamp", Defaulted: identity || hasDefault, InPrimaryKey: inKey})
 	})
 	return r, cmp.Or(err, refusal)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/microsoft/go-mssqldb/msdsn"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqltable"
+	"github.com/vqload/vqload/adapters/sqlbase"
 )
 
 // driverNames has the driver's name for each JDBC parameter that it shares.
@@ -55,7 +55,7 @@ func readURI(config adapters.Config) (login msdsn.Config, place string, err erro
 	address := serverOf(&uri)
 	user, err := userOf(&uri)
 	if err == nil {
-		err = sqltable.RefuseSecurityParameters(uri, "log in with a password; name a PEM file with certificate=, for an authority, or serverCertificate=")
+		err = sqlbase.RefuseSecurityParameters(uri, "log in with a password; name a PEM file with certificate=, for an authority, or serverCertificate=")
 	}
 	if err != nil {
 		return login, "", err
@@ -88,7 +88,8 @@ func serverOf(uri *adapters.URI) *url.URL {
 	}
 	host, instance, _ := strings.Cut(server, `\`)
 	host, instance = cmp.Or(uri.Take("servername"), host, "localhost"), cmp.Or(uri.Take("instancename"), instance)
-	if port = cmp.Or(port, uri.Take("portnumber", "port")); port == "" && instance != "" {
+	port = cmp.Or(port, uri.Take("portnumber", "port"))
+	if port == "" && instance != "" {
 		return &url.URL{Scheme: "sqlserver", Host: host, Path: instance}
 	}
 	return &url.URL{Scheme: "sqlserver", Host: net.JoinHostPort(host, cmp.Or(port, "1433"))}

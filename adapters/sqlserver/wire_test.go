@@ -87,7 +87,8 @@ func decodeBulk(message []byte) (rows [][]string, end int) {
 	columns := make([]wireColumn, little(in.Next(2)))
 	for i := range columns {
 		c := &columns[i]
-		switch c.kind = in.Next(7)[6]; c.kind {
+		c.kind = in.Next(7)[6]
+		switch c.kind {
 		case dateType:
 		case timeType, dateTime2Type, offsetType:
 			c.scale = int(in.Next(1)[0])

@@ -97,7 +97,8 @@ func takeTransport(u *adapters.URI) (*http.Transport, error) {
 	}
 	options.SSLCert = string(trusted)
 	base := lake.NewTransport()
-	if base.TLSClientConfig, err = options.TLSConfig(); err != nil {
+	base.TLSClientConfig, err = options.TLSConfig()
+	if err != nil {
 		return nil, fmt.Errorf("read the TLS options of the database URI: %w", err)
 	}
 	for scheme, parameter := range map[string]string{"http": "httpproxy", "socks5": "socksproxy"} {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // catalogs is what the server's catalogs are.
@@ -67,7 +67,7 @@ func checkComplete(name adapters.TableName) error {
 	return nil
 }
 
-func (s session) columns(ctx context.Context, name adapters.TableName) (worker.Schema, error) {
+func (s session) columns(ctx context.Context, name adapters.TableName) (column.Schema, error) {
 	if err := checkComplete(name); err != nil {
 		return nil, err
 	}
@@ -75,11 +75,11 @@ func (s session) columns(ctx context.Context, name adapters.TableName) (worker.S
 	if failedWith(err, "CATALOG_NOT_FOUND") {
 		return nil, fmt.Errorf("%s has no catalog %s; check the table's name and the database URI", s.engine, name.Catalog)
 	}
-	var schema worker.Schema
+	var schema column.Schema
 	for _, row := range rows {
-		column := lake.Column(row[0], row[1])
-		column.NotNull = row[2] == "NO"
-		schema = append(schema, column)
+		col := lake.Column(row[0], row[1])
+		col.NotNull = row[2] == "NO"
+		schema = append(schema, col)
 	}
 	return schema, err
 }

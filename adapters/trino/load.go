@@ -13,6 +13,7 @@ import (
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // job is a planned load. Its statements run in the order of the fields, and
@@ -23,7 +24,7 @@ type job struct {
 	name     adapters.TableName
 	// table is nil when the target does not exist.
 	table        *table
-	mode         worker.Mode
+	mode         pipeline.Mode
 	isPublishing bool
 
 	// countOld counts the rows that a replace removes, beside the other statements.
@@ -32,7 +33,7 @@ type job struct {
 	// define makes a table beside the target, which is among the temporaries.
 	temporaries []fmt.Stringer
 	define      []string
-	staging     *worker.Staging
+	staging     *pipeline.Staging
 	// adoption, if it succeeds, takes the place of the statements up to count.
 	adoption *adoption
 	schema   *temporarySchema
@@ -92,7 +93,7 @@ func (j *job) statements() []string {
 	return slices.DeleteFunc(all, func(statement string) bool { return statement == "" })
 }
 
-func (j *job) run(ctx context.Context, run *worker.Run) error {
+func (j *job) run(ctx context.Context, run *pipeline.Run) error {
 	err := j.fillAndPublish(ctx, run)
 	// A swap that fails halfway has moved the table itself.
 	if _, failed := errors.AsType[*serverError](err); failed && (j.table == nil || !j.isPublishing) {
@@ -103,13 +104,14 @@ func (j *job) run(ctx context.Context, run *worker.Run) error {
 	return err
 }
 
-func (j *job) fillAndPublish(ctx context.Context, run *worker.Run) error {
+func (j *job) fillAndPublish(ctx context.Context, run *pipeline.Run) error {
 	waitForCount := func() {}
 	if j.countOld != "" {
 		counting, stop := context.WithCancel(ctx)
 		session := j.session
 		waitForCount = lake.CountRemoved(counting, run, func(ctx context.Context) (rows int64, err error) {
-			if err = lake.Numbers(ctx, session, j.countOld, &rows); err == nil {
+			err = lake.Numbers(ctx, session, j.countOld, &rows)
+			if err == nil {
 				j.removed = &rows
 			}
 			return rows, err
@@ -201,7 +203,7 @@ func (j *job) checkArrival(ctx context.Context, reported, sent int64) error {
 }
 
 // prepare stages the files, while the server makes the work table.
-func (j *job) prepare(ctx context.Context, run *worker.Run) (files []worker.StagedFile, err error) {
+func (j *job) prepare(ctx context.Context, run *pipeline.Run) (files []pipeline.StagedFile, err error) {
 	if err := lake.Announce(run, j.temporaries...); err != nil {
 		return nil, err
 	}
@@ -222,7 +224,7 @@ func (j *job) prepare(ctx context.Context, run *worker.Run) (files []worker.Stag
 }
 
 // adopt moves the staged files into the work table, and has the server read them there.
-func (j *job) adopt(ctx context.Context, run *worker.Run, files []worker.StagedFile) (rows int64, err error) {
+func (j *job) adopt(ctx context.Context, run *pipeline.Run, files []pipeline.StagedFile) (rows int64, err error) {
 	if _, err := lake.Adopt(ctx, j.staging.Folder, files, j.adoption.folder, j.receipt.Swap.Tag); err != nil {
 		if ctx.Err() != nil {
 			return 0, err
@@ -237,7 +239,7 @@ func (j *job) adopt(ctx context.Context, run *worker.Run, files []worker.StagedF
 }
 
 // rewrite has the server read the staged files or the delegated query.
-func (j *job) rewrite(ctx context.Context, run *worker.Run) (rows int64, err error) {
+func (j *job) rewrite(ctx context.Context, run *pipeline.Run) (rows int64, err error) {
 	if j.schema != nil {
 		if err := lake.Announce(run, j.schema); err != nil {
 			return 0, err
@@ -271,7 +273,8 @@ func (j *job) explain(err error) error {
 func (j *job) fillAndCount(ctx context.Context) (rows int64, err error) {
 	var fills []string
 	if j.fill != "" {
-		if fills, err = j.slicing.split(ctx, j.session, j.fill); err != nil {
+		fills, err = j.slicing.split(ctx, j.session, j.fill)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -293,7 +296,7 @@ func (j *job) fillAndCount(ctx context.Context) (rows int64, err error) {
 
 // changeTarget records the ID of the query before the server begins it. It
 // returns the number of rows that the server reports.
-func (j *job) changeTarget(ctx context.Context, run *worker.Run) (rows int64, err error) {
+func (j *job) changeTarget(ctx context.Context, run *pipeline.Run) (rows int64, err error) {
 	err = j.added.Widen(ctx, j.session, j.alter, func(added *lake.Added) error {
 		j.receipt.Added = added
 		return run.Amend(lake.Encode(j.receipt))

@@ -18,6 +18,7 @@ import (
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // failWith starts what a change returns to have the proxy fail the query, before an error's name and type.
@@ -60,8 +61,8 @@ func TestAServerThatIsStartingIsWaitedFor(t *testing.T) {
 		}
 		return failWith + "NO_NODES_AVAILABLE INTERNAL_ERROR"
 	}).table(t)
-	table.Load(worker.Create, pairs, rows{{"1", "a"}})
-	table.Load(worker.Append, pairs, rows{{"2", "b"}})
+	table.Load(pipeline.Create, pairs, rows{{"1", "a"}})
+	table.Load(pipeline.Append, pairs, rows{{"2", "b"}})
 	table.Holds(pairs, rows{{"1", "a"}, {"2", "b"}})
 }
 
@@ -78,7 +79,7 @@ func TestAdviceFitsTheCause(t *testing.T) {
 				return failWith + failure
 			}
 			return statement
-		}).table(t).Try(worker.Create, pairs, rows{{"1", "a"}}, adaptertest.Set("vqload.engine.startTime", "200ms"))
+		}).table(t).Try(pipeline.Create, pairs, rows{{"1", "a"}}, adaptertest.Set("vqload.engine.startTime", "200ms"))
 		require.ErrorContains(t, err, "it failed")
 		require.ErrorContains(t, err, advice)
 		require.Equal(t, advice == aboutFiles, strings.Contains(err.Error(), aboutFiles), err)
@@ -99,15 +100,15 @@ func TestRowsThatDoNotArriveFailTheLoad(t *testing.T) {
 		return statement
 	}).table(t)
 	table.Name = name
-	for _, mode := range []worker.Mode{worker.Append, worker.Upsert, worker.Replace} {
+	for _, mode := range []pipeline.Mode{pipeline.Append, pipeline.Upsert, pipeline.Replace} {
 		s.exec(t, "DELETE FROM "+name.Name)
 		s.exec(t, "INSERT INTO "+name.Name+" VALUES (7, 'old'), (8, 'old')")
 		var options []adaptertest.Option
-		if mode == worker.Upsert {
+		if mode == pipeline.Upsert {
 			options = append(options, adaptertest.Key("id"))
 		}
 		err := table.Try(mode, pairs, rows{{"1", "a"}, {"2", "b"}, {"3", "c"}}, options...)
-		require.ErrorIs(t, err, worker.ErrNotVerified, mode)
+		require.ErrorIs(t, err, pipeline.ErrNotVerified, mode)
 		require.Regexp(t, "2 rows are known to have reached .*, but 3 were sent", err.Error(), mode)
 	}
 }

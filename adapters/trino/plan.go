@@ -9,8 +9,9 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 type target struct {
@@ -18,7 +19,7 @@ type target struct {
 	name adapters.TableName
 }
 
-var _ worker.Target = (*target)(nil)
+var _ pipeline.Target = (*target)(nil)
 
 func (t *target) Name() string { return t.name.String() }
 
@@ -27,8 +28,8 @@ type planner struct {
 	dialect
 	adapters.Binding
 	job
-	request    worker.Request
-	load       *worker.Load
+	request    pipeline.Request
+	load       *pipeline.TargetPlan
 	known      *catalogs
 	isIceberg  bool
 	partitions []string
@@ -36,19 +37,20 @@ type planner struct {
 	schemaFolder func() (string, error)
 }
 
-func (t *target) Plan(ctx context.Context, request worker.Request) (*worker.Load, error) {
+func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	request.Tag = lake.TagFor(t.name, request.Tag)
 	p := &planner{request: request, job: job{name: t.name, mode: request.Mode, settings: request.Settings}}
 	if err := checkComplete(p.name); err != nil {
 		return nil, err
 	}
 	p.schemaFolder = sync.OnceValues(func() (string, error) { return t.plain().schemaFolder(ctx, t.name) })
-	if request.Mode != worker.Append && request.Mode != worker.Upsert {
+	if request.Mode != pipeline.Append && request.Mode != pipeline.Upsert {
 		// It will probably be needed, and takes as long as asking for the catalogs.
 		go func() { _, _ = p.schemaFolder() }()
 	}
 	var err error
-	if p.session, err = t.newSession(ctx, request.Settings, exact); err != nil {
+	p.session, err = t.newSession(ctx, request.Settings, exact)
+	if err != nil {
 		return nil, err
 	}
 	for _, step := range []func(context.Context) error{p.identify, p.find, p.bind, p.refuse, p.check, p.script} {
@@ -75,7 +77,8 @@ func (p *planner) identify(context.Context) error {
 }
 
 func (p *planner) find(ctx context.Context) (err error) {
-	if p.table, err = p.session.describe(ctx, p.name); err != nil || p.table != nil {
+	p.table, err = p.session.describe(ctx, p.name)
+	if err != nil || p.table != nil {
 		return err
 	}
 	_, err = p.schemaFolder()
@@ -97,7 +100,8 @@ func (p *planner) bind(context.Context) (err error) {
 		existing, partitions = &p.table.Table, p.table.partitions()
 		existing.Reordered = partitions != nil && !p.isIceberg
 	}
-	if p.Binding, err = adapters.Bind(p.name, existing, p.request, p.adapt); err != nil {
+	p.Binding, err = adapters.Bind(p.name, existing, p.request, p.adapt)
+	if err != nil {
 		return err
 	}
 	p.load = p.Load()
@@ -105,14 +109,14 @@ func (p *planner) bind(context.Context) (err error) {
 	return err
 }
 
-func (p *planner) adapt(column worker.Column) (worker.Column, error) {
-	column.Name, column.Native = strings.ToLower(column.Name), ""
+func (p *planner) adapt(col column.Column) (column.Column, error) {
+	col.Name, col.Native = strings.ToLower(col.Name), ""
 	if p.isIceberg {
-		column.Type.Length = 0
-	} else if column = lake.ForMetastore(column, false); strings.Contains(column.Name, ",") {
-		return column, fmt.Errorf("a Hive table cannot have a comma in the name of the column %q; rename it", column.Name)
+		col.Type.Length = 0
+	} else if col = lake.ForMetastore(col, false); strings.Contains(col.Name, ",") {
+		return col, fmt.Errorf("a Hive table cannot have a comma in the name of the column %q; rename it", col.Name)
 	}
-	return parquet.Column(column, p.settings)
+	return parquet.Column(col, p.settings)
 }
 
 // merges is true of the tables whose rows can be changed one by one.
@@ -124,18 +128,18 @@ func (p *planner) isExternal() bool { return p.Existing && p.table.property("ext
 
 func (p *planner) refuse(context.Context) error {
 	switch {
-	case p.session.isPresto && p.Mode == worker.Replace && (p.isIceberg || p.isExternal()):
+	case p.session.isPresto && p.Mode == pipeline.Replace && (p.isIceberg || p.isExternal()):
 		// Its MERGE cannot delete, and its overwriting INSERT appends to a table without partitions.
 		return fmt.Errorf("%s cannot replace the rows of the Iceberg or external table %s in one step; empty or drop it yourself and append, or load a managed Hive table", p.session.engine, p.name)
 	case p.merges():
 		return nil
-	case p.Mode == worker.Upsert:
+	case p.Mode == pipeline.Upsert:
 		return fmt.Errorf("%s cannot upsert into the Hive table %s; use an Iceberg catalog, or the mode replace", p.session.engine, p.name)
 	case !p.Existing:
 		return nil
 	case !slices.Contains([]string{"'PARQUET'", "'ORC'"}, p.table.property("format")):
 		return fmt.Errorf("table %s has the format %s, which does not keep every value; load a Parquet or ORC table", p.name, p.table.property("format"))
-	case p.Mode == worker.Replace && p.isExternal() && p.partitions != nil:
+	case p.Mode == pipeline.Replace && p.isExternal() && p.partitions != nil:
 		return fmt.Errorf("%s cannot replace the partitions of the external table %s safely; append to it, or load a managed or an Iceberg table", p.session.engine, p.name)
 	}
 	return nil
@@ -146,21 +150,21 @@ func (p *planner) check(context.Context) error {
 	if !p.isIceberg {
 		folders = p.partitions
 	}
-	if err := lake.Check(p.session.engine, p.request, p.load, folders, func(worker.Kind) int { return 1 }); err != nil {
+	if err := lake.Check(p.session.engine, p.request, p.load, folders, func(column.Kind) int { return 1 }); err != nil {
 		return err
 	}
-	for at, column := range p.Schema {
-		var test worker.Test
-		switch kind := column.Type.Kind; {
-		case kind == worker.Text && slices.Contains(folders, column.Name):
-			test = worker.EachValue(isPrintableASCII, "is not printable ASCII, which "+p.session.engine+" needs of a partition value")
-		case kind >= worker.Time && p.hiveDialect().digits == 0 && !p.load.Delegated:
+	for at, col := range p.Schema {
+		var test column.Test
+		switch kind := col.Type.Kind; {
+		case kind == column.Text && slices.Contains(folders, col.Name):
+			test = column.EachValue(isPrintableASCII, "is not printable ASCII, which "+p.session.engine+" needs of a partition value")
+		case kind >= column.Time && p.hiveDialect().digits == 0 && !p.load.Delegated:
 			// Such a server reads the staged files to the millisecond.
-			test = worker.FractionDigits(3)
+			test = column.FractionDigits(3)
 		default:
 			continue
 		}
-		p.load.Checks = append(p.load.Checks, worker.Check{Column: at, Test: test})
+		p.load.Checks = append(p.load.Checks, pipeline.Check{Column: at, Test: test})
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/trino"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -86,9 +86,9 @@ func TestEngineParametersHoldForOneRead(t *testing.T) {
 func rehearse(t *testing.T, catalog, value string) (string, error) {
 	_, db := openPresto(t)
 	source := workertest.Source(t, "at timestamp", rows{{value}})
-	plan := workertest.Plan(t, source, db.Table(adapters.TableName{Catalog: catalog, Name: "t"}), worker.Create, t.TempDir(), nil)
+	plan := workertest.Plan(t, source, db.Table(adapters.TableName{Catalog: catalog, Name: "t"}), pipeline.Create, t.TempDir(), nil)
 	plan.Request.Settings = workertest.Settings(t, "presto", map[string]string{"dry_run": "true"})
-	result, err := worker.Execute(t.Context(), plan)
+	result, err := pipeline.Execute(t.Context(), plan)
 	return strings.Join(result.Statements, "\n"), err
 }
 
@@ -112,7 +112,7 @@ func TestPrestoFindsAForgottenQueryInTheTable(t *testing.T) {
 	_, db := openPresto(t)
 	outcome, err := db.Table(adapters.TableName{Name: "t"}).Recover(t.Context(), `{"change":{"table":{"name":"t"},"rows":1,"query":"20240315_142530_00001_abcde"}}`)
 	require.NoError(t, err)
-	require.Equal(t, worker.Published, outcome)
+	require.Equal(t, pipeline.Published, outcome)
 }
 
 func TestURIs(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // receipt has a Swap or a Change.
@@ -30,34 +30,34 @@ type change struct {
 	Query string `json:"query,omitempty"`
 }
 
-func (t *target) Recover(ctx context.Context, text string) (worker.Outcome, error) {
+func (t *target) Recover(ctx context.Context, text string) (pipeline.Outcome, error) {
 	receipt, err := lake.Decode[receipt](text)
 	switch {
 	case err != nil:
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	case receipt.Swap != nil:
 		return receipt.Swap.Recover(ctx, t.plain())
 	}
 	outcome, err := receipt.Change.recover(ctx, t.plain())
-	if outcome == worker.NotPublished {
+	if outcome == pipeline.NotPublished {
 		receipt.Added.Undo(ctx, t.plain())
 	}
 	return outcome, err
 }
 
-func (c *change) recover(ctx context.Context, s session) (worker.Outcome, error) {
+func (c *change) recover(ctx context.Context, s session) (pipeline.Outcome, error) {
 	if c == nil || c.Query == "" {
-		return worker.NotPublished, nil
+		return pipeline.NotPublished, nil
 	}
 	state, err := s.settle(ctx, c.Query)
 	switch {
 	case err != nil:
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	case state == finished:
-		return worker.Published, nil
+		return pipeline.Published, nil
 	case c.Acid:
 		// The files of a transactional table do not bear the query's ID.
-		return worker.Unknown, nil
+		return pipeline.Unknown, nil
 	}
 	return c.judge(ctx, s, state == failed)
 }
@@ -100,10 +100,10 @@ func (s session) settle(ctx context.Context, id string) (string, error) {
 // judge looks in the table for the query's ID, since a query can fail after its
 // commit: Iceberg has it in a snapshot, and Hive in the names of files. Its
 // absence counts only if maintenance cannot have removed it since.
-func (c *change) judge(ctx context.Context, s session, isRecent bool) (worker.Outcome, error) {
+func (c *change) judge(ctx context.Context, s session, isRecent bool) (pipeline.Outcome, error) {
 	known, err := s.knownCatalogs(ctx)
 	if err != nil {
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	}
 	modified := `"$file_modified_time"`
 	if s.isPresto && len(known.precise) == 0 {
@@ -123,14 +123,14 @@ func (c *change) judge(ctx context.Context, s session, isRecent bool) (worker.Ou
 	switch {
 	case failedWith(err, "TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "SYNTAX_ERROR"):
 		// The table is gone, or this Presto lacks a hidden column.
-		return worker.Unknown, nil
+		return pipeline.Unknown, nil
 	case err != nil:
-		return worker.Unknown, err
+		return pipeline.Unknown, err
 	case marked > 0 && marked >= whole:
-		return worker.Published, nil
+		return pipeline.Published, nil
 	case marked > 0, doubts > 0 && !isRecent, c.Iceberg && s.isPresto:
 		// Not every Presto puts the ID into its snapshots.
-		return worker.Unknown, nil
+		return pipeline.Unknown, nil
 	}
-	return worker.NotPublished, nil
+	return pipeline.NotPublished, nil
 }

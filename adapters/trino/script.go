@@ -10,18 +10,19 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/parquet"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // script writes the job's statements.
 func (p *planner) script(ctx context.Context) (err error) {
 	work := lake.Work(p.name, p.request.Tag)
-	swaps := !p.Existing || p.Mode == worker.Replace && !p.merges() && !p.isExternal()
+	swaps := !p.Existing || p.Mode == pipeline.Replace && !p.merges() && !p.isExternal()
 	if swaps && p.filesFit() {
 		p.planAdoption(ctx, work)
 	}
-	if p.table != nil && (swaps || p.Mode == worker.Replace) {
+	if p.table != nil && (swaps || p.Mode == pipeline.Replace) {
 		p.countOld = lake.CountAll(p, p.name)
 	}
 	var rows string
@@ -43,12 +44,13 @@ func (p *planner) script(ctx context.Context) (err error) {
 		return nil
 	}
 	p.temporaries = append(p.temporaries, work)
-	if p.Mode == worker.Upsert {
+	if p.Mode == pipeline.Upsert {
 		rows = p.LastOfKeys(p, rows)
 	} else {
 		p.count = ""
 	}
-	if p.fill = adapters.InsertSelect(p, work, p.Schema.Names(), rows); !swaps {
+	p.fill = adapters.InsertSelect(p, work, p.Schema.Names(), rows)
+	if !swaps {
 		p.change(work.SQL(p))
 	} else if p.partitions != nil && !p.load.Delegated {
 		p.slicing = newSlicing(p, p.partitions, rows)
@@ -59,7 +61,7 @@ func (p *planner) script(ctx context.Context) (err error) {
 // filesFit reports whether a new table could take the staged files as they are.
 // Hive reads only INT96 timestamps, which Trino shifts by a zone of the server's.
 func (p *planner) filesFit() bool {
-	hasTimes := slices.ContainsFunc(p.Schema, func(c worker.Column) bool { return c.Type.Kind >= worker.Time })
+	hasTimes := slices.ContainsFunc(p.Schema, func(c column.Column) bool { return c.Type.Kind >= column.Time })
 	if p.load.Delegated || p.request.Stage == "" || p.isIceberg || p.partitions != nil || hasTimes {
 		return false
 	}
@@ -87,8 +89,8 @@ func (p *planner) defineWork(ctx context.Context, work adapters.TableName) error
 }
 
 func (p *planner) additions(table adapters.TableName) (statements []string) {
-	for _, column := range p.Added {
-		statements = append(statements, adapters.AddColumn(p, table, column))
+	for _, col := range p.Added {
+		statements = append(statements, adapters.AddColumn(p, table, col))
 	}
 	return statements
 }
@@ -113,11 +115,11 @@ func (p *planner) createTable(name adapters.TableName, partitions []string) stri
 }
 
 // ColumnType implements adapters.ColumnTyper.
-func (p *planner) ColumnType(column worker.Column) string {
-	if native := lake.Native(column); native != "" {
+func (p *planner) ColumnType(col column.Column) string {
+	if native := lake.Native(col); native != "" {
 		return native
 	}
-	return p.TypeName(column.Type)
+	return p.TypeName(col.Type)
 }
 
 // change writes the one statement that changes a table which stays.
@@ -126,7 +128,7 @@ func (p *planner) change(rows string) {
 	p.receipt.Change = &change{Table: p.name, Iceberg: p.isIceberg, Acid: p.merges() && !p.isIceberg}
 	behaviour := "APPEND"
 	switch {
-	case p.Mode == worker.Upsert:
+	case p.Mode == pipeline.Upsert:
 		p.commit = p.Merge(p, p.name, p.LastOfKeys(p, rows))
 		// Only the last row of a key arrives, and none is reported where there is nothing to update.
 		keys := "0"
@@ -134,11 +136,12 @@ func (p *planner) change(rows string) {
 			keys = "count(DISTINCT ROW(" + adapters.QuoteAll(p, p.KeyNames()) + "))"
 		}
 		p.count, p.upserts = fmt.Sprintf("SELECT count(*), %s FROM %s s", keys, rows), true
-	case p.Mode == worker.Replace && p.merges():
+	case p.Mode == pipeline.Replace && p.merges():
 		p.commit = p.replacingMerge(rows)
 	default:
 		p.commit = adapters.InsertSelect(p, p.name, p.Schema.Names(), rows)
-		if p.overwrites = p.Mode == worker.Replace; p.overwrites {
+		p.overwrites = p.Mode == pipeline.Replace
+		if p.overwrites {
 			behaviour = "OVERWRITE"
 		}
 	}
@@ -169,11 +172,11 @@ func aliases(columns int) []string {
 
 // converted spells, in brackets, a query that gives each column of a table or a
 // query by position the name and the type that it has in the target.
-func (p *planner) converted(from string, expression func(alias string, column worker.Column) string) string {
+func (p *planner) converted(from string, expression func(alias string, col column.Column) string) string {
 	batches := p.Batches()
 	list := aliases(len(batches))
-	for at, column := range batches {
-		list[at] = fmt.Sprintf("CAST(%s AS %s) AS %s", expression(list[at], column), p.ColumnType(column), p.Quote(column.Name))
+	for at, col := range batches {
+		list[at] = fmt.Sprintf("CAST(%s AS %s) AS %s", expression(list[at], col), p.ColumnType(col), p.Quote(col.Name))
 	}
 	return fmt.Sprintf("(SELECT %s FROM %s q (%s))", strings.Join(list, ", "), from, strings.Join(aliases(len(list)), ", "))
 }
@@ -181,12 +184,12 @@ func (p *planner) converted(from string, expression func(alias string, column wo
 // queried returns the rows of a delegated load. Its times may be finer than
 // their type here tells, so the query fails rather than round one.
 func (p *planner) queried() string {
-	return p.converted("("+p.request.Query+"\n)", func(alias string, column worker.Column) string {
-		if column.Type.Kind < worker.Time || p.digits == 0 {
+	return p.converted("("+p.request.Query+"\n)", func(alias string, col column.Column) string {
+		if col.Type.Kind < column.Time || p.digits == 0 {
 			return alias
 		}
-		return fmt.Sprintf("if(CAST(%[1]s AS %[2]s) <> %[1]s, fail(%[3]s), %[1]s)", alias, p.ColumnType(column),
-			p.Literal("a value of "+column.Name+" would be rounded; round it or cast it to text in the query"))
+		return fmt.Sprintf("if(CAST(%[1]s AS %[2]s) <> %[1]s, fail(%[3]s), %[1]s)", alias, p.ColumnType(col),
+			p.Literal("a value of "+col.Name+" would be rounded; round it or cast it to text in the query"))
 	})
 }
 
@@ -196,15 +199,16 @@ func (p *planner) stage(ctx context.Context) (rows string, err error) {
 	files := slices.Clone(p.Batches())
 	for at, alias := range aliases(len(files)) {
 		t := files[at].Type
-		switch t.Length = 0; t.Kind {
-		case worker.Time, worker.TimestampTZ:
-			t.Kind = worker.Timestamp
+		t.Length = 0
+		switch t.Kind {
+		case column.Time, column.TimestampTZ:
+			t.Kind = column.Timestamp
 		}
 		// A Hive table does not take every name that an Iceberg one does.
 		if !p.isIceberg {
 			alias = files[at].Name
 		}
-		files[at] = worker.Column{Name: alias, Type: t}
+		files[at] = column.Column{Name: alias, Type: t}
 	}
 	options := parquet.OptionsOf(p.settings)
 	// Trino writes these, since Hive reads no others.
@@ -222,7 +226,7 @@ func (p *planner) stage(ctx context.Context) (rows string, err error) {
 	p.expose = fmt.Sprintf("%s WITH (external_location = %s, format = 'PARQUET')",
 		adapters.CreateTable(p.hiveDialect(), external, files), p.Literal(lake.URI(staging.Folder)+"/"))
 	// The session's zone is UTC, so a plain cast gives them back.
-	return p.converted(external.SQL(p), func(alias string, _ worker.Column) string { return alias }), nil
+	return p.converted(external.SQL(p), func(alias string, _ column.Column) string { return alias }), nil
 }
 
 // stagingTable finds a place in a Hive catalog: the given schema, the target's,

@@ -16,9 +16,9 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/adapters/sqlrows"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // session is a set of session properties. They travel with each query, so no
@@ -87,7 +87,8 @@ func (s session) watch(ctx context.Context, statement string, tell accepted, cal
 func (s session) watchOnce(ctx context.Context, tell accepted, call func(context.Context) error) error {
 	var id string
 	err := call(onAccepted(ctx, func(accepted string) error {
-		if id = accepted; tell != nil {
+		id = accepted
+		if tell != nil {
 			return tell(id)
 		}
 		return nil
@@ -166,7 +167,7 @@ type cursor struct {
 
 func (c *cursor) Next(cells []sql.Scanner) error {
 	err := c.Cursor.Next(cells)
-	c.ended = worker.IsEnd(err)
+	c.ended = pipeline.IsEnd(err)
 	return err
 }
 

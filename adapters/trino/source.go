@@ -8,12 +8,13 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/adapters/sqlrows"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
-func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (worker.Source, error) {
+func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
 	s, err := d.newSession(ctx, settings, exact)
 	if err != nil {
 		return nil, err
@@ -39,17 +40,17 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 
 // asText returns the format of the expression that reads a column whose values
 // the driver would not give as text, or "".
-func asText(column worker.Column) string {
-	switch native := lake.Native(column); {
-	case lake.IsNested(column):
+func asText(col column.Column) string {
+	switch native := lake.Native(col); {
+	case lake.IsNested(col):
 		return "json_format(CAST(%s AS json))"
-	case lake.IsForeign(column) && strings.HasPrefix(native, "time"):
+	case lake.IsForeign(col) && strings.HasPrefix(native, "time"):
 		return "CAST(%s AS varchar)"
 	}
 	return ""
 }
 
-func (s session) queryColumns(ctx context.Context, from adapters.Relation) (schema worker.Schema, err error) {
+func (s session) queryColumns(ctx context.Context, from adapters.Relation) (schema column.Schema, err error) {
 	query := "SELECT * FROM " + sqlrows.From(s, from) + " LIMIT 0"
 	err = s.watch(ctx, query, nil, func(ctx context.Context) error {
 		rows, err := s.pool.QueryContext(ctx, query, s.arguments()...)
@@ -61,20 +62,20 @@ func (s session) queryColumns(ctx context.Context, from adapters.Relation) (sche
 		if err != nil {
 			return err
 		}
-		for _, column := range types {
-			schema = append(schema, lake.Column(column.Name(), typeOf(column)))
+		for _, col := range types {
+			schema = append(schema, lake.Column(col.Name(), typeOf(col)))
 		}
 		return rows.Err()
 	})
 	return schema, err
 }
 
-func typeOf(column *sql.ColumnType) string {
-	name := strings.ToLower(column.DatabaseTypeName())
-	if precision, scale, _ := column.DecimalSize(); name == "decimal" {
-		return worker.DecimalType(int(precision), int(scale)).String()
+func typeOf(col *sql.ColumnType) string {
+	name := strings.ToLower(col.DatabaseTypeName())
+	if precision, scale, _ := col.DecimalSize(); name == "decimal" {
+		return column.DecimalType(int(precision), int(scale)).String()
 	}
-	if length, sized := column.Length(); sized {
+	if length, sized := col.Length(); sized {
 		return fmt.Sprintf("%s(%d)", name, length)
 	}
 	return name

@@ -18,7 +18,8 @@ import (
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -41,7 +42,7 @@ func TestEveryCodecIsReadFromS3(t *testing.T) {
 		for id := range 2000 {
 			loaded = append(loaded, []string{fmt.Sprint(id), fmt.Sprint(codec, strings.Repeat(" again", id%40), id)})
 		}
-		table.Load(worker.Append, pairs, loaded, adaptertest.Set("HdfsInsertWorker.parquet.compression", codec))
+		table.Load(pipeline.Append, pairs, loaded, adaptertest.Set("HdfsInsertWorker.parquet.compression", codec))
 		all = append(all, loaded...)
 	}
 	table.Holds(pairs, all)
@@ -56,7 +57,7 @@ func TestNewTableTakesTheStagedFiles(t *testing.T) {
 		return strings.Contains(s.text(t, `SELECT "$path" FROM `+table.SQL()), "/"+table.Name.Name+"/part-00000-vqload_")
 	}
 	table := s.table(t)
-	for _, mode := range []worker.Mode{worker.Create, worker.Replace} {
+	for _, mode := range []pipeline.Mode{pipeline.Create, pipeline.Replace} {
 		table.Load(mode, schema, loaded)
 		table.Holds(schema, loaded)
 		require.True(t, isAdopted(table), mode)
@@ -73,7 +74,7 @@ func TestNewTableTakesTheStagedFiles(t *testing.T) {
 	} {
 		table := s.table(t)
 		s.exec(t, "CREATE TABLE "+table.SQL()+" "+definition)
-		table.Load(worker.Replace, schema, rows{{null}})
+		table.Load(pipeline.Replace, schema, rows{{null}})
 		require.False(t, isAdopted(table), definition)
 	}
 }
@@ -88,7 +89,7 @@ func TestFilesThatCannotBeMovedAreRewritten(t *testing.T) {
 
 	var notices []string
 	table, loaded := s.table(t), rows{{"1", "a"}}
-	table.Load(worker.Create, pairs, loaded, func(plan *worker.Plan, _ map[string]string) {
+	table.Load(pipeline.Create, pairs, loaded, func(plan *pipeline.Plan, _ map[string]string) {
 		plan.Notify = func(notice string) { notices = append(notices, notice) }
 	})
 	table.Holds(pairs, loaded)
@@ -100,23 +101,23 @@ func TestPartitionedTables(t *testing.T) {
 	const schema = "region text, id long, day localdate"
 	table, by := s.table(t), adaptertest.Set("partition_by", "Region, day")
 	first := rows{{"a/b=c %20", "1", "2020-01-01"}, {null, "2", null}, {"007", "3", "1400-06-01"}}
-	table.Load(worker.Create, schema, first, by)
-	table.Load(worker.Append, schema, first)
+	table.Load(pipeline.Create, schema, first, by)
+	table.Load(pipeline.Append, schema, first)
 	table.Holds(schema, slices.Concat(first, first))
 
 	for _, value := range []string{"", `\N`, "__HIVE_DEFAULT_PARTITION__", "Zürich"} {
-		var bad *worker.RowError
-		require.ErrorAs(t, table.Try(worker.Append, schema, rows{{value, "4", null}}), &bad, value)
+		var bad *column.RowError
+		require.ErrorAs(t, table.Try(pipeline.Append, schema, rows{{value, "4", null}}), &bad, value)
 	}
-	require.ErrorContains(t, table.Try(worker.Append, schema, first, adaptertest.Set("partition_by", "id")), "not partitioned by id")
+	require.ErrorContains(t, table.Try(pipeline.Append, schema, first, adaptertest.Set("partition_by", "id")), "not partitioned by id")
 	// The partition columns have moved to the end, so the file's order is not the table's.
-	err := table.Try(worker.Append, "column1 text, column2 text, column3 text", rows{{"007", "4", null}}, adaptertest.Set("header", "false"))
+	err := table.Try(pipeline.Append, "column1 text, column2 text, column3 text", rows{{"007", "4", null}}, adaptertest.Set("header", "false"))
 	require.ErrorContains(t, err, "name its 3 columns with --schema")
 
 	s.exec(t, "COMMENT ON TABLE "+table.SQL()+" IS 'kept'")
 	definition := s.text(t, "SHOW CREATE TABLE "+table.SQL())
 	require.Contains(t, definition, "partitioned_by = ARRAY['region','day']")
-	table.Load(worker.Replace, schema, first[:1], by)
+	table.Load(pipeline.Replace, schema, first[:1], by)
 	table.Holds(schema, first[:1])
 	require.Equal(t, definition, s.text(t, "SHOW CREATE TABLE "+table.SQL()))
 }
@@ -124,8 +125,8 @@ func TestPartitionedTables(t *testing.T) {
 func TestIcebergPartitionsHoldAnyText(t *testing.T) {
 	s := newServer(t, trino.Adapter(), "iceberg")
 	table, by, loaded := s.table(t), adaptertest.Set("partition_by", "name"), rows{{"1", ""}, {"2", null}, {"3", "Zürich"}}
-	table.Load(worker.Create, pairs, loaded, by)
-	table.Load(worker.Replace, pairs, loaded, by)
+	table.Load(pipeline.Create, pairs, loaded, by)
+	table.Load(pipeline.Replace, pairs, loaded, by)
 	table.Holds(pairs, loaded)
 	require.Equal(t, "[[3]]", s.text(t, `SELECT count(*) FROM "`+table.Name.Name+`$partitions"`))
 }
@@ -136,13 +137,13 @@ func TestNarrowColumnsRejectWhatTheyWouldChange(t *testing.T) {
 	s.exec(t, "CREATE TABLE "+table.SQL()+" (n tinyint, code char(2), at timestamp(6), tags array(varchar)) WITH (format = 'ORC')")
 	const schema = "n int, code text, at timestamp"
 	good := []string{"-128", "ab", "2024-03-31 02:15:00.000001"}
-	table.Load(worker.Append, schema, rows{good, {"128", null, null}, {"1", "abc", null}}, adaptertest.Set("max_errors", "2"))
+	table.Load(pipeline.Append, schema, rows{good, {"128", null, null}, {"1", "abc", null}}, adaptertest.Set("max_errors", "2"))
 	table.Holds(schema, rows{good})
-	require.ErrorContains(t, table.Try(worker.Append, "tags text", rows{{"[]"}}), "array(varchar)")
+	require.ErrorContains(t, table.Try(pipeline.Append, "tags text", rows{{"[]"}}), "array(varchar)")
 
 	text := s.table(t)
 	s.exec(t, "CREATE TABLE "+text.SQL()+" (id bigint, name varchar) WITH (format = 'TEXTFILE')")
-	require.ErrorContains(t, text.Try(worker.Append, pairs, nil), "does not keep every value")
+	require.ErrorContains(t, text.Try(pipeline.Append, pairs, nil), "does not keep every value")
 }
 
 func TestExternalTablesKeepTheirLocation(t *testing.T) {
@@ -155,14 +156,14 @@ func TestExternalTablesKeepTheirLocation(t *testing.T) {
 	}
 	folder := engines.HDFS(t).NewFolder(t) + "/table"
 	onHDFS := external(folder)
-	onHDFS.Load(worker.Replace, pairs, fresh)
+	onHDFS.Load(pipeline.Replace, pairs, fresh)
 	onHDFS.Holds(pairs, fresh)
 	require.Contains(t, s.text(t, `SELECT "$path" FROM `+onHDFS.SQL()), folder)
 
 	onS3 := external("s3a://" + engines.MinIO(t).NewBucket(t) + "/table")
-	err := onS3.Try(worker.Replace, pairs, fresh)
+	err := onS3.Try(pipeline.Replace, pairs, fresh)
 	require.ErrorContains(t, err, "only on HDFS")
-	require.NotErrorIs(t, err, worker.ErrOutcomeUnknown)
+	require.NotErrorIs(t, err, pipeline.ErrOutcomeUnknown)
 	onS3.Holds(pairs, old)
 }
 
@@ -171,7 +172,7 @@ func TestPrestoRefusesTheReplacesThatItLacks(t *testing.T) {
 		s := newServer(t, trino.Presto(), catalog)
 		table := s.table(t)
 		s.exec(t, "CREATE TABLE "+table.SQL()+" WITH (format = 'PARQUET'"+options+") AS SELECT bigint '1' id, varchar 'old' name")
-		require.ErrorContains(t, table.Try(worker.Replace, pairs, rows{{"2", "new"}}), "Presto cannot replace")
+		require.ErrorContains(t, table.Try(pipeline.Replace, pairs, rows{{"2", "new"}}), "Presto cannot replace")
 		table.Holds(pairs, rows{{"1", "old"}})
 	}
 }
@@ -179,13 +180,13 @@ func TestPrestoRefusesTheReplacesThatItLacks(t *testing.T) {
 func TestLoadWithoutAStagingLocationIsRefused(t *testing.T) {
 	s := newServer(t, trino.Adapter(), "hive")
 	s.Stage = ""
-	require.ErrorIs(t, s.table(t).Try(worker.Create, pairs, nil), lake.ErrNoStage)
+	require.ErrorIs(t, s.table(t).Try(pipeline.Create, pairs, nil), lake.ErrNoStage)
 }
 
 func TestQueriesKeepTheirValues(t *testing.T) {
 	s := newServer(t, trino.Adapter(), "iceberg")
 	table := s.table(t)
-	read := func(query string) worker.Source {
+	read := func(query string) pipeline.Source {
 		source, err := table.DB.Read(t.Context(), adapters.Relation{SQL: query}, nil)
 		require.NoError(t, err)
 		return source
@@ -198,9 +199,9 @@ func TestQueriesKeepTheirValues(t *testing.T) {
 	require.Equal(t, "[1,null]", got[0][0])
 	require.Contains(t, got[0][1], "2024-03-31 01:15:00.000001")
 
-	_, err = table.Execute(t.Context(), read("SELECT TIMESTAMP '2020-01-01 00:00:00.0000001' fine"), worker.Create)
+	_, err = table.Execute(t.Context(), read("SELECT TIMESTAMP '2020-01-01 00:00:00.0000001' fine"), pipeline.Create)
 	require.ErrorContains(t, err, "a value of fine would be rounded")
-	result, err := table.Execute(t.Context(), read("SELECT TIMESTAMP '2020-01-01 00:00:00.000001000' fine"), worker.Create)
+	result, err := table.Execute(t.Context(), read("SELECT TIMESTAMP '2020-01-01 00:00:00.000001000' fine"), pipeline.Create)
 	require.NoError(t, err)
 	require.Zero(t, result.OutputBytes)
 	table.Holds("fine timestamp", rows{{"2020-01-01 00:00:00.000001"}})
@@ -237,19 +238,20 @@ func TestRecoverFindsAForgottenQueryInTheTable(t *testing.T) {
 	for _, catalog := range []string{"hive", "iceberg"} {
 		s := newServer(t, trino.Adapter(), catalog)
 		table, loaded := s.table(t), rows{{"1", "a"}, {"2", "b"}}
-		table.Load(worker.Create, pairs, loaded)
-		for _, want := range []worker.Outcome{worker.NotPublished, worker.Published} {
+		table.Load(pipeline.Create, pairs, loaded)
+		for _, want := range []pipeline.Outcome{pipeline.NotPublished, pipeline.Published} {
 			var receipt string
-			err := table.Try(worker.Append, pairs, loaded, adaptertest.Watch(func(trace worker.Trace) error {
+			err := table.Try(pipeline.Append, pairs, loaded, adaptertest.Watch(func(trace pipeline.Trace) error {
 				if !strings.Contains(trace.Receipt, `"query"`) {
 					return nil
 				}
-				if receipt = trace.Receipt; want == worker.NotPublished {
+				receipt = trace.Receipt
+				if want == pipeline.NotPublished {
 					return io.ErrClosedPipe
 				}
 				return nil
 			}))
-			require.Equal(t, want == worker.Published, err == nil, err)
+			require.Equal(t, want == pipeline.Published, err == nil, err)
 			outcome, err := forgetful(t, s).Table(table.Name).Recover(t.Context(), receipt)
 			require.NoError(t, err)
 			require.Equal(t, want, outcome, catalog)
@@ -262,14 +264,14 @@ func TestFailedLoadTakesItsNewColumnsBack(t *testing.T) {
 	for _, catalog := range []string{"hive", "iceberg"} {
 		s := newServer(t, trino.Adapter(), catalog)
 		table, loaded := s.table(t), rows{{"1", "a"}}
-		table.Load(worker.Create, pairs, loaded)
-		failsBeforeInsert := adaptertest.Watch(func(trace worker.Trace) error {
+		table.Load(pipeline.Create, pairs, loaded)
+		failsBeforeInsert := adaptertest.Watch(func(trace pipeline.Trace) error {
 			if strings.Contains(trace.Receipt, `"query"`) {
 				return io.ErrClosedPipe
 			}
 			return nil
 		})
-		require.Error(t, table.Try(worker.Append, pairs+", more int", rows{{"2", "b", "3"}}, adaptertest.Set("add_columns", "true"), failsBeforeInsert))
+		require.Error(t, table.Try(pipeline.Append, pairs+", more int", rows{{"2", "b", "3"}}, adaptertest.Set("add_columns", "true"), failsBeforeInsert))
 		require.Equal(t, "[[1 a]]", s.text(t, "SELECT * FROM "+table.SQL()), catalog)
 	}
 }
@@ -277,15 +279,15 @@ func TestFailedLoadTakesItsNewColumnsBack(t *testing.T) {
 func TestFailedLoadLeavesAColumnThatAnotherAdded(t *testing.T) {
 	s := newServer(t, trino.Adapter(), "hive")
 	table := s.table(t)
-	table.Load(worker.Create, pairs, rows{{"1", "a"}})
+	table.Load(pipeline.Create, pairs, rows{{"1", "a"}})
 	addTheirs := sync.OnceFunc(func() { s.exec(t, "ALTER TABLE "+table.SQL()+" ADD COLUMN theirs integer") })
-	beforeAlter := adaptertest.Watch(func(trace worker.Trace) error {
+	beforeAlter := adaptertest.Watch(func(trace pipeline.Trace) error {
 		if trace.Receipt != "" {
 			addTheirs()
 		}
 		return nil
 	})
-	err := table.Try(worker.Append, pairs+", ours int, theirs int", rows{{"2", "b", "3", "4"}}, adaptertest.Set("add_columns", "true"), beforeAlter)
+	err := table.Try(pipeline.Append, pairs+", ours int, theirs int", rows{{"2", "b", "3", "4"}}, adaptertest.Set("add_columns", "true"), beforeAlter)
 	require.ErrorContains(t, err, "already exists")
 	require.Equal(t, "id long, name text, theirs int", table.Source().Info().Schema.String())
 }
@@ -294,9 +296,9 @@ func TestWrongNamesAreFoundBeforeStaging(t *testing.T) {
 	s := newServer(t, trino.Adapter(), "hive")
 	table := s.table(t)
 	table.Name.Schema = "no_such_schema"
-	require.ErrorContains(t, table.Try(worker.Create, pairs, nil, adaptertest.Set("dry_run", "true")), "the schema hive.no_such_schema does not exist")
+	require.ErrorContains(t, table.Try(pipeline.Create, pairs, nil, adaptertest.Set("dry_run", "true")), "the schema hive.no_such_schema does not exist")
 	table.Name.Catalog = "hiev"
-	require.ErrorContains(t, table.Try(worker.Create, pairs, nil), "no Hive or Iceberg catalog named hiev")
+	require.ErrorContains(t, table.Try(pipeline.Create, pairs, nil), "no Hive or Iceberg catalog named hiev")
 	_, err := table.DB.Read(t.Context(), adapters.Relation{Table: table.Name}, nil)
 	require.ErrorContains(t, err, "Trino has no catalog hiev")
 }
@@ -308,7 +310,7 @@ func TestNewTableTakesMorePartitionsThanAWriterDoes(t *testing.T) {
 		loaded = append(loaded, []string{fmt.Sprint(id), fmt.Sprint("day ", id)})
 	}
 	oneWriter := adaptertest.Set("engine_parameters", "task_max_writer_count=1")
-	table.Load(worker.Create, pairs, loaded, adaptertest.Set("partition_by", "name"), oneWriter)
-	require.ErrorContains(t, table.Try(worker.Append, pairs, loaded, oneWriter), "load fewer partitions at a time")
+	table.Load(pipeline.Create, pairs, loaded, adaptertest.Set("partition_by", "name"), oneWriter)
+	require.ErrorContains(t, table.Try(pipeline.Append, pairs, loaded, oneWriter), "load fewer partitions at a time")
 	table.Holds(pairs, loaded)
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Adapter returns the adapter for Trino.
@@ -28,7 +30,8 @@ func adapter(engine string) adapters.Adapter {
 	open := func(_ context.Context, config adapters.Config) (adapters.Database, error) {
 		d := &database{engine: engine, isPresto: name == "presto"}
 		var err error
-		if d.address, err = parseAddress(config, name); err != nil {
+		d.address, err = parseAddress(config, name)
+		if err != nil {
 			return nil, err
 		}
 		connector, err := trino.NewConnector(&d.driver)
@@ -59,7 +62,7 @@ func (d *database) Place() string {
 
 func (d *database) Identity() adapters.Identity { return d.identity }
 
-// SessionKey makes the database's tables a worker.Delegate.
+// SessionKey makes the database's tables a pipeline.Delegate.
 func (d *database) SessionKey(settings *properties.Settings) string {
 	return d.identity.SessionKey(settings)
 }
@@ -69,7 +72,7 @@ func (d *database) Resolve(_ context.Context, name adapters.TableName) (adapters
 }
 
 // TypeName takes Presto's timestamps for unsized until the server has been asked.
-func (d *database) TypeName(t worker.Type) string {
+func (d *database) TypeName(t column.Type) string {
 	known := d.catalogs.Load()
 	if d.isPresto && (known == nil || len(known.precise) == 0) {
 		return dialect{}.TypeName(t)
@@ -77,7 +80,7 @@ func (d *database) TypeName(t worker.Type) string {
 	return dialect{digits: microDigits}.TypeName(t)
 }
 
-func (d *database) Table(name adapters.TableName) worker.Target {
+func (d *database) Table(name adapters.TableName) pipeline.Target {
 	return &target{database: d, name: d.resolve(name)}
 }
 
@@ -117,20 +120,20 @@ type dialect struct {
 func (dialect) Quote(name string) string   { return worker.Enclose(name, `"`) }
 func (dialect) Literal(text string) string { return worker.Enclose(text, "'") }
 
-func (d dialect) TypeName(t worker.Type) string {
+func (d dialect) TypeName(t column.Type) string {
 	size := ""
 	if d.digits > 0 {
 		size = fmt.Sprintf("(%d)", d.digits)
 	}
 	switch {
-	case t.Kind == worker.Decimal && t.Layout() != worker.InSpans:
+	case t.Kind == column.Decimal && t.Layout() != column.InSpans:
 		return t.String()
-	case t.Kind == worker.Text && t.Length > 0:
+	case t.Kind == column.Text && t.Length > 0:
 		return fmt.Sprintf("varchar(%d)", t.Length)
 	}
-	return map[worker.Kind]string{
-		worker.Int: "integer", worker.Long: "bigint", worker.Float: "real", worker.Double: "double", worker.Boolean: "boolean",
-		worker.Decimal: "decimal(38,20)", worker.Text: "varchar", worker.Blob: "varbinary", worker.Date: "date",
-		worker.Time: "time" + size, worker.Timestamp: "timestamp" + size, worker.TimestampTZ: "timestamp" + size + " with time zone",
+	return map[column.Kind]string{
+		column.Int: "integer", column.Long: "bigint", column.Float: "real", column.Double: "double", column.Boolean: "boolean",
+		column.Decimal: "decimal(38,20)", column.Text: "varchar", column.Blob: "varbinary", column.Date: "date",
+		column.Time: "time" + size, column.Timestamp: "timestamp" + size, column.TimestampTZ: "timestamp" + size + " with time zone",
 	}[t.Kind]
 }

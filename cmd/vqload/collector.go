@@ -27,7 +27,8 @@ func tuneCollector() {
 // heap that needs more memory is so not held to the limit.
 func paceCollector(struct{}) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	if metrics.Read(live); live[0].Value.Uint64() < uncollectedBytes*2/3 {
+	metrics.Read(live)
+	if live[0].Value.Uint64() < uncollectedBytes*2/3 {
 		debug.SetMemoryLimit(uncollectedBytes)
 		debug.SetGCPercent(-1)
 	} else {

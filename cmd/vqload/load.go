@@ -9,18 +9,20 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
-	"github.com/vqload/vqload/vql/session"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // monitorSink shows a load, which has no rows to show.
 type monitorSink struct{ *output.Monitor }
 
-func (monitorSink) Columns(worker.Schema) error          { return nil }
-func (monitorSink) Printing() (worker.Format, io.Writer) { return nil, nil }
-func (monitorSink) Rows(*worker.Batch) error             { return nil }
+func (monitorSink) Columns(column.Schema) error            { return nil }
+func (monitorSink) Printing() (pipeline.Format, io.Writer) { return nil, nil }
+func (monitorSink) Rows(*column.Batch) error               { return nil }
 
 // Run loads.
 func (c *loadCommand) Run(g *globals) error {
@@ -34,7 +36,7 @@ func (c *loadCommand) Run(g *globals) error {
 	if c.isRemote() && strings.ContainsAny(c.Source+c.Target+c.Stage, "./") {
 		monitor.Notice("the server opens paths and URIs on its own machine, with its own credentials; pipe a file from here to -")
 	}
-	ownFiles := session.IsOwnStream(c.Source) || session.IsOwnStream(c.Target)
+	ownFiles := exec.IsOwnStream(c.Source) || exec.IsOwnStream(c.Target)
 	return c.withSession(g, ownFiles, func(s executor) error {
 		return c.report(s.Transfer(interruptible(), transfer, monitorSink{monitor}))
 	})
@@ -43,7 +45,7 @@ func (c *loadCommand) Run(g *globals) error {
 // report turns a load's end into an exit status, with the flag that would help.
 func (c *loadCommand) report(record history.Record, err error) error {
 	isUsage := worker.HasCode(err, worker.CodeUsage)
-	exists := errors.Is(err, worker.ErrExists)
+	exists := errors.Is(err, pipeline.ErrExists)
 	switch {
 	case exists && looksExpanded(c.Source, c.Target):
 		// Whoever only followed the advice on modes would write one of the files over the other.

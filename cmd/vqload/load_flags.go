@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vqload/vqload/vql/session"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // loadCommand is the flags of `vqload load`. A flag with a property tag is
@@ -17,16 +18,16 @@ type loadCommand struct {
 	Source string `arg:"" predictor:"file" help:"A path or glob, - for standard input, an s3://, hdfs:// or abfs:// URI, a database URI, a data source or a view."`
 	Target string `arg:"" optional:"" predictor:"file" help:"A .parquet, .csv or .dat file, a folder/ of Parquet files, - for standard output, a database URI, or a data source. Default: the embedded database."`
 
-	Table          string      `placeholder:"T" help:"Target table. Default: the name of the source file or table."`
-	SourceTable    string      `placeholder:"T" xor:"source" help:"Table to read from a source database."`
-	Query          string      `placeholder:"SQL" xor:"source" help:"Query to run on a source database, in its own SQL."`
-	Schema         string      `placeholder:"COLUMNS" help:"The source's columns, such as 'id long, fee decimal(9,2)'. Default: inferred."`
-	Columns        []string    `sep:"none" placeholder:"LIST" help:"The source's columns to load, in order, such as 'a, b AS c'. Default: all."`
-	ExcludeColumns []string    `sep:"none" placeholder:"A,B" help:"Source columns to leave out."`
-	Mode           worker.Mode `enum:"create,append,replace,upsert" default:"create" help:"What becomes of rows that are there: ${enum}."`
-	Key            []string    `placeholder:"A,B" help:"Key columns of an upsert. Default: the primary key."`
-	Stage          string      `placeholder:"URI" help:"Where temporary files are staged, such as s3a://staging/vqload/."`
-	Set            []string    `sep:"none" placeholder:"KEY=VALUE" help:"A property for this run, or a Hadoop property such as fs.s3a.endpoint."`
+	Table          string        `placeholder:"T" help:"Target table. Default: the name of the source file or table."`
+	SourceTable    string        `placeholder:"T" xor:"source" help:"Table to read from a source database."`
+	Query          string        `placeholder:"SQL" xor:"source" help:"Query to run on a source database, in its own SQL."`
+	Schema         string        `placeholder:"COLUMNS" help:"The source's columns, such as 'id long, fee decimal(9,2)'. Default: inferred."`
+	Columns        []string      `sep:"none" placeholder:"LIST" help:"The source's columns to load, in order, such as 'a, b AS c'. Default: all."`
+	ExcludeColumns []string      `sep:"none" placeholder:"A,B" help:"Source columns to leave out."`
+	Mode           pipeline.Mode `enum:"create,append,replace,upsert" default:"create" help:"What becomes of rows that are there: ${enum}."`
+	Key            []string      `placeholder:"A,B" help:"Key columns of an upsert. Default: the primary key."`
+	Stage          string        `placeholder:"URI" help:"Where temporary files are staged, such as s3a://staging/vqload/."`
+	Set            []string      `sep:"none" placeholder:"KEY=VALUE" help:"A property for this run, or a Hadoop property such as fs.s3a.endpoint."`
 
 	textFlags
 
@@ -63,8 +64,8 @@ func (*loadCommand) Help() string {
 	vqload load postgres://etl@db/sales jdbc:trino://trino:8080/hive/sales --source-table orders --stage s3a://staging/`
 }
 
-func (c *loadCommand) transfer() (session.Transfer, error) {
-	t := session.Transfer{
+func (c *loadCommand) transfer() (exec.Transfer, error) {
+	t := exec.Transfer{
 		Source: c.Source, Target: c.Target, Table: c.Table, SourceTable: c.SourceTable, Query: c.Query, Schema: c.Schema,
 		Columns: strings.Join(c.Columns, ","), ExcludeColumns: strings.Join(c.ExcludeColumns, ","),
 		Mode: c.Mode, Key: c.Key, Stage: c.Stage, Set: map[string]string{}, In: os.Stdin, Out: os.Stdout,

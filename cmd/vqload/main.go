@@ -19,9 +19,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/vqload/vqload/vql/plan"
-	"github.com/vqload/vqload/vql/session"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/load"
 )
 
 // cli is the whole command line.
@@ -130,22 +130,22 @@ func (g *globals) homeFolder() (string, error) {
 	return filepath.Join(home, ".local", "share", "vqload"), nil
 }
 
-func (g *globals) openRuntime() (*plan.Runtime, error) {
+func (g *globals) openRuntime() (*load.Runtime, error) {
 	home, err := g.homeFolder()
 	if err != nil {
 		return nil, err
 	}
-	return plan.Open(home, allAdapters())
+	return load.Open(home, allAdapters())
 }
 
 // withEngine opens the home folder for as long as use runs.
-func (g *globals) withEngine(use func(*session.Engine) error) error {
+func (g *globals) withEngine(use func(*exec.Engine) error) error {
 	runtime, err := g.openRuntime()
 	if err != nil {
 		return err
 	}
 	defer runtime.Close()
-	engine, err := session.Open(runtime)
+	engine, err := exec.Open(runtime)
 	if err != nil {
 		return err
 	}

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/server"
-	"github.com/vqload/vqload/vql/session"
 )
 
 // serveCommand is `vqload serve`.
@@ -57,7 +57,7 @@ func (c *serveCommand) Run(g *globals) error {
 		signal.Stop(signals)
 		close(hurry)
 	}()
-	return g.withEngine(func(engine *session.Engine) error {
+	return g.withEngine(func(engine *exec.Engine) error {
 		config, err := c.config(engine.Runtime.Home)
 		if err != nil {
 			return err

@@ -13,14 +13,14 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/vql/auth"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/output"
-	"github.com/vqload/vqload/vql/plan"
-	"github.com/vqload/vqload/vql/session"
 	"github.com/vqload/vqload/vql/shell"
-	"github.com/vqload/vqload/vql/users"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/load"
 )
 
 // serverFlags say where load, run and shell do their work.
@@ -33,7 +33,7 @@ type serverFlags struct {
 // executor is a session, in this process or in a server.
 type executor interface {
 	shell.Executor
-	Transfer(ctx context.Context, transfer session.Transfer, sink session.Sink) (history.Record, error)
+	Transfer(ctx context.Context, transfer exec.Transfer, sink exec.Sink) (history.Record, error)
 }
 
 // withSession holds a session for as long as use runs. OwnFiles says that the
@@ -44,7 +44,7 @@ func (f *serverFlags) withSession(g *globals, ownFiles bool, use func(executor) 
 		return err
 	}
 	if config == nil {
-		return g.withEngine(func(engine *session.Engine) error { return use(engine.NewSession(session.Owner{})) })
+		return g.withEngine(func(engine *exec.Engine) error { return use(engine.NewSession(exec.Owner{})) })
 	}
 	client, err := native.Dial(context.Background(), *config)
 	if err != nil && config.IsOwner {
@@ -76,8 +76,8 @@ func (f *serverFlags) findServer(g *globals, ownFiles bool) (*native.Config, err
 	return homeServer(runtime)
 }
 
-func homeServer(runtime *plan.Runtime) (*native.Config, error) {
-	if !session.IsServed(runtime) {
+func homeServer(runtime *load.Runtime) (*native.Config, error) {
+	if !exec.IsServed(runtime) {
 		return nil, nil
 	}
 	found, err := native.ReadAnnouncement(runtime.Home)
@@ -105,9 +105,10 @@ func (f *serverFlags) named() (*native.Config, error) {
 	}
 	config := &native.Config{
 		Address: net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "9996")),
-		User:    cmp.Or(address.User.Username(), users.Admin), Database: strings.Trim(address.Path, "/"),
+		User:    cmp.Or(address.User.Username(), auth.Admin), Database: strings.Trim(address.Path, "/"),
 	}
-	if config.Folder, err = os.Getwd(); err != nil {
+	config.Folder, err = os.Getwd()
+	if err != nil {
 		return nil, err
 	}
 	if f.ServerCA != "" {
@@ -115,12 +116,14 @@ func (f *serverFlags) named() (*native.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.TLS = (&tls.Config{RootCAs: x509.NewCertPool()}); !config.TLS.RootCAs.AppendCertsFromPEM(trusted) {
+		config.TLS = (&tls.Config{RootCAs: x509.NewCertPool()})
+		if !config.TLS.RootCAs.AppendCertsFromPEM(trusted) {
 			return nil, worker.Misuse("--server-ca: %s holds no PEM certificate", f.ServerCA)
 		}
 	}
 	given, _ := address.User.Password()
-	if config.Password = cmp.Or(given, os.Getenv("VQLOAD_PASSWORD")); config.Password == "" {
+	config.Password = cmp.Or(given, os.Getenv("VQLOAD_PASSWORD"))
+	if config.Password == "" {
 		config.Password, err = askPassword(config.User)
 	}
 	return config, err

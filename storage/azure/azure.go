@@ -145,7 +145,8 @@ func (b blobs) Copy(ctx context.Context, from storage.Entry, to string) error {
 		return b.blob(to).StartCopyFromURL(ctx, b.blob(from.Path).URL(), nil)
 	})
 	if err == nil && value(started.CopyStatus) != blob.CopyStatusTypeSuccess {
-		if err = b.awaitCopy(ctx, to); err != nil {
+		err = b.awaitCopy(ctx, to)
+		if err != nil {
 			cleanUp, cancel := remote.CleanUpContext(ctx)
 			defer cancel()
 			err = errors.Join(err, b.Delete(cleanUp, to))
@@ -177,7 +178,8 @@ func (b blobs) Touch(ctx context.Context, path string) error {
 
 func (b blobs) Delete(ctx context.Context, path string) error {
 	_, err := call(ctx, b.Store, func() (blob.DeleteResponse, error) { return b.blob(path).Delete(ctx, nil) })
-	if err = b.explain("delete", path, err); errors.Is(err, fs.ErrNotExist) {
+	err = b.explain("delete", path, err)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err

@@ -63,7 +63,8 @@ func Properties() []string {
 func Configure(authority string, hadoop map[string]string, patience storage.Patience) (Config, error) {
 	if authority == "" {
 		root, found := strings.CutPrefix(cmp.Or(hadoop["fs.defaultFS"], hadoop["fs.default.name"]), "hdfs://")
-		if authority, _, _ = strings.Cut(root, "/"); !found || authority == "" {
+		authority, _, _ = strings.Cut(root, "/")
+		if !found || authority == "" {
 			return Config{}, errors.New("the URI names no NameNode; write hdfs://host:8020/path, or set fs.defaultFS or HADOOP_CONF_DIR")
 		}
 	}
@@ -141,7 +142,8 @@ func (c *Config) parseFileOptions(hadoop map[string]string) (err error) {
 	}
 	c.umask = fs.FileMode(umask)
 	if text := hadoop["dfs.replication"]; text != "" {
-		if c.replication, err = strconv.Atoi(text); err != nil || c.replication < 1 {
+		c.replication, err = strconv.Atoi(text)
+		if err != nil || c.replication < 1 {
 			return fmt.Errorf("dfs.replication is %q; give a number from 1 up", text)
 		}
 	}
@@ -168,7 +170,8 @@ func (c Config) connect() (*hdfs.Client, error) {
 	client, err := hdfs.NewClient(options)
 	if err == nil {
 		// The client caches these without a lock, so fetch them before it is shared.
-		if _, err = client.ServerDefaults(); err != nil {
+		_, err = client.ServerDefaults()
+		if err != nil {
 			_ = client.Close() // The first error says more.
 		}
 	}

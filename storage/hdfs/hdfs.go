@@ -110,7 +110,8 @@ func (s *Store) readDir(ctx context.Context, dir string) ([]fs.FileInfo, error) 
 		}
 		return folder.Readdir(0)
 	})
-	if err = s.explain("list", dir, err); errors.Is(err, fs.ErrNotExist) {
+	err = s.explain("list", dir, err)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	return children, err
@@ -219,7 +220,8 @@ func makeFolders(client *hdfs.Client, dir string, mode fs.FileMode) (nearest fs.
 	if !errors.Is(err, fs.ErrNotExist) || dir == path.Dir(dir) {
 		return nearest, false, err
 	}
-	if nearest, _, err = makeFolders(client, path.Dir(dir), mode); err != nil {
+	nearest, _, err = makeFolders(client, path.Dir(dir), mode)
+	if err != nil {
 		return nil, false, err
 	}
 	return nearest, true, client.MkdirAll(dir, mode)

@@ -153,7 +153,8 @@ type stream struct {
 
 func (s *stream) Read(p []byte) (int, error) {
 	n, err := s.reader.Read(p)
-	if s.left -= int64(n); err == nil && s.left == 0 {
+	s.left -= int64(n)
+	if err == nil && s.left == 0 {
 		err = s.file.unchanged()
 	}
 	s.failed = err != nil

@@ -85,7 +85,8 @@ func (u *upload) create(client *hdfs.Client) error {
 	replication, blockSize := cmp.Or(config.replication, defaults.Replication), cmp.Or(config.blockSize, defaults.BlockSize)
 	u.file, err = client.CreateFile(u.temporary, replication, blockSize, fileMode)
 	if errors.Is(err, fs.ErrExist) { // The name is random, so an earlier try made it.
-		if err = client.Remove(u.temporary); err == nil {
+		err = client.Remove(u.temporary)
+		if err == nil {
 			u.file, err = client.CreateFile(u.temporary, replication, blockSize, fileMode)
 		}
 	}
@@ -110,7 +111,8 @@ func (u *upload) Send(ctx context.Context, part remote.Part) error {
 func (u *upload) write(ctx context.Context, client *hdfs.Client, part remote.Part) (err error) {
 	pending := [][]byte{part.Data}
 	if u.file == nil {
-		if pending, err = u.resume(client, part); err != nil {
+		pending, err = u.resume(client, part)
+		if err != nil {
 			return err
 		}
 		if pending == nil {
@@ -152,7 +154,8 @@ func (u *upload) resume(client *hdfs.Client, part remote.Part) ([][]byte, error)
 	if part.Last && kept == int64(len(part.Data)) {
 		return nil, nil
 	}
-	if u.file, err = client.Append(u.temporary); err != nil {
+	u.file, err = client.Append(u.temporary)
+	if err != nil {
 		return nil, err
 	}
 	if kept < 0 {

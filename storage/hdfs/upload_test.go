@@ -15,7 +15,8 @@ import (
 type replicating struct{ tries int }
 
 func (r *replicating) Close() error {
-	if r.tries--; r.tries > 0 {
+	r.tries--
+	if r.tries > 0 {
 		return &fs.PathError{Op: "create", Err: hdfs.ErrReplicating}
 	}
 	return nil

@@ -104,7 +104,8 @@ func (c *Config) parseLogin(p bucketProperties) error {
 	}
 	key := "aws.credentials.provider"
 	if strings.HasSuffix(p.get(key), "AssumedRoleCredentialProvider") {
-		if key = "assumed.role.credentials.provider"; c.role == "" {
+		key = "assumed.role.credentials.provider"
+		if c.role == "" {
 			return errors.New("AssumedRoleCredentialProvider needs fs.s3a.assumed.role.arn")
 		}
 	}
@@ -173,7 +174,8 @@ func (c *Config) parseEncryption(p bucketProperties) error {
 	default:
 		return fmt.Errorf("%s must be AES256 or SSE-KMS; no other encryption is supported", p.key("encryption.algorithm"))
 	}
-	if c.encryptionKey = p.get("encryption.key"); c.encryptionKey != "" && c.encryption != types.ServerSideEncryptionAwsKms {
+	c.encryptionKey = p.get("encryption.key")
+	if c.encryptionKey != "" && c.encryption != types.ServerSideEncryptionAwsKms {
 		return fmt.Errorf("%s is set, but %s is not SSE-KMS; set that, or remove the key", p.key("encryption.key"), p.key("encryption.algorithm"))
 	}
 	return nil

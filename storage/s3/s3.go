@@ -258,7 +258,8 @@ func (o objects) Touch(ctx context.Context, path string) error {
 
 func (o objects) Delete(ctx context.Context, path string) error {
 	_, err := call(ctx, o.Store, (*s3.Client).DeleteObject, &s3.DeleteObjectInput{Bucket: o.bucket, Key: key(path)})
-	if err = o.explain("delete", path, err); errors.Is(err, fs.ErrNotExist) {
+	err = o.explain("delete", path, err)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err

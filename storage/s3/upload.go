@@ -74,7 +74,8 @@ func (u *upload) Send(ctx context.Context, part remote.Part) error {
 	return s.do(ctx, func(client *s3.Client) error {
 		input.Body = bytes.NewReader(part.Data)
 		sent, err := client.UploadPart(ctx, input, options...)
-		if options = options[:1]; err == nil {
+		options = options[:1]
+		if err == nil {
 			u.mutex.Lock()
 			defer u.mutex.Unlock()
 			u.parts = append(u.parts, types.CompletedPart{PartNumber: input.PartNumber, ETag: sent.ETag, ChecksumCRC32: input.ChecksumCRC32})

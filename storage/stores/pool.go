@@ -53,7 +53,8 @@ func (c *cache[Config]) get(config Config, size int, open func() (client, error)
 		c.entries = slices.Delete(c.entries, i, i+1)
 	} else {
 		var err error
-		if found.client, err = open(); err != nil {
+		found.client, err = open()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -124,7 +124,8 @@ func (r resolver) openS3(ctx context.Context, scheme, bucket string, hadoop map[
 			"and keys go in fs.s3a.access.key and fs.s3a.secret.key or the AWS environment", scheme)
 	}
 	config, err := s3.Configure(bucket, hadoop, r.options.Patience)
-	if err = errors.Join(err, refuseUnsupported(hadoop, "fs.s3a.", strings.NewReplacer("bucket."+bucket+".", ""))); err != nil {
+	err = errors.Join(err, refuseUnsupported(hadoop, "fs.s3a.", strings.NewReplacer("bucket."+bucket+".", "")))
+	if err != nil {
 		return nil, "", err
 	}
 	store, err := r.pool.s3.get(config, cmp.Or(r.options.S3ClientCacheSize, defaultCacheSize), func() (client, error) { return s3.New(ctx, config) })

@@ -61,7 +61,8 @@ func (d distance) relay(client net.Conn) {
 			if d.from != "" {
 				p.data = bytes.ReplaceAll(p.data, []byte(d.from), []byte(d.to))
 			}
-			if underWay <- p; err != nil {
+			underWay <- p
+			if err != nil {
 				return
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // shape is a kind of table.
@@ -41,7 +42,7 @@ func (r *row) text(text string) {
 	r.line = append(append(r.line, text...), ',')
 }
 
-func (r *row) date(days int) { r.line = append(worker.AppendDate(r.line, int64(days)), ',') }
+func (r *row) date(days int) { r.line = append(column.AppendDate(r.line, int64(days)), ',') }
 
 func (r *row) cents(cents int) { r.add("%d.%02d", cents/100, cents%100) }
 
@@ -57,8 +58,8 @@ func (r *row) words(vocabulary []string, length int) string {
 	return strings.TrimSpace(text.String())
 }
 
-func (b *bench) columns(s shape) worker.Schema {
-	schema, err := worker.ParseSchema(s.schema)
+func (b *bench) columns(s shape) column.Schema {
+	schema, err := column.ParseSchema(s.schema)
 	b.must(err)
 	return schema
 }

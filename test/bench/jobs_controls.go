@@ -37,7 +37,8 @@ func (b *bench) againstOneCore(s shape) []contender {
 func spoilt(s shape) shape {
 	bad := s.scaled(s.name+"-spoilt", 1)
 	bad.row = func(r *row) {
-		if s.row(r); r.number%100 == 50 {
+		s.row(r)
+		if r.number%100 == 50 {
 			r.line[0] = 'x'
 		}
 	}

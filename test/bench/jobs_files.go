@@ -127,7 +127,8 @@ type separatorSwap struct {
 func (s *separatorSwap) Write(text []byte) (int, error) {
 	var swapped []byte
 	for _, c := range text {
-		if s.quoted = s.quoted != (c == '"'); c == ',' && !s.quoted {
+		s.quoted = s.quoted != (c == '"')
+		if c == ',' && !s.quoted {
 			swapped = append(swapped, s.separator...)
 		} else {
 			swapped = append(swapped, c)

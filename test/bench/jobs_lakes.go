@@ -14,7 +14,7 @@ import (
 	_ "github.com/trinodb/trino-go-client/trino" // the driver
 
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 func (b *bench) lakeJobs() (jobs []job) {
@@ -80,7 +80,7 @@ func (b *bench) trinoTarget(s shape, from source) []contender {
 	}
 }
 
-var trinoTypes = map[worker.Kind]string{worker.Text: "varchar"}
+var trinoTypes = map[column.Kind]string{column.Text: "varchar"}
 
 // fromTrino has as its baseline the vendor's driver, fetching the rows and dropping them.
 func (b *bench) fromTrino() []contender {
@@ -129,7 +129,7 @@ func (b *bench) toSpark(s shape) []contender {
 	query := func(sql string) string { return b.onSpark(connection, sql) }
 	// Reading values over several lines stops Spark from splitting the file, so only text has it.
 	query(fmt.Sprintf(`CREATE TEMPORARY VIEW input (%s) USING csv OPTIONS (path 'file://%s', header true, escape '"', multiLine %t)`,
-		b.definitions(s, map[worker.Kind]string{worker.Text: "string"}), input, s.name == reviews.name))
+		b.definitions(s, map[column.Kind]string{column.Text: "string"}), input, s.name == reviews.name))
 	into := func(name, table string, run func() int64) contender {
 		table = database + "." + table
 		return contender{name: name, run: run, reset: func() { query("DROP TABLE IF EXISTS " + table) }, digest: func() string {
@@ -165,7 +165,8 @@ func (b *bench) onSpark(connection *gohive.Connection, sql string) (value string
 	cursor := connection.Cursor()
 	defer cursor.Close()
 	cursor.Exec(context.Background(), sql)
-	if b.must(cursor.Err); strings.HasPrefix(sql, "SELECT") {
+	b.must(cursor.Err)
+	if strings.HasPrefix(sql, "SELECT") {
 		cursor.FetchOne(context.Background(), &value)
 		b.must(cursor.Err)
 	}

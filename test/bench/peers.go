@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // fileDigest counts and hashes the rows of a Parquet or CSV file, in their order.
@@ -69,9 +69,9 @@ func (b *bench) polars(s shape, scan, file, codec string) contender {
 
 // pyarrow reads a CSV file whole, which is its fastest way.
 func (b *bench) pyarrow(s shape, input, codec string) contender {
-	names := map[worker.Kind]string{
-		worker.Int: "int32()", worker.Long: "int64()", worker.Double: "float64()", worker.Text: "string()", worker.Date: "date32()",
-		worker.Timestamp: "timestamp('us')", worker.TimestampTZ: "timestamp('us', 'UTC')",
+	names := map[column.Kind]string{
+		column.Int: "int32()", column.Long: "int64()", column.Double: "float64()", column.Text: "string()", column.Date: "date32()",
+		column.Timestamp: "timestamp('us')", column.TimestampTZ: "timestamp('us', 'UTC')",
 	}
 	const script = `import pyarrow as pa, pyarrow.csv as c, pyarrow.parquet as q
 q.write_table(c.read_csv(%q, c.ReadOptions(block_size=1<<22), c.ParseOptions(newlines_in_values=%t), c.ConvertOptions(column_types={%s}, strings_can_be_null=True)), %q, compression=%q)`
@@ -82,9 +82,9 @@ q.write_table(c.read_csv(%q, c.ReadOptions(block_size=1<<22), c.ParseOptions(new
 }
 
 func (b *bench) polarsScan(s shape, path string) string {
-	names := map[worker.Kind]string{
-		worker.Int: "Int32", worker.Long: "Int64", worker.Double: "Float64", worker.Text: "String", worker.Date: "Date",
-		worker.Timestamp: "Datetime('us')", worker.TimestampTZ: "Datetime('us', 'UTC')",
+	names := map[column.Kind]string{
+		column.Int: "Int32", column.Long: "Int64", column.Double: "Float64", column.Text: "String", column.Date: "Date",
+		column.Timestamp: "Datetime('us')", column.TimestampTZ: "Datetime('us', 'UTC')",
 	}
 	schema := strings.ReplaceAll(b.list(s, names, "'%s': pl.%s"), "pl.decimal", "pl.Decimal")
 	return fmt.Sprintf("scan_csv(%q, schema={%s})", path, schema)

@@ -129,7 +129,8 @@ func (b *bench) race(j job) string {
 				o.name, o.part, o.times, o.peak, o.size = c.name, c.part, append(o.times, took), max(o.peak, peak), sizeOf(c.output)
 			} else if c.digest != nil {
 				digest := c.digest()
-				if agreed = cmp.Or(agreed, digest); digest != agreed {
+				agreed = cmp.Or(agreed, digest)
+				if digest != agreed {
 					b.Fatalf("%s: the result of %s differs: %s, not %s", j.name, c.name, digest, agreed)
 				}
 			}
@@ -169,7 +170,8 @@ func tableRow(j job, ours outcome, peers []outcome) string {
 	}
 	ratio, goal := float64(rival.median())/float64(ours.median()), ""
 	if j.goal > 0 {
-		if goal = fmt.Sprintf("%.2fx", j.goal); ratio < j.goal {
+		goal = fmt.Sprintf("%.2fx", j.goal)
+		if ratio < j.goal {
 			goal += ", **missed**"
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 var (
@@ -106,7 +106,7 @@ var otherShapes = []shape{
 		at := int64(1_700_000_000_000_000) + int64(r.number)*1_000_003
 		r.add("%d", r.number)
 		for _, zone := range []string{"+00:00", r.pick("+02:00", "-05:00", "+05:30"), ""} {
-			r.line = append(worker.AppendTimestamp(r.line, at+r.Int64N(1e9), zone), ',')
+			r.line = append(column.AppendTimestamp(r.line, at+r.Int64N(1e9), zone), ',')
 		}
 	}},
 	{"decimals", "id long, a decimal(38,20), b decimal(38,20), c decimal(38,20)", 1.0 / 30, func(r *row) {
@@ -122,8 +122,8 @@ var otherShapes = []shape{
 }
 
 // sqlType spells a type for a peer. Names replaces some of the standard ones.
-func sqlType(t worker.Type, names map[worker.Kind]string) string {
-	standard := map[worker.Kind]string{worker.Long: "bigint", worker.Double: "double precision", worker.Date: "date"}
+func sqlType(t column.Type, names map[column.Kind]string) string {
+	standard := map[column.Kind]string{column.Long: "bigint", column.Double: "double precision", column.Date: "date"}
 	for _, name := range []string{names[t.Kind], standard[t.Kind]} {
 		if name != "" {
 			return name
@@ -133,14 +133,14 @@ func sqlType(t worker.Type, names map[worker.Kind]string) string {
 }
 
 // list joins what spell makes of each column's name and type.
-func (b *bench) list(s shape, names map[worker.Kind]string, format string) string {
+func (b *bench) list(s shape, names map[column.Kind]string, format string) string {
 	var parts []string
-	for _, column := range b.columns(s) {
-		parts = append(parts, fmt.Sprintf(format, column.Name, sqlType(column.Type, names)))
+	for _, col := range b.columns(s) {
+		parts = append(parts, fmt.Sprintf(format, col.Name, sqlType(col.Type, names)))
 	}
 	return strings.Join(parts, ", ")
 }
 
-func (b *bench) definitions(s shape, names map[worker.Kind]string) string {
+func (b *bench) definitions(s shape, names map[column.Kind]string) string {
 	return b.list(s, names, "%s %s")
 }

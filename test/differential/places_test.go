@@ -17,10 +17,10 @@ import (
 	"github.com/vqload/vqload/adapters/postgresql"
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/vql/plan"
-	"github.com/vqload/vqload/vql/session"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/load"
 )
 
 const files = `
@@ -41,7 +41,7 @@ CREATE TABLE unsized (id:int, wide:decimal, fine:decimal) FROM %[1]s RELATION 'e
 // place is a session whose views items and kinds stand on the engine under test.
 type place struct {
 	t *testing.T
-	*session.Session
+	*exec.Session
 }
 
 // layout puts the two tables somewhere. Slow ones get fewer queries.
@@ -71,18 +71,18 @@ var layouts = []layout{
 	{"spark", true, 25, "lake", func(p place) { p.store(p.spark(), "items", "kinds") }},
 }
 
-func inEmbedded(p place) { p.store(plan.EmbeddedName, "items", "kinds") }
+func inEmbedded(p place) { p.store(load.EmbeddedName, "items", "kinds") }
 
 func newPlace(t *testing.T, fill func(place)) place {
-	runtime, err := plan.Open(t.TempDir(), []adapters.Adapter{
+	runtime, err := load.Open(t.TempDir(), []adapters.Adapter{
 		embedded.Adapter(), postgresql.Adapter(), mysql.Adapter(), trino.Adapter(), hive.SparkAdapter(),
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, runtime.Close()) })
-	engine, err := session.Open(runtime)
+	engine, err := exec.Open(runtime)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, engine.Close()) })
-	p := place{t, engine.NewSession(session.Owner{})}
+	p := place{t, engine.NewSession(exec.Owner{})}
 	p.must(files)
 	fill(p)
 	return p
@@ -138,7 +138,7 @@ func (p place) spark() string {
 
 func (p place) lake(serverURI, schemaURI, schema string) string {
 	stage := engines.HDFS(p.t).NewFolder(p.t)
-	database, err := p.Runtime.Connect(p.t.Context(), plan.Connection{Config: adapters.Config{URI: serverURI}})
+	database, err := p.Runtime.Connect(p.t.Context(), load.Connection{Config: adapters.Config{URI: serverURI}})
 	require.NoError(p.t, err)
 	require.NoError(p.t, database.Exec(p.t.Context(), "CREATE SCHEMA "+schema))
 	p.t.Cleanup(func() { require.NoError(p.t, database.Exec(context.Background(), "DROP SCHEMA "+schema+" CASCADE")) })
@@ -148,7 +148,7 @@ func (p place) lake(serverURI, schemaURI, schema string) string {
 func (p place) must(script string) {
 	for raw, err := range syntax.Split("", strings.NewReader(script)) {
 		require.NoError(p.t, err)
-		_, err := p.Execute(p.t.Context(), raw, session.Discard{})
+		_, err := p.Execute(p.t.Context(), raw, exec.Discard{})
 		require.NoError(p.t, err, syntax.Mask(raw.Text))
 	}
 }
@@ -161,27 +161,27 @@ func (p place) ask(query string) (*answer, error) {
 
 // answer is a result as text.
 type answer struct {
-	session.Discard
+	exec.Discard
 	types, rows []string
 }
 
 func (a *answer) String() string { return strings.Join(a.rows, "; ") }
 
-func (a *answer) Columns(schema worker.Schema) error {
-	for _, column := range schema {
-		a.types = append(a.types, column.Type.Kind.String())
+func (a *answer) Columns(schema column.Schema) error {
+	for _, col := range schema {
+		a.types = append(a.types, col.Type.Kind.String())
 	}
 	return nil
 }
 
-func (a *answer) Rows(batch *worker.Batch) error {
+func (a *answer) Rows(batch *column.Batch) error {
 	for row := range batch.Rows {
 		values := make([]string, len(batch.Columns))
 		for at, vector := range batch.Columns {
 			switch {
 			case vector.IsNull(row):
 				values[at] = "NULL"
-			case vector.Type.Layout() == worker.InFloats:
+			case vector.Type.Layout() == column.InFloats:
 				// The last digits depend on the order of a sum, and adding 0 drops the sign of -0.
 				values[at] = strconv.FormatFloat(vector.Floats[row]+0, 'g', 12, 64)
 			default:

@@ -52,7 +52,8 @@ func (r *RedundantHDFSCluster) start(ctx context.Context, w *workspace) (err err
 		r.Hadoop["dfs.namenode.http-address.lake."+id] = address(freePort())
 		r.Hadoop["dfs.namenode.name.dir.lake."+id] = "file://" + w.path(id)
 	}
-	if r.cluster, err = newHDFSCluster(ctx, w, ports["b"], r.Hadoop); err != nil {
+	r.cluster, err = newHDFSCluster(ctx, w, ports["b"], r.Hadoop)
+	if err != nil {
 		return err
 	}
 	if _, err := output(r.cluster.java(nameNodeClass, "-Ddfs.ha.namenode.id=b", "-format", "-force")); err != nil {
@@ -62,7 +63,8 @@ func (r *RedundantHDFSCluster) start(ctx context.Context, w *workspace) (err err
 		return err
 	}
 	for _, id := range []string{"a", "b"} {
-		if r.active, err = w.serve(ctx, "namenode-"+id, r.cluster.java(nameNodeClass, "-Ddfs.ha.namenode.id="+id), listens(ports[id])); err != nil {
+		r.active, err = w.serve(ctx, "namenode-"+id, r.cluster.java(nameNodeClass, "-Ddfs.ha.namenode.id="+id), listens(ports[id]))
+		if err != nil {
 			return err
 		}
 	}
@@ -79,7 +81,8 @@ func (r *RedundantHDFSCluster) startDataNodes(ctx context.Context, w *workspace)
 		for key, value := range dataNodePorts() {
 			options = append(options, "-D"+key+"="+value)
 		}
-		if r.cluster.dataNode, err = w.serve(ctx, name, r.cluster.java(dataNodeClass, options...), reportedToBoth); err != nil {
+		r.cluster.dataNode, err = w.serve(ctx, name, r.cluster.java(dataNodeClass, options...), reportedToBoth)
+		if err != nil {
 			return err
 		}
 	}

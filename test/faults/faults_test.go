@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 type fault string
@@ -68,14 +68,14 @@ func totalsOf(ranges ...[2]int) string {
 	return fmt.Sprintf("%d|%d", count, sum)
 }
 
-func expected(mode worker.Mode) (before, after string) {
+func expected(mode pipeline.Mode) (before, after string) {
 	old, fresh := [2]int{firstOld, pastOld}, [2]int{firstNew, pastNew}
 	switch mode {
-	case worker.Create:
+	case pipeline.Create:
 		return "", totalsOf(fresh)
-	case worker.Append:
+	case pipeline.Append:
 		return totalsOf(old), totalsOf(old, fresh)
-	case worker.Upsert:
+	case pipeline.Upsert:
 		return totalsOf(old), totalsOf([2]int{firstOld, pastNew})
 	}
 	return totalsOf(old), totalsOf(fresh)
@@ -111,7 +111,7 @@ func TestEveryFaultLeavesAllOldRowsOrAllNewOnes(t *testing.T) {
 			r := &rig{folder: t.TempDir()}
 			r.everything = append(r.everything, func() []string { return filesBelow(r.folder) })
 			scene.setUp(t, r)
-			seeds, normal := scene.quick, map[worker.Mode]course{}
+			seeds, normal := scene.quick, map[pipeline.Mode]course{}
 			if os.Getenv("VQLOAD_FAULTS") == "all" {
 				seeds = scene.seeds
 			}
@@ -138,7 +138,7 @@ type trial struct {
 	kit
 	*rig
 	table string
-	mode  worker.Mode
+	mode  pipeline.Mode
 }
 
 // course is how an undisturbed load goes.
@@ -157,13 +157,13 @@ type run struct {
 	wait     func() int
 }
 
-func (c trial) prepare(input, table string, mode worker.Mode, flags ...string) *run {
+func (c trial) prepare(input, table string, mode pipeline.Mode, flags ...string) *run {
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	arguments := slices.Concat([]string{"--home", filepath.Join(c.folder, "home"), "load", input}, c.into(table), []string{
 		"--schema", "id long, note text", "--mode", string(mode),
 		"--set", "parquet_row_group_size=256KiB", "--set", "file_size=600kB", "--set", "vqload.storage.retryTime=10s",
 	}, flags)
-	if mode == worker.Upsert {
+	if mode == pipeline.Upsert {
 		arguments = append(arguments, "--key", "id")
 	}
 	r := &run{Cmd: exec.CommandContext(ctx, c.binary, arguments...)}
@@ -191,8 +191,8 @@ func (c trial) load() *run {
 }
 
 func (c trial) loadOldRows() {
-	if c.mode != worker.Create {
-		require.Zero(c.t, c.finish(c.prepare(c.old, c.table, worker.Create)))
+	if c.mode != pipeline.Create {
+		require.Zero(c.t, c.finish(c.prepare(c.old, c.table, pipeline.Create)))
 	}
 }
 
@@ -225,7 +225,7 @@ func (c trial) suffer(f fault, normal course, random *rand.Rand) {
 	}
 	if random.IntN(3) == 0 {
 		// Any next load repairs and sweeps, not just a rerun.
-		require.Zero(c.t, c.finish(c.prepare(c.old, c.table+"_next", worker.Create)))
+		require.Zero(c.t, c.finish(c.prepare(c.old, c.table+"_next", pipeline.Create)))
 		require.Contains(c.t, []string{before, after}, c.content(c.table))
 		c.requireNoLeftovers()
 	}

@@ -22,7 +22,7 @@ import (
 	"github.com/vqload/vqload/adapters/hive/hivetest"
 	"github.com/vqload/vqload/storage/storagetest"
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // rig is a place to load into, and a view of it that does not go through vqload.
@@ -30,7 +30,7 @@ type rig struct {
 	wire tripwire
 	// folder has the home folder and local targets.
 	folder string
-	modes  []worker.Mode
+	modes  []pipeline.Mode
 	// repairs says that a kill may leave a state in between, until the next run.
 	repairs bool
 	// oneLargeFile has the new rows fill a single file, of two upload parts.
@@ -50,8 +50,8 @@ type rig struct {
 }
 
 var (
-	fileModes = []worker.Mode{worker.Replace, worker.Append, worker.Create}
-	allModes  = append(slices.Clip(fileModes), worker.Upsert)
+	fileModes = []pipeline.Mode{pipeline.Replace, pipeline.Append, pipeline.Create}
+	allModes  = append(slices.Clip(fileModes), pipeline.Upsert)
 )
 
 const totals = "SELECT concat(CAST(count(*) AS %[1]s), '|', CAST(sum(id) AS %[1]s)) FROM %[2]s"
@@ -237,7 +237,8 @@ func (r *rig) trino(t *testing.T, catalog string, stage store) {
 		require.NoError(t, db.Close())
 	})
 	server.Address = r.wire.before(t, server.Address)
-	if r.modes, r.repairs = fileModes, catalog == "hive"; catalog == "iceberg" {
+	r.modes, r.repairs = fileModes, catalog == "hive"
+	if catalog == "iceberg" {
 		r.modes = allModes
 	}
 	r.database(server.URI(catalog, schema), "SHOW TABLES", "varchar", query, "--stage", stage.uri+"/stage")

@@ -41,7 +41,8 @@ func (w *tripwire) disarm() int {
 func (w *tripwire) count() (act func(), late bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.requests++; w.requests == w.at {
+	w.requests++
+	if w.requests == w.at {
 		return w.act, w.late
 	}
 	return nil, false

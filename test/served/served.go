@@ -184,7 +184,8 @@ func (s *Server) Request(user, method, path string, body map[string]any) *http.R
 	request, err := http.NewRequest(method, s.Console+path, bytes.NewReader(text))
 	s.must(err)
 	request.Header.Set("Content-Type", "application/json")
-	if request.Close = true; user != "" {
+	request.Close = true
+	if user != "" {
 		request.SetBasicAuth(user, Password)
 	}
 	return request

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/test/served"
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/worker/history"
 )
 
 // interrupt presses Ctrl-C during a command's load.
@@ -59,7 +59,8 @@ func TestCommandsBehaveThroughTheServerAsOnTheirOwn(t *testing.T) {
 			command := r.Command(step.arguments...)
 			command.Stdin = strings.NewReader(step.stdin)
 			o := finish(command)
-			if o.err = varying.ReplaceAllString(o.err, ""); len(o.out) < 10_000 {
+			o.err = varying.ReplaceAllString(o.err, "")
+			if len(o.out) < 10_000 {
 				o.out = varying.ReplaceAllString(o.out, "")
 			}
 			outcomes = append(outcomes, o)

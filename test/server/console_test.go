@@ -15,7 +15,7 @@ import (
 
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/test/served"
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/worker/history"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of each page of the console in this folder")

@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/test/served"
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/output"
-	"github.com/vqload/vqload/vql/session"
 	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker/history"
 )
 
 // door is a login on one of the server's interfaces. It runs a statement, and
@@ -58,7 +58,7 @@ func (r *rig) wireDoor(user string, extended bool) door {
 }
 
 // transcript takes all that a command is sent.
-type transcript struct{ session.Printer }
+type transcript struct{ exec.Printer }
 
 func (t *transcript) Notice(text string)        { fmt.Fprintln(t.Out, text) }
 func (t *transcript) Ended(load history.Record) { _ = json.NewEncoder(t.Out).Encode(load) }
@@ -74,7 +74,7 @@ func (r *rig) nativeDoor(user string) door {
 	client := r.dial(user)
 	return func(vql string) (string, error) {
 		var shown strings.Builder
-		sink := &transcript{session.Printer{Style: session.Style{Format: output.Table}, Out: &shown}}
+		sink := &transcript{exec.Printer{Style: exec.Style{Format: output.Table}, Out: &shown}}
 		_, err := client.Execute(r.t.Context(), syntax.Raw{Text: vql}, sink)
 		if err != nil {
 			// The error's fields cross the connection too.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/jobs"
+	"github.com/vqload/vqload/worker/history"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/test/served"
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/worker/history"
 )
 
 var binary string

@@ -12,8 +12,8 @@ import (
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/test/served"
 	"github.com/vqload/vqload/vql/catalog"
-	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/native"
+	"github.com/vqload/vqload/worker/history"
 )
 
 // sandbox makes the view admin.hr, a database box, and bob's view box.mine on the first.

@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
-	"github.com/vqload/vqload/vql/session"
 	"github.com/vqload/vqload/vql/syntax"
 )
 
@@ -39,7 +39,7 @@ func (r *rig) stall() {
 
 	pager, out := io.Pipe()
 	r.t.Cleanup(func() { _ = pager.Close() })
-	client, sink := r.dial("admin"), &session.Printer{Style: session.Style{Format: output.CSV}, Out: out}
+	client, sink := r.dial("admin"), &exec.Printer{Style: exec.Style{Format: output.CSV}, Out: out}
 	go func() { _, _ = client.Execute(ctx, syntax.Raw{Text: large}, sink) }()
 	_, err = pager.Read(make([]byte, 1))
 	require.NoError(r.t, err)

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/worker/history"
 )
 
 const (

@@ -145,7 +145,8 @@ func (s *soak) mix(ctx context.Context, conn *pgx.Conn, n int) error {
 		default:
 			var count, sum int
 			err = conn.QueryRow(ctx, fmt.Sprintf("SELECT count(*), coalesce(sum(id), 0) FROM t%d WHERE id >= $1", turn%s.loaders), 0).Scan(&count, &sum)
-			if s.reads.Add(1); err == nil && (count%s.rows != 0 || sum != count/s.rows*s.idSum()) {
+			s.reads.Add(1)
+			if err == nil && (count%s.rows != 0 || sum != count/s.rows*s.idSum()) {
 				err = fmt.Errorf("a read saw part of a load: %d rows", count)
 			}
 		}

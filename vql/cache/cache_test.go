@@ -13,7 +13,7 @@ import (
 	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 func condition(t require.TestingT, text string) syntax.Expr {
@@ -23,7 +23,7 @@ func condition(t require.TestingT, text string) syntax.Expr {
 }
 
 func entryOf(t require.TestingT, text string) cache.Entry {
-	columns, err := worker.ParseSchema("n long, x double, s text, day localdate, birthday timestamp, sent timestamptz")
+	columns, err := column.ParseSchema("n long, x double, s text, day localdate, birthday timestamp, sent timestamptz")
 	require.NoError(t, err)
 	return cache.Entry{Columns: columns, Conditions: cache.Pattern(condition(t, text))}
 }
@@ -114,7 +114,8 @@ func TestAFailureStopsOnlyWhatIsBuiltOnIt(t *testing.T) {
 	broken := errors.New("broken")
 	var tried []cache.Node
 	failures := g.Run(t.Context(), map[cache.Node]bool{a: true, c: true, d: true, e: true}, 1, func(n cache.Node) error {
-		if tried = append(tried, n); n == a {
+		tried = append(tried, n)
+		if n == a {
 			return broken
 		}
 		return nil

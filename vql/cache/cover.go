@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // Pattern spells the terms that can label an entry, in a fixed order. Those
@@ -75,17 +75,17 @@ func boundsOf(term string) []bound {
 	case *syntax.Between:
 		operand, bounds = e.Operand, []bound{{op: ">=", values: []syntax.Expr{e.Low}}, {op: "<=", values: []syntax.Expr{e.High}}}
 	}
-	column, ok := operand.(*syntax.ColumnRef)
+	col, ok := operand.(*syntax.ColumnRef)
 	if !ok {
 		return nil
 	}
 	for i := range bounds {
-		bounds[i].column = string(column.Name)
+		bounds[i].column = string(col.Name)
 	}
 	return bounds
 }
 
-func (b bound) implies(other bound, kind worker.Kind) bool {
+func (b bound) implies(other bound, kind column.Kind) bool {
 	if b.column != other.column || b.op != "=" && b.op[0] != other.op[0] {
 		return false
 	}
@@ -108,7 +108,7 @@ func (b bound) implies(other bound, kind worker.Kind) bool {
 
 // compare orders two constants where every database would agree: as exact
 // numbers, or as dates.
-func compare(a, b syntax.Expr, kind worker.Kind) (order int, known bool) {
+func compare(a, b syntax.Expr, kind column.Kind) (order int, known bool) {
 	if a.String() == b.String() {
 		return 0, true
 	}
@@ -119,8 +119,8 @@ func compare(a, b syntax.Expr, kind worker.Kind) (order int, known bool) {
 	return x.Cmp(y), true
 }
 
-func constant(e syntax.Expr, kind worker.Kind) *big.Rat {
-	if cast, ok := e.(*syntax.Cast); ok && kind == worker.Date && !cast.VQL && strings.EqualFold(string(cast.Type), "date") {
+func constant(e syntax.Expr, kind column.Kind) *big.Rat {
+	if cast, ok := e.(*syntax.Cast); ok && kind == column.Date && !cast.VQL && strings.EqualFold(string(cast.Type), "date") {
 		e = cast.Operand
 	}
 	literal, ok := e.(*syntax.Literal)
@@ -128,13 +128,13 @@ func constant(e syntax.Expr, kind worker.Kind) *big.Rat {
 		return nil
 	}
 	switch kind {
-	case worker.Int, worker.Long, worker.Decimal:
+	case column.Int, column.Long, column.Decimal:
 		// An exponent makes a floating-point number.
 		if literal.Kind == syntax.Number && !strings.ContainsAny(literal.Value, "eE") {
 			number, _ := new(big.Rat).SetString(literal.Value)
 			return number
 		}
-	case worker.Date:
+	case column.Date:
 		if day, err := time.Parse(time.DateOnly, literal.Value); err == nil {
 			return big.NewRat(day.Unix(), 1)
 		}

@@ -29,7 +29,8 @@ func NewGraph(nodes []Node, beneath map[Node][]Node) Graph {
 		}
 		seen[n] = true
 		for _, below := range beneath[n] {
-			if visit(below); placed[below] {
+			visit(below)
+			if placed[below] {
 				g.beneath[n] = append(g.beneath[n], below)
 			}
 		}
@@ -78,7 +79,8 @@ func (g Graph) Run(ctx context.Context, chosen map[Node]bool, limit int, reload 
 	turns := semaphore.NewWeighted(int64(limit))
 	attempt := func(n Node) Failure {
 		for _, below := range g.beneath[n] {
-			if <-tasks[below].done; tasks[below].failure.Err != nil {
+			<-tasks[below].done
+			if tasks[below].failure.Err != nil {
 				return Failure{n, tasks[below].failure.Origin, tasks[below].failure.Err}
 			}
 		}

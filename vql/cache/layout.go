@@ -10,7 +10,8 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/vql/catalog"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // mostLetters keeps names within what every database allows.
@@ -42,7 +43,7 @@ func TablePrefix(view catalog.Name) string {
 
 // StoredNames returns a cache table's names for a view's columns. Those that a
 // database might fold, cut or refuse are replaced by their positions.
-func StoredNames(columns worker.Schema) []string {
+func StoredNames(columns column.Schema) []string {
 	names := columns.Names()
 	for i, name := range names {
 		if name == "" || len(name) > mostLetters || strings.HasPrefix(name, "vqload_") || strings.ContainsFunc(name, func(r rune) bool { return !isPlainLetter(r) }) {
@@ -54,30 +55,30 @@ func StoredNames(columns worker.Schema) []string {
 
 // Stored returns a view's rows as a cache table keeps them. It closes the
 // source when it fails.
-func Stored(ctx context.Context, source worker.Source) (worker.Source, error) {
+func Stored(ctx context.Context, source pipeline.Source) (pipeline.Source, error) {
 	columns := source.Info().Schema
 	names := StoredNames(columns)
 	if !slices.Equal(names, columns.Names()) {
-		picks := make([]worker.Pick, len(names))
+		picks := make([]pipeline.Pick, len(names))
 		for i, name := range names {
-			picks[i] = worker.Pick{From: i, Name: name}
+			picks[i] = pipeline.Pick{From: i, Name: name}
 		}
-		source = worker.Select(source, picks, worker.NoLimit)
+		source = pipeline.Select(source, picks, pipeline.NoLimit)
 	}
 	if !slices.ContainsFunc(columns, isUnbounded) {
 		// The source stays one that its own database can load from.
 		return source, nil
 	}
-	if err := worker.Settled(ctx, source); err != nil {
+	if err := pipeline.Settled(ctx, source); err != nil {
 		return nil, errors.Join(err, source.Close())
 	}
 	stored := slices.Clone(source.Info().Schema)
-	for i, column := range stored {
-		if isUnbounded(column) {
-			stored[i] = worker.Column{Name: column.Name, Type: worker.Type{Kind: worker.Text}}
+	for i, col := range stored {
+		if isUnbounded(col) {
+			stored[i] = column.Column{Name: col.Name, Type: column.Type{Kind: column.Text}}
 		}
 	}
-	declared, err := worker.Declare(source, stored)
+	declared, err := pipeline.Declare(source, stored)
 	if err != nil {
 		return nil, errors.Join(err, source.Close())
 	}
@@ -85,6 +86,6 @@ func Stored(ctx context.Context, source worker.Source) (worker.Source, error) {
 }
 
 // isUnbounded is true of the decimals that only text keeps digit for digit.
-func isUnbounded(c worker.Column) bool {
-	return c.Type.Kind == worker.Decimal && c.Type.Layout() == worker.InSpans
+func isUnbounded(c column.Column) bool {
+	return c.Type.Kind == column.Decimal && c.Type.Layout() == column.InSpans
 }

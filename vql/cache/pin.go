@@ -35,7 +35,8 @@ func (s *Store) pin(ctx context.Context, e Entry) (unpin func(), err error) {
 // Pin keeps an entry's table for a reader. Unpin is nil when the entry has
 // been retired since it was looked up.
 func (s *Store) Pin(ctx context.Context, e Entry) (unpin func(), err error) {
-	if unpin, err = s.pin(ctx, e); err != nil {
+	unpin, err = s.pin(ctx, e)
+	if err != nil {
 		return nil, err
 	}
 	if live, err := s.isLive(ctx, e); err != nil || !live {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // lastRefresh stands, in a preload's condition, for the start of the last load.
@@ -39,18 +39,18 @@ func (e Entry) Since(condition syntax.Expr, overlap time.Duration, anyZone bool)
 	if err != nil {
 		return nil, err
 	}
-	e.fillIn(dated, worker.TimestampTZ, since.Format(time.DateTime+"+00"))
+	e.fillIn(dated, column.TimestampTZ, since.Format(time.DateTime+"+00"))
 	// A row that changed later on the same day has no later date.
-	e.fillIn(dated, worker.Date, onClocks.AddDate(0, 0, -1).Format(time.DateOnly))
+	e.fillIn(dated, column.Date, onClocks.AddDate(0, 0, -1).Format(time.DateOnly))
 	return syntax.ParseCondition(strings.ReplaceAll(dated.String(), lastRefresh, "'"+onClocks.Format(time.DateTime)+"'"))
 }
 
 // fillIn puts in the date where it is compared with a column of one kind.
-func (e Entry) fillIn(condition syntax.Expr, kind worker.Kind, date string) {
+func (e Entry) fillIn(condition syntax.Expr, kind column.Kind, date string) {
 	isOfKind := func(side syntax.Expr) bool {
-		column, ok := side.(*syntax.ColumnRef)
-		return ok && slices.ContainsFunc(e.Columns, func(c worker.Column) bool {
-			return c.Type.Kind == kind && strings.EqualFold(c.Name, string(column.Name))
+		col, ok := side.(*syntax.ColumnRef)
+		return ok && slices.ContainsFunc(e.Columns, func(c column.Column) bool {
+			return c.Type.Kind == kind && strings.EqualFold(c.Name, string(col.Name))
 		})
 	}
 	switch c := condition.(type) {

@@ -16,7 +16,7 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/state"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 var migrations = []string{`
@@ -86,7 +86,7 @@ type Entry struct {
 	Place      string             `json:"place"`
 	Table      adapters.TableName `json:"table"`
 	// Columns are the view's. StoredNames has the table's names for them.
-	Columns worker.Schema `json:"columns"`
+	Columns column.Schema `json:"columns"`
 	// Rows is the count at the last load of the whole entry.
 	Rows int64 `json:"rows"`
 
@@ -138,7 +138,8 @@ func (s *Store) Register(ctx context.Context, e Entry) (unpin func(), err error)
 	if err != nil {
 		return nil, err
 	}
-	if unpin, err = s.pin(ctx, e); err != nil {
+	unpin, err = s.pin(ctx, e)
+	if err != nil {
 		return nil, err
 	}
 	_, err = s.db.ExecContext(ctx, "INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?, 0, ?)", e.Table.Name, e.View.Database, e.View.Name, body)

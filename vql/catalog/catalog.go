@@ -67,7 +67,8 @@ func (c *Catalog) open() (*file, error) {
 		}
 		f := &file{db, map[string]*sql.Stmt{}}
 		for _, text := range []string{selectDefinition, selectDownstream, selectIdentity, upsertElement, insertDependency} {
-			if f.statements[text], err = db.Prepare(text); err != nil {
+			f.statements[text], err = db.Prepare(text)
+			if err != nil {
 				return nil, errors.Join(err, db.Close())
 			}
 		}
@@ -122,7 +123,8 @@ func read[E Element](ctx context.Context, keys keyring, query *sql.Stmt, name Na
 		return element, ref.blame(err)
 	}
 	if ref.Kind == KindDataSource {
-		if definition, err = keys.open(definition, name); err != nil {
+		definition, err = keys.open(definition, name)
+		if err != nil {
 			return element, err
 		}
 	}

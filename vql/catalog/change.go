@@ -131,7 +131,8 @@ func (c change) foundations(e Element) (ids []int64, err error) {
 	for _, ref := range refs {
 		id, _, err := c.identify(ref)
 		if ref.Kind == KindFolder && errors.Is(err, ErrNotFound) {
-			if err = c.put(NewFolder(ref.Name.Database, ref.Name.Name), false); err == nil {
+			err = c.put(NewFolder(ref.Name.Database, ref.Name.Name), false)
+			if err == nil {
 				id, _, err = c.identify(ref)
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // Admin is the database that always exists.
@@ -157,7 +157,7 @@ type View struct {
 	Header
 	// Columns is empty for a view that takes them from its origin or its query
 	// each time it is read.
-	Columns    worker.Schema `json:"columns,omitempty"`
+	Columns    column.Schema `json:"columns,omitempty"`
 	PrimaryKey []string      `json:"primaryKey,omitempty"`
 
 	// Locale is a base view's I18N, which says how its source spells numbers and times.

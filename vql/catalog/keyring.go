@@ -37,7 +37,8 @@ func newCipher(key string) (cipher.AEAD, error) {
 func (k keyring) seal(plain []byte, of Name) (sealed []byte, err error) {
 	key := os.Getenv(KeyVariable)
 	if key == "" {
-		if key, err = k.readOrMake(); err != nil {
+		key, err = k.readOrMake()
+		if err != nil {
 			return nil, fmt.Errorf("the key of data source secrets: %w", err)
 		}
 	}

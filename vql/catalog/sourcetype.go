@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // The source type properties that size a column.
@@ -29,7 +29,7 @@ func SourceType(attributes syntax.Options) (found map[string]string) {
 }
 
 // SizedBy gives an unsized decimal or text the size of its source type.
-func SizedBy(t worker.Type, source map[string]string) worker.Type {
+func SizedBy(t column.Type, source map[string]string) column.Type {
 	// What Denodo writes for text of any length.
 	const unbounded = 65535
 	size, _ := strconv.Atoi(source[sizeKey])
@@ -38,9 +38,9 @@ func SizedBy(t worker.Type, source map[string]string) worker.Type {
 	isVarchar := slices.Contains([]string{"1", "12", "-15", "-9"}, source[typeIDKey])
 	switch {
 	case size <= 0:
-	case t == worker.Type{Kind: worker.Decimal} && err == nil && 0 <= scale && scale <= size && size <= worker.MaxPrecision:
-		return worker.DecimalType(size, scale)
-	case t == worker.Type{Kind: worker.Text} && isVarchar && size < unbounded:
+	case t == column.Type{Kind: column.Decimal} && err == nil && 0 <= scale && scale <= size && size <= column.MaxPrecision:
+		return column.DecimalType(size, scale)
+	case t == column.Type{Kind: column.Text} && isVarchar && size < unbounded:
 		t.Length = size
 	}
 	return t

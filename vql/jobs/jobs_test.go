@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/worker/history"
 )
 
 func open(t *testing.T) *Store {

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/worker/history"
 )
 
 const (

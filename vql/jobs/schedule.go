@@ -11,8 +11,8 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/state"
+	"github.com/vqload/vqload/worker/history"
 )
 
 // Schedule queues a task at the times of a cron expression.
@@ -36,7 +36,8 @@ func (s *Schedule) advance(after time.Time) error {
 	if err != nil {
 		return fmt.Errorf("'%s' is not a cron expression (%w); write minute, hour, day, month and weekday (Sunday is 0), as in '30 2 * * MON-FRI', or '@every 15m'", s.Cron, err)
 	}
-	if s.Next = next(times, after); s.Next.IsZero() {
+	s.Next = next(times, after)
+	if s.Next.IsZero() {
 		return fmt.Errorf("the time '%s' never comes", s.Cron)
 	}
 	return nil
@@ -55,7 +56,8 @@ func next(times cron.Schedule, after time.Time) time.Time {
 	for clock := steady.Next(sameClock(after.In(zone), time.UTC)); !clock.IsZero(); clock = steady.Next(clock) {
 		at := sameClock(clock, zone)
 		// A time that the clocks skip comes an hour late, and never an hour early.
-		if at = at.Add(max(0, clock.Sub(sameClock(at, time.UTC)))); at.After(after) {
+		at = at.Add(max(0, clock.Sub(sameClock(at, time.UTC))))
+		if at.After(after) {
 			return at
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/state"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/history"
 )
 
 // Queued is the status of a job that waits for its turn, or for a restart.
@@ -230,7 +230,8 @@ func (s *Store) Latest(ctx context.Context, most int) ([]Job, error) {
 func (s *Store) update(ctx context.Context, id string, change func(*Job)) (found bool, err error) {
 	err = state.Transact(ctx, s.db, func(tx *sql.Tx) error {
 		jobs, err := findJobs(ctx, tx, "WHERE id = ? AND pending", id)
-		if found = len(jobs) > 0; !found {
+		found = len(jobs) > 0
+		if !found {
 			return err
 		}
 		change(&jobs[0])
@@ -244,7 +245,8 @@ func (s *Store) update(ctx context.Context, id string, change func(*Job)) (found
 func (s *Store) Cancel(ctx context.Context, id, by string) (bool, error) {
 	defer s.signal()
 	return s.update(ctx, id, func(job *Job) {
-		if job.CancelledBy = by; job.Status == Queued {
+		job.CancelledBy = by
+		if job.Status == Queued {
 			job.endAsCancelled()
 		}
 	})

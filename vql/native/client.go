@@ -11,10 +11,10 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/vqload/vqload/vql/history"
-	"github.com/vqload/vqload/vql/session"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // ErrLost ends a session: no later statement can succeed.
@@ -37,16 +37,16 @@ func (c *Client) Close() error { return c.conn.Close() }
 // Database names the current database.
 func (c *Client) Database() string { return c.database }
 
-// printer is a sink built on a session.Printer.
+// printer is a sink built on a exec.Printer.
 type printer interface {
-	Printed() (session.Style, io.Writer)
+	Printed() (exec.Style, io.Writer)
 }
 
-// Execute runs a statement in the server. Only a session.Printer gets its rows.
-func (c *Client) Execute(ctx context.Context, statement syntax.Raw, sink session.Sink) (session.Outcome, error) {
+// Execute runs a statement in the server. Only a exec.Printer gets its rows.
+func (c *Client) Execute(ctx context.Context, statement syntax.Raw, sink exec.Sink) (exec.Outcome, error) {
 	asked, r := request{Statement: &statement}, &receiver{sink: sink}
 	if p, ok := sink.(printer); ok {
-		asked.Style = new(session.Style)
+		asked.Style = new(exec.Style)
 		*asked.Style, r.out = p.Printed()
 	}
 	done, err := c.call(ctx, asked, r)
@@ -54,7 +54,7 @@ func (c *Client) Execute(ctx context.Context, statement syntax.Raw, sink session
 }
 
 // Transfer runs a load in the server, with this side's In and Out.
-func (c *Client) Transfer(ctx context.Context, transfer session.Transfer, sink session.Sink) (history.Record, error) {
+func (c *Client) Transfer(ctx context.Context, transfer exec.Transfer, sink exec.Sink) (history.Record, error) {
 	r := &receiver{sink: sink, in: transfer.In, out: transfer.Out}
 	transfer.In, transfer.Out = nil, nil
 	done, err := c.call(ctx, request{Transfer: &transfer}, r)
@@ -74,7 +74,7 @@ func (c *Client) call(ctx context.Context, asked request, r *receiver) (result, 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer c.cancelWith(ctx)()
-	r.encoder, r.loads = c.encoder, map[string]*worker.Progress{}
+	r.encoder, r.loads = c.encoder, map[string]*pipeline.Progress{}
 	// After a failure on this side the answer is still read, to keep in step.
 	var own error
 	for e := (event{}); ; {
@@ -85,13 +85,15 @@ func (c *Client) call(ctx context.Context, asked request, r *receiver) (result, 
 		}
 		if e.Done == nil {
 			if own == nil {
-				if own = r.take(e); own != nil {
+				own = r.take(e)
+				if own != nil {
 					cancel(own)
 				}
 			}
 			continue
 		}
-		if c.database = e.Done.Database; own != nil || e.Done.Failure == nil {
+		c.database = e.Done.Database
+		if own != nil || e.Done.Failure == nil {
 			return *e.Done, own
 		}
 		e.Done.Failure.cause = context.Cause(ctx)
@@ -116,7 +118,8 @@ func (c *Client) cancelWith(ctx context.Context) (stop func()) {
 		_ = c.conn.Close()
 	})
 	return func() {
-		if close(answered); !unwatch() {
+		close(answered)
+		if !unwatch() {
 			<-stopped
 		}
 	}
@@ -124,11 +127,11 @@ func (c *Client) cancelWith(ctx context.Context) (stop func()) {
 
 // receiver hands a request's events to its sink.
 type receiver struct {
-	sink    session.Sink
+	sink    exec.Sink
 	in      io.Reader
 	out     io.Writer
 	encoder *gob.Encoder
-	loads   map[string]*worker.Progress
+	loads   map[string]*pipeline.Progress
 }
 
 func (r *receiver) take(e event) (err error) {
@@ -149,7 +152,7 @@ func (r *receiver) take(e event) (err error) {
 	}
 	for id, snapshot := range e.Progress {
 		if r.loads[id] == nil {
-			r.loads[id] = &worker.Progress{}
+			r.loads[id] = &pipeline.Progress{}
 			r.sink.Started(id, r.loads[id])
 		}
 		r.loads[id].Mirror(snapshot)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/vqload/vqload/vql/session"
+	"github.com/vqload/vqload/vql/exec"
 )
 
 // Announcement is the private file in which a server tells the commands of its
@@ -37,12 +37,12 @@ func (a Announcement) Write(home string) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(home, session.ServerFile), text, 0o600, renameio.WithStaticPermissions(0o600))
+	return renameio.WriteFile(filepath.Join(home, exec.ServerFile), text, 0o600, renameio.WithStaticPermissions(0o600))
 }
 
 // ReadAnnouncement reads what Write saved.
 func ReadAnnouncement(home string) (a Announcement, err error) {
-	text, err := os.ReadFile(filepath.Join(home, session.ServerFile))
+	text, err := os.ReadFile(filepath.Join(home, exec.ServerFile))
 	if err == nil {
 		err = json.Unmarshal(text, &a)
 	}
@@ -53,7 +53,7 @@ func ReadAnnouncement(home string) (a Announcement, err error) {
 func (a Announcement) Config() (Config, error) {
 	folder, err := os.Getwd()
 	return Config{
-		Address: a.Address, User: session.Owner{}.Name(), Password: a.Token, IsOwner: true, TLS: a.TLS(), Folder: folder, Environment: environment(),
+		Address: a.Address, User: exec.Owner{}.Name(), Password: a.Token, IsOwner: true, TLS: a.TLS(), Folder: folder, Environment: environment(),
 	}, err
 }
 

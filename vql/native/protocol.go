@@ -8,11 +8,13 @@ package native
 import (
 	"errors"
 
-	"github.com/vqload/vqload/vql/history"
-	"github.com/vqload/vqload/vql/service"
-	"github.com/vqload/vqload/vql/session"
+	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // The startup parameters of a native client.
@@ -30,10 +32,10 @@ const chunk = 256 << 10
 // request is a client's message. One of its first fields is set.
 type request struct {
 	Statement *syntax.Raw
-	Transfer  *session.Transfer
+	Transfer  *exec.Transfer
 	Input     *input
 	// Style is that of the statement's result. With none, its rows are dropped.
-	Style *session.Style
+	Style *exec.Style
 	// Folder and Environment hold from this request on.
 	Folder      string
 	Environment map[string]string
@@ -50,9 +52,9 @@ type input struct {
 type event struct {
 	Notice string
 	// Progress is by execution ID. A load's first says that it has started.
-	Progress map[string]worker.Snapshot
+	Progress map[string]pipeline.Snapshot
 	Ended    *history.Record
-	Columns  worker.Schema
+	Columns  column.Schema
 	Output   []byte
 	// WantsInput asks for all of standard input.
 	WantsInput bool
@@ -61,7 +63,7 @@ type event struct {
 
 // result ends a request.
 type result struct {
-	Outcome  session.Outcome
+	Outcome  exec.Outcome
 	Load     history.Record
 	Database string
 	Failure  *failure
@@ -71,11 +73,11 @@ type result struct {
 // messages and exit statuses.
 type failure struct {
 	Message string
-	Code    service.SQLState
+	Code    sessions.SQLState
 	Syntax  *syntax.Error
-	Row     *worker.RowError
+	Row     *column.RowError
 	Fields  *fields
-	// Taken is worker.ErrExists, Unknown worker.ErrOutcomeUnknown and Lost ErrLost.
+	// Taken is pipeline.ErrExists, Unknown pipeline.ErrOutcomeUnknown and Lost ErrLost.
 	Taken, Unknown, Lost bool
 
 	// cause is why the client cancelled, if it did.
@@ -95,11 +97,11 @@ func failureOf(err error) *failure {
 		return nil
 	}
 	f := &failure{
-		Message: err.Error(), Code: service.Code(err),
-		Taken: errors.Is(err, worker.ErrExists), Unknown: errors.Is(err, worker.ErrOutcomeUnknown),
+		Message: err.Error(), Code: sessions.Code(err),
+		Taken: errors.Is(err, pipeline.ErrExists), Unknown: errors.Is(err, pipeline.ErrOutcomeUnknown),
 	}
 	f.Syntax, _ = errors.AsType[*syntax.Error](err)
-	f.Row, _ = errors.AsType[*worker.RowError](err)
+	f.Row, _ = errors.AsType[*column.RowError](err)
 	if e, hasFields := errors.AsType[*worker.Error](err); hasFields {
 		f.Fields = &fields{e.Code, e.Place, e.Err.Error(), e.Hint, e.Retryable}
 	}
@@ -120,9 +122,9 @@ func (f *failure) Unwrap() []error {
 	}
 	add(f.Syntax != nil, f.Syntax)
 	add(f.Row != nil, f.Row)
-	add(f.Taken, worker.ErrExists)
-	add(f.Unknown, worker.ErrOutcomeUnknown)
+	add(f.Taken, pipeline.ErrExists)
+	add(f.Unknown, pipeline.ErrOutcomeUnknown)
 	add(f.Lost, ErrLost)
-	add(f.Code == service.Cancelled && f.cause != nil, f.cause)
+	add(f.Code == sessions.Cancelled && f.cause != nil, f.cause)
 	return kinds
 }

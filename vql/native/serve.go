@@ -9,10 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vqload/vqload/vql/history"
-	"github.com/vqload/vqload/vql/service"
-	"github.com/vqload/vqload/vql/session"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/server/sessions"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // progressPeriod is the time between two reports of a load's progress.
@@ -20,7 +21,7 @@ const progressPeriod = 200 * time.Millisecond
 
 // Peer is the server's end of a client that has logged in.
 type Peer struct {
-	Session *service.Session
+	Session *sessions.Session
 	// IsOwner says that the client has shown the home folder's token.
 	IsOwner bool
 	// Begin starts a request, in a context that a cancel request ends.
@@ -52,7 +53,7 @@ func (p Peer) Serve(ctx context.Context, in io.Reader, out io.Writer) {
 			}
 			return
 		case r := <-requests:
-			s := &sender{encoder: encoder, loads: map[string]*worker.Progress{}}
+			s := &sender{encoder: encoder, loads: map[string]*pipeline.Progress{}}
 			if s.send(event{Done: p.answer(ctx, r, s, stdin)}) != nil {
 				return
 			}
@@ -141,11 +142,11 @@ func (r *requestedInput) Read(p []byte) (int, error) {
 // cannot be sent needs no handling where there is none: the client has gone,
 // and that cancels the request.
 type sender struct {
-	session.Printer
+	exec.Printer
 	encoder *gob.Encoder
 
 	mu    sync.Mutex
-	loads map[string]*worker.Progress
+	loads map[string]*pipeline.Progress
 }
 
 func (s *sender) send(e event) error { return s.encoder.Encode(e) }
@@ -174,17 +175,18 @@ func (s *sender) reportProgress() (stop func()) {
 func (s *sender) report(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if change(); len(s.loads) == 0 {
+	change()
+	if len(s.loads) == 0 {
 		return
 	}
-	snapshots := map[string]worker.Snapshot{}
+	snapshots := map[string]pipeline.Snapshot{}
 	for id, progress := range s.loads {
 		snapshots[id] = progress.Snapshot()
 	}
 	_ = s.send(event{Progress: snapshots})
 }
 
-func (s *sender) Started(id string, progress *worker.Progress) {
+func (s *sender) Started(id string, progress *pipeline.Progress) {
 	s.report(func() { s.loads[id] = progress })
 }
 
@@ -195,7 +197,7 @@ func (s *sender) Ended(load history.Record) {
 
 func (s *sender) Notice(text string) { _ = s.send(event{Notice: text}) }
 
-func (s *sender) Columns(schema worker.Schema) error {
+func (s *sender) Columns(schema column.Schema) error {
 	if err := s.send(event{Columns: schema}); err != nil || s.Out == nil {
 		return err
 	}

@@ -5,27 +5,28 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // blockBytes lets a block be written out while it is still in the cache.
 const blockBytes = 256 << 10
 
-// unfiled completes a worker.Format that is only ever printed.
+// unfiled completes a pipeline.Format that is only ever printed.
 type unfiled struct{}
 
 func (unfiled) Extension() string { return "" }
-func (unfiled) PartBytes() int64  { return worker.DefaultPartBytes }
+func (unfiled) PartBytes() int64  { return pipeline.DefaultPartBytes }
 
 // ByRow returns the format that has nothing but each row's own text.
 // AppendRow is called from many goroutines.
-func ByRow(appendRow func(to []byte, batch *worker.Batch, row int) []byte) worker.Format {
+func ByRow(appendRow func(to []byte, batch *column.Batch, row int) []byte) pipeline.Format {
 	return &byRow{appendRow: appendRow, blocks: sync.Pool{New: func() any { return new(text) }}}
 }
 
 type byRow struct {
 	unfiled
-	appendRow func([]byte, *worker.Batch, int) []byte
+	appendRow func([]byte, *column.Batch, int) []byte
 	blocks    sync.Pool
 }
 
@@ -33,15 +34,15 @@ type text []byte
 
 func (t *text) Size() int64 { return int64(len(*t)) }
 
-func (f *byRow) NewEncoder() worker.Encoder      { return &rowEncoder{f, f.blocks.Get().(*text)} }
-func (f *byRow) NewFile(w io.Writer) worker.File { return rowFile{f, w} }
+func (f *byRow) NewEncoder() pipeline.Encoder      { return &rowEncoder{f, f.blocks.Get().(*text)} }
+func (f *byRow) NewFile(w io.Writer) pipeline.File { return rowFile{f, w} }
 
 type rowEncoder struct {
 	*byRow
 	block *text
 }
 
-func (e *rowEncoder) Encode(batch *worker.Batch) (full bool, _ error) {
+func (e *rowEncoder) Encode(batch *column.Batch) (full bool, _ error) {
 	to := *e.block
 	for row := range batch.Rows {
 		to = e.appendRow(to, batch, row)
@@ -50,7 +51,7 @@ func (e *rowEncoder) Encode(batch *worker.Batch) (full bool, _ error) {
 	return len(to) >= blockBytes, nil
 }
 
-func (e *rowEncoder) Cut() (worker.Block, error) {
+func (e *rowEncoder) Cut() (pipeline.Block, error) {
 	cut := e.block
 	e.block = e.blocks.Get().(*text)
 	// Growing row by row would leave several times as much garbage.
@@ -63,7 +64,7 @@ type rowFile struct {
 	w io.Writer
 }
 
-func (f rowFile) Append(block worker.Block) error {
+func (f rowFile) Append(block pipeline.Block) error {
 	rows := block.(*text)
 	_, err := f.w.Write(*rows)
 	*rows = (*rows)[:0]

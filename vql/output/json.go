@@ -3,23 +3,25 @@ package output
 import (
 	"math"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // newJSON prints one object per line.
-func newJSON(schema worker.Schema) worker.Format {
+func newJSON(schema column.Schema) pipeline.Format {
 	// keys are each column's name, with the punctuation around it.
 	var keys [][]byte
-	var printers []worker.Printer
+	var printers []column.Printer
 	before := byte('{')
-	for _, column := range schema {
-		keys = append(keys, append(appendJSONString([]byte{before}, []byte(column.Name)), ':'))
-		printers = append(printers, NewJSONPrinter(column.Type))
+	for _, col := range schema {
+		keys = append(keys, append(appendJSONString([]byte{before}, []byte(col.Name)), ':'))
+		printers = append(printers, NewJSONPrinter(col.Type))
 		before = ','
 	}
-	return ByRow(func(to []byte, batch *worker.Batch, row int) []byte {
+	return ByRow(func(to []byte, batch *column.Batch, row int) []byte {
 		for at, v := range batch.Columns {
-			if to = append(to, keys[at]...); v.IsNull(row) {
+			to = append(to, keys[at]...)
+			if v.IsNull(row) {
 				to = append(to, "null"...)
 			} else {
 				to = printers[at](to, v, row)
@@ -31,24 +33,24 @@ func newJSON(schema worker.Schema) worker.Format {
 
 // NewJSONPrinter prints values as JSON. Decimals, dates, times, blobs and
 // floats that are not finite are strings.
-func NewJSONPrinter(t worker.Type) worker.Printer {
-	plain := worker.NewPrinter(t)
-	quoted := func(to []byte, v *worker.Vector, row int) []byte { return append(plain(append(to, '"'), v, row), '"') }
+func NewJSONPrinter(t column.Type) column.Printer {
+	plain := column.NewPrinter(t)
+	quoted := func(to []byte, v *column.Vector, row int) []byte { return append(plain(append(to, '"'), v, row), '"') }
 	switch t.Kind {
-	case worker.Int, worker.Long, worker.Boolean:
+	case column.Int, column.Long, column.Boolean:
 		return plain
-	case worker.Float, worker.Double:
-		return func(to []byte, v *worker.Vector, row int) []byte {
+	case column.Float, column.Double:
+		return func(to []byte, v *column.Vector, row int) []byte {
 			if math.Abs(v.Floats[row]) <= math.MaxFloat64 {
 				return plain(to, v, row)
 			}
 			return quoted(to, v, row)
 		}
-	case worker.Text:
-		return func(to []byte, v *worker.Vector, row int) []byte { return appendJSONString(to, v.Bytes(row)) }
-	case worker.Blob:
+	case column.Text:
+		return func(to []byte, v *column.Vector, row int) []byte { return appendJSONString(to, v.Bytes(row)) }
+	case column.Blob:
 		// The extra backslash escapes that of \x.
-		return func(to []byte, v *worker.Vector, row int) []byte {
+		return func(to []byte, v *column.Vector, row int) []byte {
 			return append(plain(append(to, `"\`...), v, row), '"')
 		}
 	}

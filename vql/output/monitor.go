@@ -13,8 +13,9 @@ import (
 	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
 
-	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // redraw is the time between two drawings of the bar. A load that ends before
@@ -22,7 +23,7 @@ import (
 const redraw = 250 * time.Millisecond
 
 // Monitor prints the notices and summaries of loads, and on a terminal a
-// progress bar below them. It is a plan.Observer, and safe for concurrent use.
+// progress bar below them. It is a load.Observer, and safe for concurrent use.
 type Monitor struct {
 	w io.Writer
 	// terminal is nil when w is not one.
@@ -36,7 +37,7 @@ type Monitor struct {
 
 type watched struct {
 	id       string
-	progress *worker.Progress
+	progress *pipeline.Progress
 	since    time.Time
 }
 
@@ -50,7 +51,7 @@ func NewMonitor(w io.Writer) *Monitor {
 }
 
 // Started shows a load's progress until Ended.
-func (m *Monitor) Started(id string, progress *worker.Progress) {
+func (m *Monitor) Started(id string, progress *pipeline.Progress) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.running = append(m.running, watched{id, progress, time.Now()})
@@ -123,10 +124,10 @@ func (m *Monitor) draw() {
 }
 
 // Bar spells a load's progress: rows, bytes, rate and time left.
-func Bar(s worker.Snapshot, elapsed time.Duration) string {
+func Bar(s pipeline.Snapshot, elapsed time.Duration) string {
 	const width = 16
 	figures := worker.Count(s.Read, "row") + "  " + humanize.IBytes(uint64(s.SourceBytes))
-	if s.Stage != worker.Transferring {
+	if s.Stage != pipeline.Transferring {
 		return fmt.Sprintf("%s: %s  %s", s.Stage, figures, elapsed.Round(time.Second))
 	}
 	for _, earlier := range s.Times {

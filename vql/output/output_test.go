@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/vql/output"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -23,7 +23,7 @@ func printed(t *testing.T, format output.Format, schema string, rows workertest.
 	source := workertest.Source(t, schema, rows)
 	encoding, err := format.For(source.Info().Schema)
 	require.NoError(t, err)
-	shown, err := worker.Show(t.Context(), source, encoding, &out, 4)
+	shown, err := pipeline.Show(t.Context(), source, encoding, &out, 4)
 	require.NoError(t, err)
 	require.EqualValues(t, len(rows), shown)
 	return out.String()
@@ -81,9 +81,9 @@ func TestJSONKeepsAnyText(t *testing.T) {
 }
 
 func TestBar(t *testing.T) {
-	progress := worker.Snapshot{
-		Counts: worker.Counts{Read: 1500, SourceBytes: 20 << 20}, Stage: worker.Transferring, TotalBytes: 80 << 20,
-		Times: []worker.StageTime{{Stage: worker.Planning, Took: time.Second}},
+	progress := pipeline.Snapshot{
+		Counts: pipeline.Counts{Read: 1500, SourceBytes: 20 << 20}, Stage: pipeline.Transferring, TotalBytes: 80 << 20,
+		Times: []pipeline.StageTime{{Stage: pipeline.Planning, Took: time.Second}},
 	}
 	require.Equal(t, "[====            ]  25%  1,500 rows  20 MiB  10 MiB/s  6s left", output.Bar(progress, 3*time.Second))
 	progress.TotalBytes = 0
@@ -95,7 +95,7 @@ func TestMonitorSummarisesOnlyLoadsThatWorked(t *testing.T) {
 	monitor := output.NewMonitor(&out)
 	load := history.Record{ID: "LOAD_1", Target: "t", Status: history.Failed, Started: time.Unix(1, 0), Ended: time.Unix(3, 0)}
 	monitor.Ended(load)
-	load.Status, load.Counts = history.Done, worker.Counts{Written: 1, Rejected: 2, SourceBytes: 4096}
+	load.Status, load.Counts = history.Done, pipeline.Counts{Written: 1, Rejected: 2, SourceBytes: 4096}
 	load.Trace.RejectFile, load.Rejects = "/r.csv", []string{"line 2: \x1b"}
 	monitor.Ended(load)
 	require.Equal(t, "rejected: line 2: \\u001B\nLoaded 1 row into t in 2s (4.0 KiB, 2.0 KiB/s, LOAD_1); 2 rows rejected, in /r.csv\n", out.String())

@@ -5,8 +5,9 @@ package output
 import (
 	"fmt"
 
-	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/delimited"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/delimited"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Format is a way to print rows.
@@ -20,7 +21,7 @@ const (
 )
 
 // For returns the encoding of a result's rows.
-func (f Format) For(schema worker.Schema) (worker.Format, error) {
+func (f Format) For(schema column.Schema) (pipeline.Format, error) {
 	switch f {
 	case Table:
 		return newTable(schema), nil
@@ -33,8 +34,8 @@ func (f Format) For(schema worker.Schema) (worker.Format, error) {
 }
 
 // Lines prints one column of text so that it can be saved and run.
-func Lines(onTerminal bool) worker.Format {
-	return ByRow(func(to []byte, batch *worker.Batch, row int) []byte {
+func Lines(onTerminal bool) pipeline.Format {
+	return ByRow(func(to []byte, batch *column.Batch, row int) []byte {
 		line := batch.Columns[0].Text(row)
 		if onTerminal {
 			line = Visible(line)

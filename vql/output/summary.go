@@ -7,8 +7,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/vqload/vqload/vql/history"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/history"
 )
 
 // Summary says in one line what a load did that did not fail.

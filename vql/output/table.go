@@ -8,7 +8,8 @@ import (
 
 	"github.com/mattn/go-runewidth"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const (
@@ -25,16 +26,16 @@ const (
 // seen all earlier rows, can pad them.
 type table struct {
 	unfiled
-	schema   worker.Schema
-	printers []worker.Printer
+	schema   column.Schema
+	printers []column.Printer
 	blocks   sync.Pool
 }
 
-func newTable(schema worker.Schema) *table {
+func newTable(schema column.Schema) *table {
 	t := &table{schema: schema}
 	t.blocks.New = func() any { return &cells{widths: make([]int, len(schema))} }
-	for _, column := range schema {
-		t.printers = append(t.printers, worker.NewPrinter(column.Type))
+	for _, col := range schema {
+		t.printers = append(t.printers, column.NewPrinter(col.Type))
 	}
 	return t
 }
@@ -70,9 +71,9 @@ type tableEncoder struct {
 	block *cells
 }
 
-func (t *table) NewEncoder() worker.Encoder { return &tableEncoder{t, t.blocks.Get().(*cells)} }
+func (t *table) NewEncoder() pipeline.Encoder { return &tableEncoder{t, t.blocks.Get().(*cells)} }
 
-func (e *tableEncoder) Encode(batch *worker.Batch) (full bool, _ error) {
+func (e *tableEncoder) Encode(batch *column.Batch) (full bool, _ error) {
 	c := e.block
 	for row := range batch.Rows {
 		for at, v := range batch.Columns {
@@ -86,7 +87,7 @@ func (e *tableEncoder) Encode(batch *worker.Batch) (full bool, _ error) {
 	return c.Size() >= blockBytes, nil
 }
 
-func (e *tableEncoder) Cut() (worker.Block, error) {
+func (e *tableEncoder) Cut() (pipeline.Block, error) {
 	cut := e.block
 	e.block = e.blocks.Get().(*cells)
 	e.block.text, e.block.all = slices.Grow(e.block.text, len(cut.text)), slices.Grow(e.block.all, len(cut.all))
@@ -104,15 +105,15 @@ type tableFile struct {
 	out                  []byte
 }
 
-func (t *table) NewFile(w io.Writer) worker.File {
+func (t *table) NewFile(w io.Writer) pipeline.File {
 	header := t.blocks.Get().(*cells)
-	for at, column := range t.schema {
-		header.add(at, append(header.text, column.Name...))
+	for at, col := range t.schema {
+		header.add(at, append(header.text, col.Name...))
 	}
 	return &tableFile{table: t, w: w, widths: slices.Clone(header.widths), held: []*cells{header}}
 }
 
-func (f *tableFile) Append(block worker.Block) error {
+func (f *tableFile) Append(block pipeline.Block) error {
 	c := block.(*cells)
 	for at, width := range c.widths {
 		f.widths[at] = max(f.widths[at], width)
@@ -127,7 +128,8 @@ func (f *tableFile) Append(block worker.Block) error {
 func (f *tableFile) Finish() error {
 	f.out = f.out[:0]
 	for _, c := range f.held {
-		if f.appendRows(c); !f.started {
+		f.appendRows(c)
+		if !f.started {
 			f.appendRule()
 			f.started = true
 		}
@@ -147,10 +149,11 @@ func (f *tableFile) appendRows(rows *cells) {
 	for row := range slices.Chunk(rows.all, max(len(f.schema), 1)) {
 		for at, c := range row {
 			value, pad := rows.text[start:c.end], padding[:max(f.widths[at]-c.width, 0)]
-			if start = c.end; at > 0 {
+			start = c.end
+			if at > 0 {
 				out = append(out, " |"...)
 			}
-			switch isNumber := f.schema[at].Type.Kind <= worker.Decimal; {
+			switch isNumber := f.schema[at].Type.Kind <= column.Decimal; {
 			case isNumber:
 				out = append(append(append(out, ' '), pad...), value...)
 			case at < len(row)-1:

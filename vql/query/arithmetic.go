@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 const (
@@ -21,18 +21,19 @@ const (
 
 func arithmetic(op string, left, right *expr) (*expr, error) {
 	switch {
-	case left.t.Kind == worker.Date && right.t.Kind == worker.Date && op == "-":
+	case left.t.Kind == column.Date && right.t.Kind == column.Date && op == "-":
 		return apply("getdaysbetween", longType, right, left), nil
 	case isMoment(left.t) || isMoment(right.t):
 		return nil, errors.New("dates take functions such as ADDDAY and GETDAYSBETWEEN, not arithmetic")
-	case left.t.Kind == worker.Text && left.op != opLiteral, right.t.Kind == worker.Text && right.op != opLiteral:
+	case left.t.Kind == column.Text && left.op != opLiteral, right.t.Kind == column.Text && right.op != opLiteral:
 		return nil, fmt.Errorf("%s takes numbers; CAST the text, or join texts with ||", op)
 	}
 	args, err := arguments([]*expr{left, right}, "nn")
 	if err != nil {
 		return nil, err
 	}
-	switch left, right = args[0], args[1]; {
+	left, right = args[0], args[1]
+	switch {
 	case isWhole(left.t) && isWhole(right.t):
 		return apply("long "+op, longType, as(left, longType), as(right, longType)), nil
 	case isFloating(left.t) || isFloating(right.t):
@@ -107,7 +108,7 @@ func toWhole(op string) func([]*expr) (*expr, error) {
 		switch e := roundable(args[0]); {
 		case isWhole(e.t):
 			return e, nil
-		case e.t.Kind == worker.Decimal && wholeDigits(e.t) > 18:
+		case e.t.Kind == column.Decimal && wholeDigits(e.t) > 18:
 			return apply(op, decimal(wholeDigits(e.t)+1, 0), e), nil
 		default:
 			return apply(op, longType, e), nil
@@ -121,7 +122,7 @@ func round(args []*expr) (*expr, error) {
 		return toWhole("round")(args)
 	}
 	places, err := strconv.Atoi(args[1].text)
-	if err != nil || places < -18 || places > worker.MaxPrecision {
+	if err != nil || places < -18 || places > column.MaxPrecision {
 		return nil, errors.New("the number of places must be a constant from -18 to 38")
 	}
 	switch e := roundable(args[0]); {
@@ -132,7 +133,7 @@ func round(args []*expr) (*expr, error) {
 	case isWhole(e.t):
 		return apply("round to", longType, asDecimal(e), args[1]), nil
 	case isUnsized(e.t):
-		return apply("round to", decimal(worker.MaxPrecision, max(places, 0)), e, args[1]), nil
+		return apply("round to", decimal(column.MaxPrecision, max(places, 0)), e, args[1]), nil
 	default:
 		return apply("round to", decimal(wholeDigits(e.t)+1, max(places, 0)), e, args[1]), nil
 	}
@@ -154,7 +155,7 @@ func aggregate(name string, distinct bool, args []*expr) (_ *expr, err error) {
 	case args[0].has(isAggregate):
 		return nil, errors.New("an aggregate cannot hold another; use a subquery")
 	}
-	of := func(op string, t worker.Type, arg *expr) *expr {
+	of := func(op string, t column.Type, arg *expr) *expr {
 		return &expr{op: op, t: t, args: []*expr{arg}, aggregate: true, distinct: distinct}
 	}
 	switch name {
@@ -163,21 +164,22 @@ func aggregate(name string, distinct bool, args []*expr) (_ *expr, err error) {
 	case "min", "max":
 		return of(name, args[0].t, args[0]), nil
 	}
-	if args, err = arguments(args, "n"); err != nil {
+	args, err = arguments(args, "n")
+	if err != nil {
 		return nil, err
 	}
 	value := computable(args[0])
 	sum, count := of("sum", value.t, value), of("count", longType, value)
-	if value.t.Kind == worker.Decimal || isWhole(value.t) && name == "avg" {
+	if value.t.Kind == column.Decimal || isWhole(value.t) && name == "avg" {
 		value = asDecimal(value)
-		sum = of("sum", worker.DecimalType(worker.MaxPrecision, value.t.Scale), value)
+		sum = of("sum", column.DecimalType(column.MaxPrecision, value.t.Scale), value)
 	}
 	switch {
 	case name == "sum":
 		return sum, nil
 	case name != "avg":
 		return of(name, doubleType, as(args[0], doubleType)), nil
-	case args[0].t.Kind == worker.Decimal:
+	case args[0].t.Kind == column.Decimal:
 		return arithmetic("/", sum, count)
 	}
 	return arithmetic("/", as(sum, doubleType), count)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // binder resolves names and types.
@@ -19,7 +19,7 @@ type binder struct {
 	// now is the one moment of the whole query.
 	now time.Time
 	// settled replaces the columns of views whose types came from a sample.
-	settled map[string]worker.Schema
+	settled map[string]column.Schema
 	// inputs are those that the query has named so far.
 	inputs []Input
 	locale *localeScope
@@ -52,19 +52,19 @@ type field struct {
 	unnamed *relation
 }
 
-func (b *binder) newColumn(name string, t worker.Type) *column {
+func (b *binder) newColumn(name string, t column.Type) *attribute {
 	b.columns++
-	return &column{Column: worker.Column{Name: name, Type: t}, id: b.columns}
+	return &attribute{Column: column.Column{Name: name, Type: t}, id: b.columns}
 }
 
-func (b *binder) computed(name string, value *expr) *column {
+func (b *binder) computed(name string, value *expr) *attribute {
 	c := b.newColumn(name, value.t)
 	c.value = value
 	return c
 }
 
 // over returns a SELECT of some of r's columns.
-func (b *binder) over(r *relation, columns []*column) *relation {
+func (b *binder) over(r *relation, columns []*attribute) *relation {
 	outer := &relation{from: &join{relation: r}}
 	for _, c := range columns {
 		passed := b.computed(c.Name, c.ref())
@@ -117,7 +117,8 @@ func (s *scope) query(ctx context.Context, q *syntax.Query) (r *relation, err er
 	if len(q.OrderBy) == 0 {
 		r = s.keepingOrder(r)
 	}
-	if r.offset = int64(q.Offset); q.Limit != nil {
+	r.offset = int64(q.Offset)
+	if q.Limit != nil {
 		r.limit = new(int64(*q.Limit))
 	}
 	return r, nil
@@ -158,7 +159,8 @@ func (s *scope) compound(ctx context.Context, q *syntax.Query) (*relation, error
 	}
 	r := terms[0]
 	for i, operation := range operations {
-		if r, err = s.combine(r, terms[i+1], operation); err != nil {
+		r, err = s.combine(r, terms[i+1], operation)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -225,8 +227,8 @@ func (s *scope) alignByName(left, right *relation) {
 	}
 }
 
-func schemaOf(columns []*column) worker.Schema {
-	schema := make(worker.Schema, len(columns))
+func schemaOf(columns []*attribute) column.Schema {
+	schema := make(column.Schema, len(columns))
 	for i, c := range columns {
 		schema[i] = c.Column
 	}
@@ -236,10 +238,12 @@ func schemaOf(columns []*column) worker.Schema {
 func (s *scope) block(ctx context.Context, block *syntax.Block, order []syntax.Order) (r *relation, err error) {
 	r = &relation{}
 	where := &conditions{all: syntax.Conjuncts(block.Where), alone: len(block.From) == 1 && len(block.From[0].Joins) == 0}
-	if r.from, err = s.from(ctx, block.From, where); err != nil {
+	r.from, err = s.from(ctx, block.From, where)
+	if err != nil {
 		return nil, err
 	}
-	if r.where, err = s.conditions(ctx, "WHERE", where.all); err != nil {
+	r.where, err = s.conditions(ctx, "WHERE", where.all)
+	if err != nil {
 		return nil, err
 	}
 	taken := map[string]bool{}
@@ -249,7 +253,7 @@ func (s *scope) block(ctx context.Context, block *syntax.Block, order []syntax.O
 			return nil, err
 		}
 		for _, c := range r.columns[before:] {
-			taken[worker.LooseName(c.Name)] = true
+			taken[column.LooseName(c.Name)] = true
 		}
 	}
 	return s.finish(ctx, r, block, order)
@@ -276,11 +280,12 @@ func (s *scope) item(ctx context.Context, r *relation, item syntax.Item, taken m
 	name := "column" + strconv.Itoa(len(r.columns)+1)
 	switch e := item.Expr.(type) {
 	case *syntax.ColumnRef:
-		if name = string(e.Name); value.column != nil {
+		name = string(e.Name)
+		if value.column != nil {
 			name = value.column.Name
 		}
 	case *syntax.Call:
-		if !taken[worker.LooseName(string(e.Name))] {
+		if !taken[column.LooseName(string(e.Name))] {
 			name = string(e.Name)
 		}
 	}
@@ -302,7 +307,7 @@ func (s *scope) finish(ctx context.Context, r *relation, block *syntax.Block, or
 		if err != nil {
 			return nil, fmt.Errorf("ORDER BY: %w", err)
 		}
-		at := slices.IndexFunc(r.columns, func(c *column) bool { return c.value.equal(value) })
+		at := slices.IndexFunc(r.columns, func(c *attribute) bool { return c.value.equal(value) })
 		if at < 0 && block.Distinct {
 			return nil, fmt.Errorf("with DISTINCT, ORDER BY %s must be in the select list", o.Expr)
 		}
@@ -315,7 +320,8 @@ func (s *scope) finish(ctx context.Context, r *relation, block *syntax.Block, or
 	if err := s.group(ctx, r, block, shown); err != nil {
 		return nil, err
 	}
-	if r.distinct = block.Distinct; len(keys) == 0 {
+	r.distinct = block.Distinct
+	if len(keys) == 0 {
 		return r, nil
 	}
 	sorted := s.over(r, shown)
@@ -324,7 +330,7 @@ func (s *scope) finish(ctx context.Context, r *relation, block *syntax.Block, or
 }
 
 // resultExpr binds an expression that may be a result column's name or number.
-func (s *scope) resultExpr(ctx context.Context, e syntax.Expr, result []*column) (*expr, error) {
+func (s *scope) resultExpr(ctx context.Context, e syntax.Expr, result []*attribute) (*expr, error) {
 	switch e := e.(type) {
 	case *syntax.Literal:
 		at, err := strconv.Atoi(e.Value)
@@ -334,7 +340,7 @@ func (s *scope) resultExpr(ctx context.Context, e syntax.Expr, result []*column)
 		return result[at-1].value, nil
 	case *syntax.ColumnRef:
 		if at := schemaOf(result).Index(string(e.Name)); at >= 0 && e.Table == "" {
-			if slices.ContainsFunc(result, func(c *column) bool { return c.Name == result[at].Name && !c.value.equal(result[at].value) }) {
+			if slices.ContainsFunc(result, func(c *attribute) bool { return c.Name == result[at].Name && !c.value.equal(result[at].value) }) {
 				return nil, fmt.Errorf("the select list has two columns named %s; rename one with AS", e.Name)
 			}
 			return result[at].value, nil
@@ -344,7 +350,7 @@ func (s *scope) resultExpr(ctx context.Context, e syntax.Expr, result []*column)
 }
 
 // withAliases adds the names of result columns that FROM does not have.
-func (s *scope) withAliases(result []*column) *scope {
+func (s *scope) withAliases(result []*attribute) *scope {
 	wider := *s
 	wider.setFields(s.fields)
 	for _, c := range result {

@@ -6,9 +6,10 @@ import (
 	"context"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/vql/plan"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/load"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Catalog finds what a query names. Both methods get the conditions, joined by
@@ -28,8 +29,8 @@ type Input struct {
 	// Inline, when set, stands for all the fields below.
 	Inline *Definition
 	// Columns runs nothing.
-	Columns func(context.Context) (worker.Schema, error)
-	Open    func(context.Context) (worker.Source, error)
+	Columns func(context.Context) (column.Schema, error)
+	Open    func(context.Context) (pipeline.Source, error)
 	// Steps say what Open does.
 	Steps []string
 	// Stored is optional, and gives nil for rows that are in no database.
@@ -53,11 +54,11 @@ type Definition struct {
 type Moves map[string]Destination
 
 // Destination finds the data source that a view moves to.
-type Destination func(context.Context) (plan.Connection, error)
+type Destination func(context.Context) (load.Connection, error)
 
 // Stored is where a database keeps an Input's rows.
 type Stored struct {
-	Connection plan.Connection
+	Connection load.Connection
 	Relation   adapters.Relation
 	// Sources has the database's name for each column. When it is empty, the
 	// names are the same.

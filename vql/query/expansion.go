@@ -7,7 +7,8 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // checkExpansion counts the rows of each join before the query runs, and stops
@@ -32,7 +33,8 @@ func (x *execution) checkExpansion(ctx context.Context, r *relation, at *site) e
 	if factor == 0 || r.correlated() {
 		return nil
 	}
-	if x.note("check in data source %s that a join gives at most %d times the rows of its largest input", at.Name, factor); x.explaining {
+	x.note("check in data source %s that a join gives at most %d times the rows of its largest input", at.Name, factor)
+	if x.explaining {
 		return nil
 	}
 	w, largest := x.writer(at), int64(1)
@@ -44,7 +46,7 @@ func (x *execution) checkExpansion(ctx context.Context, r *relation, at *site) e
 		largest = max(largest, rows)
 	}
 	allowed := min(factor, (math.MaxInt64-1)/largest) * largest
-	pairs := &relation{from: r.from, where: r.where, columns: []*column{{value: integer(1), used: true}}}
+	pairs := &relation{from: r.from, where: r.where, columns: []*attribute{{value: integer(1), used: true}}}
 	if allowed < math.MaxInt32 {
 		pairs.limit = new(allowed + 1)
 	}
@@ -57,12 +59,12 @@ func (x *execution) checkExpansion(ctx context.Context, r *relation, at *site) e
 }
 
 func (x *execution) count(ctx context.Context, at *site, sql string) (rows int64, _ error) {
-	source, err := x.read(ctx, at, adapters.Relation{SQL: "SELECT COUNT(*) AS n FROM (" + sql + ") counted"}, worker.Schema{{Name: "n", Type: longType}})
+	source, err := x.read(ctx, at, adapters.Relation{SQL: "SELECT COUNT(*) AS n FROM (" + sql + ") counted"}, column.Schema{{Name: "n", Type: longType}})
 	if err != nil {
 		return 0, err
 	}
 	defer source.Close()
-	err = worker.Each(ctx, source, func(batch *worker.Batch) error {
+	err = pipeline.Each(ctx, source, func(batch *column.Batch) error {
 		if batch.Rows > 0 {
 			rows = batch.Columns[0].Ints[0]
 		}

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // maxOperations stops expressions that double at each level, such as nested NULLIFs.
@@ -47,7 +47,8 @@ func (s *scope) expr(ctx context.Context, e syntax.Expr) (*expr, error) {
 func (s *scope) exprs(ctx context.Context, list ...syntax.Expr) (_ []*expr, err error) {
 	bound := make([]*expr, len(list))
 	for i, e := range list {
-		if bound[i], err = s.expr(ctx, e); err != nil {
+		bound[i], err = s.expr(ctx, e)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +69,7 @@ func (s *scope) condition(ctx context.Context, e syntax.Expr) (*expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bound.t.Kind != 0 && bound.t.Kind != worker.Boolean {
+	if bound.t.Kind != 0 && bound.t.Kind != column.Boolean {
 		return nil, fmt.Errorf("%s is %s, not a condition; compare it with something", e, bound.t)
 	}
 	return convert(bound, booleanType)
@@ -180,7 +181,8 @@ func (s *scope) in(ctx context.Context, e *syntax.In) (*expr, error) {
 	}
 	r = s.over(r, r.columns)
 	sought := r.columns[0]
-	if args, err = comparands(args[0], sought.value); err != nil {
+	args, err = comparands(args[0], sought.value)
+	if err != nil {
 		return nil, err
 	}
 	sought.value, sought.Type = args[1], args[1].t
@@ -261,7 +263,8 @@ func (s *scope) choice(ctx context.Context, e *syntax.Case) (*expr, error) {
 		}
 		tests, outcomes = append(tests, bound), append(outcomes, when.Then)
 	}
-	if outcomes = append(outcomes, e.Else); e.Else == nil {
+	outcomes = append(outcomes, e.Else)
+	if e.Else == nil {
 		outcomes[len(tests)] = &syntax.Literal{}
 	}
 	return s.with(ctx, func(values []*expr) (*expr, error) { return choose(tests, values) }, outcomes...)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // This file spells the operations that can fail on a value. A database's own
@@ -43,21 +43,21 @@ func (e *expr) word(as *wording) {
 // isConversion reports whether e gives its last argument a type that some values lack.
 func isConversion(e *expr) bool {
 	if e.op != opCast {
-		return e.op == opParseDate || e.op == opExactly && e.args[0].t.Kind != worker.Decimal
+		return e.op == opParseDate || e.op == opExactly && e.args[0].t.Kind != column.Decimal
 	}
 	switch from, to := e.args[0].t, e.t; {
-	case widens(from, to), to.Kind == worker.Blob:
+	case widens(from, to), to.Kind == column.Blob:
 		return false
-	case to.Kind == worker.Text:
-		return from.Kind == worker.Blob
-	case from.Kind == worker.Text:
+	case to.Kind == column.Text:
+		return from.Kind == column.Blob
+	case from.Kind == column.Text:
 		return true
-	case isExact(from) && to.Kind == worker.Decimal:
+	case isExact(from) && to.Kind == column.Decimal:
 		return isUnsized(from) || wholeDigits(from) >= wholeDigits(to)
 	case isWhole(to):
 		return isFloating(from) || isUnsized(from) || isExact(from) && wholeDigits(from) >= wholeDigits(to)
 	default:
-		return to.Kind == worker.Decimal || from.Kind == worker.Double && to.Kind == worker.Float
+		return to.Kind == column.Decimal || from.Kind == column.Double && to.Kind == column.Float
 	}
 }
 
@@ -74,9 +74,9 @@ func complaint(e *expr) string {
 		return fmt.Sprintf("does not match the pattern of %s", e.wording)
 	case e.op == opExactly:
 		return fmt.Sprintf("is not a number that %s holds, in %s; CAST it to a precision and scale", e.t, e.wording)
-	case from.Kind == worker.Text || from.Kind == worker.Blob:
+	case from.Kind == column.Text || from.Kind == column.Blob:
 		return fmt.Sprintf("is not a valid %s, in %s", e.t, e.wording)
-	case e.t.Kind == worker.Decimal && !isWritten:
+	case e.t.Kind == column.Decimal && !isWritten:
 		const advice = "CAST it to more digits or, where 38 are too few, ROUND the numbers beside it to fewer places"
 		return fmt.Sprintf("does not fit %s, in %s; %s", e.t, e.wording, advice)
 	}
@@ -145,14 +145,14 @@ func (w *writer) joined(texts ...string) string {
 func (w *writer) excerpt(sql string) string { return "SUBSTR(" + w.asText(sql) + ", 1, 80)" }
 
 // raise is an expression of a type that fails with a message.
-func (w *writer) raise(message string, t worker.Type) string {
+func (w *writer) raise(message string, t column.Type) string {
 	// PostgreSQL can fail with a text of the query's own only by misreading it.
 	function := map[family]string{duckDB: "error", trino: "fail", spark: "raise_error"}[w.family]
 	return "CAST(" + function + "(" + message + ") AS " + w.typeName(t) + ")"
 }
 
 // failIf spells a value that would fail where a test holds, so that it does with a message.
-func (w *writer) failIf(test, message, value string, t worker.Type) string {
+func (w *writer) failIf(test, message, value string, t column.Type) string {
 	if w.family == mySQL {
 		// Only this function quotes what it misreads. MariaDB lacks it, skips the comment, and fails on the value.
 		return "CASE WHEN " + test + " AND LENGTH(/*!80000 UUID_TO_BIN */(" + message + ")) = 0 THEN NULL ELSE " + value + " END"
@@ -173,10 +173,10 @@ func isStrict(e *expr) bool {
 // mayBeOutOfRange is asked of strict computations.
 func mayBeOutOfRange(e *expr) bool {
 	switch e.t.Kind {
-	case worker.Long:
+	case column.Long:
 		return e.op != opCast && digitsOf(e) >= wholeDigits(longType)
-	case worker.Decimal:
-		return e.op != opCast && e.t.Precision == worker.MaxPrecision
+	case column.Decimal:
+		return e.op != opCast && e.t.Precision == column.MaxPrecision
 	}
 	return e.op == "sqrt" || e.op == "ln" || e.op == "log"
 }
@@ -187,8 +187,8 @@ func digitsOf(e *expr) int {
 	case e.op == opLiteral && isWhole(e.t):
 		return len(e.text)
 	case !isExact(e.t):
-		return worker.MaxPrecision
-	case !isStrict(e) || e.t.Kind != worker.Long:
+		return column.MaxPrecision
+	case !isStrict(e) || e.t.Kind != column.Long:
 		return wholeDigits(e.t)
 	case e.op == "long *":
 		return digitsOf(e.args[0]) + digitsOf(e.args[1])

@@ -6,7 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // rowFaults is how a query reports a failed conversion as a bad row. The value
@@ -15,20 +16,20 @@ import (
 type rowFaults struct {
 	// shown are the columns that reach the result, and decisive those that a
 	// condition, a group or a LIMIT depends on.
-	shown, decisive map[*column]bool
+	shown, decisive map[*attribute]bool
 	// carriers are the columns that have a hidden one.
-	carriers map[*column]bool
+	carriers map[*attribute]bool
 	// complaints has that of each conversion, by its number.
 	complaints []string
 	// hint says how to have the bad rows set aside.
 	hint string
 }
 
-func (c *column) faultSQL() string { return "vqload_fault_" + strconv.Itoa(c.id) }
+func (c *attribute) faultSQL() string { return "vqload_fault_" + strconv.Itoa(c.id) }
 
 // faultsOf finds the columns at and below r whose failures belong to one of r's rows.
 func (x *execution) faultsOf(r *relation) *rowFaults {
-	f := &rowFaults{shown: map[*column]bool{}, decisive: map[*column]bool{}, carriers: map[*column]bool{}, hint: x.BadRowHint}
+	f := &rowFaults{shown: map[*attribute]bool{}, decisive: map[*attribute]bool{}, carriers: map[*attribute]bool{}, hint: x.BadRowHint}
 	// A constant that fails is the statement's mistake, not a row's.
 	isConstant := r.from == nil && r.setOp == ""
 	for _, c := range r.usedColumns() {
@@ -38,7 +39,7 @@ func (x *execution) faultsOf(r *relation) *rowFaults {
 	return f
 }
 
-func (f *rowFaults) onlyShows(c *column) bool { return f.shown[c] && !f.decisive[c] }
+func (f *rowFaults) onlyShows(c *attribute) bool { return f.shown[c] && !f.decisive[c] }
 
 func (f *rowFaults) visit(r *relation, stored map[*relation]*table) {
 	if stored[r] != nil || r.input != nil || r.grouped || r.setOp != "" && !strings.HasPrefix(r.setOp, "UNION") {
@@ -78,7 +79,7 @@ func (f *rowFaults) visit(r *relation, stored map[*relation]*table) {
 }
 
 // mark adds the columns that e reads to a set. Those that a subquery reads are decisive.
-func (f *rowFaults) mark(e *expr, set map[*column]bool) {
+func (f *rowFaults) mark(e *expr, set map[*attribute]bool) {
 	e.each(func(part *expr) {
 		if part.column != nil {
 			set[part.column] = true
@@ -105,11 +106,11 @@ func (e *expr) references() (all []*expr) {
 }
 
 // carried returns those of r's columns that have a hidden one.
-func (f *rowFaults) carried(r *relation) []*column {
+func (f *rowFaults) carried(r *relation) []*attribute {
 	if f == nil {
 		return nil
 	}
-	return slices.DeleteFunc(r.usedColumns(), func(c *column) bool { return !f.carriers[c] })
+	return slices.DeleteFunc(r.usedColumns(), func(c *attribute) bool { return !f.carriers[c] })
 }
 
 // alignTerms gives both sides of a union the same hidden columns.
@@ -176,7 +177,7 @@ func (w *writer) orNoFault(sql string) string {
 }
 
 // of turns the hidden columns at the end of r's rows into Faults.
-func (f *rowFaults) of(source worker.Source, r *relation) worker.Source {
+func (f *rowFaults) of(source pipeline.Source, r *relation) pipeline.Source {
 	shown := len(r.usedColumns())
 	var carriers []int
 	for at, c := range r.usedColumns() {
@@ -187,11 +188,11 @@ func (f *rowFaults) of(source worker.Source, r *relation) worker.Source {
 	schema := source.Info().Schema[:shown]
 	return edited{
 		Source:   source,
-		describe: func(info *worker.SourceInfo) { info.Schema = schema },
+		describe: func(info *pipeline.SourceInfo) { info.Schema = schema },
 		reads:    func([]bool) []bool { return nil },
 		newEditor: func([]bool) editor {
-			var out worker.Batch
-			return func(in *worker.Batch) *worker.Batch {
+			var out column.Batch
+			return func(in *column.Batch) *column.Batch {
 				faults := append(out.Faults[:0], in.Faults...)
 				for i, hidden := range in.Columns[shown:] {
 					for row := range in.Rows {
@@ -208,10 +209,10 @@ func (f *rowFaults) of(source worker.Source, r *relation) worker.Source {
 	}
 }
 
-func (f *rowFaults) read(hidden string, row int, column string) worker.Fault {
+func (f *rowFaults) read(hidden string, row int, col string) column.Fault {
 	number, value, _ := strings.Cut(hidden, ":")
 	at, _ := strconv.Atoi(number)
-	fault := worker.Fault{Row: row, Column: column, Value: value, Reason: f.complaints[at]}
+	fault := column.Fault{Row: row, Column: col, Value: value, Reason: f.complaints[at]}
 	if value == "" {
 		fault.Reason = "empty text " + fault.Reason
 	}

@@ -14,17 +14,17 @@ type fingerprint [sha256.Size]byte
 type fingerprinter struct {
 	hash.Hash
 	// numbers count columns from the relation's first.
-	numbers map[*column]int
+	numbers map[*attribute]int
 }
 
 func fingerprintOf(r *relation, conditions ...*expr) fingerprint {
-	f := &fingerprinter{sha256.New(), map[*column]int{}}
+	f := &fingerprinter{sha256.New(), map[*attribute]int{}}
 	f.relation(r)
 	f.exprs(conditions...)
 	return fingerprint(f.Sum(nil))
 }
 
-func (f *fingerprinter) number(c *column) int {
+func (f *fingerprinter) number(c *attribute) int {
 	if _, seen := f.numbers[c]; !seen {
 		f.numbers[c] = len(f.numbers)
 	}
@@ -40,13 +40,15 @@ func (f *fingerprinter) relation(r *relation) {
 		f.relation(term)
 	}
 	r.from.each(func(j *join) {
-		if fmt.Fprintf(f, "%q", j.kind); j.relation != nil {
+		fmt.Fprintf(f, "%q", j.kind)
+		if j.relation != nil {
 			f.relation(j.relation)
 		}
 		f.exprs(j.on...)
 	})
 	for _, c := range r.columns {
-		if fmt.Fprint(f, ",", f.number(c), c.Type); c.value != nil {
+		fmt.Fprint(f, ",", f.number(c), c.Type)
+		if c.value != nil {
 			f.exprs(c.value)
 		}
 	}
@@ -63,7 +65,8 @@ func (f *fingerprinter) relation(r *relation) {
 func (f *fingerprinter) exprs(list ...*expr) {
 	fmt.Fprint(f, "[")
 	for _, e := range list {
-		if fmt.Fprintf(f, "%q%q%s%t", e.op, e.text, e.t, e.distinct); e.column != nil {
+		fmt.Fprintf(f, "%q%q%s%t", e.op, e.text, e.t, e.distinct)
+		if e.column != nil {
 			fmt.Fprint(f, f.number(e.column))
 		}
 		if e.query != nil {

@@ -69,7 +69,8 @@ func (s *scope) lookUp(ref *syntax.ColumnRef) (*expr, error) {
 	var names []string
 	for at := s; at != nil; at = at.outer {
 		for _, f := range at.fields {
-			if names = append(names, f.name); ref.Table != "" && f.table != "" {
+			names = append(names, f.name)
+			if ref.Table != "" && f.table != "" {
 				names[len(names)-1] = f.table + "." + f.name
 			}
 		}
@@ -106,7 +107,8 @@ func (s *scope) from(ctx context.Context, list []syntax.Joined, where *condition
 		if err != nil {
 			return nil, err
 		}
-		if fields = append(fields, more...); all != nil {
+		fields = append(fields, more...)
+		if all != nil {
 			next = &join{kind: "CROSS", left: all, right: next}
 		}
 		all = next
@@ -212,7 +214,7 @@ func (s *scope) named(ctx context.Context, table syntax.Table, alias string, whe
 	with, isCommon := s.commons[ref.Name]
 	switch {
 	case table.Call && ref.Name == "dual" && len(table.Args) == 0:
-		return &relation{columns: []*column{s.computed("dummy", literal(textType, ""))}}, nil
+		return &relation{columns: []*attribute{s.computed("dummy", literal(textType, ""))}}, nil
 	case table.Call:
 		in, taken, err := s.catalog.Call(ctx, ref, table.Args, where.arguments(alias))
 		if err != nil {
@@ -296,7 +298,8 @@ func (s *scope) input(ctx context.Context, in Input) (*relation, error) {
 	schema, known := s.settled[in.Name]
 	if !known {
 		var err error
-		if schema, err = in.Columns(ctx); err != nil {
+		schema, err = in.Columns(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

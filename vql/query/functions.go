@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // function is one of VQL's functions. No other name reaches a database.
@@ -25,7 +25,7 @@ type function struct {
 type builder = func([]*expr) (*expr, error)
 
 // spelled is a function that each dialect spells under this name.
-func spelled(op, kinds string, result worker.Type) function {
+func spelled(op, kinds string, result column.Type) function {
 	return function{kinds, len(kinds), func(args []*expr) (*expr, error) { return apply(op, cmp.Or(result, args[0].t), args...), nil }}
 }
 
@@ -62,7 +62,8 @@ func (s *scope) call(call *syntax.Call, args []*expr) (_ *expr, err error) {
 	case len(args) > len(f.kinds):
 		return nil, fmt.Errorf("it takes at most %d arguments", len(f.kinds))
 	}
-	if args, err = arguments(args, f.kinds); err != nil {
+	args, err = arguments(args, f.kinds)
+	if err != nil {
 		return nil, err
 	}
 	return f.build(args)
@@ -71,7 +72,8 @@ func (s *scope) call(call *syntax.Call, args []*expr) (_ *expr, err error) {
 // clock gives the time as a constant, so that all databases see the same.
 func clock(name string, now time.Time) *expr {
 	const stamp = "2006-01-02 15:04:05.000000"
-	switch now = now.UTC(); name {
+	now = now.UTC()
+	switch name {
 	case "current_date":
 		return literal(dateType, now.Format(time.DateOnly))
 	case "now", "current_timestamp":
@@ -183,27 +185,27 @@ func dateFunction(name string) function {
 			return apply(name, longType, as(args[0], dateType), as(args[1], dateType)), nil
 		}}
 	case "addyear", "addmonth", "addweek", "addday":
-		return spelled(name, "di", worker.Type{})
+		return spelled(name, "di", column.Type{})
 	case "addhour", "addminute", "addsecond":
-		return spelled(name, "ci", worker.Type{})
+		return spelled(name, "ci", column.Type{})
 	case "firstdayofmonth", "lastdayofmonth":
-		return spelled(name, "d", worker.Type{})
+		return spelled(name, "d", column.Type{})
 	case "formatdate":
 		return function{"tc", 2, func(args []*expr) (*expr, error) { return patterned(name, textType, args) }}
 	case "to_localdate", "to_timestamp", "to_time", "to_timestamptz", "to_date":
-		t := map[string]worker.Type{"to_localdate": dateType, "to_timestamp": timestampType, "to_time": timeType}[name]
+		t := map[string]column.Type{"to_localdate": dateType, "to_timestamp": timestampType, "to_time": timeType}[name]
 		return function{"tt", 2, func(args []*expr) (*expr, error) { return patterned(opParseDate, cmp.Or(t, instantType), args) }}
 	}
 	return function{}
 }
 
 // patterned is a function whose first argument is one of Java's date patterns.
-func patterned(op string, t worker.Type, args []*expr) (*expr, error) {
+func patterned(op string, t column.Type, args []*expr) (*expr, error) {
 	if args[0].op != opLiteral {
 		return nil, errors.New("the first argument must be a pattern in quotes, such as 'yyyy-MM-dd'")
 	}
 	format, err := strftimeOf(args[0].text, op == opParseDate)
-	if args[1].t.Kind == worker.Time {
+	if args[1].t.Kind == column.Time {
 		args[1] = apply("time on a day", timestampType, args[1])
 	}
 	return apply(op, t, literal(textType, format), args[1]), err

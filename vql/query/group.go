@@ -13,8 +13,8 @@ import (
 
 // group splits a SELECT that aggregates in two: the groups, and what r
 // computes from them. HAVING becomes r's WHERE.
-func (s *scope) group(ctx context.Context, r *relation, block *syntax.Block, shown []*column) error {
-	if len(block.GroupBy) == 0 && block.Having == nil && !slices.ContainsFunc(r.columns, func(c *column) bool { return c.value.has(isAggregate) }) {
+func (s *scope) group(ctx context.Context, r *relation, block *syntax.Block, shown []*attribute) error {
+	if len(block.GroupBy) == 0 && block.Having == nil && !slices.ContainsFunc(r.columns, func(c *attribute) bool { return c.value.has(isAggregate) }) {
 		return nil
 	}
 	groups := &relation{from: r.from, where: r.where, grouped: true}
@@ -27,7 +27,7 @@ func (s *scope) group(ctx context.Context, r *relation, block *syntax.Block, sho
 		groups.columns = append(groups.columns, s.computed("", key))
 	}
 	groups.keys = len(groups.columns)
-	g := &grouping{scope: s, groups: groups, alike: map[outline][]*column{}}
+	g := &grouping{scope: s, groups: groups, alike: map[outline][]*attribute{}}
 	for _, key := range groups.columns {
 		g.note(key)
 	}
@@ -48,7 +48,7 @@ func (s *scope) group(ctx context.Context, r *relation, block *syntax.Block, sho
 	return g.err
 }
 
-func (s *scope) groupKey(ctx context.Context, e syntax.Expr, shown []*column) (key *expr, err error) {
+func (s *scope) groupKey(ctx context.Context, e syntax.Expr, shown []*attribute) (key *expr, err error) {
 	if _, isNumber := e.(*syntax.Literal); isNumber {
 		key, err = s.resultExpr(ctx, e, shown)
 	} else {
@@ -64,7 +64,7 @@ type grouping struct {
 	*scope
 	groups *relation
 	// alike finds the columns of the groups that an expression may equal.
-	alike map[outline][]*column
+	alike map[outline][]*attribute
 	err   error
 }
 
@@ -87,7 +87,7 @@ func outlineOf(e *expr) outline {
 	return o
 }
 
-func (g *grouping) note(c *column) {
+func (g *grouping) note(c *attribute) {
 	o := outlineOf(c.value)
 	g.alike[o] = append(g.alike[o], c)
 }
@@ -138,6 +138,6 @@ func (g *grouping) liftWithin(r *relation) {
 	}
 }
 
-func (j *join) provides(c *column) bool {
+func (j *join) provides(c *attribute) bool {
 	return slices.ContainsFunc(j.tables(), func(r *relation) bool { return r.position(c) >= 0 })
 }

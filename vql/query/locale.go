@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vqload/vqload/vql/locale"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/vql/syntax/locale"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // The operations between an instant and a zone's wall clock. The zone comes first.
@@ -94,7 +94,7 @@ func hasOffset(text string) bool {
 }
 
 func (b *binder) localClock(name string, inUTC *expr) (*expr, error) {
-	if inUTC.t.Kind == worker.TimestampTZ {
+	if inUTC.t.Kind == column.TimestampTZ {
 		b.locale.zoned[inUTC.text] = true
 		return inUTC, nil
 	}
@@ -127,14 +127,14 @@ func (b *binder) localizeAll(all ...*expr) error {
 
 // check refuses what depends on the locale in a way that vqload cannot follow.
 func (l *localeScope) check(e *expr) error {
-	isInstant := e.t.Kind == worker.TimestampTZ
+	isInstant := e.t.Kind == column.TimestampTZ
 	switch {
 	case e.op == opLiteral && isInstant && !l.zoned[e.text]:
 		return l.refuse("a timestamptz constant without an offset", "write one, as in '2025-01-15 12:00:00+01:00'")
 	case e.op == "getdayofweek" && !l.WeekStartsOnSunday:
 		return l.refuse("GETDAYOFWEEK, whose week starts on Sunday,", leaveOutLocale)
-	case e.op == opCast && isInstant && e.args[0].t.Kind == worker.Text,
-		e.op == opCast && e.t.Kind == worker.Text && e.args[0].t.Kind == worker.TimestampTZ:
+	case e.op == opCast && isInstant && e.args[0].t.Kind == column.Text,
+		e.op == opCast && e.t.Kind == column.Text && e.args[0].t.Kind == column.TimestampTZ:
 		return l.refuse("a cast between text and timestamptz", "use FORMATDATE or TO_TIMESTAMPTZ")
 	case e.op != "formatdate" && e.op != opParseDate:
 		return nil
@@ -145,7 +145,7 @@ func (l *localeScope) check(e *expr) error {
 	switch {
 	case !l.English && has("%B", "%b", "%A", "%a", "%p"):
 		return l.refuse("the names of months and days", leaveOutLocale)
-	case e.args[1].t.Kind == worker.TimestampTZ && has("+0000", "Z"):
+	case e.args[1].t.Kind == column.TimestampTZ && has("+0000", "Z"):
 		return l.refuse("an offset in FORMATDATE", leaveOutLocale)
 	case isInstant && !has("%z"):
 		return l.refuse("a pattern for a timestamptz without an offset", "write CAST(TO_TIMESTAMP(...) AS timestamptz)")
@@ -155,8 +155,8 @@ func (l *localeScope) check(e *expr) error {
 
 // shiftZone puts the zone's wall clock between an instant and what looks at its date or its time.
 func (b *binder) shiftZone(e *expr) error {
-	at := slices.IndexFunc(e.args, func(arg *expr) bool { return arg.t.Kind == worker.TimestampTZ })
-	isInstant := e.t.Kind == worker.TimestampTZ
+	at := slices.IndexFunc(e.args, func(arg *expr) bool { return arg.t.Kind == column.TimestampTZ })
+	isInstant := e.t.Kind == column.TimestampTZ
 	// Hours, minutes and seconds are as long in every zone.
 	isCalendar := dateFunction(e.op).build != nil && !slices.Contains([]string{"addhour", "addminute", "addsecond"}, e.op)
 	takesInstant := at >= 0 && (isCalendar || e.op == opCast && !isInstant)
@@ -197,7 +197,7 @@ func (b *binder) isZoneFree() bool { return b.locale == nil || b.locale.inherite
 func (b *binder) trimmed(r *relation) *relation {
 	outer := b.over(r, r.columns)
 	for _, c := range outer.columns {
-		if c.Type.Kind == worker.Text {
+		if c.Type.Kind == column.Text {
 			c.value = apply("rtrim1", c.Type, c.value)
 		}
 	}

@@ -8,19 +8,20 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/vql/plan"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/load"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // site is a database that can run SQL.
 type site struct {
-	plan.Connection
+	load.Connection
 	database adapters.Database
 	family   family
 }
 
 // siteOf returns the same site for all data sources that reach one database alike.
-func (x *execution) siteOf(ctx context.Context, c plan.Connection) (*site, error) {
+func (x *execution) siteOf(ctx context.Context, c load.Connection) (*site, error) {
 	adapter, err := x.Runtime.AdapterOf(c)
 	if err != nil {
 		return nil, err
@@ -37,7 +38,7 @@ func (x *execution) siteOf(ctx context.Context, c plan.Connection) (*site, error
 
 // locate finds the table that holds an input. It returns the table opened, or
 // nil for an input that only its own Open can read.
-func (x *execution) locate(ctx context.Context, leaf *relation) (worker.Source, error) {
+func (x *execution) locate(ctx context.Context, leaf *relation) (pipeline.Source, error) {
 	in := leaf.input
 	if in.Stored == nil {
 		return nil, nil
@@ -54,7 +55,7 @@ func (x *execution) locate(ctx context.Context, leaf *relation) (worker.Source, 
 	source, err := x.Runtime.OpenRelation(ctx, stored.Connection, stored.Relation, x.Overrides)
 	switch {
 	case errors.Is(err, adapters.ErrNoTable) && x.explaining:
-		x.tables[leaf] = plainTable(at, stored.Relation.Table, leaf, func(c *column) string { return c.Name })
+		x.tables[leaf] = plainTable(at, stored.Relation.Table, leaf, func(c *attribute) string { return c.Name })
 		return nil, nil
 	case errors.Is(err, adapters.ErrNoTable):
 		// Open knows better what to say.
@@ -62,8 +63,8 @@ func (x *execution) locate(ctx context.Context, leaf *relation) (worker.Source, 
 	case err != nil:
 		return nil, err
 	}
-	t := &table{site: at, name: stored.Relation.Table.Name, from: stored.Relation.Table.SQL(at.database), columns: map[*column]worker.Column{}}
-	if d, ok := source.(worker.Delegable); ok && (at.family == duckDB || stored.Relation.SQL != "") {
+	t := &table{site: at, name: stored.Relation.Table.Name, from: stored.Relation.Table.SQL(at.database), columns: map[*attribute]column.Column{}}
+	if d, ok := source.(pipeline.Delegable); ok && (at.family == duckDB || stored.Relation.SQL != "") {
 		_, sql := d.Query()
 		t.from = "(" + sql + "\n)"
 	}
@@ -87,16 +88,16 @@ func (x *execution) locate(ctx context.Context, leaf *relation) (worker.Source, 
 }
 
 // plainTable is a table that holds a relation's columns as they are.
-func plainTable(at *site, name adapters.TableName, r *relation, nameOf func(*column) string) *table {
-	t := &table{site: at, from: name.SQL(at.database), columns: map[*column]worker.Column{}}
+func plainTable(at *site, name adapters.TableName, r *relation, nameOf func(*attribute) string) *table {
+	t := &table{site: at, from: name.SQL(at.database), columns: map[*attribute]column.Column{}}
 	for _, c := range r.columns {
-		t.columns[c] = worker.Column{Name: nameOf(c), Type: c.Type}
+		t.columns[c] = column.Column{Name: nameOf(c), Type: c.Type}
 	}
 	return t
 }
 
 // fitAsAliases reports whether any database can give a result these names.
-func fitAsAliases(schema worker.Schema) bool {
+func fitAsAliases(schema column.Schema) bool {
 	const longest = 63
 	seen := map[string]bool{}
 	for _, c := range schema {
@@ -111,8 +112,8 @@ func fitAsAliases(schema worker.Schema) bool {
 
 // settle opens the inputs that are in no database. It returns the columns of
 // those whose types came from a sample, and did not hold for the rest.
-func (x *execution) settle(ctx context.Context, r *relation) (map[string]worker.Schema, error) {
-	settled := map[string]worker.Schema{}
+func (x *execution) settle(ctx context.Context, r *relation) (map[string]column.Schema, error) {
+	settled := map[string]column.Schema{}
 	for _, leaf := range r.leaves() {
 		if x.tables[leaf] == nil {
 			source, err := x.locate(ctx, leaf)
@@ -128,13 +129,13 @@ func (x *execution) settle(ctx context.Context, r *relation) (map[string]worker.
 		}
 		source, err := x.source(ctx, leaf)
 		if err == nil {
-			err = worker.Settled(ctx, source.Source)
+			err = pipeline.Settled(ctx, source.Source)
 		}
 		if err != nil {
 			return nil, err
 		}
 		schema := source.Info().Schema
-		if !slices.EqualFunc(schema, leaf.columns, func(now worker.Column, was *column) bool { return now.Type == was.Type }) {
+		if !slices.EqualFunc(schema, leaf.columns, func(now column.Column, was *attribute) bool { return now.Type == was.Type }) {
 			settled[leaf.input.Name] = schema
 		}
 	}
@@ -162,6 +163,6 @@ func (x *execution) source(ctx context.Context, leaf *relation) (borrowed, error
 }
 
 // borrowed is a source that its opener closes.
-type borrowed struct{ worker.Source }
+type borrowed struct{ pipeline.Source }
 
 func (borrowed) Close() error { return nil }

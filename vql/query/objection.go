@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // objection says why a database that can spell an expression would give
@@ -13,34 +13,34 @@ func (w *writer) objection(e *expr) string {
 	if w.family == duckDB || e.op == opColumn || e.op == "IS NULL" && e.args[0].op == opColumn {
 		return ""
 	}
-	takes := func(test func(worker.Type) bool) bool {
+	takes := func(test func(column.Type) bool) bool {
 		return slices.ContainsFunc(e.args, func(arg *expr) bool { return test(arg.t) })
 	}
-	isKind := func(kinds ...worker.Kind) func(worker.Type) bool {
-		return func(t worker.Type) bool { return slices.Contains(kinds, t.Kind) }
+	isKind := func(kinds ...column.Kind) func(column.Type) bool {
+		return func(t column.Type) bool { return slices.Contains(kinds, t.Kind) }
 	}
 	isComparison := e.compares() || e.op == opIn
 	isRounding := slices.Contains([]string{"round", "round to", "ceil", "floor", "trunc", "sign"}, e.op)
 	switch {
 	case w.family == basic:
 		isLogic := slices.Contains([]string{opAnd, opOr, "NOT"}, e.op) && !slices.ContainsFunc(e.args, func(arg *expr) bool { return len(arg.args) == 0 })
-		if isLogic || e.op == opLiteral && isExact(e.t) || isComparison && len(e.args) < 1000 && !takes(func(t worker.Type) bool { return !isExact(t) }) {
+		if isLogic || e.op == opLiteral && isExact(e.t) || isComparison && len(e.args) < 1000 && !takes(func(t column.Type) bool { return !isExact(t) }) {
 			return ""
 		}
 		return "anything but comparisons of exact numbers"
 	case isRounding && takes(isFloating):
 		return "rounding a float"
-	case takes(isKind(worker.TimestampTZ)) && !isComparison && !e.aggregate && e.op != "coalesce" && e.op != opCase:
+	case takes(isKind(column.TimestampTZ)) && !isComparison && !e.aggregate && e.op != "coalesce" && e.op != opCase:
 		return "a function of a timestamptz"
-	case w.family != postgreSQL && takes(isKind(worker.Time, worker.Blob)):
+	case w.family != postgreSQL && takes(isKind(column.Time, column.Blob)):
 		return "a function of a time or a blob"
-	case (e.op == "min" || e.op == "max") && takes(isKind(worker.Boolean, worker.Blob)):
+	case (e.op == "min" || e.op == "max") && takes(isKind(column.Boolean, column.Blob)):
 		return "MIN or MAX of a " + e.t.String()
-	case strings.HasSuffix(e.op, " of values") && e.t.Kind == worker.Text && w.family.in(postgreSQL|mySQL):
+	case strings.HasSuffix(e.op, " of values") && e.t.Kind == column.Text && w.family.in(postgreSQL|mySQL):
 		return collation
-	case w.family == mySQL && e.aggregate && (e.distinct || e.op != "count") && takes(isKind(worker.Text)):
+	case w.family == mySQL && e.aggregate && (e.distinct || e.op != "count") && takes(isKind(column.Text)):
 		return collation
-	case w.family.in(trino|spark) && strings.HasPrefix(e.op, "decimal ") && e.t.Precision == worker.MaxPrecision && e.t.Scale > quotientScale:
+	case w.family.in(trino|spark) && strings.HasPrefix(e.op, "decimal ") && e.t.Precision == column.MaxPrecision && e.t.Scale > quotientScale:
 		return "exact arithmetic on decimals this wide"
 	case w.family.in(trino|spark) && isRounding && takes(isUnsized):
 		return "rounding a decimal of no size"
@@ -58,10 +58,10 @@ const collation = "sorting or grouping text by its exact characters"
 // comparesWide reports whether an expression compares numbers that may need over
 // 38 digits together. Spark then gives up places, and DuckDB and Trino whole digits.
 func comparesWide(e *expr) bool {
-	var types []worker.Type
+	var types []column.Type
 	switch {
 	case e.op == opInQuery:
-		types = []worker.Type{e.args[0].t, e.query.columns[0].Type}
+		types = []column.Type{e.args[0].t, e.query.columns[0].Type}
 	case e.compares(), e.op == opIn, e.op == "IS DISTINCT FROM":
 		for _, arg := range e.args {
 			types = append(types, arg.t)
@@ -69,13 +69,13 @@ func comparesWide(e *expr) bool {
 	}
 	var whole, scale int
 	for _, t := range types {
-		if t.Kind == worker.Long {
+		if t.Kind == column.Long {
 			// As Spark sizes it.
-			t = worker.DecimalType(20, 0)
+			t = column.DecimalType(20, 0)
 		}
 		if isExact(t) {
 			whole, scale = max(whole, wholeDigits(t)), max(scale, decimalOf(t).Scale)
 		}
 	}
-	return whole+scale > worker.MaxPrecision || slices.ContainsFunc(types, isUnsized)
+	return whole+scale > column.MaxPrecision || slices.ContainsFunc(types, isUnsized)
 }

@@ -6,7 +6,8 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // constantsOf returns the row of a query such as SELECT 1, with which clients
@@ -28,15 +29,15 @@ func constantsOf(r *relation) (row []*string) {
 // after a sieve.
 type projection struct {
 	sieve
-	picks []worker.Pick
+	picks []pipeline.Pick
 	limit int64
 }
 
 func projectionOf(r *relation) *projection {
 	if r.input != nil {
-		p := &projection{sieve: sieve{leaf: r}, limit: worker.NoLimit}
+		p := &projection{sieve: sieve{leaf: r}, limit: pipeline.NoLimit}
 		for at, c := range r.columns {
-			p.picks = append(p.picks, worker.Pick{From: at, Name: c.Name})
+			p.picks = append(p.picks, pipeline.Pick{From: at, Name: c.Name})
 		}
 		return p
 	}
@@ -44,7 +45,7 @@ func projectionOf(r *relation) *projection {
 		return nil
 	}
 	p := projectionOf(r.from.relation)
-	if p == nil || len(r.where) > 0 && p.limit != worker.NoLimit {
+	if p == nil || len(r.where) > 0 && p.limit != pipeline.NoLimit {
 		return nil
 	}
 	for _, condition := range r.where {
@@ -57,17 +58,18 @@ func projectionOf(r *relation) *projection {
 			return nil
 		}
 	}
-	picks := make([]worker.Pick, len(r.columns))
+	picks := make([]pipeline.Pick, len(r.columns))
 	for i, c := range r.columns {
 		at := r.from.relation.position(c.value.column)
 		switch {
 		case at >= 0:
-			picks[i] = worker.Pick{From: p.picks[at].From, Name: c.Name}
+			picks[i] = pipeline.Pick{From: p.picks[at].From, Name: c.Name}
 		case c.used:
 			return nil
 		}
 	}
-	if p.picks = picks; r.limit != nil && (p.limit == worker.NoLimit || *r.limit < p.limit) {
+	p.picks = picks
+	if r.limit != nil && (p.limit == pipeline.NoLimit || *r.limit < p.limit) {
 		p.limit = *r.limit
 	}
 	return p
@@ -91,22 +93,22 @@ func (x *execution) setsRowsAside() bool {
 }
 
 // of applies the projection to its input's rows.
-func (p *projection) of(source worker.Source) worker.Source {
+func (p *projection) of(source pipeline.Source) pipeline.Source {
 	source = p.sieve.of(source)
 	schema := source.Info().Schema
-	whole := p.limit == worker.NoLimit && len(p.picks) == len(schema)
+	whole := p.limit == pipeline.NoLimit && len(p.picks) == len(schema)
 	for i, pick := range p.picks {
-		whole = whole && pick == worker.Pick{From: i, Name: schema[i].Name}
+		whole = whole && pick == pipeline.Pick{From: i, Name: schema[i].Name}
 	}
 	if whole {
 		return source
 	}
-	return worker.Select(source, p.picks, p.limit)
+	return pipeline.Select(source, p.picks, p.limit)
 }
 
 // project streams a projection, and needs no database for it. It returns false
 // when the input's own database had better run it.
-func (x *execution) project(ctx context.Context, p *projection) (_ worker.Source, done bool, err error) {
+func (x *execution) project(ctx context.Context, p *projection) (_ pipeline.Source, done bool, err error) {
 	if x.explaining {
 		x.steps = append(x.steps, p.leaf.input.Steps...)
 		return nil, true, nil
@@ -116,41 +118,42 @@ func (x *execution) project(ctx context.Context, p *projection) (_ worker.Source
 		return nil, false, err
 	}
 	if t := x.tables[p.leaf]; t != nil {
-		asDeclared := !slices.ContainsFunc(p.picks, func(pick worker.Pick) bool {
+		asDeclared := !slices.ContainsFunc(p.picks, func(pick pipeline.Pick) bool {
 			c := p.leaf.columns[pick.From]
 			return !sameValues(t.columns[c].Type, c.Type)
 		})
-		if asDeclared && p.limit == worker.NoLimit {
+		if asDeclared && p.limit == pipeline.NoLimit {
 			return p.ofTable(source, t), true, nil
 		}
 		if err := source.Close(); err != nil || asDeclared && t.site.family != basic {
 			return nil, false, err
 		}
 	}
-	if source, err = p.leaf.input.Open(ctx); err != nil {
+	source, err = p.leaf.input.Open(ctx)
+	if err != nil {
 		return nil, false, err
 	}
 	return p.of(source), true, nil
 }
 
 // sameValues reports whether a stored type needs no conversion or check to be a declared one.
-func sameValues(stored, declared worker.Type) bool {
-	return stored == declared || declared == worker.Type{Kind: stored.Kind}
+func sameValues(stored, declared column.Type) bool {
+	return stored == declared || declared == column.Type{Kind: stored.Kind}
 }
 
 // ofTable keeps the adapter's own way of reading a table, and its native types.
-func (p *projection) ofTable(source worker.Source, t *table) worker.Source {
+func (p *projection) ofTable(source pipeline.Source, t *table) pipeline.Source {
 	actual, d := source.Info().Schema, t.site.database
-	direct := &projection{limit: worker.NoLimit}
+	direct := &projection{limit: pipeline.NoLimit}
 	var list []string
 	for _, pick := range p.picks {
 		name := t.columns[p.leaf.columns[pick.From]].Name
-		direct.picks = append(direct.picks, worker.Pick{From: actual.Index(name), Name: pick.Name})
+		direct.picks = append(direct.picks, pipeline.Pick{From: actual.Index(name), Name: pick.Name})
 		list = append(list, "s."+d.Quote(name)+" AS "+d.Quote(pick.Name))
 	}
 	picked := direct.of(source)
-	whole, isDelegable := source.(worker.Delegable)
-	if _, ok := picked.(worker.Delegable); ok || !isDelegable || !fitAsAliases(picked.Info().Schema) {
+	whole, isDelegable := source.(pipeline.Delegable)
+	if _, ok := picked.(pipeline.Delegable); ok || !isDelegable || !fitAsAliases(picked.Info().Schema) {
 		return picked
 	}
 	session, _ := whole.Query()
@@ -158,9 +161,10 @@ func (p *projection) ofTable(source worker.Source, t *table) worker.Source {
 }
 
 // sift streams a projection with a sieve, of an input that is in no database.
-func (x *execution) sift(ctx context.Context, p *projection) (worker.Source, error) {
+func (x *execution) sift(ctx context.Context, p *projection) (pipeline.Source, error) {
 	x.steps = append(x.steps, p.leaf.input.Steps...)
-	if x.note("keep the rows that meet the WHERE, as they stream"); x.explaining {
+	x.note("keep the rows that meet the WHERE, as they stream")
+	if x.explaining {
 		return nil, nil
 	}
 	source, err := x.source(ctx, p.leaf)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // inheritOrder makes a SELECT that only filters and computes keep the order of
@@ -30,9 +30,9 @@ func markUsed(r *relation) {
 	for i, c := range r.columns {
 		c.used = c.used || needsAll || i < r.keys
 	}
-	if !slices.ContainsFunc(r.columns, func(c *column) bool { return c.used }) {
+	if !slices.ContainsFunc(r.columns, func(c *attribute) bool { return c.used }) {
 		// A row needs a column, and one of fixed size is cheap.
-		r.columns[max(0, slices.IndexFunc(r.columns, func(c *column) bool { return c.Type.Layout() != worker.InSpans }))].used = true
+		r.columns[max(0, slices.IndexFunc(r.columns, func(c *attribute) bool { return c.Type.Layout() != column.InSpans }))].used = true
 	}
 	for _, term := range r.terms {
 		for i, c := range r.columns {
@@ -69,7 +69,8 @@ func markExamined(r *relation, all bool) {
 		examine(condition)
 	}
 	for _, c := range r.usedColumns() {
-		if c.examined = c.examined || all || r.distinct || r.grouped; c.value != nil && (c.examined || c.value.op != opColumn) {
+		c.examined = c.examined || all || r.distinct || r.grouped
+		if c.value != nil && (c.examined || c.value.op != opColumn) {
 			examine(c.value)
 		}
 	}
@@ -170,7 +171,7 @@ func (r *relation) push(condition *expr) {
 	}) {
 		return
 	}
-	through := func(replace func(*column) *expr) *expr {
+	through := func(replace func(*attribute) *expr) *expr {
 		return condition.rewrite(func(e *expr) *expr {
 			if e.column == nil {
 				return nil
@@ -185,10 +186,10 @@ func (r *relation) push(condition *expr) {
 		}
 	case r.setOp != "":
 		for _, term := range r.terms {
-			term.push(through(func(c *column) *expr { return term.columns[r.position(c)].ref() }))
+			term.push(through(func(c *attribute) *expr { return term.columns[r.position(c)].ref() }))
 		}
 	case !r.grouped || r.keys > 0:
-		r.from.push(through(func(c *column) *expr { return c.value }))
+		r.from.push(through(func(c *attribute) *expr { return c.value }))
 	}
 }
 
@@ -196,7 +197,7 @@ func (r *relation) push(condition *expr) {
 // condition was meant to keep from it.
 func mayFail(e *expr) bool {
 	if e.op == opCast {
-		return !widens(e.args[0].t, e.t) && e.t.Kind != worker.Double && (!isMoment(e.t) || !isMoment(e.args[0].t))
+		return !widens(e.args[0].t, e.t) && e.t.Kind != column.Double && (!isMoment(e.t) || !isMoment(e.args[0].t))
 	}
 	return strings.HasSuffix(e.op, "*") || slices.Contains([]string{opParseDate, opExactly, opMixed, "sqrt", "ln", "log"}, e.op)
 }

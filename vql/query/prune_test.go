@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // These queries mean the same in VQL and to DuckDB, which runs them as typed.
@@ -41,7 +41,7 @@ func TestPushingFiltersDownChangesNoAnswer(t *testing.T) {
 		require.NoError(rt, err)
 		defer source.Close()
 		var want result
-		require.NoError(rt, worker.Each(t.Context(), source, want.Rows))
+		require.NoError(rt, pipeline.Each(t.Context(), source, want.Rows))
 		got, err := f.try(query)
 		require.NoError(rt, err, query)
 		require.ElementsMatch(rt, want.rows, got.rows, query)

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/vqload/vqload/vql/plan"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/load"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Query is a query whose names and types are known.
@@ -16,7 +17,7 @@ type Query struct {
 	catalog Catalog
 	now     time.Time
 	// settled and inputs are as in binder.
-	settled map[string]worker.Schema
+	settled map[string]column.Schema
 	inputs  []Input
 	root    *relation
 	// binder is the one that made the root.
@@ -25,16 +26,16 @@ type Query struct {
 
 // Environment is what a query runs with.
 type Environment struct {
-	Runtime *plan.Runtime
+	Runtime *load.Runtime
 	// Overrides are the statement's property values.
 	Overrides map[string]string
 	// Load fills a scratch table, as Runtime.Load does.
-	Load   func(context.Context, plan.Load) error
+	Load   func(context.Context, load.Spec) error
 	Notice func(text string)
 	// Moves is the statement's plan, which beats those of its views.
 	Moves Moves
 	// Engine, when it gives a connection, runs what spans data sources.
-	Engine func(context.Context) (*plan.Connection, error)
+	Engine func(context.Context) (*load.Connection, error)
 	// Share is nil unless the query feeds one of several loads of a run.
 	Share *Share
 	// Shown says that no load takes the rows, and so none sets bad ones aside.
@@ -45,7 +46,7 @@ type Environment struct {
 
 // Prepare binds a query. It connects only for a view that declares no columns.
 func Prepare(ctx context.Context, text *syntax.Query, catalog Catalog) (*Query, error) {
-	q := &Query{text: text, catalog: catalog, now: time.Now(), settled: map[string]worker.Schema{}}
+	q := &Query{text: text, catalog: catalog, now: time.Now(), settled: map[string]column.Schema{}}
 	for {
 		known, err := len(q.settled), q.bind(ctx)
 		if _, isMisfit := errors.AsType[misfitError](err); isMisfit {
@@ -74,7 +75,7 @@ func (q *Query) settle(ctx context.Context, in Input) {
 		return
 	}
 	defer source.Close()
-	if worker.Settled(ctx, source) == nil {
+	if pipeline.Settled(ctx, source) == nil {
 		q.settled[in.Name] = source.Info().Schema
 	}
 }
@@ -82,10 +83,12 @@ func (q *Query) settle(ctx context.Context, in Input) {
 func (q *Query) bind(ctx context.Context) error {
 	b := &binder{now: q.now, settled: q.settled, views: views{found: map[lookup]Input{}, definitions: map[string]*Definition{}}}
 	root, err := (&scope{binder: b, catalog: q.catalog}).table(ctx, q.text)
-	if q.inputs = b.inputs; err != nil {
+	q.inputs = b.inputs
+	if err != nil {
 		return err
 	}
-	if q.root = root; root.view != "" || root.setOp != "" {
+	q.root = root
+	if root.view != "" || root.setOp != "" {
 		q.root = b.over(root, root.columns)
 	}
 	b.finishRoot(q.root)
@@ -105,7 +108,7 @@ func (b *binder) finishRoot(root *relation) {
 }
 
 // Schema returns the columns of the result.
-func (q *Query) Schema() worker.Schema {
+func (q *Query) Schema() column.Schema {
 	schema := schemaOf(q.root.columns)
 	if p := projectionOf(q.root); p != nil {
 		for i, pick := range p.picks {
@@ -118,7 +121,7 @@ func (q *Query) Schema() worker.Schema {
 
 // Open runs the query as far as it must, to give its rows. Closing the source
 // drops the tables that were made for it.
-func (q *Query) Open(ctx context.Context, env Environment) (worker.Source, error) {
+func (q *Query) Open(ctx context.Context, env Environment) (pipeline.Source, error) {
 	x := newExecution(env)
 	source, err := x.open(ctx, q)
 	if err != nil {
@@ -139,7 +142,7 @@ func (q *Query) Explain(ctx context.Context, env Environment) ([]string, error) 
 }
 
 type closing struct {
-	worker.Source
+	pipeline.Source
 	execution *execution
 }
 
@@ -147,14 +150,14 @@ func (c *closing) Close() error { return errors.Join(c.Source.Close(), c.executi
 
 // delegable is a source that a database can also read by itself.
 type delegable struct {
-	worker.Source
+	pipeline.Source
 	place, sql string
 }
 
 func (d delegable) Query() (place, sql string) { return d.place, d.sql }
 
-func keepDelegable(wrapper, inner worker.Source) worker.Source {
-	if d, ok := inner.(worker.Delegable); ok {
+func keepDelegable(wrapper, inner pipeline.Source) pipeline.Source {
+	if d, ok := inner.(pipeline.Delegable); ok {
 		place, sql := d.Query()
 		return delegable{wrapper, place, sql}
 	}

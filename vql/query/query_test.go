@@ -12,29 +12,30 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
-	"github.com/vqload/vqload/vql/plan"
-	"github.com/vqload/vqload/vql/session"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/load"
 )
 
 // result keeps rows as text, with their values separated by "|".
 type result struct {
-	session.Discard
-	schema worker.Schema
+	exec.Discard
+	schema column.Schema
 	rows   []string
 }
 
-func (r *result) Columns(schema worker.Schema) error {
+func (r *result) Columns(schema column.Schema) error {
 	r.schema = schema
 	return nil
 }
 
-func (r *result) Rows(batch *worker.Batch) error {
+func (r *result) Rows(batch *column.Batch) error {
 	for row := range batch.Rows {
 		cells := make([]string, len(batch.Columns))
 		for i, v := range batch.Columns {
-			if cells[i] = "NULL"; !v.IsNull(row) {
+			cells[i] = "NULL"
+			if !v.IsNull(row) {
 				cells[i] = v.Text(row)
 			}
 		}
@@ -44,18 +45,18 @@ func (r *result) Rows(batch *worker.Batch) error {
 }
 
 type fixture struct {
-	*session.Session
+	*exec.Session
 	t *testing.T
 }
 
 // newFixture has orders in the embedded database, and customers in a file.
 func newFixture(t *testing.T) fixture {
-	runtime, err := plan.Open(t.TempDir(), []adapters.Adapter{embedded.Adapter()})
+	runtime, err := load.Open(t.TempDir(), []adapters.Adapter{embedded.Adapter()})
 	require.NoError(t, err)
-	engine, err := session.Open(runtime)
+	engine, err := exec.Open(runtime)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, errors.Join(engine.Close(), runtime.Close())) })
-	f := fixture{engine.NewSession(session.Owner{}), t}
+	f := fixture{engine.NewSession(exec.Owner{}), t}
 	f.file("orders_file", "(id:long, customer:int, total:decimal(12,2), placed:localdate, note:text)",
 		"id,customer,total,placed,note\n1,1,10.50,2024-01-31,a_b\n2,1,0.25,2024-02-29,\n3,2,99.99,2023-12-31,Éa\n4,,5.00,2024-03-01,a%b\n")
 	f.file("customers", "(id:int, name:text)", "id,name\n1,Ann\n2,bob\n3,Cy\n")

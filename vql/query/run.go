@@ -10,8 +10,9 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/vql/plan"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/load"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const moveOperation = "MOVE"
@@ -25,12 +26,12 @@ type execution struct {
 	sites      map[adapters.Database]*site
 	// tables has the relations whose rows a database holds by now.
 	tables   map[*relation]*table
-	sources  map[string]worker.Source
+	sources  map[string]pipeline.Source
 	cleanUps []func() error
 }
 
 func newExecution(env Environment) *execution {
-	return &execution{Environment: env, sites: map[adapters.Database]*site{}, tables: map[*relation]*table{}, sources: map[string]worker.Source{}}
+	return &execution{Environment: env, sites: map[adapters.Database]*site{}, tables: map[*relation]*table{}, sources: map[string]pipeline.Source{}}
 }
 
 func (x *execution) close() (err error) {
@@ -45,12 +46,12 @@ func (x *execution) note(format string, args ...any) {
 	x.steps = append(x.steps, fmt.Sprintf(format, args...))
 }
 
-func (x *execution) open(ctx context.Context, q *Query) (worker.Source, error) {
+func (x *execution) open(ctx context.Context, q *Query) (pipeline.Source, error) {
 	if err := x.checkMoves(q.root); err != nil {
 		return nil, err
 	}
 	if row := constantsOf(q.root); row != nil && !x.explaining {
-		return worker.NewValues("the result", q.Schema(), [][]*string{row}), nil
+		return pipeline.NewValues("the result", q.Schema(), [][]*string{row}), nil
 	}
 	if p := x.streamed(q.root); p != nil && len(p.tests) == 0 && len(x.Moves) == 0 {
 		if source, done, err := x.project(ctx, p); done || err != nil {
@@ -60,7 +61,8 @@ func (x *execution) open(ctx context.Context, q *Query) (worker.Source, error) {
 	settled, err := x.settle(ctx, q.root)
 	if err == nil && len(settled) > 0 {
 		maps.Copy(q.settled, settled)
-		if err = q.bind(ctx); err == nil {
+		err = q.bind(ctx)
+		if err == nil {
 			_, err = x.settle(ctx, q.root)
 		}
 	}
@@ -91,7 +93,7 @@ func (x *execution) open(ctx context.Context, q *Query) (worker.Source, error) {
 }
 
 // runStored moves a result before it is shown, since only a load sets bad rows aside.
-func (x *execution) runStored(ctx context.Context, q *Query, schema worker.Schema) (worker.Source, error) {
+func (x *execution) runStored(ctx context.Context, q *Query, schema column.Schema) (pipeline.Source, error) {
 	at, err := x.siteOf(ctx, x.Runtime.Embedded())
 	if err != nil {
 		return nil, err
@@ -137,7 +139,7 @@ func (x *execution) writer(at *site) *writer {
 // refusal says why a site that holds all that r reads cannot run it, if so.
 func (x *execution) refusal(r *relation, at *site) string {
 	w := x.writer(at)
-	w.named(r, (*column).sql, true)
+	w.named(r, (*attribute).sql, true)
 	return w.refusal
 }
 
@@ -147,7 +149,7 @@ func (x *execution) runsIn(r *relation, at *site) bool {
 }
 
 // run returns r's used columns under a schema's names.
-func (x *execution) run(ctx context.Context, r *relation, schema worker.Schema) (worker.Source, error) {
+func (x *execution) run(ctx context.Context, r *relation, schema column.Schema) (pipeline.Source, error) {
 	at, err := x.place(ctx, r)
 	if err != nil {
 		return nil, err
@@ -158,9 +160,9 @@ func (x *execution) run(ctx context.Context, r *relation, schema worker.Schema) 
 	if err := x.checkExpansion(ctx, r, at); err != nil {
 		return nil, err
 	}
-	w, used, name := x.writer(at), &relation{columns: r.usedColumns()}, (*column).sql
+	w, used, name := x.writer(at), &relation{columns: r.usedColumns()}, (*attribute).sql
 	if fitAsAliases(schema) {
-		name = func(c *column) string { return w.Quote(schema[used.position(c)].Name) }
+		name = func(c *attribute) string { return w.Quote(schema[used.position(c)].Name) }
 	}
 	faults := x.faultsOf(r)
 	carried := faults.carried(r)
@@ -171,7 +173,7 @@ func (x *execution) run(ctx context.Context, r *relation, schema worker.Schema) 
 	if ordered && x.tables[r] == nil {
 		// ORDER BY must not take the result's names for those of its keys.
 		if slices.ContainsFunc(r.order, func(key sortKey) bool { return schema.Index(key.column.sql()) >= 0 }) {
-			name = (*column).sql
+			name = (*attribute).sql
 		}
 	}
 	sql := w.named(r, name, true)
@@ -184,7 +186,7 @@ func (x *execution) run(ctx context.Context, r *relation, schema worker.Schema) 
 	}
 	withHidden := slices.Clone(schema)
 	for _, c := range carried {
-		withHidden = append(withHidden, worker.Column{Name: c.faultSQL(), Type: textType})
+		withHidden = append(withHidden, column.Column{Name: c.faultSQL(), Type: textType})
 	}
 	source, err := x.read(ctx, at, from, withHidden)
 	if err != nil || x.explaining {
@@ -229,9 +231,10 @@ func (x *execution) engineFor(ctx context.Context, r *relation) (*site, error) {
 		if part == r || !x.movesWhole(part, engine) {
 			return x.writer(engine).table(part)
 		}
-		return plainTable(engine, adapters.TableName{Name: "moved"}, part, (*column).sql)
+		return plainTable(engine, adapters.TableName{Name: "moved"}, part, (*attribute).sql)
 	}
-	if w.named(r, (*column).sql, true); w.refusal != "" {
+	w.named(r, (*attribute).sql, true)
+	if w.refusal != "" {
 		x.notice(fmt.Sprintf("the query runs in embedded, since data source %s would not give the same answer for %s", engine.Name, w.refusal))
 		return nil, nil
 	}
@@ -239,7 +242,8 @@ func (x *execution) engineFor(ctx context.Context, r *relation) (*site, error) {
 }
 
 func (x *execution) notice(text string) {
-	if x.steps = append(x.steps, text); !x.explaining {
+	x.steps = append(x.steps, text)
+	if !x.explaining {
 		x.Notice(text)
 	}
 }
@@ -288,7 +292,7 @@ func (x *execution) gather(ctx context.Context, r *relation, to *site) error {
 func (x *execution) move(ctx context.Context, r *relation, to *site) error {
 	schema, label, names := schemaOf(r.usedColumns()), label(r), namesOf(r)
 	for i, c := range r.usedColumns() {
-		schema[i] = worker.Column{Name: scratchName(c), Type: c.Type}
+		schema[i] = column.Column{Name: scratchName(c), Type: c.Type}
 		if isUnsized(c.Type) && !c.examined && to.family == duckDB {
 			// Only text keeps every digit there. Reading the result makes it a decimal again.
 			schema[i].Type = textType
@@ -307,14 +311,15 @@ func (x *execution) move(ctx context.Context, r *relation, to *site) error {
 			source = withWholeRejects(source, names)
 		}
 		var drop func() error
-		if name, drop, err = x.Runtime.Scratch(ctx, to.Connection); err != nil {
+		name, drop, err = x.Runtime.Scratch(ctx, to.Connection)
+		if err != nil {
 			return err
 		}
 		x.cleanUps = append(x.cleanUps, drop)
-		err := x.Load(ctx, plan.Load{
-			Operation: moveOperation, From: label, Mode: worker.Create,
-			Into: plan.Destination{Connection: &to.Connection, Table: name, Label: label + ", moved"},
-			Open: func(context.Context) (worker.Source, error) { return keepDelegable(borrowed{source}, source), nil },
+		err := x.Load(ctx, load.Spec{
+			Operation: moveOperation, From: label, Mode: pipeline.Create,
+			Into: load.Destination{Connection: &to.Connection, Table: name, Label: label + ", moved"},
+			Open: func(context.Context) (pipeline.Source, error) { return keepDelegable(borrowed{source}, source), nil },
 		})
 		if err != nil {
 			return fmt.Errorf("moving %s to data source %s: %w", label, to.Name, err)
@@ -325,7 +330,7 @@ func (x *execution) move(ctx context.Context, r *relation, to *site) error {
 }
 
 // scratchName keeps enough of a column's name for an error to be understood.
-func scratchName(c *column) string {
+func scratchName(c *attribute) string {
 	plain := strings.Map(func(r rune) rune {
 		if r == '_' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' {
 			return r
@@ -336,14 +341,15 @@ func scratchName(c *column) string {
 }
 
 // rowsOf returns the rows that a move takes.
-func (x *execution) rowsOf(ctx context.Context, r *relation, schema worker.Schema) (worker.Source, error) {
+func (x *execution) rowsOf(ctx context.Context, r *relation, schema column.Schema) (pipeline.Source, error) {
 	if t := x.tables[r]; t != nil {
 		return x.rowsOfTable(ctx, r, t, schema)
 	}
 	if r.input == nil {
 		return x.run(ctx, r, schema)
 	}
-	if x.steps = append(x.steps, r.input.Steps...); x.explaining {
+	x.steps = append(x.steps, r.input.Steps...)
+	if x.explaining {
 		return nil, nil
 	}
 	source, err := x.source(ctx, r)
@@ -355,20 +361,20 @@ func (x *execution) rowsOf(ctx context.Context, r *relation, schema worker.Schem
 
 // rowsOfTable is rowsOf for a relation that a database holds. An input's rows
 // are read whole where bad ones are to be set aside.
-func (x *execution) rowsOfTable(ctx context.Context, r *relation, t *table, schema worker.Schema) (worker.Source, error) {
+func (x *execution) rowsOfTable(ctx context.Context, r *relation, t *table, schema column.Schema) (pipeline.Source, error) {
 	w, read, asRead := x.writer(t.site), r.usedColumns(), schema
 	isWhole := r.input != nil && x.setsRowsAside()
 	if isWhole {
 		read, asRead = r.columns, schemaOf(r.columns)
 		for i, c := range r.columns {
-			asRead[i] = worker.Column{Name: scratchName(c), Type: t.columns[c].Type}
+			asRead[i] = column.Column{Name: scratchName(c), Type: t.columns[c].Type}
 		}
 	}
-	sql := w.stored(r, read, t, func(c *column) string { return w.Quote(scratchName(c)) }, true)
+	sql := w.stored(r, read, t, func(c *attribute) string { return w.Quote(scratchName(c)) }, true)
 	source, err := x.read(ctx, t.site, adapters.Relation{SQL: sql}, asRead)
 	if err != nil || x.explaining || !isWhole {
 		// No database is to convert these values, which it might round.
-		return struct{ worker.Source }{source}, err
+		return struct{ pipeline.Source }{source}, err
 	}
 	rows, err := x.usedOf(source, r, nil, schema)
 	if err != nil {
@@ -378,29 +384,30 @@ func (x *execution) rowsOfTable(ctx context.Context, r *relation, t *table, sche
 }
 
 // usedOf picks an input's used columns from all of them, with a schema's names and types.
-func (x *execution) usedOf(source worker.Source, r *relation, filters []*expr, schema worker.Schema) (worker.Source, error) {
+func (x *execution) usedOf(source pipeline.Source, r *relation, filters []*expr, schema column.Schema) (pipeline.Source, error) {
 	if x.setsRowsAside() {
 		source = withWholeRejects(source, schemaOf(r.columns).Names())
 	}
-	needed := &projection{sieve: sieve{leaf: r}, limit: worker.NoLimit}
+	needed := &projection{sieve: sieve{leaf: r}, limit: pipeline.NoLimit}
 	for at, c := range r.columns {
 		if c.used {
-			needed.picks = append(needed.picks, worker.Pick{From: at, Name: scratchName(c)})
+			needed.picks = append(needed.picks, pipeline.Pick{From: at, Name: scratchName(c)})
 		}
 	}
 	for _, filter := range filters {
 		needed.add(filter)
 	}
 	rows := needed.of(source)
-	if !slices.EqualFunc(rows.Info().Schema, schema, func(a, b worker.Column) bool { return a.Type == b.Type }) {
-		return worker.Declare(rows, schema)
+	if !slices.EqualFunc(rows.Info().Schema, schema, func(a, b column.Column) bool { return a.Type == b.Type }) {
+		return pipeline.Declare(rows, schema)
 	}
 	return rows, nil
 }
 
 // read opens a query, with the names and types that were planned for it.
-func (x *execution) read(ctx context.Context, at *site, from adapters.Relation, schema worker.Schema) (worker.Source, error) {
-	if x.note("run in data source %s: %s", at.Name, strings.ReplaceAll(from.SQL, "\n)", ")")); x.explaining {
+func (x *execution) read(ctx context.Context, at *site, from adapters.Relation, schema column.Schema) (pipeline.Source, error) {
+	x.note("run in data source %s: %s", at.Name, strings.ReplaceAll(from.SQL, "\n)", ")"))
+	if x.explaining {
 		return nil, nil
 	}
 	overrides := maps.Clone(x.Overrides)
@@ -411,24 +418,27 @@ func (x *execution) read(ctx context.Context, at *site, from adapters.Relation, 
 		return nil, err
 	}
 	actual := source.Info().Schema
-	declared, renaming := slices.Clone(actual), &projection{limit: worker.NoLimit}
+	declared, renaming := slices.Clone(actual), &projection{limit: pipeline.NoLimit}
 	converts, delegates := false, fitAsAliases(schema)
 	for i, want := range schema {
-		renaming.picks = append(renaming.picks, worker.Pick{From: i, Name: want.Name})
+		renaming.picks = append(renaming.picks, pipeline.Pick{From: i, Name: want.Name})
 		delegates = delegates && sameName(actual[i].Name, want.Name) && (actual[i].Type.Kind == want.Type.Kind || isExact(actual[i].Type) && isExact(want.Type))
-		if declared[i] = (worker.Column{Name: actual[i].Name, Type: want.Type}); isUnsized(want.Type) && actual[i].Type.Kind == worker.Decimal {
+		declared[i] = (column.Column{Name: actual[i].Name, Type: want.Type})
+		if isUnsized(want.Type) && actual[i].Type.Kind == column.Decimal {
 			declared[i].Type = actual[i].Type
 		}
 		converts = converts || declared[i].Type != actual[i].Type
 	}
 	result := source
 	if converts {
-		if result, err = plan.Declare(source, declared); err != nil {
+		result, err = load.Declare(source, declared)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if result = renaming.of(withFaultsNamed(result, schema.Names())); delegates {
+	result = renaming.of(withFaultsNamed(result, schema.Names()))
+	if delegates {
 		return keepDelegable(result, source), nil
 	}
-	return struct{ worker.Source }{result}, nil
+	return struct{ pipeline.Source }{result}, nil
 }

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/vql/history"
-	"github.com/vqload/vqload/vql/plan"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/load"
 )
 
 // Sharing keeps the results that the loads of one run have in common. It is
@@ -32,7 +32,7 @@ type Sharing struct {
 type Share struct {
 	*Sharing
 	// Into is the load's database, or nil.
-	Into *plan.Connection
+	Into *load.Connection
 	// AsOf is told when the rows that the load takes over were read.
 	AsOf func(time.Time)
 }
@@ -131,7 +131,8 @@ func (x *execution) shareOne(ctx context.Context, q *Query, r *relation, d deman
 	shared := x.Share.claim(d.key, nil)
 	for shared.site != nil {
 		serves, err := x.serves(shared, r, inputs)
-		if shared.computing.Unlock(); err != nil {
+		shared.computing.Unlock()
+		if err != nil {
 			return err
 		}
 		if serves {
@@ -202,16 +203,16 @@ func (x *execution) serves(shared *result, r *relation, inputs string) (bool, er
 		return false, nil
 	}
 	loads, _, err := x.Runtime.LoadsAfter(shared.mark)
-	return !slices.ContainsFunc(loads, func(load history.Record) bool {
-		wrote := load.Operation != moveOperation && (load.Trace.Published || load.Status != history.Failed)
-		return wrote && slices.ContainsFunc(shared.watches, func(w watch) bool { return w.mayBeChangedBy(load) })
+	return !slices.ContainsFunc(loads, func(record history.Record) bool {
+		wrote := record.Operation != moveOperation && (record.Trace.Published || record.Status != history.Failed)
+		return wrote && slices.ContainsFunc(shared.watches, func(w watch) bool { return w.mayBeChangedBy(record) })
 	}), err
 }
 
 func (shared *result) tableFor(r *relation) *table {
-	t := &table{site: shared.site, from: shared.from, columns: map[*column]worker.Column{}}
+	t := &table{site: shared.site, from: shared.from, columns: map[*attribute]column.Column{}}
 	for i, c := range r.columns {
-		t.columns[c] = worker.Column{Name: shared.names[i], Type: c.Type}
+		t.columns[c] = column.Column{Name: shared.names[i], Type: c.Type}
 	}
 	return t
 }
@@ -247,7 +248,8 @@ func (q Query) detached(ctx context.Context, r *relation, wanted []bool) (whole 
 // compute fills a result, unless each load moves fewer rows by itself.
 func (x *execution) compute(ctx context.Context, q *Query, r *relation, shared *result, d demand) (err error) {
 	shared.began = time.Now()
-	if _, shared.mark, err = x.Runtime.LoadsAfter(plan.Now); err != nil {
+	_, shared.mark, err = x.Runtime.LoadsAfter(load.Now)
+	if err != nil {
 		return err
 	}
 	whole, widened, err := q.detached(ctx, r, d.columns)

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // A rowTest says whether a row of a batch of an input is kept.
-type rowTest func(columns []*worker.Vector, row int) bool
+type rowTest func(columns []*column.Vector, row int) bool
 
 // sieve drops an input's rows as they stream, by conditions so simple that they
 // need no database: they compare its columns with constants.
@@ -49,7 +50,7 @@ func (s *sieve) testOf(e *expr, truth bool) rowTest {
 	at := s.leaf.position(e.args[0].column)
 	s.reads = append(s.reads, at)
 	if e.op == "IS NULL" {
-		return func(columns []*worker.Vector, row int) bool { return columns[at].IsNull(row) == truth }
+		return func(columns []*column.Vector, row int) bool { return columns[at].IsNull(row) == truth }
 	}
 	if !e.compares() || e.args[1].op != opLiteral {
 		return nil
@@ -62,7 +63,7 @@ func (s *sieve) testOf(e *expr, truth bool) rowTest {
 	for i, sign := range "<=>" {
 		kept[i] = strings.ContainsRune(e.op, sign) == truth
 	}
-	return func(columns []*worker.Vector, row int) bool {
+	return func(columns []*column.Vector, row int) bool {
 		return !columns[at].IsNull(row) && kept[order(columns[at], row)+1]
 	}
 }
@@ -76,14 +77,15 @@ func (s *sieve) combined(terms []*expr, truth, all bool) rowTest {
 	}
 	tests := make([]rowTest, len(terms))
 	for i, term := range terms {
-		if tests[i] = s.testOf(term, truth); tests[i] == nil {
+		tests[i] = s.testOf(term, truth)
+		if tests[i] == nil {
 			return nil
 		}
 	}
-	return func(columns []*worker.Vector, row int) bool { return passes(tests, all, columns, row) }
+	return func(columns []*column.Vector, row int) bool { return passes(tests, all, columns, row) }
 }
 
-func passes(tests []rowTest, all bool, columns []*worker.Vector, row int) bool {
+func passes(tests []rowTest, all bool, columns []*column.Vector, row int) bool {
 	for _, test := range tests {
 		if test(columns, row) != all {
 			return !all
@@ -93,34 +95,35 @@ func passes(tests []rowTest, all bool, columns []*worker.Vector, row int) bool {
 }
 
 // orderAgainst compares values with a constant, unless their type cannot hold it.
-func orderAgainst(constant string, t worker.Type) func(v *worker.Vector, row int) int {
-	if t.Kind == worker.Text {
+func orderAgainst(constant string, t column.Type) func(v *column.Vector, row int) int {
+	if t.Kind == column.Text {
 		text := []byte(constant)
-		return func(v *worker.Vector, row int) int { return bytes.Compare(v.Bytes(row), text) }
+		return func(v *column.Vector, row int) int { return bytes.Compare(v.Bytes(row), text) }
 	}
 	value, err := vectorOf(constant, t)
 	switch {
 	case err != nil:
-	case t.Layout() == worker.InInts:
-		return func(v *worker.Vector, row int) int { return cmp.Compare(v.Ints[row], value.Ints[0]) }
-	case t.Layout() == worker.InWides:
-		return func(v *worker.Vector, row int) int { return v.Wides[row].Compare(value.Wides[0]) }
-	case t.Kind == worker.Double:
+	case t.Layout() == column.InInts:
+		return func(v *column.Vector, row int) int { return cmp.Compare(v.Ints[row], value.Ints[0]) }
+	case t.Layout() == column.InWides:
+		return func(v *column.Vector, row int) int { return v.Wides[row].Compare(value.Wides[0]) }
+	case t.Kind == column.Double:
 		// The signs make NaN the largest value, which cmp has as the least.
-		return func(v *worker.Vector, row int) int { return cmp.Compare(-value.Floats[0], -v.Floats[row]) }
+		return func(v *column.Vector, row int) int { return cmp.Compare(-value.Floats[0], -v.Floats[row]) }
 	}
 	return nil
 }
 
 // of returns the rows of the input that pass. Bad rows all do, so that they are reported.
-func (s *sieve) of(source worker.Source) worker.Source {
+func (s *sieve) of(source pipeline.Source) pipeline.Source {
 	if len(s.tests) == 0 {
 		return source
 	}
 	return edited{
 		Source: source,
-		describe: func(info *worker.SourceInfo) {
-			if info.Rows = 0; info.Fingerprint != "" {
+		describe: func(info *pipeline.SourceInfo) {
+			info.Rows = 0
+			if info.Fingerprint != "" {
 				// A constant may be the time, so the same query need not give the same rows.
 				info.Fingerprint += fmt.Sprintf("%x", fingerprintOf(s.leaf, s.conditions...))
 			}
@@ -132,7 +135,7 @@ func (s *sieve) of(source worker.Source) worker.Source {
 			return unused
 		},
 		newEditor: func([]bool) editor {
-			return (&sifter{tests: s.tests, vectors: make([]worker.Vector, len(source.Info().Schema))}).sift
+			return (&sifter{tests: s.tests, vectors: make([]column.Vector, len(source.Info().Schema))}).sift
 		},
 	}
 }
@@ -140,13 +143,13 @@ func (s *sieve) of(source worker.Source) worker.Source {
 // sifter applies a sieve for one reader.
 type sifter struct {
 	tests   []rowTest
-	vectors []worker.Vector
-	batch   worker.Batch
+	vectors []column.Vector
+	batch   column.Batch
 	// rows are the places of the batch's rows in the one that was read.
 	rows []int
 }
 
-func (r *sifter) sift(in *worker.Batch) *worker.Batch {
+func (r *sifter) sift(in *column.Batch) *column.Batch {
 	r.rows = r.rows[:0]
 	for row := range in.Rows {
 		if passes(r.tests, true, in.Columns, row) {
@@ -163,13 +166,13 @@ func (r *sifter) sift(in *worker.Batch) *worker.Batch {
 	if len(r.rows) == in.Rows {
 		return in
 	}
-	r.batch = worker.Batch{
+	r.batch = column.Batch{
 		Rows: len(r.rows), Bytes: in.Bytes, Skipped: in.Skipped + in.Rows - len(r.rows),
 		Columns: append(r.batch.Columns[:0], in.Columns...), Origin: originOf(in, r.rows),
 	}
-	for at, column := range in.Columns {
-		if column != nil {
-			r.vectors[at].Gather(column, r.rows)
+	for at, col := range in.Columns {
+		if col != nil {
+			r.vectors[at].Gather(col, r.rows)
 			r.batch.Columns[at] = &r.vectors[at]
 		}
 	}
@@ -181,25 +184,25 @@ func (r *sifter) sift(in *worker.Batch) *worker.Batch {
 }
 
 // originOf knows where some of a batch's rows came from, as far as the batch does.
-func originOf(batch *worker.Batch, rows []int) worker.Origin {
+func originOf(batch *column.Batch, rows []int) column.Origin {
 	switch origin := batch.Origin.(type) {
 	case nil:
 		return nil
-	case worker.Verbatim:
+	case pipeline.Verbatim:
 		return siftedVerbatim{origin, rows}
 	}
 	return siftedOrigin{batch.Origin, rows}
 }
 
 type siftedOrigin struct {
-	worker.Origin
+	column.Origin
 	rows []int
 }
 
 func (o siftedOrigin) Place(row int) string { return o.Origin.Place(o.rows[row]) }
 
 type siftedVerbatim struct {
-	worker.Verbatim
+	pipeline.Verbatim
 	rows []int
 }
 

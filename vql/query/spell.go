@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // maxSQL stops expressions that double at each level.
@@ -49,7 +49,7 @@ func (w *writer) spell(e *expr) string {
 	}
 	switch e.op {
 	case opColumn:
-		if w.family == mySQL && e.t.Kind == worker.Text {
+		if w.family == mySQL && e.t.Kind == column.Text {
 			// MySQL refuses to combine texts of two collations.
 			return "CONVERT(" + w.column(e.column) + " USING utf8mb4)"
 		}
@@ -62,7 +62,7 @@ func (w *writer) spell(e *expr) string {
 		}
 		return "CAST(NULL AS " + w.typeName(e.t) + ")"
 	case "sum":
-		if w.family.in(duckDB|postgreSQL|mySQL) && e.t.Kind == worker.Long && digitsOf(e.args[0]) > wholeDigits(intType) {
+		if w.family.in(duckDB|postgreSQL|mySQL) && e.t.Kind == column.Long && digitsOf(e.args[0]) > wholeDigits(intType) {
 			return w.checkedSum(e)
 		}
 	case opMixed:
@@ -95,7 +95,7 @@ func (w *writer) template(e *expr) string {
 		return w.castTemplate(e.args[0].t, e.t)
 	case e.op == "decimal /":
 		return w.quotient(e)
-	case e.op == opExactly && e.args[0].t.Kind != worker.Decimal:
+	case e.op == opExactly && e.args[0].t.Kind != column.Decimal:
 		return spellings()["exactly from text"].of(w.family)
 	case w.family == trino && (e.compares() || e.op == "max") && isFloating(e.args[0].t):
 		return orderingNaN(e)
@@ -103,15 +103,15 @@ func (w *writer) template(e *expr) string {
 		return "(" + inTwoParts("$1") + " " + e.op + " " + inTwoParts("$2") + ")"
 	case e.op == "decimal *" && w.family == duckDB:
 		// DuckDB would multiply in 64 bits whenever the operands fit them.
-		return "CAST(CAST($1 AS " + w.typeName(worker.DecimalType(e.t.Precision, e.args[0].t.Scale)) + ") * $2 AS $T)"
-	case e.op == "sum" && e.t.Kind == worker.Decimal && w.family == duckDB:
+		return "CAST(CAST($1 AS " + w.typeName(column.DecimalType(e.t.Precision, e.args[0].t.Scale)) + ") * $2 AS $T)"
+	case e.op == "sum" && e.t.Kind == column.Decimal && w.family == duckDB:
 		// DuckDB's SUM may end with 39 digits, which its + refuses.
 		return "CAST(SUM($D$1) + CAST(0 AS $T) AS $T)"
-	case e.op == "sum" && e.t.Kind == worker.Long && w.family == mySQL:
+	case e.op == "sum" && e.t.Kind == column.Long && w.family == mySQL:
 		return "(SUM($D$1) DIV 1)"
-	case e.op == "round to" && w.family == trino && e.args[0].t.Precision < worker.MaxPrecision:
+	case e.op == "round to" && w.family == trino && e.args[0].t.Precision < column.MaxPrecision:
 		// Trino leaves no room for a carry into a new digit.
-		return "CAST(ROUND(CAST($1 AS " + w.typeName(worker.DecimalType(e.args[0].t.Precision+1, e.args[0].t.Scale)) + "), $2) AS $T)"
+		return "CAST(ROUND(CAST($1 AS " + w.typeName(column.DecimalType(e.args[0].t.Precision+1, e.args[0].t.Scale)) + "), $2) AS $T)"
 	}
 	return spellings()[e.op].of(w.family)
 }
@@ -127,7 +127,7 @@ func (w *writer) quotient(e *expr) string {
 	a, b, places := e.args[0].t, e.args[1].t, e.t.Scale+1
 	unit := "0." + strings.Repeat("0", places-1) + "1"
 	switch {
-	case w.family == duckDB && places < worker.MaxPrecision:
+	case w.family == duckDB && places < column.MaxPrecision:
 		// DuckDB divides decimals as doubles, so their digits are divided instead.
 		digits := func(arg string) string { return "CAST(REPLACE(CAST(" + arg + " AS VARCHAR), '.', '') AS HUGEINT)" }
 		return fmt.Sprintf("CAST(CAST(%s * CAST('1%s' AS HUGEINT) // NULLIF(%s, 0) AS DECIMAL(38,0)) * %s AS $T)",
@@ -169,9 +169,9 @@ func (w *writer) fill(template string, e *expr) string {
 }
 
 // compared makes text compare by its code points.
-func (w *writer) compared(sql string, t worker.Type, ordering bool) string {
+func (w *writer) compared(sql string, t column.Type, ordering bool) string {
 	switch {
-	case t.Kind != worker.Text:
+	case t.Kind != column.Text:
 	case w.family == mySQL:
 		return "CAST(CONVERT(" + sql + " USING utf8mb4) AS BINARY)"
 	case w.family == postgreSQL && ordering:
@@ -219,8 +219,9 @@ func mayJoin(e *expr) bool {
 	return e.op == "=" && e.args[0].has(hasColumn) && e.args[1].has(hasColumn)
 }
 
-func (w *writer) typeName(t worker.Type) string {
-	if t.Length = 0; t.Kind == 0 {
+func (w *writer) typeName(t column.Type) string {
+	t.Length = 0
+	if t.Kind == 0 {
 		t = textType
 	}
 	return w.TypeName(t)
@@ -229,72 +230,72 @@ func (w *writer) typeName(t worker.Type) string {
 func (w *writer) literal(e *expr) string {
 	isFinite := e.text != "" && !strings.ContainsAny(e.text, "nN")
 	switch kind := e.t.Kind; {
-	case kind == worker.Text && w.family != duckDB && strings.Contains(e.text, "\x00"):
+	case kind == column.Text && w.family != duckDB && strings.Contains(e.text, "\x00"):
 		return w.refuse("text with a NUL character")
-	case kind == worker.Text && w.family == mySQL:
+	case kind == column.Text && w.family == mySQL:
 		return "CONVERT(" + w.Literal(e.text) + " USING utf8mb4)"
-	case kind == worker.Text:
+	case kind == column.Text:
 		return w.Literal(e.text)
-	case kind == worker.Boolean:
+	case kind == column.Boolean:
 		return strings.ToUpper(e.text)
-	case kind == worker.Int, isExact(e.t) && isFinite && w.family.in(mySQL|basic):
+	case kind == column.Int, isExact(e.t) && isFinite && w.family.in(mySQL|basic):
 		return "(" + e.text + ")"
 	case w.family.in(duckDB | postgreSQL):
-	case !isFinite, kind == worker.TimestampTZ, kind == worker.Time, kind == worker.Float, isMoment(e.t) && strings.IndexByte(e.text, '-') != len("2000"):
+	case !isFinite, kind == column.TimestampTZ, kind == column.Time, kind == column.Float, isMoment(e.t) && strings.IndexByte(e.text, '-') != len("2000"):
 		return w.refuse("the constant " + e.text)
 	case w.family == mySQL && isMoment(e.t):
-		return map[worker.Kind]string{worker.Date: "DATE ", worker.Timestamp: "TIMESTAMP "}[kind] + w.Literal(e.text)
+		return map[column.Kind]string{column.Date: "DATE ", column.Timestamp: "TIMESTAMP "}[kind] + w.Literal(e.text)
 	case w.family == mySQL:
 		return "(" + w.Literal(e.text) + " + 0e0)"
 	}
 	return "CAST(" + w.Literal(e.text) + " AS " + w.typeName(e.t) + ")"
 }
 
-func (w *writer) castTemplate(from, to worker.Type) string {
+func (w *writer) castTemplate(from, to column.Type) string {
 	template := "CAST($1 AS $T)"
 	// The scale of such a cast is kept, and a value with too many digits fails.
-	keepsDigits := isExact(from) && to.Kind == worker.Decimal && !isUnsized(from) && from.Scale <= to.Scale
-	isDateChange := from.Kind == worker.Date && to.Kind == worker.Timestamp || from.Kind == worker.Timestamp && to.Kind == worker.Date
+	keepsDigits := isExact(from) && to.Kind == column.Decimal && !isUnsized(from) && from.Scale <= to.Scale
+	isDateChange := from.Kind == column.Date && to.Kind == column.Timestamp || from.Kind == column.Timestamp && to.Kind == column.Date
 	switch {
 	case w.family == duckDB:
 		template = duckCast(from, to)
 	case w.family == mySQL && isExact(from) && widens(from, to) && from.Scale == to.Scale:
 		template = "$1"
-	case w.family == mySQL && isNumber(from) && to.Kind == worker.Double:
+	case w.family == mySQL && isNumber(from) && to.Kind == column.Double:
 		template = "($1 + 0e0)"
-	case w.family == mySQL && isWhole(from) && to.Kind == worker.Text:
+	case w.family == mySQL && isWhole(from) && to.Kind == column.Text:
 		template = "CONVERT($1 USING utf8mb4)"
 	case w.family == mySQL && (isDateChange || keepsDigits && widens(from, to) && to.Scale <= 30):
 	case w.family == mySQL:
 		template = ""
-	case isDateChange, widens(from, to), keepsDigits, isWhole(from) && (isWhole(to) || to.Kind == worker.Text), isExact(from) && to.Kind == worker.Double:
-	case w.family == postgreSQL && from.Kind == worker.Decimal && to.Kind == worker.Decimal:
+	case isDateChange, widens(from, to), keepsDigits, isWhole(from) && (isWhole(to) || to.Kind == column.Text), isExact(from) && to.Kind == column.Double:
+	case w.family == postgreSQL && from.Kind == column.Decimal && to.Kind == column.Decimal:
 	default:
 		template = ""
 	}
 	return template
 }
 
-func duckCast(from, to worker.Type) string {
+func duckCast(from, to column.Type) string {
 	switch {
 	case isWhole(to) && isNumber(from) && !widens(from, to):
 		// Sorting by a bare narrowing cast could skip rows (duckdb/duckdb#25158).
 		return "CAST(TRUNC($1) AS $T)"
-	case isWhole(to) && from.Kind == worker.Text:
+	case isWhole(to) && from.Kind == column.Text:
 		// DuckDB would round.
 		return "CAST(TRUNC(CAST($1 AS DECIMAL(38,18))) AS $T)"
-	case from.Kind == worker.Text && to.Kind == worker.Blob:
+	case from.Kind == column.Text && to.Kind == column.Blob:
 		return "ENCODE($1)"
-	case from.Kind == worker.Blob:
+	case from.Kind == column.Blob:
 		return "DECODE($1)"
-	case from.Kind == worker.TimestampTZ && to.Kind == worker.Time:
+	case from.Kind == column.TimestampTZ && to.Kind == column.Time:
 		return "CAST(CAST($1 AS TIMESTAMP) AS $T)"
-	case from.Kind == worker.Decimal && to.Kind == worker.Text && isUnsized(from):
+	case from.Kind == column.Decimal && to.Kind == column.Text && isUnsized(from):
 		return `REGEXP_REPLACE(CAST($1 AS VARCHAR), '(?:(\.\d*[1-9])|\.)0*$', '\1')`
-	case isFloating(from) && to.Kind == worker.Decimal:
+	case isFloating(from) && to.Kind == column.Decimal:
 		// DuckDB would multiply in floating point, and so invent digits.
 		return "CAST(CAST($1 AS VARCHAR) AS $T)"
-	case from.Kind == worker.Decimal && to.Kind == worker.Text && from.Precision == from.Scale:
+	case from.Kind == column.Decimal && to.Kind == column.Text && from.Precision == from.Scale:
 		return "REPLACE(CAST($1 AS VARCHAR), '.', '0.')"
 	}
 	return "CAST($1 AS $T)"
@@ -315,7 +316,7 @@ func (w *writer) subquery(e *expr) string {
 		return query
 	case w.family == duckDB && comparesWide(e):
 		return "(" + inTwoParts(w.expr(e.args[0])) + " IN (SELECT " + inTwoParts(e.query.columns[0].sql()) + " FROM " + query + " wide))"
-	case w.family == mySQL && e.args[0].t.Kind == worker.Text:
+	case w.family == mySQL && e.args[0].t.Kind == column.Text:
 		return w.refuse(collation)
 	}
 	return "(" + w.expr(e.args[0]) + " IN " + query + ")"

@@ -4,13 +4,13 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
-// column is a column of one relation. Its number is unique in the query and
+// attribute is a column of one relation. Its number is unique in the query and
 // is all that the SQL knows of it, so names never clash.
-type column struct {
-	worker.Column
+type attribute struct {
+	column.Column
 	id int
 	// label stands in errors for a name that the user did not give.
 	label string
@@ -21,15 +21,15 @@ type column struct {
 	used, examined bool
 }
 
-func (c *column) sql() string { return "c" + strconv.Itoa(c.id) }
+func (c *attribute) sql() string { return "c" + strconv.Itoa(c.id) }
 
-func (c *column) ref() *expr { return &expr{op: opColumn, t: c.Type, column: c} }
+func (c *attribute) ref() *expr { return &expr{op: opColumn, t: c.Type, column: c} }
 
 // relation is an input, a set operation, or else a SELECT.
 type relation struct {
-	columns []*column
+	columns []*attribute
 	// positions indexes the columns, which may be added to but are not moved once it is made.
-	positions map[*column]int
+	positions map[*attribute]int
 	// view names the view that this is the whole of, if any.
 	view  string
 	moves Moves
@@ -69,7 +69,7 @@ type join struct {
 }
 
 type sortKey struct {
-	column                 *column
+	column                 *attribute
 	descending, nullsFirst bool
 }
 
@@ -102,20 +102,20 @@ const opMixed = "mixed"
 // expr is a typed expression. Only a bare NULL has no Kind.
 type expr struct {
 	op   string
-	t    worker.Type
+	t    column.Type
 	args []*expr
-	// text is a literal's value, as a worker.Printer writes it.
+	// text is a literal's value, as a column.Printer writes it.
 	text                string
-	column              *column
+	column              *attribute
 	query               *relation
 	aggregate, distinct bool
 	// wording is for errors. Columns, constants and some implicit casts have none.
 	wording *wording
 }
 
-func apply(op string, t worker.Type, args ...*expr) *expr { return &expr{op: op, t: t, args: args} }
+func apply(op string, t column.Type, args ...*expr) *expr { return &expr{op: op, t: t, args: args} }
 
-func literal(t worker.Type, text string) *expr { return &expr{op: opLiteral, t: t, text: text} }
+func literal(t column.Type, text string) *expr { return &expr{op: opLiteral, t: t, text: text} }
 
 func integer(n int) *expr { return literal(intType, strconv.Itoa(n)) }
 
@@ -252,7 +252,7 @@ func (r *relation) leaves() (all []*relation) {
 
 // correlated reports whether r reads a column of a query around it.
 func (r *relation) correlated() bool {
-	own, found := map[*column]bool{}, false
+	own, found := map[*attribute]bool{}, false
 	r.each(func(part *relation) {
 		for _, c := range part.columns {
 			own[c] = true
@@ -266,9 +266,9 @@ func (r *relation) correlated() bool {
 }
 
 // position returns the place of a column among r's, or -1.
-func (r *relation) position(c *column) int {
+func (r *relation) position(c *attribute) int {
 	if len(r.positions) != len(r.columns) {
-		r.positions = make(map[*column]int, len(r.columns))
+		r.positions = make(map[*attribute]int, len(r.columns))
 		for at, own := range r.columns {
 			r.positions[own] = at
 		}
@@ -281,6 +281,6 @@ func (r *relation) position(c *column) int {
 
 func (r *relation) isCut() bool { return r.limit != nil || r.offset > 0 }
 
-func (r *relation) usedColumns() []*column {
-	return slices.DeleteFunc(slices.Clone(r.columns), func(c *column) bool { return !c.used })
+func (r *relation) usedColumns() []*attribute {
+	return slices.DeleteFunc(slices.Clone(r.columns), func(c *attribute) bool { return !c.used })
 }

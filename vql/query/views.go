@@ -10,6 +10,7 @@ import (
 
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // These stop views that double at each level, long before a database would
@@ -88,8 +89,8 @@ func (s *scope) view(ctx context.Context, name syntax.Ref, where []syntax.Expr, 
 	} else {
 		// Finding the columns may take a connection, or a sample of a file.
 		columns := in.Columns
-		once := sync.OnceValues(func() (worker.Schema, error) { return columns(ctx) })
-		in.Columns = func(context.Context) (worker.Schema, error) { return once() }
+		once := sync.OnceValues(func() (column.Schema, error) { return columns(ctx) })
+		in.Columns = func(context.Context) (column.Schema, error) { return once() }
 	}
 	s.found[key] = in
 	return in, nil

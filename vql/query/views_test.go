@@ -12,6 +12,7 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // ladder has table v0, and views v1, v2, ... that are each defined on the one below.
@@ -24,7 +25,7 @@ func (l *ladder) View(_ context.Context, name syntax.Ref, _ []syntax.Expr) (Inpu
 	*l.asked++
 	var level int
 	if _, err := fmt.Sscanf(string(name.Name), "v%d", &level); err != nil || level == 0 {
-		columns := func(context.Context) (worker.Schema, error) { return worker.Schema{{Name: "a", Type: intType}}, nil }
+		columns := func(context.Context) (column.Schema, error) { return column.Schema{{Name: "a", Type: intType}}, nil }
 		return Input{Name: "v0", Columns: columns}, err
 	}
 	parsed, err := syntax.ParseQuery(fmt.Sprintf(l.definition, level-1))
@@ -74,7 +75,7 @@ type plainDialect struct{ adapters.Dialect }
 
 func (plainDialect) Quote(name string) string      { return name }
 func (plainDialect) Literal(text string) string    { return "'" + text + "'" }
-func (plainDialect) TypeName(t worker.Type) string { return t.String() }
+func (plainDialect) TypeName(t column.Type) string { return t.String() }
 
 func repeated(n int, format, separator string) string {
 	terms := make([]string, n)
@@ -91,7 +92,7 @@ func duckSQL(t *testing.T, text string) string {
 		if r.input == nil {
 			return nil
 		}
-		return &table{from: "v0", columns: map[*column]worker.Column{r.columns[0]: r.columns[0].Column}}
+		return &table{from: "v0", columns: map[*attribute]column.Column{r.columns[0]: r.columns[0].Column}}
 	}}
 	sql := w.relation(q.root)
 	require.Empty(t, w.refusal)

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/vql/history"
-	"github.com/vqload/vqload/vql/plan"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/load"
 )
 
 // watch is a table that a shared result was read from.
@@ -36,14 +36,14 @@ func (x *execution) watch(ctx context.Context, t *table) watch {
 
 // mayBeChangedBy errs towards yes: a table may be the database's own view of
 // another, two addresses may be one server, and a lake's tables are files.
-func (w watch) mayBeChangedBy(load history.Record) bool {
-	kind := adapters.ServerAt(load.Place).Kind
+func (w watch) mayBeChangedBy(record history.Record) bool {
+	kind := adapters.ServerAt(record.Place).Kind
 	switch {
 	case w.standalone:
 		table := adapters.TableName{Name: w.name}
-		return kind == w.kind && strings.HasSuffix(strings.ToLower("."+load.Target), strings.ToLower("."+table.String()))
+		return kind == w.kind && strings.HasSuffix(strings.ToLower("."+record.Target), strings.ToLower("."+table.String()))
 	case w.family.in(duckDB | postgreSQL | mySQL):
 		return kind == w.kind
 	}
-	return kind != plan.EmbeddedName
+	return kind != load.EmbeddedName
 }

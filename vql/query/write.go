@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
 )
 
 // writer spells relations for one database.
@@ -20,7 +20,7 @@ type writer struct {
 	table func(*relation) *table
 	// names spell columns other than by their numbers. When it is set, no
 	// other column may be used.
-	names map[*column]string
+	names map[*attribute]string
 	// refusal names the first thing that the database would not do as VQL does.
 	refusal string
 	// faults, if set, has the columns whose failures are bad rows. Unless they are
@@ -56,7 +56,7 @@ type table struct {
 	// from is SQL that can follow FROM.
 	from string
 	// columns has the stored form of each column.
-	columns map[*column]worker.Column
+	columns map[*attribute]column.Column
 }
 
 func (w *writer) refuse(what string) string {
@@ -64,7 +64,7 @@ func (w *writer) refuse(what string) string {
 	return ""
 }
 
-func (w *writer) column(c *column) string {
+func (w *writer) column(c *attribute) string {
 	if w.names == nil {
 		return c.sql()
 	}
@@ -74,14 +74,14 @@ func (w *writer) column(c *column) string {
 	return w.names[c]
 }
 
-func (w *writer) relation(r *relation) string { return w.named(r, (*column).sql, false) }
+func (w *writer) relation(r *relation) string { return w.named(r, (*attribute).sql, false) }
 
 // named spells a relation with its used columns under given names.
-func (w *writer) named(r *relation, name func(*column) string, ordered bool) string {
-	return w.namedWithFaults(r, name, (*column).faultSQL, ordered)
+func (w *writer) named(r *relation, name func(*attribute) string, ordered bool) string {
+	return w.namedWithFaults(r, name, (*attribute).faultSQL, ordered)
 }
 
-func (w *writer) namedWithFaults(r *relation, name, hiddenName func(*column) string, ordered bool) string {
+func (w *writer) namedWithFaults(r *relation, name, hiddenName func(*attribute) string, ordered bool) string {
 	if t := w.table(r); t != nil {
 		return w.stored(r, r.usedColumns(), t, name, false)
 	}
@@ -120,7 +120,7 @@ func (w *writer) namedWithFaults(r *relation, name, hiddenName func(*column) str
 }
 
 // computed spells the value of one of a SELECT's columns.
-func (w *writer) computed(c *column) string {
+func (w *writer) computed(c *attribute) string {
 	defer func(outer manner) { w.manner = outer }(w.manner)
 	w.manner = manner{failing: inWords, result: cmp.Or(c.label, c.Name)}
 	switch {
@@ -134,7 +134,7 @@ func (w *writer) computed(c *column) string {
 }
 
 // hiddenColumns continues r's select list with the faults of its columns.
-func (w *writer) hiddenColumns(r *relation, name func(*column) string) string {
+func (w *writer) hiddenColumns(r *relation, name func(*attribute) string) string {
 	if !w.setsAside {
 		return ""
 	}
@@ -149,13 +149,13 @@ func (w *writer) hiddenColumns(r *relation, name func(*column) string) string {
 
 // value spells a column's value, giving a constant its type.
 func (w *writer) value(e *expr) string {
-	if e.op == opLiteral && e.t.Kind == worker.Text && w.family != mySQL {
+	if e.op == opLiteral && e.t.Kind == column.Text && w.family != mySQL {
 		return "CAST(" + w.expr(e) + " AS " + w.typeName(e.t) + ")"
 	}
 	return w.expr(e)
 }
 
-func selectList(columns []*column, name, value func(*column) string) string {
+func selectList(columns []*attribute, name, value func(*attribute) string) string {
 	var list []string
 	for _, c := range columns {
 		list = append(list, value(c)+" AS "+name(c))
@@ -163,16 +163,16 @@ func selectList(columns []*column, name, value func(*column) string) string {
 	return strings.Join(list, ", ")
 }
 
-func (w *writer) needExactText(columns []*column) {
-	if w.family == mySQL && slices.ContainsFunc(columns, func(c *column) bool { return c.Type.Kind == worker.Text || c.Type.Kind == worker.Blob }) {
+func (w *writer) needExactText(columns []*attribute) {
+	if w.family == mySQL && slices.ContainsFunc(columns, func(c *attribute) bool { return c.Type.Kind == column.Text || c.Type.Kind == column.Blob }) {
 		w.refuse(collation)
 	}
 }
 
 // stored reads some columns of a table. Raw leaves them in their stored types.
-func (w *writer) stored(r *relation, columns []*column, t *table, name func(*column) string, raw bool) string {
-	own := &writer{Dialect: w.Dialect, family: w.family, names: map[*column]string{}}
-	list := selectList(columns, name, func(c *column) string {
+func (w *writer) stored(r *relation, columns []*attribute, t *table, name func(*attribute) string, raw bool) string {
+	own := &writer{Dialect: w.Dialect, family: w.family, names: map[*attribute]string{}}
+	list := selectList(columns, name, func(c *attribute) string {
 		actual := t.columns[c]
 		sql, alike := "s."+w.Quote(actual.Name), behavesAs(actual, c.Type)
 		if alike {
@@ -182,7 +182,7 @@ func (w *writer) stored(r *relation, columns []*column, t *table, name func(*col
 		case raw:
 		case !alike:
 			return w.refuse(fmt.Sprintf("column %s, which it does not hold as a plain %s", c.Name, c.Type))
-		case isNumber(c.Type) && actual.Type != c.Type && !isUnsized(c.Type) && w.family != mySQL, c.Type.Kind == worker.Int && w.family != mySQL && actual.Native != "":
+		case isNumber(c.Type) && actual.Type != c.Type && !isUnsized(c.Type) && w.family != mySQL, c.Type.Kind == column.Int && w.family != mySQL && actual.Native != "":
 			return "CAST(" + sql + " AS " + w.typeName(c.Type) + ")"
 		}
 		return sql
@@ -205,7 +205,7 @@ func (w *writer) stored(r *relation, columns []*column, t *table, name func(*col
 
 // behavesAs reports whether a stored column computes as a value of a type does.
 // Padded text, UUIDs, unsigned numbers and the like do not.
-func behavesAs(stored worker.Column, t worker.Type) bool {
+func behavesAs(stored column.Column, t column.Type) bool {
 	if !widens(stored.Type, t) || t.Length > 0 && stored.Type.Length > t.Length {
 		return false
 	}
@@ -215,10 +215,10 @@ func behavesAs(stored worker.Column, t worker.Type) bool {
 	digits, _ := strconv.Atoi(size)
 	plain := strings.Fields("tinyint smallint mediumint int integer bigint int2 decimal numeric number real float double boolean " +
 		"date datetime timestamp timestamp_ntz time varchar string text binary varbinary blob longblob")
-	return native == "" || slices.Contains(plain, name) && suffix == "" && (digits <= 6 || !isMoment(t) && t.Kind != worker.Time)
+	return native == "" || slices.Contains(plain, name) && suffix == "" && (digits <= 6 || !isMoment(t) && t.Kind != column.Time)
 }
 
-func (w *writer) setOperation(r *relation, name, hiddenName func(*column) string) string {
+func (w *writer) setOperation(r *relation, name, hiddenName func(*attribute) string) string {
 	if r.setOp != "UNION ALL" {
 		w.needExactText(r.columns)
 	}
@@ -226,16 +226,16 @@ func (w *writer) setOperation(r *relation, name, hiddenName func(*column) string
 		return w.refuse(r.setOp)
 	}
 	first := r.terms[0]
-	asOwn := func(name func(*column) string) func(*column) string {
-		return func(c *column) string { return name(r.columns[first.position(c)]) }
+	asOwn := func(name func(*attribute) string) func(*attribute) string {
+		return func(c *attribute) string { return name(r.columns[first.position(c)]) }
 	}
 	w.faults.alignTerms(r)
 	left := w.unionTerm(first, asOwn(name), asOwn(hiddenName))
-	return left + " " + r.setOp + " " + w.unionTerm(r.terms[1], (*column).sql, (*column).faultSQL)
+	return left + " " + r.setOp + " " + w.unionTerm(r.terms[1], (*attribute).sql, (*attribute).faultSQL)
 }
 
 // unionTerm gives a side that is a table by now the hidden columns of the other.
-func (w *writer) unionTerm(r *relation, name, hiddenName func(*column) string) string {
+func (w *writer) unionTerm(r *relation, name, hiddenName func(*attribute) string) string {
 	sql := w.namedWithFaults(r, name, hiddenName, false)
 	if !w.setsAside || w.table(r) == nil || len(w.faults.carried(r)) == 0 {
 		return sql
@@ -272,7 +272,7 @@ func (w *writer) join(j *join) string {
 func (w *writer) order(keys []sortKey) string {
 	var list []string
 	for _, key := range keys {
-		w.needExactText([]*column{key.column})
+		w.needExactText([]*attribute{key.column})
 		sql := w.compared(key.column.sql(), key.column.Type, true)
 		if key.descending {
 			sql += " DESC"
@@ -295,12 +295,14 @@ func (w *writer) order(keys []sortKey) string {
 func (w *writer) limit(r *relation) string {
 	var limit, offset string
 	if r.limit != nil {
-		if limit = fmt.Sprint(" LIMIT ", *r.limit); w.family.in(trino|spark) && *r.limit > math.MaxInt32-r.offset {
+		limit = fmt.Sprint(" LIMIT ", *r.limit)
+		if w.family.in(trino|spark) && *r.limit > math.MaxInt32-r.offset {
 			return w.refuse("a LIMIT this large")
 		}
 	}
 	if r.offset > 0 {
-		if offset = fmt.Sprint(" OFFSET ", r.offset); w.family == mySQL {
+		offset = fmt.Sprint(" OFFSET ", r.offset)
+		if w.family == mySQL {
 			limit = cmp.Or(limit, fmt.Sprint(" LIMIT ", int64(math.MaxInt64)))
 		}
 	}

@@ -18,13 +18,13 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/auth"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/native"
-	"github.com/vqload/vqload/vql/service"
-	"github.com/vqload/vqload/vql/session"
-	"github.com/vqload/vqload/vql/users"
-	"github.com/vqload/vqload/vql/web"
-	"github.com/vqload/vqload/vql/wire"
+	httpapi "github.com/vqload/vqload/vql/server/http"
+	"github.com/vqload/vqload/vql/server/pgwire"
+	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -49,7 +49,7 @@ type Server struct {
 	// Announcement has the addresses that the ports got.
 	native.Announcement
 
-	service       *service.Service
+	service       *sessions.Service
 	queue         *jobs.Store
 	tls           *tls.Config
 	sessions, web net.Listener
@@ -58,8 +58,8 @@ type Server struct {
 }
 
 // Open takes the home folder and the ports. Run must follow.
-func Open(ctx context.Context, engine *session.Engine, config Config) (*Server, error) {
-	s := &Server{service: service.New(engine, config.Log)}
+func Open(ctx context.Context, engine *exec.Engine, config Config) (*Server, error) {
+	s := &Server{service: sessions.New(engine, config.Log)}
 	if err := s.open(ctx, config); err != nil {
 		s.close()
 		return nil, err
@@ -73,12 +73,12 @@ func (s *Server) open(ctx context.Context, config Config) (err error) {
 	waiting, cancel := context.WithTimeoutCause(ctx, time.Second,
 		fmt.Errorf("another vqload serve holds the home folder %s; stop it, or give this one its own --home", runtime.Home))
 	defer cancel()
-	release, err := runtime.Locks.Wait(waiting, session.ServerFile, func() {})
+	release, err := runtime.Locks.Wait(waiting, exec.ServerFile, func() {})
 	if err != nil {
 		return err
 	}
 	// A dead server's file must not pass for this one's.
-	withdraw := func() { _ = os.Remove(filepath.Join(runtime.Home, session.ServerFile)) }
+	withdraw := func() { _ = os.Remove(filepath.Join(runtime.Home, exec.ServerFile)) }
 	withdraw()
 	s.undo = append(s.undo, release, withdraw)
 	if _, err := runtime.Settings("", nil, nil); err != nil {
@@ -89,13 +89,16 @@ func (s *Server) open(ctx context.Context, config Config) (err error) {
 		s.tls = &tls.Config{Certificates: []tls.Certificate{*config.Certificate}, MinVersion: tls.VersionTLS12}
 		s.Certificate, scheme = config.Certificate.Certificate[0], "https://"
 	}
-	if s.sessions, err = s.listen("--listen", config.Listen); err != nil {
+	s.sessions, err = s.listen("--listen", config.Listen)
+	if err != nil {
 		return err
 	}
-	if s.web, err = s.listen("--http", config.HTTP); err != nil {
+	s.web, err = s.listen("--http", config.HTTP)
+	if err != nil {
 		return err
 	}
-	if s.queue, err = s.service.Engine.Jobs(); err != nil {
+	s.queue, err = s.service.Engine.Jobs()
+	if err != nil {
 		return err
 	}
 	if err := s.ensureAdmin(ctx, config); err != nil {
@@ -135,10 +138,10 @@ func (s *Server) ensureAdmin(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	return store.Put(ctx, users.Admin, func(admin *users.Account) (err error) {
+	return store.Put(ctx, auth.Admin, func(admin *auth.Account) (err error) {
 		password := config.AdminPassword
 		if admin.Hash != "" {
-			if password != "" && !users.Matches(admin.Hash, password) {
+			if password != "" && !auth.Matches(admin.Hash, password) {
 				config.Log.Warn("admin keeps the password that it has; VQLOAD_ADMIN_PASSWORD is for the first start, and ALTER USER changes it")
 			}
 			return nil
@@ -147,7 +150,7 @@ func (s *Server) ensureAdmin(ctx context.Context, config Config) error {
 			password = rand.Text()
 			config.ShowPassword(password)
 		}
-		admin.Hash, err = users.Hash(password)
+		admin.Hash, err = auth.Hash(password)
 		return err
 	})
 }
@@ -164,9 +167,9 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	log := s.service.Log
 	open, end := context.WithCancelCause(context.Background())
 	defer end(nil)
-	hangUp := func() { end(service.ErrStopping) }
+	hangUp := func() { end(sessions.ErrStopping) }
 	site := &http.Server{
-		Handler: web.New(s.service), ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
+		Handler: httpapi.New(s.service), ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	context.AfterFunc(open, func() { _ = site.Close() })
@@ -175,7 +178,7 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	}
 	var parts sync.WaitGroup
 	defer parts.Wait()
-	parts.Go(func() { (&wire.Server{Service: s.service, TLS: s.tls, Token: s.Token}).Serve(open, s.sessions) })
+	parts.Go(func() { (&pgwire.Server{Service: s.service, TLS: s.tls, Token: s.Token}).Serve(open, s.sessions) })
 	parts.Go(func() {
 		if err := site.Serve(s.web); !errors.Is(err, http.ErrServerClosed) {
 			log.Error("the HTTP port has failed", "error", err)
@@ -204,9 +207,10 @@ func (s *Server) maintain() {
 		// The period is read anew, so that a SET needs no restart.
 		if time.Since(last) >= properties.ServerMaintenancePeriod.Of(s.service.Settings()) {
 			err := s.service.Work(context.Background(), func(ctx context.Context) error {
-				return errors.Join(s.service.Engine.MaintainCaches(ctx, service.LogSink{Log: log}), s.queue.Prune(ctx))
+				return errors.Join(s.service.Engine.MaintainCaches(ctx, sessions.LogSink{Log: log}), s.queue.Prune(ctx))
 			})
-			if last = time.Now(); err != nil && !errors.Is(err, service.ErrStopping) {
+			last = time.Now()
+			if err != nil && !errors.Is(err, sessions.ErrStopping) {
 				log.Error("the clean-up failed", "error", err)
 			}
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/reeflective/readline"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
-	"github.com/vqload/vqload/vql/session"
 	"github.com/vqload/vqload/vql/syntax"
 )
 
@@ -75,7 +75,7 @@ func (c *completer) names(listing string) []string {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	var text bytes.Buffer
-	_, _ = c.executor.Execute(ctx, syntax.Raw{Text: listing}, &session.Printer{Style: session.Style{Format: output.CSV}, Out: &text})
+	_, _ = c.executor.Execute(ctx, syntax.Raw{Text: listing}, &exec.Printer{Style: exec.Style{Format: output.CSV}, Out: &text})
 	rows, _ := csv.NewReader(&text).ReadAll()
 	var names []string
 	for _, row := range rows[min(1, len(rows)):] {

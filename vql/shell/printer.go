@@ -7,25 +7,26 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/vqload/vqload/vql/history"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
-	"github.com/vqload/vqload/vql/session"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // printer is the sink of one statement.
 type printer struct {
-	session.Printer
+	exec.Printer
 	runner *Runner
 	// reported says that the statement needs no further confirmation.
 	hasRows, reported bool
 }
 
 func newPrinter(r *Runner) *printer {
-	return &printer{Printer: session.Printer{Style: session.Style{Format: r.Format, OnTerminal: IsTerminal(r.Out)}, Out: r.Out}, runner: r}
+	return &printer{Printer: exec.Printer{Style: exec.Style{Format: r.Format, OnTerminal: IsTerminal(r.Out)}, Out: r.Out}, runner: r}
 }
 
-func (p *printer) Started(id string, progress *worker.Progress) {
+func (p *printer) Started(id string, progress *pipeline.Progress) {
 	p.runner.Monitor.Started(id, progress)
 }
 func (p *printer) Notice(text string) { p.runner.Monitor.Notice(text) }
@@ -35,9 +36,9 @@ func (p *printer) Ended(load history.Record) {
 	p.reported = true
 }
 
-func (p *printer) Columns(schema worker.Schema) error {
+func (p *printer) Columns(schema column.Schema) error {
 	r := p.runner
-	if r.Format == output.Table && session.IsScript(schema) {
+	if r.Format == output.Table && exec.IsScript(schema) {
 		p.reported = true
 	} else {
 		if r.Format == output.Table && r.printedRows && !r.interactive {

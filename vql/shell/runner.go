@@ -11,16 +11,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/output"
-	"github.com/vqload/vqload/vql/session"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
 )
 
-// Executor runs statements, one at a time. A *session.Session is one.
+// Executor runs statements, one at a time. A *exec.Session is one.
 type Executor interface {
-	Execute(ctx context.Context, statement syntax.Raw, sink session.Sink) (session.Outcome, error)
+	Execute(ctx context.Context, statement syntax.Raw, sink exec.Sink) (exec.Outcome, error)
 	// Database names the current database.
 	Database() string
 }
@@ -68,7 +68,8 @@ func (r *Runner) Script(ctx context.Context, name string, script io.Reader) bool
 		}
 		r.Failed++
 		r.Monitor.Print("error: " + r.explain(ctx, statement, err))
-		if r.lost = errors.Is(err, native.ErrLost); r.lost || ctx.Err() != nil {
+		r.lost = errors.Is(err, native.ErrLost)
+		if r.lost || ctx.Err() != nil {
 			return false
 		}
 		if !r.ContinueOnError && !stopped {
@@ -171,7 +172,7 @@ func (r *Runner) statement(ctx context.Context, statement syntax.Raw) error {
 // unfilled lets the session know of a failure, since a CONNECT or a restriction
 // that fails matters to later statements.
 func (r *Runner) unfilled(ctx context.Context, statement syntax.Raw, cause error) error {
-	_, err := r.Executor.Execute(ctx, statement, session.Discard{})
+	_, err := r.Executor.Execute(ctx, statement, exec.Discard{})
 	if restricts(statement) || errors.Is(err, native.ErrLost) {
 		return err
 	}
@@ -203,7 +204,8 @@ func (r *Runner) Summarize() {
 		total += r.skipped[kind]
 		kinds = append(kinds, fmt.Sprintf("%s (%d)", kind, r.skipped[kind]))
 	}
-	if clear(r.skipped); total > 0 {
+	clear(r.skipped)
+	if total > 0 {
 		r.Monitor.Print(fmt.Sprintf("Skipped %s with no bearing on loads: %s", worker.Count(total, "statement"), strings.Join(kinds, ", ")))
 	}
 	if r.ContinueOnError && r.Failed > 0 {

@@ -56,7 +56,8 @@ func (p exprParser) cast() (_ Expr, err error) {
 		cast.Operand, err = p.before(")")
 		return cast, err
 	}
-	if cast.Operand, err = p.before("AS"); err != nil {
+	cast.Operand, err = p.before("AS")
+	if err != nil {
 		return nil, err
 	}
 	if err := cast.Type.Parse(p.PeekingLexer); err != nil {

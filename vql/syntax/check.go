@@ -31,7 +31,8 @@ func checkClauses(tokens []lexer.Token) error {
 		case wordSet("AS WHERE").has(word):
 			return nil
 		case single.has(word) && !beforeNames.has(tokens[i].Value):
-			if word = strings.ToUpper(word); slices.Contains(seen, word) {
+			word = strings.ToUpper(word)
+			if slices.Contains(seen, word) {
 				return &refusal{at: token.Pos, message: string(givenTwice)}
 			}
 			seen = append(seen, word)

@@ -140,7 +140,8 @@ func (p exprParser) between(operand Expr) (Expr, error) {
 
 func (p exprParser) like(operand Expr) (_ Expr, err error) {
 	like := &Like{Operand: operand}
-	if like.Pattern, err = p.binary(0); err == nil && p.accept("ESCAPE") {
+	like.Pattern, err = p.binary(0)
+	if err == nil && p.accept("ESCAPE") {
 		like.Escape, err = p.primary()
 	}
 	return like, err
@@ -291,16 +292,19 @@ func (p exprParser) restOfList(list []Expr) ([]Expr, error) {
 func (p exprParser) caseOf() (_ Expr, err error) {
 	c := &Case{}
 	if !p.accept("WHEN") {
-		if c.Operand, err = p.before("WHEN"); err != nil {
+		c.Operand, err = p.before("WHEN")
+		if err != nil {
 			return nil, err
 		}
 	}
 	for more := true; more; more = p.accept("WHEN") {
 		var branch When
-		if branch.When, err = p.before("THEN"); err != nil {
+		branch.When, err = p.before("THEN")
+		if err != nil {
 			return nil, err
 		}
-		if branch.Then, err = p.expr(); err != nil {
+		branch.Then, err = p.expr()
+		if err != nil {
 			return nil, err
 		}
 		c.Whens = append(c.Whens, branch)

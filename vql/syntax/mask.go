@@ -48,7 +48,8 @@ func hide(text string, spans []span, offset int) (string, int) {
 				out.WriteString(unquote(masked))
 			}
 		}
-		if at = max(at, s.end); offset >= at {
+		at = max(at, s.end)
+		if offset >= at {
 			moved = out.Len() + offset - at
 		} else {
 			moved = min(moved, out.Len())
@@ -153,7 +154,8 @@ func userPassword(text string) []span {
 			found = append(found, token)
 		case wordSet("ADMIN WITH PASSWORD ENCRYPTED HASH").has(word):
 		default:
-			if names++; names > 1 {
+			names++
+			if names > 1 {
 				token = wholeValue(text, token)
 				found = append(found, token)
 			}

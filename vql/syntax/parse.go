@@ -133,7 +133,8 @@ func (r Raw) tokens() ([]lexer.Token, error) {
 		if problem := tokenProblem(s.kind, word); problem != "" {
 			return nil, r.errorAt(s.start, problem)
 		}
-		if open.follow(tokens); len(open.parens)+len(open.cases) > MaxNesting {
+		open.follow(tokens)
+		if len(open.parens)+len(open.cases) > MaxNesting {
 			return nil, r.errorAt(s.start, fmt.Sprintf("the statement nests more than %d levels deep; move inner parts into views", MaxNesting))
 		}
 		if s.kind == lexer.EOF {

@@ -86,7 +86,8 @@ func classify(text string) (kind lexer.TokenType, size int) {
 	case strings.HasPrefix(text, "/*"):
 		return unclosedToken, len(text)
 	}
-	if size = wordEnd(text); size > 0 {
+	size = wordEnd(text)
+	if size > 0 {
 		return nameToken, size
 	}
 	switch text[:min(2, len(text))] {
@@ -103,7 +104,8 @@ func quoted(text string, kind lexer.TokenType) (lexer.TokenType, int) {
 		if next < 0 {
 			return unclosedToken, len(text)
 		}
-		if at += next + 1; at == len(text) || text[at] != text[0] {
+		at += next + 1
+		if at == len(text) || text[at] != text[0] {
 			return kind, at
 		}
 	}

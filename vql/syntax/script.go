@@ -132,7 +132,8 @@ func firstStatement(text string) extent {
 	body := bodyOf(text[token.start:])
 	for ; token.kind != lexer.EOF; token = scan(text, token.end) {
 		word := text[token.start:token.end]
-		if found.open = body != nil && body(word) || token.kind == unclosedToken; word == ";" && !found.open {
+		found.open = body != nil && body(word) || token.kind == unclosedToken
+		if word == ";" && !found.open {
 			found.next = token.end
 			break
 		}

@@ -150,10 +150,12 @@ func (r *Route) Parse(lex *lexer.PeekingLexer) error {
 	if !wordSet("LOCAL HDFS S3 ABFS").has(kind.Value) {
 		return unsupported(kind.Pos, "ROUTE "+string(r.Kind)+"; the routes are LOCAL, HDFS, S3 and ABFS, so copy the file to one of those")
 	}
-	if lex.Next(); lex.Peek().Type != stringToken {
+	lex.Next()
+	if lex.Peek().Type != stringToken {
 		return expected(lex, "a path in single quotes")
 	}
-	if r.Path = Text(unquote(lex.Next().Value)); lex.Peek().Type == stringToken {
+	r.Path = Text(unquote(lex.Next().Value))
+	if lex.Peek().Type == stringToken {
 		r.Path = Text(unquote(lex.Next().Value))
 	}
 	return nil
@@ -253,7 +255,8 @@ func (f *Field) parseAttributes(lex *lexer.PeekingLexer) error {
 		case accept(lex, "EXTERN"):
 			f.Extern = true
 		case accept(lex, "NULLVALUE"):
-			if accept(lex, "="); lex.Peek().Type != stringToken {
+			accept(lex, "=")
+			if lex.Peek().Type != stringToken {
 				return expected(lex, "a string in single quotes")
 			}
 			f.NullValue = new(Text(unquote(lex.Next().Value)))

@@ -99,7 +99,8 @@ func (r Raw) rewrite(replace func(kind lexer.TokenType, token string) (string, e
 		}
 		out.WriteString(r.Text[at:token.start])
 		out.WriteString(text)
-		if at = token.end; out.Len() > MaxStatementSize {
+		at = token.end
+		if out.Len() > MaxStatementSize {
 			return r, r.tooLong()
 		}
 	}

@@ -9,25 +9,26 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage/stores"
-	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Null stands for NULL in Rows.
 const Null = "<NULL>"
 
-// Rows are values as a worker.Printer spells them.
+// Rows are values as a column.Printer spells them.
 type Rows [][]string
 
 // Schema parses a schema such as "id long, name text".
-func Schema(t testing.TB, text string) worker.Schema {
+func Schema(t testing.TB, text string) column.Schema {
 	t.Helper()
-	schema, err := worker.ParseSchema(text)
+	schema, err := column.ParseSchema(text)
 	require.NoError(t, err)
 	return schema
 }
 
 // Source returns rows as a source.
-func Source(t testing.TB, schema string, rows Rows) worker.Source {
+func Source(t testing.TB, schema string, rows Rows) pipeline.Source {
 	t.Helper()
 	values := make([][]*string, len(rows))
 	for i, row := range rows {
@@ -38,20 +39,21 @@ func Source(t testing.TB, schema string, rows Rows) worker.Source {
 			}
 		}
 	}
-	return worker.NewValues("values", Schema(t, schema), values)
+	return pipeline.NewValues("values", Schema(t, schema), values)
 }
 
 // Read returns all rows of a source, or its first error.
-func Read(ctx context.Context, source worker.Source) (Rows, error) {
-	if err := worker.Settled(ctx, source); err != nil {
+func Read(ctx context.Context, source pipeline.Source) (Rows, error) {
+	if err := pipeline.Settled(ctx, source); err != nil {
 		return nil, err
 	}
 	var rows Rows
-	err := worker.Each(ctx, source, func(batch *worker.Batch) error {
+	err := pipeline.Each(ctx, source, func(batch *column.Batch) error {
 		for row := range batch.Rows {
 			cells := make([]string, len(batch.Columns))
 			for i, v := range batch.Columns {
-				if cells[i] = v.Text(row); v.IsNull(row) {
+				cells[i] = v.Text(row)
+				if v.IsNull(row) {
 					cells[i] = Null
 				}
 			}
@@ -72,12 +74,12 @@ func Settings(t testing.TB, adapter string, values map[string]string) *propertie
 
 // Plan returns a plan to adjust and execute. It stages below the stage URI,
 // reached with the Hadoop properties, or else in a temporary folder.
-func Plan(t testing.TB, source worker.Source, target worker.Target, mode worker.Mode, stage string, hadoop map[string]string) worker.Plan {
+func Plan(t testing.TB, source pipeline.Source, target pipeline.Target, mode pipeline.Mode, stage string, hadoop map[string]string) pipeline.Plan {
 	t.Helper()
 	pool := stores.NewPool()
 	t.Cleanup(func() { require.NoError(t, pool.Close()) })
-	request := worker.Request{
-		Mode: mode, Stage: stage, Tag: worker.NewTag(),
+	request := pipeline.Request{
+		Mode: mode, Stage: stage, Tag: pipeline.NewTag(),
 		Storage: pool.Resolver(stores.Options{Hadoop: hadoop}),
 	}
 	if stage == "" {
@@ -87,5 +89,5 @@ func Plan(t testing.TB, source worker.Source, target worker.Target, mode worker.
 	require.NoError(t, err)
 	request.FileTag = request.Tag
 	request.Folder = base.Join(request.FileTag)
-	return worker.Plan{Source: source, Target: target, Request: request, Notify: func(notice string) { t.Log(notice) }}
+	return pipeline.Plan{Source: source, Target: target, Request: request, Notify: func(notice string) { t.Log(notice) }}
 }

@@ -86,7 +86,8 @@ func (r *reader) release(s *segment) {
 	w := &r.ahead
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if s.users--; s.users == 0 && s.unclaimed <= 0 {
+	s.users--
+	if s.users == 0 && s.unclaimed <= 0 {
 		w.segments = slices.DeleteFunc(w.segments, func(other *segment) bool { return other == s })
 		segmentBuffers.Put(s.buffer)
 		r.fillWindow()

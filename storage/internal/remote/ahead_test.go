@@ -37,7 +37,8 @@ func (s *served) open(t *testing.T, openEnded bool) storage.Reader {
 		Retrier: NewRetrier(storage.Patience{}, func(error) Fault { return Permanent }),
 		Explain: func(err error) error { return err },
 		Stream: func(_ context.Context, offset, end int64) (io.ReadCloser, error) {
-			if s.streams.Add(1); offset >= s.lost {
+			s.streams.Add(1)
+			if offset >= s.lost {
 				return nil, storage.ErrChanged
 			}
 			return io.NopCloser(bytes.NewReader(s.content[offset:end])), nil

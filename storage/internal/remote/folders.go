@@ -121,7 +121,8 @@ func (f Folders) Rename(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = target(); err == nil {
+	_, err = target()
+	if err == nil {
 		return fmt.Errorf("cannot move %s to %s: %w", f.Root+from, f.Root+to, fs.ErrExist)
 	}
 	if !errors.Is(err, fs.ErrNotExist) {

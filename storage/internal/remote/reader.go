@@ -70,7 +70,8 @@ func (r *reader) read(c *cursor, p []byte) (n int, err error) {
 	p = p[:min(int64(len(p)), c.end-c.offset)]
 	err = r.file.Retrier.Do(r.ctx, func() (err error) {
 		if c.stream == nil {
-			if c.stream, err = r.file.Stream(r.ctx, c.offset, c.end); err != nil {
+			c.stream, err = r.file.Stream(r.ctx, c.offset, c.end)
+			if err != nil {
 				return err
 			}
 		}

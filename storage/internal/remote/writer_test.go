@@ -78,7 +78,8 @@ type slowServer struct {
 }
 
 func (s *slowServer) Send(ctx context.Context, part Part) error {
-	if s.wholeFile = part.IsWholeFile(); s.wholeFile {
+	s.wholeFile = part.IsWholeFile()
+	if s.wholeFile {
 		return s.conclude(ctx)
 	}
 	return nil

@@ -1,0 +1,140 @@
+package auth
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"maps"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/vqload/vqload/vql/catalog"
+)
+
+// ErrLogin does not say which of the two was wrong.
+var ErrLogin = errors.New("the user name or the password is wrong")
+
+// The pause after a failed login doubles from the first to the longest. An
+// origin that stays away for long enough starts afresh.
+const (
+	firstPause   = 250 * time.Millisecond
+	longestPause = 8 * time.Second
+	forgiveAfter = 15 * time.Minute
+)
+
+// origin is a user name, as tried from one host. The name is hashed, since a
+// stranger chooses its length.
+type origin struct {
+	host string
+	user [sha256.Size]byte
+}
+
+// attempts lets an origin try one password at a time, so that more
+// connections do not guess faster.
+type attempts struct {
+	turn *semaphore.Weighted
+	// seen belongs to logins.mu, and the rest to whoever has the turn.
+	seen      time.Time
+	pause     time.Duration
+	notBefore time.Time
+}
+
+type logins struct {
+	// hashing leaves cores for loads, however many try to log in.
+	hashing *semaphore.Weighted
+	key     string
+
+	mu      sync.Mutex
+	origins map[origin]*attempts
+	swept   time.Time
+	// proofs spare the slow hash for a password that has passed it, which the
+	// HTTP API sends with each request.
+	proofs map[int64][]byte
+}
+
+func newLogins() *logins {
+	return &logins{
+		hashing: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2))), key: rand.Text(),
+		origins: map[origin]*attempts{}, proofs: map[int64][]byte{},
+	}
+}
+
+// Authenticate checks a password that came from a host.
+func (s *Store) Authenticate(ctx context.Context, host, name, password string) (Account, error) {
+	tries := s.logins.attemptsOf(origin{host, sha256.Sum256([]byte(strings.ToLower(name)))})
+	if err := tries.turn.Acquire(ctx, 1); err != nil {
+		return Account{}, err
+	}
+	defer tries.turn.Release(1)
+	if err := sleepUntil(ctx, tries.notBefore); err != nil {
+		return Account{}, err
+	}
+	account, err := s.Get(ctx, name)
+	if err != nil && !errors.Is(err, catalog.ErrNotFound) {
+		return Account{}, err
+	}
+	if right, err := s.logins.verify(ctx, account, password); err != nil {
+		return Account{}, err
+	} else if right {
+		tries.pause = 0
+		return account, nil
+	}
+	tries.pause = min(max(firstPause, 2*tries.pause), longestPause)
+	tries.notBefore = time.Now().Add(tries.pause)
+	// Who hangs up rather than wait here waits before the next attempt.
+	_ = sleepUntil(ctx, tries.notBefore)
+	return Account{}, ErrLogin
+}
+
+func sleepUntil(ctx context.Context, moment time.Time) error {
+	select {
+	case <-time.After(time.Until(moment)):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (l *logins) attemptsOf(from origin) *attempts {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	if now.Sub(l.swept) > time.Minute {
+		maps.DeleteFunc(l.origins, func(_ origin, a *attempts) bool { return now.Sub(a.seen) > forgiveAfter })
+		l.swept = now
+	}
+	if l.origins[from] == nil {
+		l.origins[from] = &attempts{turn: semaphore.NewWeighted(1)}
+	}
+	l.origins[from].seen = now
+	return l.origins[from]
+}
+
+func (l *logins) verify(ctx context.Context, account Account, password string) (bool, error) {
+	mac := hmac.New(sha256.New, []byte(l.key))
+	mac.Write([]byte(account.Hash + "\x00" + password))
+	proof := mac.Sum(nil)
+	l.mu.Lock()
+	known := hmac.Equal(l.proofs[account.ID], proof)
+	l.mu.Unlock()
+	if known {
+		return true, nil
+	}
+	if err := l.hashing.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer l.hashing.Release(1)
+	if !Matches(account.Hash, password) {
+		return false, nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.proofs[account.ID] = proof
+	return true, nil
+}

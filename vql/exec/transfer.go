@@ -1,0 +1,321 @@
+package exec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+	"unicode"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/files"
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/storage/stores"
+	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/load"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+// Transfer is a load as the command line describes it.
+type Transfer struct {
+	// Source and Target are each a path, a URI, the name of a data source or a
+	// view, or "-" for In and Out. An empty Target is the embedded database.
+	Source      string `json:"source"`
+	Target      string `json:"target,omitempty"`
+	Table       string `json:"table,omitempty"`
+	SourceTable string `json:"sourceTable,omitempty"`
+	Query       string `json:"query,omitempty"`
+	Schema      string `json:"schema,omitempty"`
+	// Columns and ExcludeColumns are lists as pipeline.Choose takes them.
+	Columns        string        `json:"columns,omitempty"`
+	ExcludeColumns string        `json:"excludeColumns,omitempty"`
+	Mode           pipeline.Mode `json:"mode,omitempty"`
+	Key            []string      `json:"key,omitempty"`
+	Stage          string        `json:"stage,omitempty"`
+	// Set holds property values, and Hadoop properties such as fs.s3a.endpoint.
+	Set map[string]string `json:"set,omitempty"`
+
+	In  io.Reader `json:"-"`
+	Out io.Writer `json:"-"`
+}
+
+// transfer is a Transfer on its way.
+type transfer struct {
+	Transfer
+	*execution
+	hadoop   map[string]string
+	intoView bool
+}
+
+// Transfer runs a load, for an administrator. A table that it makes in the
+// embedded database gets a base view of its name.
+func (s *Session) Transfer(ctx context.Context, described Transfer, sink Sink) (history.Record, error) {
+	if err := s.demand(ctx, administer); err != nil {
+		return history.Record{}, err
+	}
+	t := &transfer{Transfer: described, execution: &execution{Session: s, sink: sink}}
+	leave, err := t.admit(ctx)
+	if err != nil {
+		return history.Record{}, err
+	}
+	defer leave()
+	run, err := t.describe(ctx)
+	if err != nil {
+		return history.Record{}, err
+	}
+	register := func(context.Context) error { return nil }
+	if into := run.Into; into.Connection != nil && into.Connection.Name == load.EmbeddedName && !t.dryRun && !t.intoView {
+		_, register, err = s.ReserveBaseView(ctx, into.Table)
+		if err != nil {
+			return history.Record{}, err
+		}
+	}
+	record, err := t.write(ctx, run)
+	// The summaries have been shown by now, so this reaches only the exit status.
+	record.Rejected += s.rejectedByReloads.Swap(0)
+	if errors.Is(err, files.ErrUnknownEnding) {
+		if !strings.ContainsAny(t.Target, "/:") {
+			err = fmt.Errorf("%s: %w; LIST DATASOURCES names the data sources", t.Target, err)
+		}
+		return record, worker.Misuse("%w", err)
+	}
+	// A kill may have come between an earlier load and its view.
+	if record.Trace.Published || errors.Is(err, pipeline.ErrExists) {
+		err = errors.Join(err, register(context.WithoutCancel(ctx)))
+	}
+	return record, err
+}
+
+func (t *transfer) describe(ctx context.Context) (run loading, err error) {
+	if err := t.readSettings(ctx); err != nil {
+		return run, err
+	}
+	t.Mode = cmp.Or(t.Mode, pipeline.Create)
+	switch t.Mode {
+	case pipeline.Upsert:
+	case pipeline.Create, pipeline.Append, pipeline.Replace:
+		if len(t.Key) > 0 {
+			return run, worker.Misuse("--key goes with --mode upsert")
+		}
+	default:
+		return run, worker.Misuse("--mode takes create, append, replace or upsert")
+	}
+	from, err := t.find(ctx, t.Source)
+	if err != nil {
+		return run, err
+	}
+	to, err := t.find(ctx, cmp.Or(t.Target, load.EmbeddedName))
+	if err != nil {
+		return run, err
+	}
+	run, err = t.source(from, to)
+	if err != nil {
+		return run, err
+	}
+	t.chooseColumns(&run.Spec)
+	run.Operation, run.Mode, run.Key, run.ByFlags = "LOAD", t.Mode, t.Key, true
+	t.intoView = to.isView()
+	if t.intoView {
+		err = t.aimAtView(ctx, &run, to.view)
+	} else {
+		run.Into, err = t.destination(to, from)
+	}
+	// The writer of a pipe may have the embedded database open.
+	for _, s := range []side{from, to} {
+		if err == nil && s.Connection != nil && (from.Files == nil || !t.isEmbedded(s)) {
+			t.Runtime.ConnectEarly(ctx, *s.Connection)
+		}
+	}
+	return run, err
+}
+
+func (t *transfer) aimAtView(ctx context.Context, run *loading, view syntax.Ref) error {
+	switch {
+	case t.Table != "":
+		return worker.Misuse("%s is a view, which names its own table; leave out --table", t.Target)
+	case t.Mode == pipeline.Create:
+		return worker.Misuse("%s is a view, whose table exists; give --mode append, replace or upsert", t.Target)
+	}
+	into, err := t.viewTarget(ctx, view)
+	if err != nil {
+		return err
+	}
+	if t.Stage != "" {
+		into.table.Connection.Stage = t.absolute(t.Stage)
+	}
+	into.table.Connection.Hadoop = t.withHadoop(into.table.Connection.Hadoop)
+	return into.aim(run, nil)
+}
+
+func (t *transfer) readSettings(ctx context.Context) error {
+	t.overrides, t.hadoop = map[string]string{}, map[string]string{}
+	var given syntax.Options
+	for key, value := range t.Set {
+		if first, _, _ := strings.Cut(key, "."); first == "fs" || first == "dfs" || first == "hadoop" {
+			t.hadoop[key] = value
+		} else {
+			given = append(given, syntax.Option{Key: key, Value: value})
+		}
+	}
+	if err := errors.Join(t.addOptions(ctx, given), stores.CheckHadoop(t.hadoop, t.sink.Notice)); err != nil {
+		return worker.Misuse("%w", err)
+	}
+	return nil
+}
+
+func (t *transfer) source(from, to side) (run loading, err error) {
+	var schema column.Schema
+	if t.Schema != "" {
+		schema, err = column.ParseSchema(t.Schema)
+		if err != nil {
+			return run, worker.Misuse("--schema: %w", err)
+		}
+	}
+	if from.Connection == nil && (t.SourceTable != "" || t.Query != "") {
+		return run, worker.Misuse("--source-table and --query are for a source that is a database")
+	}
+	switch {
+	case from.Connection != nil && t.refuseTextOptions("a database") != nil:
+		return run, t.refuseTextOptions("a database")
+	case from.Files != nil && t.overrides[properties.SplitColumn.Key] != "":
+		return run, worker.Misuse("--split-column is for a source that is a database; files are read in parallel without it")
+	case from.Files != nil:
+		files := *from.Files
+		files.IfParquet, files.Drain = t.refuseTextOptions("Parquet"), t.isEmbedded(to) || to.isView()
+		files.Schema = schema
+		if t.Source == standardStream {
+			files.Stdin = t.In
+		}
+		run.From, run.Open = from.name, func(ctx context.Context) (pipeline.Source, error) {
+			return t.Runtime.OpenFiles(ctx, files, t.overrides)
+		}
+		return run, nil
+	case from.Connection != nil:
+		run.Spec, err = t.relation(from)
+	default:
+		run = t.loadFrom("", t.database, syntax.SelectAll(from.view))
+	}
+	if open := run.Open; schema != nil {
+		run.Open = func(ctx context.Context) (pipeline.Source, error) {
+			source, err := open(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return load.Declare(source, schema)
+		}
+	}
+	return run, err
+}
+
+// chooseColumns narrows a load to the columns that were asked for.
+func (t *transfer) chooseColumns(spec *load.Spec) {
+	if t.Columns == "" && t.ExcludeColumns == "" {
+		return
+	}
+	if t.Columns != "" {
+		spec.From += " (columns " + t.Columns + ")"
+	}
+	if t.ExcludeColumns != "" {
+		spec.From += " (without " + t.ExcludeColumns + ")"
+	}
+	open := spec.Open
+	spec.Open = func(ctx context.Context) (pipeline.Source, error) {
+		source, err := open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		picks, err := pipeline.Choose(source.Info().Schema, t.Columns, t.ExcludeColumns)
+		if err != nil {
+			return nil, errors.Join(err, source.Close())
+		}
+		return pipeline.Select(source, picks, pipeline.NoLimit), nil
+	}
+}
+
+// refuseTextOptions keeps a flag such as --delimiter from passing for a
+// setting of the output.
+func (t *transfer) refuseTextOptions(source string) error {
+	for _, d := range properties.Declarations() {
+		if _, given := t.overrides[d.Key]; given && d.IsReadOption() {
+			return worker.Misuse("--%s says how a text file is read, but the source is %s; leave it out. "+
+				"To choose how text is written, use a .dat target and --set DFInsertWorker.*", strings.ReplaceAll(d.Alias, "_", "-"), source)
+		}
+	}
+	return nil
+}
+
+// isEmbedded is true of a database that one process has at a time. The writer
+// of a pipe may be that process, so it must end before the load can begin.
+func (t *transfer) isEmbedded(to side) bool {
+	if to.Connection == nil {
+		return false
+	}
+	adapter, err := t.Runtime.AdapterOf(*to.Connection)
+	return err == nil && adapter.Name == load.EmbeddedName
+}
+
+func (t *transfer) relation(from side) (spec load.Spec, err error) {
+	relation := adapters.Relation{SQL: strings.TrimRight(t.Query, "; \t\r\n")}
+	if (t.Query == "") == (t.SourceTable == "") {
+		return spec, worker.Misuse("the source is a database; say what to read with either --source-table or --query")
+	}
+	if t.SourceTable != "" {
+		relation.Whole = true
+		relation.Table, err = adapters.ParseTableName(t.SourceTable)
+		if err != nil {
+			return spec, worker.Misuse("--source-table: %w", err)
+		}
+	}
+	return load.Spec{From: cmp.Or(relation.SQL, t.SourceTable) + " in " + from.name, Open: func(ctx context.Context) (pipeline.Source, error) {
+		return t.Runtime.OpenRelation(ctx, *from.Connection, relation, t.overrides)
+	}}, nil
+}
+
+func (t *transfer) destination(to, from side) (into load.Destination, err error) {
+	if to.Connection == nil {
+		switch {
+		case t.Table != "" || t.Stage != "":
+			return into, worker.Misuse("--table and --stage are for a target that is a database, and no such data source is named %s", t.Target)
+		case t.Target == standardStream:
+			return load.Destination{Out: t.Out}, nil
+		}
+		return load.Destination{URI: to.Files.URI, Hadoop: to.Files.Hadoop}, nil
+	}
+	into.Connection = to.Connection
+	if t.Stage != "" {
+		into.Connection.Stage = t.absolute(t.Stage)
+	}
+	switch {
+	case t.Table != "":
+		into.Table, err = adapters.ParseTableName(t.Table)
+		if err != nil {
+			return into, worker.Misuse("--table: %w", err)
+		}
+	case t.SourceTable != "":
+		into.Table, err = adapters.ParseTableName(t.SourceTable)
+		into.Table = adapters.TableName{Name: into.Table.Name}
+	case from.Files != nil:
+		into.Table.Name = tableNameFor(from.Files.URI)
+	}
+	if into.Table.Name == "" {
+		return into, worker.Misuse("name the target table with --table")
+	}
+	return into, err
+}
+
+// tableNameFor makes orders_2024 of "Orders 2024.csv.gz". It is empty for a
+// glob and for standard input.
+func tableNameFor(uri string) string {
+	if strings.ContainsAny(path.Base(uri), "*?[{") {
+		return ""
+	}
+	name, _, _ := strings.Cut(path.Base(uri), ".")
+	words := strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return strings.ToLower(strings.Join(words, "_"))
+}

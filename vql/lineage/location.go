@@ -1,0 +1,157 @@
+package lineage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/load"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+// Location is where the rows of a base view or a summary are.
+type Location struct {
+	catalog.Origin
+	View catalog.View
+	// Columns are the view's, or empty when the origin decides. Sources has
+	// the origin's name for each.
+	Columns column.Schema
+	Sources []string
+	// PrimaryKey is the view's or else its wrapper's, by the view's names.
+	PrimaryKey []string
+	// fields are the wrapper's, and inView has each one's position in Columns, or -1.
+	fields []catalog.Field
+	inView []int
+}
+
+// Locate follows a view's wrapper, if it has one. It connects to nothing.
+func (f *Finder) Locate(ctx context.Context, view catalog.View) (Location, error) {
+	at := Location{View: view, Columns: slices.Clone(view.Columns), Sources: view.Columns.Names(), PrimaryKey: view.PrimaryKey}
+	if err := view.Usable(); err != nil {
+		return at, err
+	}
+	if view.Origin != nil {
+		at.Origin = *view.Origin
+		return at, nil
+	}
+	if view.Wrapper == nil {
+		return at, fmt.Errorf("view %s has no wrapper yet; give it one with ALTER TABLE ... ADD SEARCHMETHOD", view.Name)
+	}
+	wrapper, err := f.Catalog.Wrapper(ctx, *view.Wrapper)
+	err = cmp.Or(err, wrapper.Usable())
+	at.Origin, at.fields = wrapper.Origin, wrapper.Fields
+	if err != nil || len(wrapper.Fields) == 0 {
+		return at, err
+	}
+	fields := make(column.Schema, len(wrapper.Fields))
+	for i, field := range wrapper.Fields {
+		fields[i].Name = field.Name
+	}
+	at.inView = slices.Repeat([]int{-1}, len(fields))
+	for i, col := range at.Columns {
+		found := fields.Index(col.Name)
+		if found < 0 {
+			return at, fmt.Errorf("view %s has the column %s, which its wrapper lacks; that has %s", view.Name, col.Name, strings.Join(fields.Names(), ", "))
+		}
+		field := wrapper.Fields[found]
+		at.inView[found], at.Sources[i], at.Columns[i].Type = i, field.Source, catalog.SizedBy(col.Type, field.Properties)
+	}
+	if len(at.PrimaryKey) == 0 && !slices.ContainsFunc(wrapper.PrimaryKey, func(name string) bool { return at.Columns.Index(name) < 0 }) {
+		at.PrimaryKey = wrapper.PrimaryKey
+	}
+	return at, nil
+}
+
+// Relation is what the data source is asked for, if it is a database.
+func (at Location) Relation() adapters.Relation {
+	return adapters.Relation{Table: at.Table, SQL: at.SQL}
+}
+
+// Open reads a view's rows where they are stored. Overrides are the statement's
+// property values.
+func (f *Finder) Open(ctx context.Context, at Location, overrides map[string]string) (pipeline.Source, error) {
+	endpoint, err := f.Endpoint(ctx, at.DataSource)
+	if err != nil {
+		return nil, err
+	}
+	if endpoint.Files != nil {
+		return f.openFiles(ctx, at, at.withViewSettings(*endpoint.Files, overrides), overrides)
+	}
+	source, err := f.Runtime.OpenRelation(ctx, *endpoint.Connection, at.Relation(), overrides)
+	if err != nil || len(at.Columns) == 0 {
+		return source, at.explainMissing(err)
+	}
+	declared := slices.Clone(at.Columns)
+	picks := make([]pipeline.Pick, len(declared))
+	for i := range declared {
+		picks[i], declared[i].Name = pipeline.Pick{From: i, Name: declared[i].Name}, at.Sources[i]
+	}
+	source, err = load.Declare(source, declared)
+	if err != nil {
+		return nil, err
+	}
+	return pipeline.Select(source, picks, pipeline.NoLimit), nil
+}
+
+func (at Location) explainMissing(err error) error {
+	if errors.Is(err, adapters.ErrNoTable) && at.View.Query != "" {
+		return fmt.Errorf("%w; REFRESH %s loads it", err, syntax.Name(at.View.Name.Name).Quoted())
+	}
+	return err
+}
+
+func (f *Finder) openFiles(ctx context.Context, at Location, files load.Files, overrides map[string]string) (pipeline.Source, error) {
+	if len(at.Columns) > 0 {
+		files.Schema = at.Columns
+	}
+	if at.View.Wrapper != nil {
+		// In Denodo's own form a file has no header unless it says so.
+		given := files.Properties
+		files.Properties = map[string]string{properties.ReadHeader.Key: "false"}
+		maps.Copy(files.Properties, given)
+	}
+	if len(at.fields) == 0 {
+		return f.Runtime.OpenFiles(ctx, files, overrides)
+	}
+	// The wrapper describes the file, and the view picks from it.
+	files.Schema, files.NullValues = make(column.Schema, len(at.fields)), map[string]string{}
+	picks := make([]pipeline.Pick, len(at.Columns))
+	for i, field := range at.fields {
+		files.Schema[i].Type.Kind = column.Text
+		if col := at.inView[i]; col >= 0 {
+			files.Schema[i], picks[col] = at.Columns[col], pipeline.Pick{From: i, Name: at.Columns[col].Name}
+		}
+		files.Schema[i].Name = cmp.Or(field.Source, field.Name)
+		if field.NullValue != nil {
+			files.NullValues[files.Schema[i].Name] = *field.NullValue
+		}
+	}
+	source, err := f.Runtime.OpenFiles(ctx, files, overrides)
+	if err != nil {
+		return nil, err
+	}
+	return pipeline.Select(source, picks, pipeline.NoLimit), nil
+}
+
+// StoredColumns returns a view's columns. Those of text files that declare
+// none come from a sample.
+func (f *Finder) StoredColumns(ctx context.Context, at Location, overrides map[string]string) (column.Schema, error) {
+	if len(at.Columns) > 0 {
+		return at.Columns, nil
+	}
+	source, err := f.Open(ctx, at, overrides)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	return source.Info().Schema, nil
+}

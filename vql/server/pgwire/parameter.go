@@ -1,0 +1,60 @@
+package pgwire
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/vqload/vqload/vql/native"
+	"github.com/vqload/vqload/vql/server/sessions"
+)
+
+// fixedParameters tell drivers how values are spelt.
+func fixedParameters() map[string]string {
+	return map[string]string{
+		"server_version": "15.0 (vqload)", "server_encoding": "UTF8", "client_encoding": "UTF8",
+		"DateStyle": "ISO, MDY", "TimeZone": "UTC", "integer_datetimes": "on", "standard_conforming_strings": "on",
+		native.VersionParameter: native.Version,
+	}
+}
+
+// setParameter is PostgreSQL's SET, which drivers send on their own. It takes
+// what changes nothing here, and refuses what it would have to ignore.
+func (c *connection) setParameter(name, value string) error {
+	plain := strings.NewReplacer("-", "", "_", "", " ", "", "'", "").Replace(strings.ToLower(value))
+	var taken []string
+	switch name {
+	case "application_name", "extra_float_digits", "client_min_messages", "intervalstyle":
+		c.parameters[name] = cString(value)
+		return nil
+	case "client_encoding":
+		// SQL_ASCII asks for no conversion.
+		taken = []string{"utf8", "unicode", "sqlascii"}
+	case "datestyle":
+		taken = []string{"iso", "iso,mdy", "iso,dmy", "iso,ymd"}
+	case "timezone":
+		taken = []string{"utc", "gmt", "etc/utc"}
+	case "standard_conforming_strings":
+		taken = []string{"on"}
+	case "statement_timeout":
+		taken = []string{"0"}
+	default:
+		return refusal(sessions.Unsupported, "there is no setting %s; a property's key goes in single quotes", name)
+	}
+	if !slices.Contains(taken, plain) {
+		return refusal(sessions.Unsupported, "%s is always %s in vqload", name, strings.ToUpper(taken[0]))
+	}
+	return nil
+}
+
+// parameter is PostgreSQL's SHOW.
+func (c *connection) parameter(name string) (string, error) {
+	if name == "transaction isolation level" || name == "transaction_isolation" {
+		return "read committed", nil
+	}
+	for known, value := range c.parameters {
+		if strings.EqualFold(known, name) {
+			return value, nil
+		}
+	}
+	return "", refusal(sessions.Unsupported, "there is no setting %s; LIST PROPERTIES shows the properties", name)
+}

@@ -1,0 +1,168 @@
+package pgwire
+
+import (
+	"context"
+	"crypto/subtle"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/vqload/vqload/vql/auth"
+	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/native"
+	"github.com/vqload/vqload/vql/server/sessions"
+)
+
+const (
+	loginTime = 30 * time.Second
+	// longestGreeting bounds what a stranger may send in one message.
+	longestGreeting = 10_000
+)
+
+// What a first message may have in place of a protocol version.
+const (
+	cancelCode = 80877102
+	tlsCode    = 80877103
+	gssCode    = 80877104
+)
+
+// serve returns the error that the client is to hear last, if any. It calls
+// known after the login.
+func (c *connection) serve(ctx context.Context, known func()) error {
+	if err := c.conn.SetDeadline(time.Now().Add(loginTime)); err != nil {
+		return err
+	}
+	startup, err := c.greet()
+	if startup == nil {
+		return err
+	}
+	c.session, err = c.logIn(ctx, startup.Parameters)
+	if err != nil {
+		return err
+	}
+	defer c.session.Close()
+	known()
+	key, forget := c.server.register(c)
+	defer forget()
+	c.send(&pgproto3.AuthenticationOk{})
+	for name, value := range c.parameters {
+		c.send(&pgproto3.ParameterStatus{Name: name, Value: value})
+	}
+	c.send(&pgproto3.BackendKeyData{ProcessID: binary.BigEndian.Uint32(key[:]), SecretKey: key[4:]})
+	if err := errors.Join(c.ready(), c.conn.SetDeadline(time.Time{})); err != nil {
+		return err
+	}
+	ctx, release := c.session.Within(ctx)
+	defer release()
+	if startup.Parameters[native.VersionParameter] == "" {
+		return c.converse(ctx)
+	}
+	native.Peer{Session: c.session, IsOwner: startup.Parameters[native.OwnerParameter] != "", Begin: c.begin}.Serve(ctx, c.in, c.conn)
+	return nil
+}
+
+// greet agrees on encryption. It returns nil for a cancel request.
+func (c *connection) greet() (*pgproto3.StartupMessage, error) {
+	for {
+		body, err := readBody(c.in, longestGreeting)
+		if err != nil || len(body) < 4 {
+			return nil, err
+		}
+		_, isEncrypted := c.conn.(*tls.Conn)
+		switch code := binary.BigEndian.Uint32(body); {
+		case code == cancelCode:
+			if len(body) == 4+len(cancelKey{}) {
+				c.server.cancel(cancelKey(body[4:]))
+			}
+			return nil, nil
+		case code == tlsCode && c.server.TLS != nil && !isEncrypted:
+			_, err = c.conn.Write([]byte{'S'})
+			// The reset drops what was sent ahead in the clear.
+			c.conn = tls.Server(c.conn, c.server.TLS)
+			c.in.Reset(c.conn)
+		case code == tlsCode, code == gssCode:
+			_, err = c.conn.Write([]byte{'N'})
+		case c.server.TLS != nil && !isEncrypted:
+			return nil, refusal(sessions.NeedsTLS, "this server takes only TLS; connect with sslmode=verify-full")
+		default:
+			return c.negotiate(body)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// negotiate settles on version 3.0, without options.
+func (c *connection) negotiate(body []byte) (*pgproto3.StartupMessage, error) {
+	var startup pgproto3.StartupMessage
+	if err := startup.Decode(body); err != nil {
+		return nil, refusal(sessions.BadMessage, "%v", err)
+	}
+	var options []string
+	for name := range startup.Parameters {
+		if strings.HasPrefix(name, "_pq_.") {
+			options = append(options, name)
+		}
+	}
+	if startup.ProtocolVersion != pgproto3.ProtocolVersion30 || options != nil {
+		c.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: options})
+	}
+	if version := startup.Parameters[native.VersionParameter]; version != "" && version != native.Version {
+		return nil, refusal(sessions.Unsupported, "the server is another version of vqload; use the same one on both sides")
+	}
+	return &startup, nil
+}
+
+func (c *connection) logIn(ctx context.Context, parameters map[string]string) (*sessions.Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, loginTime)
+	defer cancel()
+	if c.server.Service.IsStopping() {
+		return nil, sessions.ErrStopping
+	}
+	for _, name := range []string{"client_encoding", "application_name"} {
+		if value := parameters[name]; value != "" {
+			if err := c.setParameter(name, value); err != nil {
+				return nil, err
+			}
+		}
+	}
+	host, _, _ := net.SplitHostPort(c.conn.RemoteAddr().String())
+	user, err := c.authenticate(ctx, host, parameters)
+	if err != nil {
+		return nil, err
+	}
+	entered, err := c.server.Service.Enter(ctx, user, host, parameters["database"])
+	if errors.Is(err, catalog.ErrNotFound) {
+		return nil, refusal(sessions.NoSuchDatabase, "%v; the first database is %s", err, catalog.Admin)
+	}
+	return entered, err
+}
+
+func (c *connection) authenticate(ctx context.Context, host string, parameters map[string]string) (exec.User, error) {
+	// The connection is either encrypted or on loopback.
+	c.send(&pgproto3.AuthenticationCleartextPassword{})
+	if err := c.flush(); err != nil {
+		return nil, err
+	}
+	m, err := c.read(longestGreeting)
+	if err != nil {
+		return nil, err
+	}
+	var answer pgproto3.PasswordMessage
+	switch {
+	case m.kind != 'p' || answer.Decode(m.body) != nil:
+		return nil, refusal(sessions.BadMessage, "a password was expected")
+	case parameters[native.OwnerParameter] == "":
+		return c.server.Service.Authenticate(ctx, host, parameters["user"], answer.Password)
+	case c.server.Token != "" && subtle.ConstantTimeCompare([]byte(answer.Password), []byte(c.server.Token)) == 1:
+		return exec.OwnerNamed(parameters["user"]), nil
+	}
+	return nil, auth.ErrLogin
+}

@@ -1,0 +1,104 @@
+package sessions
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/vqload/vqload/worker/history"
+)
+
+// metrics name no user, table or file, since anybody may read them.
+type metrics struct {
+	registry                             *prometheus.Registry
+	statements, loads, rows, bytes, time *prometheus.CounterVec
+	failedLogins, failedJobs             prometheus.Counter
+	running                              prometheus.Gauge
+	duration                             prometheus.Histogram
+}
+
+func newMetrics(s *Service) *metrics {
+	m := &metrics{registry: prometheus.NewRegistry()}
+	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	add := promauto.With(m.registry)
+	counters := func(name, help, label string, values ...string) *prometheus.CounterVec {
+		vector := add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+		for _, value := range values {
+			vector.WithLabelValues(value)
+		}
+		return vector
+	}
+	m.statements = counters("vqload_statements_total", "Statements of clients.", "outcome", "done", "failed")
+	m.loads = counters("vqload_loads_total", "Loads that have ended.", "status", string(history.Done), string(history.Failed), string(history.Cancelled))
+	m.rows = counters("vqload_rows_total", "Rows of the loads that were published.", "kind", "written", "rejected")
+	m.bytes = counters("vqload_bytes_total", "Bytes of the loads that have ended.", "kind", "read", "written")
+	m.time = counters("vqload_stage_seconds_total", "Time that loads spent in each stage.", "stage")
+	m.failedLogins = add.NewCounter(prometheus.CounterOpts{Name: "vqload_failed_logins_total", Help: "Logins with a wrong name or password."})
+	m.failedJobs = add.NewCounter(prometheus.CounterOpts{Name: "vqload_failed_background_loads_total", Help: "Queued statements that failed."})
+	m.running = add.NewGauge(prometheus.GaugeOpts{Name: "vqload_loads_running", Help: "Loads that are running."})
+	m.duration = add.NewHistogram(prometheus.HistogramOpts{
+		Name: "vqload_load_duration_seconds", Help: "Time that loads took.", Buckets: prometheus.ExponentialBuckets(0.05, 4, 10),
+	})
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "vqload_sessions", Help: "Open sessions."}, func() float64 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return float64(s.sessions)
+	})
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "vqload_background_loads_pending", Help: "Queued statements that have not ended."}, s.pendingJobs)
+	return m
+}
+
+func (s *Service) pendingJobs() float64 {
+	if store, err := s.Engine.Jobs(); err == nil {
+		if pending, err := store.Pending(context.Background()); err == nil {
+			return float64(len(pending))
+		}
+	}
+	return math.NaN()
+}
+
+// Metrics serves the metrics in Prometheus's format.
+func (s *Service) Metrics() http.Handler {
+	return promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{})
+}
+
+func (m *metrics) countStatement(err error) {
+	if err != nil {
+		m.statements.WithLabelValues("failed").Inc()
+	} else {
+		m.statements.WithLabelValues("done").Inc()
+	}
+}
+
+// watch logs and counts every load, whatever set it off.
+func (s *Service) watch(load history.Record) {
+	m, log := s.metrics, s.Log.With("execution_id", load.ID, "user", load.User, "target", load.Into())
+	if load.Status == history.Running {
+		m.running.Inc()
+		log.Info("load started", "operation", load.Operation, "mode", load.Mode, "trigger", load.Trigger)
+		return
+	}
+	m.running.Dec()
+	m.loads.WithLabelValues(string(load.Status)).Inc()
+	m.duration.Observe(load.Took().Seconds())
+	m.bytes.WithLabelValues("read").Add(float64(load.SourceBytes))
+	m.bytes.WithLabelValues("written").Add(float64(load.OutputBytes))
+	for _, stage := range load.Times {
+		m.time.WithLabelValues(string(stage.Stage)).Add(stage.Took.Seconds())
+	}
+	if load.Trace.Published {
+		m.rows.WithLabelValues("written").Add(float64(load.Written))
+		m.rows.WithLabelValues("rejected").Add(float64(load.Rejected))
+	}
+	level := slog.LevelInfo
+	if load.Error != "" {
+		level, log = slog.LevelWarn, log.With("error", load.Error)
+	}
+	log.Log(context.Background(), level, "load ended", "status", load.Status, "rows", load.Written, "rejected", load.Rejected, "seconds", load.Took().Seconds())
+}

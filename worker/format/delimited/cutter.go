@@ -1,0 +1,270 @@
+package delimited
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// headroom is kept before a piece, for the end of the row that it starts in.
+	headroom = 16 << 10
+	// slack is kept after it, so that parsers may load whole words.
+	slack = 16
+)
+
+// cutter deals out a file as chunks of whole rows.
+//
+// Goroutines read neighbouring pieces of the file at the same time. Then each
+// takes over the unfinished row of the piece before, and hands on its own. So no
+// byte is read twice, and where a row starts is known and never guessed.
+type cutter struct {
+	options *options
+	content *content
+	layout  *layout
+	// habits are looked at only if a row has surplus fields.
+	habits func() rowHabits
+	// head is the start of the rows.
+	head []byte
+	// last is what the piece that was claimed last hands on.
+	last *handover
+	// claimed is how much of the stored file the pieces so far account for.
+	claimed int64
+	spent   bool
+	// users counts the dealer and the pieces that are being read.
+	users atomic.Int32
+}
+
+// handover is what a piece passes to the next. Counting lines takes longer than
+// finding the last row, so it has a signal of its own.
+type handover struct {
+	cut, counted chan struct{}
+	unfinished   []byte
+	// held is how much of that is whole rows, which may be the last ones that are to be skipped.
+	held int
+	// searched is how much after those is known to hold no row end.
+	searched int
+	// failed and tooLong end the file.
+	failed  error
+	tooLong func(place string) error
+	line    int64
+}
+
+func newHandover() *handover {
+	return &handover{cut: make(chan struct{}), counted: make(chan struct{})}
+}
+
+func newCutter(o *options, c *content, l *layout) *cutter {
+	start := newHandover()
+	start.line = l.line
+	close(start.cut)
+	close(start.counted)
+	cut := &cutter{options: o, content: c, layout: l, last: start}
+	// Every pass has read at least this much, so all come to the same result.
+	head := c.head[:min(len(c.head), smallHead/2)]
+	isWhole := len(head) < smallHead/2
+	cut.habits = sync.OnceValue(func() rowHabits { return o.rowShape(l).habitsOf(head, isWhole) })
+	cut.head = head
+	cut.users.Store(1)
+	return cut
+}
+
+func (c *cutter) release() {
+	if c.users.Add(-1) == 0 {
+		c.content.close()
+	}
+}
+
+// chunk is whole rows of one file.
+type chunk struct {
+	layout *layout
+	habits func() rowHabits
+	head   []byte
+	// text has slack beyond its length.
+	text []byte
+	line int64
+	// stored is the share of the stored file that the chunk stands for.
+	stored int64
+	// isLast is true at the end of the file, and skipped counts what was left out there.
+	isLast  bool
+	skipped skipCounts
+}
+
+// piece is a claim on the next bytes of a file.
+type piece struct {
+	cutter        *cutter
+	before, after *handover
+	// buffer ends with the piece, whose last unread bytes lie at offset in the file.
+	buffer []byte
+	unread int
+	offset int64
+	stored int64
+	isLast bool
+}
+
+// claim takes the next piece into a buffer. Calls do not overlap. A stream is
+// read here, and a plain file in finish.
+func (c *cutter) claim(buffer []byte, size int) (*piece, error) {
+	from := c.content
+	if from.stream == nil {
+		size = int(min(int64(size), from.left()))
+	} else if from.ended {
+		size = min(size, len(from.head))
+	}
+	p := &piece{cutter: c, before: c.last, after: newHandover(), offset: from.offset}
+	p.buffer = grown(buffer[:0], headroom+size+slack)[:headroom+size]
+	filled := copy(p.buffer[headroom:], from.head)
+	from.head = from.head[filled:]
+	var position int64
+	if from.stream == nil {
+		p.unread = size - filled
+		from.offset += int64(p.unread)
+		position, from.ended = from.offset-int64(len(from.head)), from.offset == from.file.Entry.Size
+	} else {
+		if filled < size {
+			n, err := from.readStream(p.buffer[headroom+filled:])
+			if err != nil {
+				return nil, err
+			}
+			p.buffer = p.buffer[:headroom+filled+n]
+		}
+		position = from.taken.Load()
+	}
+	c.spent = from.ended && len(from.head) == 0
+	if c.spent {
+		position = max(position, from.file.Entry.Size)
+	}
+	p.isLast, p.stored, c.claimed, c.last = c.spent, position-c.claimed, position, p.after
+	c.users.Add(1)
+	return p, nil
+}
+
+// finish reads the piece, and turns it into a chunk.
+func (p *piece) finish(ctx context.Context) (chunk, error) {
+	c := p.cutter
+	err := c.content.readAt(p.buffer[len(p.buffer)-p.unread:], p.offset)
+	c.release()
+	text, err := p.cut(ctx, err)
+	p.after.failed = err
+	close(p.after.cut)
+	if err != nil {
+		return chunk{}, err
+	}
+	lines := bytes.Count(text, c.layout.syntax.lineEnd)
+	if err := await(ctx, p.before.counted); err != nil {
+		return chunk{}, err
+	}
+	p.after.line = p.before.line + int64(lines)
+	close(p.after.counted)
+	if p.before.tooLong != nil {
+		return chunk{}, p.before.tooLong(place(c.layout.file, p.before.line))
+	}
+	whole := chunk{layout: c.layout, habits: c.habits, head: c.head, text: text, line: p.before.line, stored: p.stored, isLast: p.isLast}
+	if p.isLast {
+		err = c.dropFooter(&whole)
+	}
+	return whole, err
+}
+
+func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
+	if failed != nil {
+		return nil, failed
+	}
+	// The search is long where it finds nothing, so it comes before this piece's turn.
+	s, own := p.cutter.layout.syntax, len(p.buffer)-headroom
+	unquoted := !p.isLast && !bytes.Contains(p.buffer[headroom:], s.quote)
+	if err := await(ctx, p.before.cut); err != nil {
+		return nil, err
+	}
+	p.after.tooLong = p.before.tooLong
+	if p.before.failed != nil || p.before.tooLong != nil {
+		return nil, p.before.failed
+	}
+	text := p.join(p.before.unfinished)
+	p.before.unfinished = nil
+	if p.isLast {
+		return text, nil
+	}
+	if unquoted && !bytes.Contains(text[:min(len(text)-own+len(s.quote), len(text))], s.quote) {
+		s = s.withoutQuotes()
+	}
+	whole := p.findRows(s, text)
+	p.after.unfinished = text[whole:]
+	switch {
+	case whole > 0:
+		p.after.unfinished = bytes.Clone(text[whole:])
+	case &text[len(text)-1] == &p.buffer[len(p.buffer)-1]:
+		p.after.unfinished = p.withRoom(text, own)
+	}
+	return text[:whole], nil
+}
+
+// findRows returns the length of the rows that this piece keeps.
+func (p *piece) findRows(s *syntax, text []byte) int {
+	o, whole := p.cutter.options, p.before.held
+	// The row may be complete but for the doubt about the last separator.
+	most := o.mostRowBytes + 2*len(s.separators[0].text)
+	p.after.searched = p.before.searched
+	// A row of many pieces is searched only as it doubles.
+	if len(text)-whole >= min(2*p.before.searched, most) {
+		whole += s.wholeRows(text[whole:])
+		p.after.searched = len(text) - whole
+	}
+	if len(text)-whole > most {
+		p.after.tooLong = o.tooLongAt
+		return whole
+	}
+	kept, _ := s.lastRows(text[:whole], p.cutter.skipsLast())
+	p.after.held = whole - kept
+	if p.after.held > most {
+		p.after.tooLong = o.footerTooLongAt
+	}
+	return kept
+}
+
+// join returns the piece after an unfinished row, whose memory it may take.
+func (p *piece) join(unfinished []byte) []byte {
+	if len(unfinished) <= headroom {
+		text := p.buffer[headroom-len(unfinished):]
+		copy(text, unfinished)
+		return text
+	}
+	own := p.buffer[headroom:]
+	if len(unfinished) >= min(len(own), mostWindow) {
+		if len(unfinished)+len(own)+slack > cap(unfinished) {
+			unfinished = p.withRoom(unfinished, len(own))
+		}
+		return append(unfinished, own...)
+	}
+	// The reader keeps the larger buffer, so long rows make no garbage of this size.
+	p.buffer = slices.Grow(p.buffer, len(unfinished)+slack)
+	p.buffer = slices.Insert(p.buffer, headroom, unfinished...)
+	return p.buffer[headroom:]
+}
+
+// withRoom copies a long row into memory for more. Growing in a few steps leaves
+// little garbage on the way to the limit.
+func (p *piece) withRoom(row []byte, more int) []byte {
+	size := len(row) + more + slack
+	return append(make([]byte, 0, max(size, min(4*size, p.cutter.options.mostRowBytes+2*more))), row...)
+}
+
+// grown is slices.Grow without the clearing, which would make the caller wait
+// for every page of memory that is fresh from the system.
+func grown[T any](s []T, more int) []T {
+	if cap(s)-len(s) >= more {
+		return s
+	}
+	return append(make([]T, 0, max(len(s)+more, cap(s)+cap(s)/4)), s...)
+}
+
+func await(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,129 @@
+package delimited
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/transform"
+
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+var _ pipeline.Verbatim = (*batcher)(nil)
+
+// Place counts lines from the row that was asked about last, so that many bad
+// rows cost one pass over the text.
+func (b *batcher) Place(row int) string {
+	text, lineEnd := b.chunk.text, b.grid.syntax.lineEnd
+	at := b.at + b.grid.start(b.grid.rows[row])
+	if at >= b.counted {
+		b.line += int64(bytes.Count(text[b.counted:at], lineEnd))
+	} else {
+		b.line -= int64(bytes.Count(text[at:b.counted], lineEnd))
+	}
+	b.counted = at
+	return place(b.chunk.layout.file, b.line)
+}
+
+// AppendRejectHeader names the fields even where the source does not, because
+// the first name is what marks a reject file.
+func (b *batcher) AppendRejectHeader(to []byte) []byte {
+	t := b.source.table
+	var line []byte
+	if _, marked := bodyEncoding(t.charset); marked || t.marked {
+		line = []byte(byteOrderMark)
+	}
+	line = b.appendName(line, pipeline.RejectColumn)
+	for _, name := range t.names {
+		line = b.appendName(append(line, t.syntax.fieldEnds[0]...), name)
+	}
+	return b.appendLine(to, line)
+}
+
+func (b *batcher) appendName(to []byte, name string) []byte {
+	if s := b.source.table.syntax; s.marks.meets([]byte(name)) {
+		return s.appendQuoted(to, name)
+	}
+	return append(to, name...)
+}
+
+// AppendReject gives each row that a quote swallowed a reason of its own, so that
+// they all load once the quote is removed or is said to be ordinary text.
+func (b *batcher) AppendReject(to []byte, row int, reason string) []byte {
+	s, line := b.grid.syntax, b.grid.line(b.grid.rows[row])
+	reason = strings.ToValidUTF8(reason, "?") + b.source.spellingNotes()
+	swallows := func(f column.Fault) bool { return f.Row == row && f.Swallowed > 0 }
+	if !bytes.Contains(line, s.lineEnd) || !slices.ContainsFunc(b.batch.Faults, swallows) {
+		fields, _ := s.split(line)
+		return b.appendFields(to, s.appendQuoted(nil, reason), fields)
+	}
+	s.lines(line, func(fields [][]byte) { to = b.appendFields(to, []byte(s.withoutMarks(reason)), fields) })
+	return to
+}
+
+// appendFields puts the fields of every file in the order of the first.
+func (b *batcher) appendFields(to, line []byte, fields [][]byte) []byte {
+	l, s := b.chunk.layout, b.grid.syntax
+	add := func(field []byte) {
+		line = append(append(line, s.fieldEnds[0]...), field...)
+		if s.endsInEscape(field) {
+			// It ended the file, and must not escape the separator that now follows.
+			line = append(line, s.escape...)
+		}
+	}
+	if len(fields) != l.width && (len(fields) > l.width || !b.shape.pads) {
+		for at, field := range fields {
+			if at > 0 || !l.rejects {
+				add(field)
+			}
+		}
+		return b.appendLine(to, line)
+	}
+	for first, at := range l.order {
+		if at < len(fields) {
+			add(fields[at])
+		} else {
+			add(b.source.options.nullsOf(b.source.table.names[first]).spelling())
+		}
+	}
+	return b.appendLine(to, line)
+}
+
+// notable are the spellings that a few rejected rows may not show by
+// themselves: 1.500 looks like one and a half. Their reasons say so.
+func notable() []spelling { return []spelling{decimalComma, dayFirst, monthFirst} }
+
+func noteOf(s spelling) string { return " (the source has " + s.String() + ")" }
+
+func (s *source) spellingNotes() (notes string) {
+	for _, one := range notable() {
+		if slices.Contains(s.table.inherited, one) || slices.ContainsFunc(s.columns, func(c *sourceColumn) bool { return c.spelling == one }) {
+			notes += noteOf(one)
+		}
+	}
+	return notes
+}
+
+func notedIn(rejects []byte) []spelling {
+	return slices.DeleteFunc(notable(), func(one spelling) bool { return !bytes.Contains(rejects, []byte(noteOf(one))) })
+}
+
+// appendLine ends a line, and encodes it as the source is. Only the reason can
+// hold a character that the charset lacks.
+func (b *batcher) appendLine(to, line []byte) []byte {
+	t := b.source.table
+	rowEnd := t.syntax.rowEnds[0]
+	if rowEnd == "\n" && bytes.HasSuffix(line, []byte("\r")) && len(t.syntax.rowEnds) > 1 {
+		rowEnd = "\r\n"
+	}
+	line = append(line, rowEnd...)
+	if t.charset.IsUTF8() {
+		return append(to, line...)
+	}
+	body, _ := bodyEncoding(t.charset)
+	to, _, _ = transform.Append(encoding.ReplaceUnsupported(body.NewEncoder()), to, line)
+	return to
+}

@@ -1,0 +1,277 @@
+package delimited
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+const (
+	// smallHead is what is first read of a file, to find its header.
+	smallHead = 16 << 10
+	// packedRatio is a guess at how much larger text is than its compressed file.
+	packedRatio = 4
+	// opensAhead is how many small remote files a reader fetches at once.
+	opensAhead = 16
+)
+
+// scan deals out parts: some small files, or a piece of a large one.
+type scan struct {
+	*source
+	ctx       context.Context
+	plan      []columnPlan
+	partBytes int64
+	batchRows int
+	// readers is 0 in a survey.
+	readers     int
+	notify      func(string)
+	onSkip      func(what string, lines int64)
+	onEmptyFile func(uri string)
+	// samples says that only the first rows are wanted.
+	samples bool
+	// emptyRows is the sum of the closed readers' counts.
+	emptyRows atomic.Int64
+
+	mu      sync.Mutex
+	waiting []*file
+	large   *cutter
+	parts   int
+	failed  error
+}
+
+func (s *source) newScan(ctx context.Context, plan []columnPlan, options pipeline.ScanOptions) *scan {
+	return &scan{
+		source: s, ctx: ctx, plan: plan, waiting: s.files, readers: options.Readers, notify: options.Notify,
+		onSkip: options.Skip, onEmptyFile: options.EmptyFile,
+		partBytes: cmp.Or(options.PartBytes, pipeline.DefaultPartBytes), batchRows: cmp.Or(options.BatchRows, surveyBatchRows),
+	}
+}
+
+// skip counts lines that are not rows. A survey counts none.
+func (s *scan) skip(what string, lines int64) {
+	if s.onSkip != nil && lines > 0 {
+		s.onSkip(what, lines)
+	}
+}
+
+func (s *scan) NewReader(context.Context) (pipeline.Reader, error) { return s.newReader(), nil }
+
+func (s *scan) newReader() *reader { return &reader{scan: s, batcher: newBatcher(s.source, s.plan)} }
+
+func (s *scan) Close() error {
+	count := s.emptyRows.Load()
+	if count > 0 && s.notify != nil && s.isSpent() && s.ctx.Err() == nil && s.choosesEmptyRows() && s.options.emptyRows != doubtfulRows {
+		s.notify(s.emptyRowNotice(count))
+	}
+	s.releaseLarge()
+	return nil
+}
+
+func (s *scan) releaseLarge() {
+	if s.large != nil {
+		s.large.release()
+		s.large = nil
+	}
+}
+
+func (s *scan) isSpent() bool { return s.large == nil && len(s.waiting) == 0 }
+
+func (s *scan) openCutter(f *file, headBytes int) (*cutter, error) {
+	c, err := f.openContent(s.ctx, s.options, headBytes)
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.layOut(c)
+	if err != nil {
+		c.close()
+		return nil, err
+	}
+	return newCutter(s.options, c, l), nil
+}
+
+// claim returns the next part, which is either files or a piece.
+func (s *scan) claim(buffer []byte) (index int, small []*file, p *piece, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failed != nil {
+		return 0, nil, nil, s.failed
+	}
+	if s.isSpent() {
+		return 0, nil, nil, io.EOF
+	}
+	if s.large == nil {
+		small = s.takeSmall()
+	}
+	if len(small) == 0 {
+		p, s.failed = s.claimPiece(buffer)
+	}
+	s.parts++
+	return s.parts - 1, small, p, s.failed
+}
+
+// takeSmall takes the next files that make a part together. A compressed file
+// is taken whole up to a larger size, so that several can be unpacked at once.
+func (s *scan) takeSmall() []*file {
+	count := 0
+	for room := s.partBytes; count < len(s.waiting); count++ {
+		f := s.waiting[count]
+		size := max(f.Entry.Size, smallHead)
+		if _, packed := f.extension(); packed {
+			size *= packedRatio
+		}
+		alone := count == 0 && len(s.files) > 1
+		if f.recording != nil || f.Entry.Size > s.partBytes || size > room && !alone {
+			break
+		}
+		room -= size
+	}
+	small := s.waiting[:count]
+	s.waiting = s.waiting[count:]
+	return small
+}
+
+func (s *scan) claimPiece(buffer []byte) (p *piece, err error) {
+	if s.large == nil {
+		s.large, err = s.openCutter(s.waiting[0], smallHead)
+		if err != nil {
+			return nil, err
+		}
+		s.waiting = s.waiting[1:]
+		if !s.samples {
+			storage.ReadAhead(s.large.content.stored, s.large.content.offset)
+		}
+	}
+	p, err = s.large.claim(buffer, s.pieceBytes())
+	if err == nil && s.large.spent {
+		s.releaseLarge()
+	}
+	return p, err
+}
+
+// pieceBytes tapers towards the end of the last file, so that no core is left
+// to finish a whole part alone, and little is left to write after them.
+func (s *scan) pieceBytes() int {
+	const leastShare = 8
+	from := s.large.content
+	if s.readers == 0 || from.stream != nil || len(s.waiting) > 0 {
+		return int(s.partBytes)
+	}
+	share := from.left() * 2 / int64(3*s.readers)
+	return int(min(s.partBytes, max(share, s.partBytes/leastShare, sampleBytes)))
+}
+
+type reader struct {
+	scan *scan
+	*batcher
+	buffer []byte
+	// The part is either small files or a chunk.
+	small []*file
+	chunk chunk
+}
+
+// NextPart reads a piece at once, because the next piece waits for its end.
+func (r *reader) NextPart(ctx context.Context) (index int, err error) {
+	var p *piece
+	index, r.small, p, err = r.scan.claim(r.buffer)
+	if err != nil || p == nil {
+		return index, err
+	}
+	return index, r.finish(ctx, p)
+}
+
+func (r *reader) finish(ctx context.Context, p *piece) (err error) {
+	r.chunk, err = p.finish(ctx)
+	r.buffer = p.buffer
+	return err
+}
+
+func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) error {
+	if len(r.small) == 0 {
+		return r.emitChunk(ctx, r.chunk, r.scan.batchRows, emit)
+	}
+	for files := r.small; len(files) > 0; {
+		cutters, err := r.openSome(files)
+		for i, c := range cutters {
+			if err == nil {
+				err = r.emitFile(ctx, files[i], c, emit)
+			}
+			if c != nil {
+				c.release()
+			}
+		}
+		if err != nil {
+			return err
+		}
+		files = files[len(cutters):]
+	}
+	return nil
+}
+
+// openSome opens the first file or, to overlap their delays, the first few remote ones.
+func (r *reader) openSome(files []*file) ([]*cutter, error) {
+	if files[0].IsLocal() {
+		c, err := r.scan.openCutter(files[0], smallHead)
+		return []*cutter{c}, err
+	}
+	files = files[:min(len(files), opensAhead)]
+	cutters, failures := make([]*cutter, len(files)), make([]error, len(files))
+	var opening sync.WaitGroup
+	for i, f := range files {
+		opening.Go(func() {
+			failures[i] = worker.Safely(func() (err error) {
+				cutters[i], err = r.scan.openCutter(f, max(int(f.Entry.Size), smallHead))
+				return err
+			})
+		})
+	}
+	opening.Wait()
+	return cutters, cmp.Or(failures...)
+}
+
+func (r *reader) emitFile(ctx context.Context, f *file, c *cutter, emit func(*column.Batch) error) error {
+	var rows int
+	count := func(batch *column.Batch) error {
+		rows += batch.Rows
+		return emit(batch)
+	}
+	for !c.spent {
+		p, err := c.claim(r.buffer, int(min(r.scan.partBytes, sampleBytes)))
+		if err != nil {
+			return err
+		}
+		if err := r.finish(ctx, p); err != nil {
+			return err
+		}
+		if err := r.emitChunk(ctx, r.chunk, r.scan.batchRows, count); err != nil {
+			return err
+		}
+	}
+	if rows == 0 && r.scan.onEmptyFile != nil {
+		r.scan.onEmptyFile(f.name)
+	}
+	return nil
+}
+
+// readNext claims and reads a part.
+func (r *reader) readNext(ctx context.Context, emit func(*column.Batch) error) error {
+	if _, err := r.NextPart(ctx); err != nil {
+		return err
+	}
+	return r.ReadPart(ctx, emit)
+}
+
+func (r *reader) Close() error {
+	r.scan.emptyRows.Add(r.emptyRows)
+	r.scan.skip("blank line", r.skipped.blank)
+	r.scan.skip("empty row", r.skipped.empty)
+	r.scan.skip("repeated header", r.skipped.repeated)
+	r.scan.skip("last row", r.skipped.last)
+	return nil
+}

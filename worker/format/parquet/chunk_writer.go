@@ -1,0 +1,250 @@
+package parquet
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/bits"
+
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/vqload/vqload/worker/column"
+)
+
+const (
+	mostPageValues = 64 << 10
+	mostPageRows   = 1 << 20
+
+	// A dictionary is given up at one entry for so many of the expected values.
+	valuesPerEntry      = 4
+	leastEntryLimit     = 256
+	mostEntries         = 32 << 10
+	mostDictionaryBytes = 1 << 20
+	// mostRewrittenBytes bounds the page that results when a dictionary is dropped.
+	mostRewrittenBytes = 8 << 20
+	// restingGroups is how many row groups stay plain after a dictionary did not pay.
+	restingGroups = 15
+
+	// numberSourceBytes is a low guess at what a number takes in a source.
+	numberSourceBytes = 3
+)
+
+// plainDictionary is the name that version 1 of the format has for the
+// dictionary encoding. Old engines know no other.
+const plainDictionary format.Encoding = 2
+
+// chunkWriter encodes one column of a row group. It starts with a dictionary,
+// and goes on in the plain encoding once that does not pay.
+type chunkWriter struct {
+	element *format.SchemaElement
+	values  values
+	writer  *pageWriter
+
+	indexing bool
+	resting  int
+	// What suits the pages may not suit the dictionary.
+	pageSnappy, dictionarySnappy recordCompressor
+
+	// The open page has its values in either indexes or plain.
+	nulls     bitmap
+	pageNulls int
+	indexes   []uint32
+	plain     []byte
+	// indexedBytes is the size of the indexed values in the plain encoding.
+	indexedBytes int
+
+	dictionaryPage, pages pieces
+	chunkTotals
+}
+
+type chunkTotals struct {
+	rows, nullRows           int64
+	sourceBytes, rawBytes    int64
+	indexedPages, plainPages int32
+}
+
+func newChunkWriter(element *format.SchemaElement, values values, writer *pageWriter) chunkWriter {
+	c := chunkWriter{element: element, values: values, writer: writer}
+	c.reset()
+	return c
+}
+
+func (c *chunkWriter) isBoolean() bool { return c.element.Type.V == format.Boolean }
+
+func (c *chunkWriter) isOptional() bool { return c.element.RepetitionType.V == format.Optional }
+
+func (c *chunkWriter) reset() {
+	c.indexing, c.resting = c.resting == 0 && !c.isBoolean(), max(c.resting-1, 0)
+	c.values.reset(c.indexing)
+	if c.indexing {
+		c.plain = nil
+	} else {
+		c.indexes = nil
+	}
+	c.chunkTotals = chunkTotals{}
+}
+
+// add is told how many times its present size the row group is likely to become.
+func (c *chunkWriter) add(v *column.Vector, growth float64) error {
+	if v.NullCount > 0 && !c.isOptional() {
+		return errors.New("a value is NULL, but the column needs one")
+	}
+	if err := c.limitDictionary(v.Len()-v.NullCount, growth); err != nil {
+		return err
+	}
+	c.nulls.append(v.Nulls, v.Len())
+	c.pageNulls += v.NullCount
+	size := c.addValues(v)
+	if present := v.Len() - v.NullCount; c.element.Type.V == format.ByteArray {
+		c.sourceBytes += int64(v.Len() + size - lengthBytes*present)
+	} else {
+		c.sourceBytes += int64(v.Len() + numberSourceBytes*present)
+	}
+	if len(c.plain) >= c.writer.codec.pageBytes || c.nulls.len-c.pageNulls >= mostPageValues || c.nulls.len >= mostPageRows {
+		return c.endPage()
+	}
+	return nil
+}
+
+// limitDictionary stops indexing, before more values, once the dictionary is large.
+func (c *chunkWriter) limitDictionary(more int, growth float64) (err error) {
+	if !c.indexing {
+		return nil
+	}
+	expected := growth * float64(c.rows-c.nullRows+int64(c.nulls.len-c.pageNulls))
+	// Reaching mostEntries would double the table, only for it to be dropped.
+	limit := min(max(int(min(expected/valuesPerEntry, float64(mostEntries-1-more))), leastEntryLimit), tableEntries-more)
+	if entries, bytes := c.values.dictionarySize(); entries <= limit && bytes <= mostDictionaryBytes {
+		return nil
+	}
+	if c.nulls.len > 0 {
+		err = c.endPage()
+	}
+	c.indexing, c.resting = false, restingGroups
+	return err
+}
+
+// addValues returns the values' size in the plain encoding.
+func (c *chunkWriter) addValues(v *column.Vector) (size int) {
+	switch {
+	case v.NullCount == v.Len():
+	case c.indexing:
+		c.indexes, size = c.values.appendIndexes(c.indexes, v)
+		c.indexedBytes += size
+	default:
+		before := len(c.plain)
+		c.plain = c.values.appendPlain(c.plain, v)
+		size = len(c.plain) - before
+	}
+	return size
+}
+
+// dictionaryPays judges by the first page. It expects compression to halve
+// both a dictionary and plain values, and to all but remove runs from the latter.
+func (c *chunkWriter) dictionaryPays() bool {
+	entries, bytes := c.values.dictionarySize()
+	if entries <= len(c.indexes)/8 || c.indexedBytes > mostRewrittenBytes {
+		return true
+	}
+	runs := 1
+	for i, index := range c.indexes[1:] {
+		runs += int(min(index^c.indexes[i], 1))
+	}
+	return bytes/2+len(c.indexes)*indexWidth(entries)/8 < c.indexedBytes/2*runs/len(c.indexes)
+}
+
+// indexWidth avoids 0 bits, which some readers refuse.
+func indexWidth(entries int) int { return max(bits.Len(uint(entries-1)), 1) }
+
+// settleEncoding decides how the open page is written.
+func (c *chunkWriter) settleEncoding() {
+	if len(c.indexes) > 0 && c.indexedPages == 0 && !c.dictionaryPays() {
+		c.plain, c.indexes = c.values.appendEntries(c.plain, c.indexes), c.indexes[:0]
+		c.indexing, c.resting = false, restingGroups
+	}
+	// Readers differ on empty dictionaries, and on indexed pages after plain ones.
+	c.indexing = c.indexing && (len(c.indexes) > 0 || c.indexedPages > 0)
+}
+
+func (c *chunkWriter) endPage() error {
+	c.settleEncoding()
+	body := c.writer.body[:0]
+	if c.isOptional() {
+		body = appendLevels(append(body, 0, 0, 0, 0), &c.nulls)
+		binary.LittleEndian.PutUint32(body, uint32(len(body)-lengthBytes))
+	}
+	header := format.DataPageHeader{
+		NumValues: int32(c.nulls.len), DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
+		Statistics: format.Statistics{NullCount: int64(c.pageNulls)},
+	}
+	values := recordsOf(len(body), len(c.plain), c.nulls.len-c.pageNulls)
+	c.writer.body, header.Encoding = c.appendValues(body)
+	size, err := c.writer.write(&c.pages, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)}, &c.pageSnappy, values)
+	c.rawBytes += size
+	c.rows, c.nullRows = c.rows+int64(c.nulls.len), c.nullRows+int64(c.pageNulls)
+	c.nulls.reset()
+	c.pageNulls, c.indexedBytes, c.indexes, c.plain = 0, 0, c.indexes[:0], emptied(c.plain)
+	return err
+}
+
+func (c *chunkWriter) appendValues(body []byte) ([]byte, format.Encoding) {
+	if c.indexing {
+		entries, _ := c.values.dictionarySize()
+		c.indexedPages++
+		return appendIndexes(body, c.indexes, indexWidth(entries)), plainDictionary
+	}
+	c.plainPages++
+	if c.isBoolean() {
+		return appendPackedBooleans(body, c.plain), format.Plain
+	}
+	return append(body, c.plain...), format.Plain
+}
+
+// finish writes the dictionary first, so that a chunk of one page is one piece.
+func (c *chunkWriter) finish() error {
+	c.settleEncoding()
+	if c.indexing || c.indexedPages > 0 {
+		if err := c.writeDictionary(); err != nil {
+			return err
+		}
+	}
+	if c.nulls.len == 0 {
+		return nil
+	}
+	return c.endPage()
+}
+
+func (c *chunkWriter) writeDictionary() error {
+	entries, _ := c.values.dictionarySize()
+	header := format.DictionaryPageHeader{NumValues: int32(entries), Encoding: plainDictionary}
+	c.writer.body = c.values.appendDictionary(c.writer.body[:0])
+	size, err := c.writer.write(&c.dictionaryPage, format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(header)},
+		&c.dictionarySnappy, recordsOf(0, len(c.writer.body), entries))
+	c.rawBytes += size
+	return err
+}
+
+// describe gives a finished chunk with no dictionary two equal offsets.
+func (c *chunkWriter) describe(offset int64) format.ColumnMetaData {
+	chunk := format.ColumnMetaData{
+		Type: c.element.Type.V, PathInSchema: []string{c.element.Name}, Codec: c.writer.codec.id, NumValues: c.rows,
+		TotalUncompressedSize: c.rawBytes, TotalCompressedSize: c.dictionaryPage.size + c.pages.size,
+		DictionaryPageOffset: offset, DataPageOffset: offset + c.dictionaryPage.size,
+		Encoding: []format.Encoding{format.RLE}, Statistics: format.Statistics{NullCount: c.nullRows},
+	}
+	if c.nullRows < c.rows {
+		chunk.Statistics.MinValue, chunk.Statistics.MaxValue = c.values.bounds()
+	}
+	if c.indexedPages > 0 {
+		chunk.Encoding = append(chunk.Encoding, plainDictionary)
+		chunk.EncodingStats = []format.PageEncodingStats{
+			{PageType: format.DictionaryPage, Encoding: plainDictionary, Count: 1},
+			{PageType: format.DataPage, Encoding: plainDictionary, Count: c.indexedPages},
+		}
+	}
+	if c.plainPages > 0 {
+		chunk.Encoding = append(chunk.Encoding, format.Plain)
+		chunk.EncodingStats = append(chunk.EncodingStats, format.PageEncodingStats{PageType: format.DataPage, Encoding: format.Plain, Count: c.plainPages})
+	}
+	return chunk
+}

@@ -1,0 +1,161 @@
+package parquet
+
+import (
+	"encoding/binary"
+	"slices"
+)
+
+// In a page of numbers, or of texts of one length, a compressor finds little
+// but the same few bytes of each value: the high ones, or the length. Knowing
+// where they are, this file writes Snappy several times faster than a search.
+
+const (
+	leastWindow = 4
+	mostWindow  = 8
+	// mostRecordBytes is the longest literal that Snappy starts with one byte.
+	mostRecordBytes = 60
+	sampledRecords  = 64
+	// trustedPages is how long a trial against the general compressor holds.
+	trustedPages = 31
+	// The general compressor has to save more than one part in tolerance.
+	tolerance = 16
+
+	nearOffset = 1 << 11
+	farOffset  = 1 << 16
+	tableBits  = 10
+)
+
+// records says that a page, from start on, is values of one size. A wrong
+// guess costs only compression.
+type records struct{ start, size int }
+
+// recordsOf guesses that values are of one size when their count divides their bytes.
+func recordsOf(start, bytes, count int) records {
+	if count == 0 || bytes%count != 0 {
+		return records{}
+	}
+	return records{start, bytes / count}
+}
+
+// window is the bytes that tend to repeat. It may reach into the next record.
+type window struct{ offset, size int }
+
+// recordCompressor chooses, for one column, between the two ways to Snappy.
+type recordCompressor struct {
+	general searcher
+	// window is empty while the general compressor does better.
+	window  window
+	trusted int
+	// mostBytes is what 1024 bytes may shrink to before a new trial is due.
+	mostBytes int
+}
+
+func (c *recordCompressor) compress(buffer, page []byte, r records) []byte {
+	if r.size <= leastWindow || r.size > mostRecordBytes || len(page)-r.start < 2*sampledRecords*r.size {
+		return c.general.compress(buffer, page)
+	}
+	c.trusted--
+	if c.trusted >= 0 {
+		if c.window.size == 0 || c.window.size >= r.size {
+			return c.general.compress(buffer, page)
+		}
+		buffer = encodeRecords(buffer, page, r, c.window)
+		if 1024*len(buffer) <= c.mostBytes*len(page) {
+			return buffer
+		}
+	}
+	*c = recordCompressor{general: c.general, trusted: trustedPages}
+	best, least := window{}, len(page)
+	for _, w := range likelyWindows(page[r.start:], r.size) {
+		buffer = encodeRecords(buffer, page, r, w)
+		if len(buffer) < least {
+			best, least = w, len(buffer)
+		}
+	}
+	buffer = c.general.compress(buffer, page)
+	if least-least/tolerance <= len(buffer) {
+		c.window, c.mostBytes = best, 1024*(least+least/tolerance)/len(page)+1
+	}
+	return buffer
+}
+
+// likelyWindows returns the longest stretch of bytes that hardly change from
+// record to record, and that stretch with a byte more on either side.
+func likelyWindows(values []byte, size int) []window {
+	var changes [mostRecordBytes]int
+	for i := range sampledRecords * size {
+		if values[i] != values[i+size] {
+			changes[i%size]++
+		}
+	}
+	var steady window
+	for offset := range size {
+		length := 0
+		for length < size && changes[(offset+length)%size] < sampledRecords/8 {
+			length++
+		}
+		if length > steady.size {
+			steady = window{offset, length}
+		}
+	}
+	windows := []window{
+		{steady.offset, min(steady.size, mostWindow)},
+		{steady.offset, steady.size + 1},
+		{(steady.offset + size - 1) % size, steady.size + 1},
+	}
+	return slices.DeleteFunc(windows, func(w window) bool { return w.size < leastWindow || w.size > min(mostWindow, size-1) })
+}
+
+// encodeRecords writes each window as a copy of its last occurrence, and what
+// lies between windows as a literal.
+func encodeRecords(buffer, page []byte, r records, w window) []byte {
+	const slack = 2 * copyBytes
+	first := min(r.start+w.offset, len(page))
+	out := binary.AppendUvarint(slices.Grow(buffer[:0], len(page)+2*len(page)/r.size+2*slack), uint64(len(page)))
+	out = appendLiteral(out, page[:first])
+	n, out := len(out), out[:cap(out)]
+
+	var seen [1 << tableBits]struct {
+		word uint64
+		// past is the position plus farOffset, so that an unused slot is too far.
+		past int
+	}
+	mask, rest := shortMasks[w.size][0], r.size-w.size
+	nearTag, farTag := uint32(w.size-4)<<2|1, uint32(w.size-1)<<2|2
+	at := first
+	for ; at+slack <= len(page); at += r.size {
+		from, to := (*[slack]byte)(page[at:at+slack]), (*[slack]byte)(out[n:n+slack])
+		word := binary.LittleEndian.Uint64(from[:]) & mask
+		slot := &seen[word*spread0>>(64-tableBits)]
+		offset, known := uint32(at+farOffset-slot.past), slot.word == word
+		slot.word, slot.past = word, at+farOffset
+
+		tag, used := farTag|offset<<8, 3
+		if near := nearTag | offset>>8<<5 | offset&0xFF<<8; offset < nearOffset {
+			tag, used = near, 2
+		}
+		binary.LittleEndian.PutUint32(to[:], tag)
+		if !known || offset >= farOffset {
+			to[0], used = byte(w.size-1)<<2, 1+w.size
+			binary.LittleEndian.PutUint64(to[1:], word)
+		}
+		used &= 15
+		to[used] = byte(rest-1) << 2
+		if rest <= 16 {
+			*(*[16]byte)(to[used+1:]) = *(*[16]byte)(from[w.size&15:])
+		} else {
+			copyShort((*[copyBytes]byte)(to[used+1:]), (*[copyBytes]byte)(from[w.size&15:]))
+		}
+		n += used + 1 + rest
+	}
+	return appendLiteral(out[:n], page[at:])
+}
+
+func appendLiteral(to, literal []byte) []byte {
+	// This tag says that the length follows in four bytes.
+	const longLiteral = 63 << 2
+	if len(literal) == 0 {
+		return to
+	}
+	return append(binary.LittleEndian.AppendUint32(append(to, longLiteral), uint32(len(literal)-1)), literal...)
+}

@@ -1,0 +1,163 @@
+package parquet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+const (
+	footerReaders = 32
+	// leastSliceBytes keeps small what two slices of a row group both decompress.
+	leastSliceBytes = 16 << 20
+)
+
+type source struct {
+	info         pipeline.SourceInfo
+	files        []*storedFile
+	mostRowBytes int
+}
+
+// Open reads the footers of files, whose columns are united by name.
+func Open(ctx context.Context, files []storage.File) (pipeline.Source, error) {
+	return OpenBelow(ctx, "", files, nil)
+}
+
+// OpenBelow is Open for the files that the path of a folder or a glob gave.
+// The key=value folders that the path does not spell out become columns. Settings
+// hold the limit on a row's size.
+func OpenBelow(ctx context.Context, root string, files []storage.File, settings *properties.Settings) (pipeline.Source, error) {
+	if len(files) == 0 {
+		return nil, errors.New("there is no Parquet file to read")
+	}
+	s := &source{files: make([]*storedFile, len(files)), mostRowBytes: int(properties.MaxRowSize.Of(settings))}
+	footers, ctx := errgroup.WithContext(ctx)
+	footers.SetLimit(footerReaders)
+	for i, file := range files {
+		describe := func() (err error) {
+			err = context.Cause(ctx)
+			if err == nil {
+				s.files[i], err = describeFile(ctx, file)
+			}
+			return err
+		}
+		footers.Go(func() error { return worker.Safely(describe) })
+	}
+	if err := footers.Wait(); err != nil {
+		return nil, err
+	}
+	schema, err := bind(s.files, root)
+	if err != nil {
+		return nil, err
+	}
+	s.describe(schema)
+	return s, nil
+}
+
+func (s *source) describe(schema column.Schema) {
+	s.info = pipeline.SourceInfo{Name: s.files[0].URI(), Schema: schema, Ordered: true, IsExport: true}
+	if len(s.files) > 1 {
+		s.info.Name += fmt.Sprintf(" and %d more", len(s.files)-1)
+	}
+	fingerprint := xxh3.New()
+	var decoded int64
+	for _, file := range s.files {
+		fmt.Fprintln(fingerprint, file.URI(), file.size, file.identity)
+		s.info.Rows += file.rows
+		for _, group := range file.groups {
+			s.info.Bytes, decoded = s.info.Bytes+group.storedBytes(), decoded+group.decodedBytes()
+		}
+	}
+	s.info.RowBytes = int(decoded / max(s.info.Rows, 1))
+	s.info.Fingerprint = fmt.Sprintf("%x", fingerprint.Sum128().Bytes())
+}
+
+func (g storedGroup) storedBytes() (size int64) {
+	for i := range g.Chunks {
+		size += g.Chunks[i].Facts.Bytes
+	}
+	return size
+}
+
+func (g storedGroup) decodedBytes() (size int64) {
+	for i := range g.Chunks {
+		size += g.Chunks[i].Facts.decodedBytes()
+	}
+	return size
+}
+
+func (s *source) Info() pipeline.SourceInfo { return s.info }
+
+func (s *source) Close() error { return nil }
+
+// slice is the rows from first to end of a row group, most often all.
+type slice struct {
+	file       *storedFile
+	group      *storedGroup
+	first, end int64
+	// before counts the file's rows in earlier groups.
+	before int64
+}
+
+func (s slice) endsWithin(file *storedFile) bool { return s.file == file && s.before+s.end < file.rows }
+
+type scan struct {
+	schema       column.Schema
+	options      pipeline.ScanOptions
+	parts        [][]slice
+	claimed      atomic.Int64
+	inputs       *inputs
+	mostRowBytes int
+}
+
+// Scan joins small row groups into one part, across files too, and slices large ones.
+func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeline.Scan, error) {
+	for _, file := range s.files {
+		if file.rows == 0 && options.EmptyFile != nil {
+			options.EmptyFile(file.URI())
+		}
+	}
+	pass := &scan{schema: s.info.Schema, options: options, mostRowBytes: s.mostRowBytes}
+	pass.inputs = &inputs{ctx: ctx, open: map[*storedFile]*sharedInput{}}
+	var room int64
+	for _, file := range s.files {
+		var before int64
+		for i := range file.groups {
+			group := &file.groups[i]
+			size := group.decodedBytes()
+			count := file.sliceCount(size, options.PartBytes)
+			for first, rows := int64(0), (group.Rows+count-1)/count; first < group.Rows; first += rows {
+				if size/count > room {
+					pass.parts, room = append(pass.parts, nil), options.PartBytes
+				}
+				part := &pass.parts[len(pass.parts)-1]
+				*part = append(*part, slice{file, group, first, min(first+rows, group.Rows), before})
+				room -= size / count
+			}
+			before += group.Rows
+		}
+	}
+	return pass, nil
+}
+
+// sliceCount leaves a row group whole where a slice could find its first row
+// only by fetching or decoding all before it.
+func (f *storedFile) sliceCount(groupBytes, partBytes int64) int64 {
+	if !f.IsLocal() || slices.ContainsFunc(f.fields, func(f *field) bool { return !f.isFlat() }) {
+		return 1
+	}
+	return max(groupBytes/max(partBytes, leastSliceBytes), 1)
+}
+
+func (s *scan) Close() error { return nil }

@@ -1,0 +1,78 @@
+package load
+
+import (
+	"context"
+	"errors"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/files"
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+const standardOutput = files.StandardOutput
+
+// resolve finds the target, and the settings that the load keeps to its end.
+func (j *job) resolve(ctx context.Context) error {
+	j.execution.Request = pipeline.Request{Mode: j.Mode, Key: j.Key}
+	if j.Into.Connection != nil {
+		return j.resolveTable(ctx, *j.Into.Connection)
+	}
+	settings, err := j.runtime.Settings("", nil, j.Overrides)
+	if err != nil {
+		return err
+	}
+	j.use(settings, j.Into.Hadoop)
+	if j.Into.Out != nil {
+		j.execution.Target = files.Printer(j.Into.Out)
+		return nil
+	}
+	target, err := files.Locate(ctx, j.execution.Request.Storage, j.Into.URI)
+	if err != nil {
+		return err
+	}
+	j.execution.Target, j.execution.ReadBack = target, target.ReadBack
+	return nil
+}
+
+func (j *job) use(settings *properties.Settings, hadoop map[string]string) {
+	j.execution.Request.Settings, j.execution.Request.Storage = settings, j.runtime.resolver(hadoop, settings)
+}
+
+func (j *job) resolveTable(ctx context.Context, c Connection) error {
+	settings, err := j.runtime.ConnectionSettings(c, j.Overrides)
+	if err != nil {
+		return err
+	}
+	j.use(settings, c.Hadoop)
+	if !j.runtime.partitions(c) {
+		if err := adapters.RefusePartitions(settings.Adapter(), settings); err != nil {
+			return err
+		}
+	}
+	j.database, err = j.runtime.Connect(ctx, c)
+	if err != nil {
+		return err
+	}
+	if p, isPool := j.database.(*pool); isPool {
+		live, release, err := p.hold(ctx)
+		if err != nil {
+			return err
+		}
+		j.database, j.claim.gate, j.releases = live, live.gate, append(j.releases, release)
+	}
+	if early, can := j.database.(adapters.EarlyConnector); can {
+		early.ConnectEarly()
+	}
+	table := c.Qualify(j.Into.Table)
+	j.execution.Target, j.execution.Request.Stage = j.database.Table(table), c.Stage
+	j.execution.ReadBack = func(ctx context.Context) (pipeline.Source, error) {
+		// The load's own settings, such as a split column, are about its source.
+		source, err := j.database.Read(ctx, adapters.Relation{Table: table}, nil)
+		if errors.Is(err, adapters.ErrNoTable) {
+			return nil, nil
+		}
+		return source, err
+	}
+	return nil
+}

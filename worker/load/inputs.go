@@ -1,0 +1,295 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/delimited"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+// input is the files or the pipe that one call of OpenFiles reads.
+type input struct {
+	name string
+	// options is as in history.Input.
+	options string
+	from    *delimited.Input
+}
+
+// inputWatcher sees the inputs of a load, however deep in a query they are opened.
+type inputWatcher interface {
+	// opening comes before any byte is read. An error keeps the input from being opened.
+	opening(ctx context.Context, in input) error
+}
+
+type inputWatcherKey struct{}
+
+// watchInputs takes nil for a load whose inputs nobody needs to know.
+func watchInputs(ctx context.Context, watcher inputWatcher) context.Context {
+	return context.WithValue(ctx, inputWatcherKey{}, watcher)
+}
+
+// announceInput shows files that are about to be opened to the load that wants them.
+func announceInput(ctx context.Context, f Files, from *delimited.Input) error {
+	watcher, isWatched := ctx.Value(inputWatcherKey{}).(inputWatcher)
+	if !isWatched {
+		return nil
+	}
+	in := input{name: f.URI, from: from}
+	if f.Stdin != nil {
+		in.name = "standard input"
+	}
+	if f.Pattern != "" {
+		in.name += " (" + f.Pattern + ")"
+	}
+	options := fmt.Sprintf("%q %q %t", f.Schema.String(), f.NullValues, f.AnyDelimiter)
+	declarations := properties.Declarations()
+	for _, given := range from.Settings.Given() {
+		if slices.ContainsFunc(declarations, func(d *properties.Declaration) bool { return d.Key == given.Key && d.IsReadOption() }) {
+			options += fmt.Sprintf(" %s=%q", given.Key, given.Text)
+		}
+	}
+	in.options = hexOf(xxh3.HashString128(options))
+	return watcher.opening(ctx, in)
+}
+
+func hexOf(sum xxh3.Uint128) string { return fmt.Sprintf("%x", sum.Bytes()) }
+
+// piece is one file or pipe of an input.
+type piece struct {
+	// folder counts as content, since one such as day=2026-01-29 gives a column.
+	folder string
+	// mu is for a pipe that is still being read when a LIMIT has been reached.
+	mu   sync.Mutex
+	hash *xxh3.Hasher
+	size int64
+	// open is nil for a pipe whose bytes are hashed as the load reads them.
+	open func(context.Context) (io.ReadCloser, error)
+}
+
+func (p *piece) Write(bytes []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.size += int64(len(bytes))
+	return p.hash.Write(bytes)
+}
+
+// generatedID matches the IDs that the queue gives to loads that came without one.
+var generatedID = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Z]+_\d{8}-\d{6}-[a-z0-9]{8}$`)
+})
+
+// pieces lists what is hashed for a load. One that nobody named is rerun only
+// after a crash, so its files' versions stand for their bytes, and are not read twice.
+func (in input) pieces(id string) (pieces []*piece) {
+	isUnnamed := generatedID().MatchString(id)
+	for _, file := range in.from.Files {
+		open := func(ctx context.Context) (io.ReadCloser, error) {
+			if entry := file.Entry; isUnnamed && !entry.IsStream {
+				return io.NopCloser(strings.NewReader(fmt.Sprint(entry.Size, entry.Modified.UnixNano(), entry.Version))), nil
+			}
+			return file.Open(ctx)
+		}
+		pieces = append(pieces, &piece{folder: path.Dir(file.Path), hash: xxh3.New(), open: open})
+	}
+	if stdin := in.from.Stdin; stdin != nil {
+		open := func(context.Context) (io.ReadCloser, error) { return io.NopCloser(stdin), nil }
+		pieces = append(pieces, &piece{hash: xxh3.New(), open: open})
+	}
+	return pieces
+}
+
+// tap hashes the input's pipes on their way to the load, since they can be read only once.
+func (in input) tap(pieces []*piece) {
+	for at, file := range in.from.Files {
+		if file.Entry.IsStream {
+			in.from.Files[at].Store, pieces[at].open = tappedStore{file.Store, pieces[at]}, nil
+		}
+	}
+	if last := pieces[len(pieces)-1]; in.from.Stdin != nil {
+		in.from.Stdin, last.open = io.TeeReader(in.from.Stdin, last), nil
+	}
+}
+
+type tappedStore struct {
+	storage.Store
+	into io.Writer
+}
+
+func (s tappedStore) Open(ctx context.Context, path string) (storage.Reader, error) {
+	reader, err := s.Store.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return tappedReader{reader, io.TeeReader(reader, s.into)}, nil
+}
+
+type tappedReader struct {
+	storage.Reader
+	tee io.Reader
+}
+
+func (r tappedReader) Read(into []byte) (int, error) { return r.tee.Read(into) }
+
+// hashAll reads the pieces that are not tapped. It does not wait for a silent pipe once ctx has ended.
+func hashAll(ctx context.Context, pieces []*piece) error {
+	const atOnce = 4
+	done := make(chan error, 1)
+	go func() {
+		reads, ctx := errgroup.WithContext(ctx)
+		reads.SetLimit(atOnce)
+		for _, p := range pieces {
+			reads.Go(func() error { return worker.Safely(func() error { return p.read(ctx) }) })
+		}
+		done <- reads.Wait()
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (p *piece) read(ctx context.Context) error {
+	if p.open == nil {
+		return nil
+	}
+	reader, err := p.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	const step = 4 << 20
+	for err == nil && ctx.Err() == nil {
+		_, err = io.CopyN(p, reader, step)
+	}
+	if pipeline.IsEnd(err) {
+		return nil
+	}
+	return errors.Join(err, context.Cause(ctx))
+}
+
+func contentOf(pieces []*piece) string {
+	all := xxh3.New()
+	for _, p := range pieces {
+		p.mu.Lock()
+		fmt.Fprintf(all, "%q %s", p.folder, hexOf(p.hash.Sum128()))
+		p.mu.Unlock()
+	}
+	return hexOf(all.Sum128())
+}
+
+// inputNotes hashes the inputs of a load that may be rerun, while the load reads them.
+type inputNotes struct {
+	// load outlives the step that opens an input. The hashing stops when it ends.
+	load    context.Context //nolint:containedctx // As above.
+	id      string
+	hashing errgroup.Group
+
+	mu     sync.Mutex
+	inputs map[string]notedInput
+}
+
+type notedInput struct {
+	options string
+	pieces  []*piece
+}
+
+// wait returns the checksums, once the load has read all that it will.
+func (n *inputNotes) wait() (map[string]history.Input, error) {
+	if err := n.hashing.Wait(); err != nil {
+		return nil, fmt.Errorf("take the checksum by which a rerun knows its source: %w", err)
+	}
+	found := map[string]history.Input{}
+	for name, noted := range n.inputs {
+		found[name] = history.Input{Content: contentOf(noted.pieces), Options: noted.options}
+	}
+	return found, nil
+}
+
+func (n *inputNotes) opening(_ context.Context, in input) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	// A query may open an input once for its columns, and again for its rows.
+	if _, isNoted := n.inputs[in.name]; isNoted {
+		return nil
+	}
+	pieces := in.pieces(n.id)
+	in.tap(pieces)
+	n.inputs[in.name] = notedInput{in.options, pieces}
+	n.hashing.Go(func() error { return hashAll(n.load, pieces) })
+	return nil
+}
+
+// errCompared ends the opening of a rerun's source, whose rows are not needed.
+var errCompared = errors.New("the source has been compared")
+
+// inputCheck compares the inputs of a rerun with those of the run that was done.
+type inputCheck struct {
+	done *history.Record
+
+	mu sync.Mutex
+	// pending are the inputs that have not been compared yet.
+	pending map[string]history.Input
+	// newcomer names an input that the earlier run did not read.
+	newcomer string
+	// difference is nil while all is the same.
+	difference error
+	// written is when the files were last written, for a record that has no checksums.
+	written time.Time
+}
+
+func newInputCheck(done *history.Record) *inputCheck {
+	return &inputCheck{done: done, pending: maps.Clone(done.Inputs)}
+}
+
+func (c *inputCheck) opening(ctx context.Context, in input) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, file := range in.from.Files {
+		if file.Entry.Modified.After(c.written) {
+			c.written = file.Entry.Modified
+		}
+	}
+	before, isPending := c.pending[in.name]
+	if _, wasRead := c.done.Inputs[in.name]; !wasRead {
+		c.newcomer = in.name
+	}
+	if !isPending {
+		return nil
+	}
+	pieces := in.pieces(c.done.ID)
+	if err := hashAll(ctx, pieces); err != nil {
+		return err
+	}
+	delete(c.pending, in.name)
+	switch isEmpty := !slices.ContainsFunc(pieces, func(p *piece) bool { return p.size > 0 }); {
+	case isEmpty:
+		// It has no row that could be lost.
+	case contentOf(pieces) != before.Content:
+		c.difference = fmt.Errorf("with other bytes than %s has now", in.name)
+	case in.options != before.Options:
+		c.difference = fmt.Errorf("with other options for reading %s", in.name)
+	}
+	if c.difference != nil || len(c.pending) == 0 {
+		return errCompared
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+// Package load turns a description of a load into a run of the pipeline. It
+// resolves settings, opens sources and targets, keeps the history, and clears
+// up after killed runs. Every interface loads through it.
+package load
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/storage/stores"
+	"github.com/vqload/vqload/vql/state"
+	"github.com/vqload/vqload/worker/history"
+)
+
+// Runtime is what the loads of one process share. It is safe for concurrent use.
+type Runtime struct {
+	// Home is the absolute path of the home folder.
+	Home       string
+	Properties *properties.Store
+	Locks      state.Locks
+	// Watch, if set, sees each load's record as it starts and as it ends.
+	Watch func(history.Record)
+	// PoolIdleTime is how long a pool that nobody uses keeps its connections.
+	PoolIdleTime time.Duration
+
+	adapters []adapters.Adapter
+	stores   *stores.Pool
+	history  state.Lazy[*history.Store]
+
+	mu        sync.Mutex
+	databases map[string]adapters.Database
+	live      map[string]*liveLoad
+}
+
+// Open prepares a home folder, making it if need be.
+func Open(home string, all []adapters.Adapter) (*Runtime, error) {
+	home, err := filepath.Abs(home)
+	if err != nil {
+		return nil, err
+	}
+	locks := filepath.Join(home, "locks")
+	if err := os.MkdirAll(locks, 0o700); err != nil {
+		return nil, fmt.Errorf("make the home folder: %w; choose another with --home or VQLOAD_HOME", err)
+	}
+	r := &Runtime{
+		Home: home, Locks: state.Locks(locks), PoolIdleTime: time.Minute, adapters: all, stores: stores.NewPool(),
+		databases: map[string]adapters.Database{}, live: map[string]*liveLoad{},
+	}
+	r.Properties = properties.NewStore(filepath.Join(home, "VDBConfiguration.properties"), r.AdapterNames())
+	return r, nil
+}
+
+// Close ends all connections. No load may be running.
+func (r *Runtime) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// Several of them wait for the disk.
+	var closing errgroup.Group
+	for _, database := range r.databases {
+		closing.Go(database.Close)
+	}
+	return errors.Join(r.history.Close(), r.stores.Close(), closing.Wait())
+}
+
+// openHistory opens the file on first use, which a plain query never makes.
+func (r *Runtime) openHistory() (*history.Store, error) {
+	return r.history.Get(func() (*history.Store, error) { return history.Open(filepath.Join(r.Home, "history.db")) })
+}
+
+// Settings resolves the properties for an adapter, or for plain files when
+// that is empty.
+func (r *Runtime) Settings(adapter string, dataSource, statement map[string]string) (*properties.Settings, error) {
+	return r.Properties.Resolve(properties.Scope{
+		Adapter: adapter, Statement: statement, DataSource: dataSource, AdapterDefaults: r.AdapterDefaults(adapter),
+	})
+}
+
+func (r *Runtime) resolver(hadoop map[string]string, settings *properties.Settings) storage.Resolver {
+	return r.stores.Resolver(stores.Options{
+		Hadoop: hadoop, S3ClientCacheSize: properties.S3ClientCacheSize.Of(settings),
+		Patience: storage.Patience{Retry: properties.StoreRetryTime.Of(settings), Stall: properties.StoreStallTime.Of(settings)},
+	})
+}
+
+// workFolder holds local temporary files. It is in the home folder because
+// the system's own is often small, or in memory.
+func (r *Runtime) workFolder() string { return filepath.Join(r.Home, "work") }

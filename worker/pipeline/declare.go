@@ -1,0 +1,70 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/vqload/vqload/worker/column"
+)
+
+// Declare gives a typed source the columns that a user declared for it, bound
+// by name. A value that its new type would change is a Fault. Closing the
+// result closes the source.
+func Declare(source Source, schema column.Schema) (Source, error) {
+	info := source.Info()
+	picks := make([]Pick, len(schema))
+	for i, col := range schema {
+		picks[i] = (Pick{info.Schema.Index(col.Name), col.Name})
+		if picks[i].From < 0 {
+			return nil, fmt.Errorf("%s has no column %s; it has %s", info.Name, col.Name, strings.Join(info.Schema.Names(), ", "))
+		}
+	}
+	d := &declared{Source: Select(source, picks, NoLimit), schema: schema}
+	_, err := d.newConverter()
+	return d, err
+}
+
+type declared struct {
+	Source
+	schema column.Schema
+}
+
+func (d *declared) newConverter() (*converter, error) {
+	return newDeclaredConverter(d.Source.Info().Schema, &TargetPlan{Schema: d.schema, TakesInfinity: true})
+}
+
+func (d *declared) Info() SourceInfo {
+	info := d.Source.Info()
+	info.Schema = d.schema
+	return info
+}
+
+func (d *declared) Scan(ctx context.Context, options ScanOptions) (Scan, error) {
+	options.Unused = nil
+	scan, err := d.Source.Scan(ctx, options)
+	return &declaredScan{scan, d}, err
+}
+
+type declaredScan struct {
+	Scan
+	declared *declared
+}
+
+func (s *declaredScan) NewReader(ctx context.Context) (Reader, error) {
+	converter, err := s.declared.newConverter()
+	if err != nil {
+		return nil, err
+	}
+	reader, err := s.Scan.NewReader(ctx)
+	return &declaredReader{reader, converter}, err
+}
+
+type declaredReader struct {
+	Reader
+	converter *converter
+}
+
+func (r *declaredReader) ReadPart(ctx context.Context, emit func(*column.Batch) error) error {
+	return r.Reader.ReadPart(ctx, func(in *column.Batch) error { return emit(r.converter.mark(in)) })
+}
