@@ -1,0 +1,10 @@
+// Package spark loads and reads tables through the Spark Thrift Server.
+package spark
+
+import (
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/hive"
+)
+
+// Adapter returns the adapter for the Spark Thrift Server.
+func Adapter() adapters.Adapter { return hive.SparkAdapter() }
