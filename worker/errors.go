@@ -72,9 +72,20 @@ func HasCode(err error, code Code) bool {
 	return found && failure.Code == code
 }
 
+// Errorf makes an Error whose cause is formatted as by fmt.Errorf.
+func Errorf(code Code, format string, arguments ...any) *Error {
+	return &Error{Code: code, Err: fmt.Errorf(format, arguments...)}
+}
+
+// WithHint sets the hint, which is formatted as by Hintf.
+func (e *Error) WithHint(format string, arguments ...any) *Error {
+	e.Hint = Hintf(format, arguments...)
+	return e
+}
+
 // Misuse makes an Error with CodeUsage.
 func Misuse(format string, arguments ...any) error {
-	return &Error{Code: CodeUsage, Err: fmt.Errorf(format, arguments...)}
+	return Errorf(CodeUsage, format, arguments...)
 }
 
 // Hint is advice, in the terms of each interface.

@@ -6,6 +6,7 @@ import "os/exec"
 // missing one.
 func Chromium(t T) string {
 	t.Helper()
+	SkipIfShort(t)
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path

@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"testing"
 )
 
 // StateVariable is the environment variable that names the state file.
@@ -82,9 +83,18 @@ type state struct {
 	Spark    *SparkServer
 }
 
+// SkipIfShort keeps a test that needs a server or a tool out of go test -short.
+func SkipIfShort(t T) {
+	t.Helper()
+	if testing.Testing() && testing.Short() {
+		t.Skipf("needs a server, a tool or the binary")
+	}
+}
+
 // shared returns one of the running servers.
 func shared[Server any](t T, name string, pick func(state) *Server) (none Server) {
 	t.Helper()
+	SkipIfShort(t)
 	var running state
 	if path := os.Getenv(StateVariable); path != "" {
 		content, err := os.ReadFile(path)

@@ -67,6 +67,7 @@ func PrivateHDFS(t T) *HDFSCluster {
 // PrivateHDFSWith gives the servers further properties.
 func PrivateHDFSWith(t T, site map[string]string) *HDFSCluster {
 	t.Helper()
+	SkipIfShort(t)
 	cluster, err := startHDFSCluster(context.Background(), privateWorkspace(t, "hdfs"), site)
 	check(t, err)
 	return cluster

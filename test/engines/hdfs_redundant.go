@@ -19,6 +19,7 @@ type RedundantHDFSCluster struct {
 // RedundantHDFS starts a cluster that ends with the test.
 func RedundantHDFS(t T) *RedundantHDFSCluster {
 	t.Helper()
+	SkipIfShort(t)
 	r := &RedundantHDFSCluster{}
 	check(t, r.start(context.Background(), privateWorkspace(t, "hdfs")))
 	return r

@@ -42,6 +42,7 @@ udp_preference_limit = 1
 // "authentication", "integrity" or "privacy", for both calls and data.
 func SecureHDFS(t T, protection string) SecureHDFSCluster {
 	t.Helper()
+	SkipIfShort(t)
 	ctx, w := context.Background(), privateWorkspace(t, "kerberos")
 	check(t, startKDC(ctx, w))
 	const service = "hdfs/localhost@" + realm

@@ -11,6 +11,7 @@ import (
 // MariaDB starts a server that ends with the test, and returns its URI.
 func MariaDB(t T) string {
 	t.Helper()
+	SkipIfShort(t)
 	if _, err := exec.LookPath("mariadbd"); err != nil {
 		installFromDebian(t, "MariaDB", "mariadb-server-core", "mariadb-client-core")
 	}

@@ -51,6 +51,7 @@ func Rclone(t T) string {
 // Pgloader installs pgloader on first use and returns its path.
 func Pgloader(t T) string {
 	t.Helper()
+	SkipIfShort(t)
 	if _, err := exec.LookPath("pgloader"); err != nil {
 		installFromDebian(t, "pgloader", "pgloader")
 	}
@@ -67,6 +68,7 @@ func Linter(ctx context.Context) (string, error) {
 
 func tool(t T, s software, name string) string {
 	t.Helper()
+	SkipIfShort(t)
 	prefix, err := s.install(context.Background())
 	check(t, err)
 	return filepath.Join(prefix, "bin", name)

@@ -10,6 +10,7 @@ package scripts
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -26,6 +27,11 @@ import (
 var program string
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		// Every test here runs the binary, which takes long to build.
+		return
+	}
 	folder, err := os.MkdirTemp("", "vqload-scripts-")
 	if err == nil {
 		program = filepath.Join(folder, "vqload")

@@ -177,7 +177,8 @@ func datePrinter() Printer {
 			return AppendDate(to, days)
 		}
 		text := &usual[days]
-		return binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint64(to, binary.LittleEndian.Uint64(text[:])), binary.LittleEndian.Uint16(text[8:]))
+		to = binary.LittleEndian.AppendUint64(to, binary.LittleEndian.Uint64(text[:]))
+		return binary.LittleEndian.AppendUint16(to, binary.LittleEndian.Uint16(text[8:]))
 	}
 }
 
