@@ -8,10 +8,11 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/databricks"
-	"github.com/vqload/vqload/adapters/hive"
+	"github.com/vqload/vqload/adapters/impala"
 	"github.com/vqload/vqload/adapters/mysql"
 	"github.com/vqload/vqload/adapters/oracle"
 	"github.com/vqload/vqload/adapters/postgresql"
+	"github.com/vqload/vqload/adapters/spark"
 	"github.com/vqload/vqload/adapters/sqlserver"
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -35,8 +36,8 @@ func TestServersAndLoginsAreToldApart(t *testing.T) {
 		{oracle.Adapter(), "oracle://ann@localhost:1/S?", "oracle://ann@localhost:1/S", "password=x"},
 		{trino.Adapter(), "trino://ann@localhost:1/hive/d?", "trino://ann@localhost:1/hive/d", "roles=hive:admin"},
 		{trino.Presto(), "presto://ann@localhost:1/hive/d?", "presto://ann@localhost:1/hive/d", "sessionProperties=a:b"},
-		{hive.SparkAdapter(), "hive2://localhost:1/d;user=ann", "hive2://ann@localhost:1/d", "?spark.sql.caseSensitive=true"},
-		{hive.ImpalaAdapter(), "impala://localhost:1/d;UID=ann", "hive2://ann@localhost:1/d", ";PWD=x"},
+		{spark.Adapter(), "hive2://localhost:1/d;user=ann", "hive2://ann@localhost:1/d", "?spark.sql.caseSensitive=true"},
+		{impala.Adapter(), "impala://localhost:1/d;UID=ann", "hive2://ann@localhost:1/d", ";PWD=x"},
 		{databricks.Adapter(), "databricks://localhost:1/d;httpPath=/w;PWD=ann", "databricks://localhost:1/d", ";httpPath=/other"},
 	} {
 		open := func(uri string) adapters.Database {
