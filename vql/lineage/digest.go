@@ -70,7 +70,7 @@ func (f *Finder) originParts(ctx context.Context, view catalog.View) (originPart
 		if properties.LooksSecret(name) {
 			return "", true
 		}
-		return environmentOf(ctx)(name)
+		return f.environmentOf(ctx)(name)
 	})
 	return originParts{view.Name, at.Origin, at.Columns.String(), at.fields, source, view.Locale}, errors.Join(err, d.Usable())
 }

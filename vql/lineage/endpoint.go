@@ -15,10 +15,18 @@ import (
 	"github.com/vqload/vqload/worker/load"
 )
 
-// Finder is safe for concurrent use.
+// Finder looks up where rows are stored. It is safe for concurrent use.
 type Finder struct {
 	Runtime *load.Runtime
 	Catalog *catalog.Catalog
+	// environment holds the variables of the client that the Finder works for.
+	environment map[string]string
+}
+
+// ForClient returns a Finder that looks up the ${env:NAME} of data sources in a
+// client's variables first, and then in this process's own.
+func (f *Finder) ForClient(environment map[string]string) *Finder {
+	return &Finder{Runtime: f.Runtime, Catalog: f.Catalog, environment: environment}
 }
 
 // Endpoint is a data source, ready to use. One of its fields is set.
@@ -46,7 +54,7 @@ func (f *Finder) Endpoint(ctx context.Context, name catalog.Name) (Endpoint, err
 		return Endpoint{}, fmt.Errorf("data source %s: %s is ENCRYPTED, and only the Denodo server that wrote it can read it; "+
 			"run %s with the plain value or '${env:NAME}'", name, strings.Join(d.Undecipherable, " and "), remedy)
 	}
-	d, err = d.Expanded(environmentOf(ctx))
+	d, err = d.Expanded(f.environmentOf(ctx))
 	if err != nil {
 		return Endpoint{}, err
 	}
@@ -83,8 +91,11 @@ func WithEnvironment(ctx context.Context, variables map[string]string) context.C
 	return context.WithValue(ctx, environmentKey{}, variables)
 }
 
-func environmentOf(ctx context.Context) func(name string) (string, bool) {
+func (f *Finder) environmentOf(ctx context.Context) func(name string) (string, bool) {
 	variables, _ := ctx.Value(environmentKey{}).(map[string]string)
+	if f.environment != nil {
+		variables = f.environment
+	}
 	return func(name string) (string, bool) {
 		if value, found := variables[name]; found {
 			return value, true

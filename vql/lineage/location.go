@@ -76,17 +76,27 @@ func (at Location) Relation() adapters.Relation {
 	return adapters.Relation{Table: at.Table, SQL: at.SQL}
 }
 
-// Open reads a view's rows where they are stored. Overrides are the statement's
-// property values.
+// Open is OpenRows in the scope of the context.
 func (f *Finder) Open(ctx context.Context, at Location, overrides map[string]string) (pipeline.Source, error) {
+	return f.OpenRows(ctx, f.Runtime.ScopeOf(ctx), at, overrides)
+}
+
+// StoredColumns is ColumnsAt in the scope of the context.
+func (f *Finder) StoredColumns(ctx context.Context, at Location, overrides map[string]string) (column.Schema, error) {
+	return f.ColumnsAt(ctx, f.Runtime.ScopeOf(ctx), at, overrides)
+}
+
+// OpenRows reads a view's rows where they are stored. Overrides are the statement's
+// property values.
+func (f *Finder) OpenRows(ctx context.Context, scope load.Scope, at Location, overrides map[string]string) (pipeline.Source, error) {
 	endpoint, err := f.Endpoint(ctx, at.DataSource)
 	if err != nil {
 		return nil, err
 	}
 	if endpoint.Files != nil {
-		return f.openFiles(ctx, at, at.withViewSettings(*endpoint.Files, overrides), overrides)
+		return at.openFiles(ctx, scope, at.withViewSettings(*endpoint.Files, overrides), overrides)
 	}
-	source, err := f.Runtime.OpenRelation(ctx, *endpoint.Connection, at.Relation(), overrides)
+	source, err := scope.OpenRelation(ctx, *endpoint.Connection, at.Relation(), overrides)
 	if err != nil || len(at.Columns) == 0 {
 		return source, at.explainMissing(err)
 	}
@@ -109,7 +119,7 @@ func (at Location) explainMissing(err error) error {
 	return err
 }
 
-func (f *Finder) openFiles(ctx context.Context, at Location, files load.Files, overrides map[string]string) (pipeline.Source, error) {
+func (at Location) openFiles(ctx context.Context, scope load.Scope, files load.Files, overrides map[string]string) (pipeline.Source, error) {
 	if len(at.Columns) > 0 {
 		files.Schema = at.Columns
 	}
@@ -120,7 +130,7 @@ func (f *Finder) openFiles(ctx context.Context, at Location, files load.Files, o
 		maps.Copy(files.Properties, given)
 	}
 	if len(at.fields) == 0 {
-		return f.Runtime.OpenFiles(ctx, files, overrides)
+		return scope.OpenFiles(ctx, files, overrides)
 	}
 	// The wrapper describes the file, and the view picks from it.
 	files.Schema, files.NullValues = make(column.Schema, len(at.fields)), map[string]string{}
@@ -135,20 +145,20 @@ func (f *Finder) openFiles(ctx context.Context, at Location, files load.Files, o
 			files.NullValues[files.Schema[i].Name] = *field.NullValue
 		}
 	}
-	source, err := f.Runtime.OpenFiles(ctx, files, overrides)
+	source, err := scope.OpenFiles(ctx, files, overrides)
 	if err != nil {
 		return nil, err
 	}
 	return pipeline.Select(source, picks, pipeline.NoLimit), nil
 }
 
-// StoredColumns returns a view's columns. Those of text files that declare
+// ColumnsAt returns a view's columns. Those of text files that declare
 // none come from a sample.
-func (f *Finder) StoredColumns(ctx context.Context, at Location, overrides map[string]string) (column.Schema, error) {
+func (f *Finder) ColumnsAt(ctx context.Context, scope load.Scope, at Location, overrides map[string]string) (column.Schema, error) {
 	if len(at.Columns) > 0 {
 		return at.Columns, nil
 	}
-	source, err := f.Open(ctx, at, overrides)
+	source, err := f.OpenRows(ctx, scope, at, overrides)
 	if err != nil {
 		return nil, err
 	}

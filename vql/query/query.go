@@ -27,6 +27,8 @@ type Query struct {
 // Environment is what a query runs with.
 type Environment struct {
 	Runtime *load.Runtime
+	// Scope opens the tables that the query reads and makes.
+	Scope load.Scope
 	// Overrides are the statement's property values.
 	Overrides map[string]string
 	// Load fills a scratch table, as Runtime.Load does.
