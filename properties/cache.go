@@ -27,11 +27,13 @@ var (
 	})
 	CacheTimeToLive = declare(number(-1, math.MaxInt32), Declaration{
 		Key: denodoCacheGroup + "timeToLiveInSecs", Default: "3600",
-		Help: "Seconds that cached rows stay valid, where neither the view nor its database says. -1 and 0 are for ever. Full caches expire by it only once it is set.",
+		Help: "Seconds that cached rows stay valid, where neither the view nor its database says. -1 and 0 are for ever. " +
+			"Full caches expire by it only once it is set.",
 	})
 	CacheTriggers = declare(oneOf(TriggersReload, TriggersDefer, TriggersOff), Declaration{
 		Key: ownGroup + "cache.triggers", Default: string(TriggersReload), Alias: "cache_triggers",
-		Help: "What a write does to the caches and summaries built on it: reload them, leave that to their next reader or the server, or nothing.",
+		Help: "What a write does to the caches and summaries built on it: reload them, " +
+			"leave that to their next reader or the server, or nothing.",
 	})
 	CacheParallelReloads = declare(number(1, 64), Declaration{
 		Key: ownGroup + "cache.parallelReloads", Default: "4",
@@ -39,7 +41,8 @@ var (
 	})
 	CacheRefreshOverlap = declare(duration(), Declaration{
 		Key: ownGroup + "cache.refreshOverlap", Default: "1m", Alias: "cache_refresh_overlap", AnyUser: true,
-		Help: "How long before the start of the last load @LAST_REFRESH_DATE lies. It must cover the source's longest transaction and its clock's lag. While it is not set, 12 hours are added.",
+		Help: "How long before the start of the last load @LAST_REFRESH_DATE lies. " +
+			"It must cover the source's longest transaction and its clock's lag. While it is not set, 12 hours are added.",
 	})
 	CachePartialEntries = declare(number(1, 10_000), Declaration{
 		Key: ownGroup + "cache.partialEntries", Default: "100",

@@ -11,7 +11,8 @@ import (
 // found out from the file.
 var (
 	ReadDelimiter = declare(orNamed(separator(), map[string]string{"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}),
-		readOption("delimiter", "delimiter", "Separates the fields of a source file. Without it, a comma, semicolon, tab or pipe is found."))
+		readOption("delimiter", "delimiter", "Separates the fields of a source file. "+
+			"Without it, a comma, semicolon, tab or pipe is found."))
 	ReadQuote = declare(orNamed(character(), map[string]string{"none": "", "": ""}),
 		readOption("quote", "quote", `Encloses a value of a source file, and is doubled inside one. Without it, " does.`))
 	ReadEscape = declare(orNamed(character(), map[string]string{"none": "", "": ""}),

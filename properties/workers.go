@@ -83,5 +83,6 @@ var (
 // FileSize holds for the files of both workers.
 var FileSize = declare(byteSize("AUTO", math.MaxInt64), Declaration{
 	Key: ownGroup + "fileSize", Default: "AUTO", Alias: "file_size",
-	Help: "Size at which a staged file is closed and the next one begun. AUTO is a sixteenth of the source, from 32 MiB (128 MiB on a remote store) to 512 MiB.",
+	Help: "Size at which a staged file is closed and the next one begun. " +
+		"AUTO is a sixteenth of the source, from 32 MiB (128 MiB on a remote store) to 512 MiB.",
 })

@@ -10,7 +10,9 @@ import (
 func Safely(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = &Error{Code: CodeInternal, Err: fmt.Errorf("vqload has a fault; please report it with this text: %v\n%s", cause, debug.Stack())}
+			err = &Error{
+				Code: CodeInternal, Err: fmt.Errorf("vqload has a fault; please report it with this text: %v\n%s",
+					cause, debug.Stack())}
 		}
 	}()
 	return do()

@@ -87,8 +87,10 @@ func (s *Store) Reopen(ctx context.Context, file storage.Entry) (storage.Reader,
 		Explain: func(err error) error { return s.explain("read", file.Path, err) },
 		Stream: func(ctx context.Context, offset, end int64) (io.ReadCloser, error) {
 			reply, err := s.blob(file.Path).DownloadStream(ctx, &blob.DownloadStreamOptions{
-				Range:            blob.HTTPRange{Offset: offset, Count: end - offset},
-				AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(file.Version))}},
+				Range: blob.HTTPRange{Offset: offset, Count: end - offset},
+				AccessConditions: &blob.AccessConditions{
+					ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(file.Version))},
+				},
 			})
 			err = scrub(err)
 			switch refusalIn(err).status {

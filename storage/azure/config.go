@@ -49,7 +49,8 @@ func (c Config) Hosts() [2]string {
 func Properties() []string {
 	return []string{
 		"fs.azure.endpoint", "fs.azure.account.auth.type", "fs.azure.account.key", "fs.azure.sas.fixed.token", "fs.azure.sas.*",
-		"fs.azure.account.oauth.provider.type", "fs.azure.account.oauth2.client.id", "fs.azure.account.oauth2.client.secret", "fs.azure.account.oauth2.client.endpoint",
+		"fs.azure.account.oauth.provider.type", "fs.azure.account.oauth2.client.id", "fs.azure.account.oauth2.client.secret",
+		"fs.azure.account.oauth2.client.endpoint",
 	}
 }
 
@@ -58,7 +59,8 @@ func Properties() []string {
 func Configure(scheme, authority string, hadoop map[string]string, patience storage.Patience) (Config, error) {
 	parts := authorityPattern().FindStringSubmatch(authority)
 	if parts == nil {
-		return Config{}, fmt.Errorf("write an Azure URI as %s://container@account.dfs.core.windows.net/path; any other address goes in fs.azure.endpoint", scheme)
+		return Config{}, fmt.Errorf("write an Azure URI as %s://container@account.dfs.core.windows.net/path; "+
+			"any other address goes in fs.azure.endpoint", scheme)
 	}
 	name, c := parts[1], Config{root: scheme + "://" + authority, account: parts[2], cloud: parts[3], patience: patience}
 	hosts := c.Hosts()
@@ -94,11 +96,14 @@ func findLogin(container, account string, get func(string) string) (login, error
 	case kind == "sas", kind == "" && found.sas != "":
 		return login{sas: strings.TrimPrefix(found.sas, "?")}, need(found.sas != "", "fs.azure.sas.fixed.token")
 	case kind == "oauth", kind == "" && found != (login{}):
-		if provider := get("fs.azure.account.oauth.provider.type"); provider != "" && !strings.HasSuffix(provider, ".ClientCredsTokenProvider") {
-			return login{}, fmt.Errorf("fs.azure.account.oauth.provider.type is %s, and only ClientCredsTokenProvider is supported; log in as a service principal, or with a key or a SAS token", provider)
+		provider := get("fs.azure.account.oauth.provider.type")
+		if provider != "" && !strings.HasSuffix(provider, ".ClientCredsTokenProvider") {
+			return login{}, fmt.Errorf("fs.azure.account.oauth.provider.type is %s, and only ClientCredsTokenProvider is supported; "+
+				"log in as a service principal, or with a key or a SAS token", provider)
 		}
 		found.key, found.sas = "", ""
-		return found, need(found.clientID != "" && found.clientSecret != "" && found.tokenURL != "", "fs.azure.account.oauth2.client.id, .secret and .endpoint")
+		return found, need(found.clientID != "" && found.clientSecret != "" && found.tokenURL != "",
+			"fs.azure.account.oauth2.client.id, .secret and .endpoint")
 	case kind != "":
 		return login{}, fmt.Errorf("fs.azure.account.auth.type is %q; give SharedKey, SAS or OAuth", kind)
 	}
@@ -126,7 +131,9 @@ func loginFromEnvironment(account string) login {
 }
 
 func (c Config) connect(transport *http.Client) (*container.Client, error) {
-	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{Transport: transport, Retry: policy.RetryOptions{MaxRetries: -1}}}
+	options := &container.ClientOptions{
+		ClientOptions: azcore.ClientOptions{Transport: transport, Retry: policy.RetryOptions{MaxRetries: -1}},
+	}
 	switch {
 	case c.login.key != "":
 		key, err := container.NewSharedKeyCredential(c.account, c.login.key)
@@ -153,7 +160,9 @@ type servicePrincipal struct {
 
 func (p servicePrincipal) GetToken(ctx context.Context, _ policy.TokenRequestOptions) (azcore.AccessToken, error) {
 	const resource = "https://storage.azure.com/"
-	request := clientcredentials.Config{ClientID: p.login.clientID, ClientSecret: p.login.clientSecret, TokenURL: p.login.tokenURL, AuthStyle: oauth2.AuthStyleInParams}
+	request := clientcredentials.Config{
+		ClientID: p.login.clientID, ClientSecret: p.login.clientSecret, TokenURL: p.login.tokenURL, AuthStyle: oauth2.AuthStyleInParams,
+	}
 	if strings.Contains(p.login.tokenURL, "/v2.0/") {
 		request.Scopes = []string{resource + ".default"}
 	} else {

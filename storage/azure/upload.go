@@ -53,7 +53,9 @@ func (u *upload) Send(ctx context.Context, part remote.Part) error {
 	body := func() io.ReadSeekCloser { return streaming.NopCloser(bytes.NewReader(part.Data)) }
 	if part.IsWholeFile() {
 		return u.conclude(ctx, func(metadata map[string]*string, conditions *blob.AccessConditions) error {
-			_, err := target.Upload(ctx, body(), &blockblob.UploadOptions{Metadata: metadata, AccessConditions: conditions, TransactionalValidation: validation})
+			_, err := target.Upload(ctx, body(), &blockblob.UploadOptions{
+				Metadata: metadata, AccessConditions: conditions, TransactionalValidation: validation,
+			})
 			return err
 		})
 	}
@@ -75,7 +77,8 @@ func (u *upload) Publish(ctx context.Context) error {
 		ids[i] = u.blockID(i + 1)
 	}
 	return u.conclude(ctx, func(metadata map[string]*string, conditions *blob.AccessConditions) error {
-		_, err := u.store.blob(u.path).CommitBlockList(ctx, ids, &blockblob.CommitBlockListOptions{Metadata: metadata, AccessConditions: conditions})
+		_, err := u.store.blob(u.path).CommitBlockList(ctx, ids,
+			&blockblob.CommitBlockListOptions{Metadata: metadata, AccessConditions: conditions})
 		return err
 	})
 }

@@ -111,7 +111,8 @@ func findNameNodes(authority string, hadoop hadoopconf.HadoopConf) (string, erro
 	addresses := hadoop.NamenodesForNameservice(authority)
 	if addresses == nil {
 		if _, declared := hadoop["dfs.ha.namenodes."+authority]; declared {
-			return "", fmt.Errorf("the nameservice %[1]s is incomplete; list it in dfs.nameservices and set dfs.namenode.rpc-address.%[1]s.ID for each NameNode", authority)
+			return "", fmt.Errorf("the nameservice %[1]s is incomplete; "+
+				"list it in dfs.nameservices and set dfs.namenode.rpc-address.%[1]s.ID for each NameNode", authority)
 		}
 		addresses = strings.Split(authority, ",")
 	}

@@ -18,7 +18,9 @@ type permanentError struct{ error }
 
 func (e permanentError) Unwrap() error { return e.error }
 
-var errErasureCoded = permanentError{errors.New("erasure coding is not supported; use a folder that replicates, as after hdfs ec -setPolicy -replicate")}
+var errErasureCoded = permanentError{
+	errors.New("erasure coding is not supported; use a folder that replicates, as after hdfs ec -setPolicy -replicate"),
+}
 
 type connectError struct {
 	nameNodes string
@@ -28,7 +30,8 @@ type connectError struct {
 func (e connectError) Unwrap() error { return e.cause }
 
 func (e connectError) Error() string {
-	return fmt.Sprintf("cannot connect to %s; check that this is the NameNode's RPC address, that it is up, and whether it needs Kerberos: %v", e.nameNodes, e.cause)
+	return fmt.Sprintf("cannot connect to %s; check that this is the NameNode's RPC address, that it is up, "+
+		"and whether it needs Kerberos: %v", e.nameNodes, e.cause)
 }
 
 // exceptionOf returns the simple name and the first line of a server's exception.
@@ -55,7 +58,9 @@ func classify(err error) remote.Fault {
 	if errors.As(err, &connectError{}) {
 		return remote.Unreachable
 	}
-	for _, final := range []error{fs.ErrNotExist, fs.ErrExist, fs.ErrPermission, fs.ErrInvalid, syscall.ENOTEMPTY, storage.ErrChanged, storage.ErrIsFolder} {
+	for _, final := range []error{
+		fs.ErrNotExist, fs.ErrExist, fs.ErrPermission, fs.ErrInvalid, syscall.ENOTEMPTY, storage.ErrChanged, storage.ErrIsFolder,
+	} {
 		if errors.Is(err, final) {
 			return remote.Permanent
 		}

@@ -36,7 +36,9 @@ func (s *Store) Reopen(ctx context.Context, entry storage.Entry) (_ storage.Read
 		}
 		s.recent.Store(file)
 	}
-	return remote.NewReader(ctx, remote.File{Size: file.info.Size(), Retrier: s.retrier, OpenEnded: true, Explain: explain, Stream: file.stream}), nil
+	return remote.NewReader(ctx, remote.File{
+		Size: file.info.Size(), Retrier: s.retrier, OpenEnded: true, Explain: explain, Stream: file.stream,
+	}), nil
 }
 
 func versionOf(info fs.FileInfo) string {

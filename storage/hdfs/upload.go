@@ -149,7 +149,9 @@ func (u *upload) resume(client *hdfs.Client, part remote.Part) ([][]byte, error)
 	}
 	kept := info.Size() - u.sent
 	if kept < -int64(len(u.tail)) || kept > int64(len(part.Data)) {
-		return nil, permanentError{fmt.Errorf("the DataNodes kept %d bytes of the %d that they had taken; check them and run the load again", info.Size(), u.sent)}
+		return nil, permanentError{
+			fmt.Errorf("the DataNodes kept %d bytes of the %d that they had taken; check them and run the load again",
+				info.Size(), u.sent)}
 	}
 	if part.Last && kept == int64(len(part.Data)) {
 		return nil, nil
@@ -190,7 +192,8 @@ func (u *upload) Publish(ctx context.Context) error {
 		return err
 	}
 	if info.Size() != u.sent {
-		return fmt.Errorf("HDFS holds %d bytes of the %d that were written; check the DataNodes and run the load again", info.Size(), u.sent)
+		return fmt.Errorf("HDFS holds %d bytes of the %d that were written; check the DataNodes and run the load again",
+			info.Size(), u.sent)
 	}
 	rename := func(ctx context.Context) error {
 		err := u.checkVersion(ctx)

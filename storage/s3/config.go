@@ -47,7 +47,8 @@ func Properties() []string {
 		"fs.s3a.endpoint", "fs.s3a.endpoint.region", "fs.s3a.connection.ssl.enabled", "fs.s3a.path.style.access", "fs.s3a.multipart.size",
 		"fs.s3a.access.key", "fs.s3a.secret.key", "fs.s3a.session.token", "fs.s3a.aws.credentials.provider",
 		"fs.s3a.assumed.role.arn", "fs.s3a.assumed.role.sts.endpoint", "fs.s3a.assumed.role.credentials.provider",
-		"fs.s3a.encryption.algorithm", "fs.s3a.encryption.key", "fs.s3a.server-side-encryption-algorithm", "fs.s3a.server-side-encryption.key",
+		"fs.s3a.encryption.algorithm", "fs.s3a.encryption.key", "fs.s3a.server-side-encryption-algorithm",
+		"fs.s3a.server-side-encryption.key",
 	}
 }
 
@@ -55,7 +56,9 @@ func Properties() []string {
 // level of configuration needs it before it is laid over another.
 func WithCurrentNames(hadoop map[string]string) map[string]string {
 	renamed := maps.Clone(hadoop)
-	for old, current := range map[string]string{".server-side-encryption-algorithm": ".encryption.algorithm", ".server-side-encryption.key": ".encryption.key"} {
+	for old, current := range map[string]string{
+		".server-side-encryption-algorithm": ".encryption.algorithm", ".server-side-encryption.key": ".encryption.key",
+	} {
 		for key, value := range hadoop {
 			if scope, found := strings.CutSuffix(key, old); found && strings.HasPrefix(key, "fs.s3a.") {
 				renamed[scope+current] = cmp.Or(hadoop[scope+current], value)
@@ -98,7 +101,8 @@ func Configure(bucket string, hadoop map[string]string, patience storage.Patienc
 // parseLogin follows Hadoop's list of credential providers as far as it tells
 // the keys in the properties, the AWS environment and no login apart.
 func (c *Config) parseLogin(p bucketProperties) error {
-	c.role, c.accessKey, c.secretKey, c.sessionToken = p.get("assumed.role.arn"), p.get("access.key"), p.get("secret.key"), p.get("session.token")
+	c.role = p.get("assumed.role.arn")
+	c.accessKey, c.secretKey, c.sessionToken = p.get("access.key"), p.get("secret.key"), p.get("session.token")
 	if (c.accessKey == "") != (c.secretKey == "") || c.sessionToken != "" && c.accessKey == "" {
 		return errors.New("fs.s3a.access.key and fs.s3a.secret.key go together, and a session token needs them; set both or neither")
 	}
@@ -120,10 +124,12 @@ func (c *Config) parseLogin(p bucketProperties) error {
 		case "AnonymousAWSCredentialsProvider":
 			c.anonymous = true
 		case "DefaultAWSCredentialsProviderChain", "DefaultCredentialsProvider", "EnvironmentVariableCredentialsProvider",
-			"ProfileCredentialsProvider", "ProfileAWSCredentialsProvider", "IAMInstanceCredentialsProvider", "InstanceProfileCredentialsProvider",
-			"ContainerCredentialsProvider", "EC2ContainerCredentialsProviderWrapper", "WebIdentityTokenCredentialsProvider", "WebIdentityTokenFileCredentialsProvider":
+			"ProfileCredentialsProvider", "ProfileAWSCredentialsProvider", "IAMInstanceCredentialsProvider",
+			"InstanceProfileCredentialsProvider", "ContainerCredentialsProvider", "EC2ContainerCredentialsProviderWrapper",
+			"WebIdentityTokenCredentialsProvider", "WebIdentityTokenFileCredentialsProvider":
 		default:
-			return fmt.Errorf("%s names %s, which vqload cannot run; set it to an empty value, and give keys or use the AWS environment", p.key(key), class)
+			return fmt.Errorf("%s names %s, which vqload cannot run; "+
+				"set it to an empty value, and give keys or use the AWS environment", p.key(key), class)
 		}
 		c.accessKey, c.secretKey, c.sessionToken = "", "", ""
 		return nil
@@ -147,7 +153,8 @@ func parseEndpoint(key string, p bucketProperties) (string, error) {
 		endpoint = "http://" + endpoint
 	}
 	parsed, err := url.Parse(endpoint)
-	if err != nil || parsed.Host == "" || parsed.User != nil || parsed.RawQuery != "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	if err != nil || parsed.Host == "" || parsed.User != nil || parsed.RawQuery != "" ||
+		parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return "", fmt.Errorf("%s is not an address such as https://s3.example.com:9000", p.key(key))
 	}
 	return endpoint, nil
@@ -176,7 +183,8 @@ func (c *Config) parseEncryption(p bucketProperties) error {
 	}
 	c.encryptionKey = p.get("encryption.key")
 	if c.encryptionKey != "" && c.encryption != types.ServerSideEncryptionAwsKms {
-		return fmt.Errorf("%s is set, but %s is not SSE-KMS; set that, or remove the key", p.key("encryption.key"), p.key("encryption.algorithm"))
+		return fmt.Errorf("%s is set, but %s is not SSE-KMS; set that, or remove the key",
+			p.key("encryption.key"), p.key("encryption.algorithm"))
 	}
 	return nil
 }
@@ -193,7 +201,8 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 	case c.anonymous:
 		options = append(options, awsconfig.WithCredentialsProvider(aws.AnonymousCredentials{}))
 	case c.accessKey != "":
-		options = append(options, awsconfig.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(c.accessKey, c.secretKey, c.sessionToken)))
+		keys := credentials.NewStaticCredentialsProvider(c.accessKey, c.secretKey, c.sessionToken)
+		options = append(options, awsconfig.WithCredentialsProvider(keys))
 	}
 	loaded, err := awsconfig.LoadDefaultConfig(ctx, options...)
 	if err != nil {

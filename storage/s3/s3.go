@@ -59,7 +59,10 @@ func New(ctx context.Context, config Config) (*Store, error) {
 		security = client.GetTransport().TLSClientConfig
 		security.NextProtos = nil
 	}
-	s := &Store{config: config, bucket: &config.bucket, http: remote.HTTPClient(config.patience, security), retrier: remote.NewRetrier(config.patience, classify)}
+	s := &Store{
+		config: config, bucket: &config.bucket, http: remote.HTTPClient(config.patience, security),
+		retrier: remote.NewRetrier(config.patience, classify),
+	}
 	s.Folders = remote.Folders{Objects: objects{s}, Root: "s3://" + config.bucket}
 	s.client.Store(s3.NewFromConfig(loaded, func(o *s3.Options) {
 		if config.endpoint != "" {
@@ -95,7 +98,9 @@ func (s *Store) Close() error {
 }
 
 // call retries one request.
-func call[In, Out any](ctx context.Context, s *Store, method func(*s3.Client, context.Context, *In, ...func(*s3.Options)) (*Out, error), input *In) (output *Out, err error) {
+func call[In, Out any](
+	ctx context.Context, s *Store, method func(*s3.Client, context.Context, *In, ...func(*s3.Options)) (*Out, error), input *In,
+) (output *Out, err error) {
 	err = s.do(ctx, func(client *s3.Client) (err error) {
 		output, err = method(client, ctx, input)
 		return err
@@ -107,7 +112,8 @@ func (s *Store) do(ctx context.Context, request func(*s3.Client) error) error {
 	// Asked apart, so that missing credentials are not retried as a network fault.
 	if provider := s.client.Load().Options().Credentials; provider != nil {
 		if _, err := provider.Retrieve(ctx); err != nil {
-			return fmt.Errorf("no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or fs.s3a.access.key and fs.s3a.secret.key: %w", err)
+			return fmt.Errorf("no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "+
+				"or fs.s3a.access.key and fs.s3a.secret.key: %w", err)
 		}
 	}
 	return s.retrier.Do(ctx, func() error { return s.inRegion(request) })
@@ -150,8 +156,9 @@ func (s *Store) Reopen(ctx context.Context, file storage.Entry) (storage.Reader,
 			var object *s3.GetObjectOutput
 			err := s.inRegion(func(client *s3.Client) (err error) {
 				object, err = client.GetObject(ctx, &s3.GetObjectInput{
-					Bucket: s.bucket, Key: key(file.Path), IfMatch: optional(file.Version), Range: new(fmt.Sprintf("bytes=%d-%d", offset, end-1)),
-				})
+					Bucket: s.bucket, Key: key(file.Path), IfMatch: optional(file.Version),
+					Range: new(fmt.Sprintf("bytes=%d-%d",
+						offset, end-1))})
 				return err
 			})
 			switch status := statusOf(err); {
@@ -188,7 +195,9 @@ func (o objects) Head(ctx context.Context, path string) (storage.Entry, error) {
 	if err != nil {
 		return storage.Entry{}, o.explain("read", path, err)
 	}
-	return storage.Entry{Path: path, Size: aws.ToInt64(head.ContentLength), Modified: aws.ToTime(head.LastModified), Version: aws.ToString(head.ETag)}, nil
+	return storage.Entry{
+		Path: path, Size: aws.ToInt64(head.ContentLength), Modified: aws.ToTime(head.LastModified), Version: aws.ToString(head.ETag),
+	}, nil
 }
 
 func (o objects) Scan(ctx context.Context, prefix string, visit func(storage.Entry) bool) error {
@@ -200,7 +209,10 @@ func (o objects) Scan(ctx context.Context, prefix string, visit func(storage.Ent
 		}
 		for _, object := range page.Contents {
 			// A listing has milliseconds, and Head has only seconds.
-			entry := storage.Entry{Path: "/" + aws.ToString(object.Key), Size: aws.ToInt64(object.Size), Modified: aws.ToTime(object.LastModified).Truncate(time.Second)}
+			entry := storage.Entry{
+				Path: "/" + aws.ToString(object.Key), Size: aws.ToInt64(object.Size),
+				Modified: aws.ToTime(object.LastModified).Truncate(time.Second),
+			}
 			entry.Version = aws.ToString(object.ETag)
 			entry.IsDir = entry.Size == 0 && (strings.HasSuffix(entry.Path, "/") || strings.HasSuffix(entry.Path, "_$folder$"))
 			if !visit(entry) {

@@ -78,7 +78,9 @@ func (u *upload) Send(ctx context.Context, part remote.Part) error {
 		if err == nil {
 			u.mutex.Lock()
 			defer u.mutex.Unlock()
-			u.parts = append(u.parts, types.CompletedPart{PartNumber: input.PartNumber, ETag: sent.ETag, ChecksumCRC32: input.ChecksumCRC32})
+			u.parts = append(u.parts, types.CompletedPart{
+				PartNumber: input.PartNumber, ETag: sent.ETag, ChecksumCRC32: input.ChecksumCRC32,
+			})
 		}
 		return err
 	})
@@ -117,7 +119,8 @@ func (u *upload) begin(ctx context.Context) error {
 	request, cancel := remote.Linger(ctx)
 	defer cancel()
 	input := &s3.CreateMultipartUploadInput{
-		Bucket: s.bucket, Key: key(u.path), Metadata: u.metadata, ServerSideEncryption: s.config.encryption, SSEKMSKeyId: optional(s.config.encryptionKey),
+		Bucket: s.bucket, Key: key(u.path), Metadata: u.metadata, ServerSideEncryption: s.config.encryption,
+		SSEKMSKeyId: optional(s.config.encryptionKey),
 	}
 	// MD5 takes a fifth of the time that encoding does, and a CRC next to none. But
 	// other servers refuse a CRC, or take it unchecked. Old MinIOs do not confirm it.

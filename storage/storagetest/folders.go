@@ -68,7 +68,8 @@ func (s Subject) removeSparesSiblings(t *testing.T, folder storage.Location) {
 }
 
 func (Subject) expand(t *testing.T, folder storage.Location) {
-	writeNamed(t, folder, "a.csv", "a1.csv", "a[1].csv", "b.txt", "_SUCCESS", ".a.csv", "_tmp/c.csv", "y=1/c.csv", "y=1/_d.csv", "y=2/m/e.csv", "[x]/f.txt")
+	writeNamed(t, folder, "a.csv", "a1.csv", "a[1].csv", "b.txt", "_SUCCESS", ".a.csv", "_tmp/c.csv", "y=1/c.csv", "y=1/_d.csv",
+		"y=2/m/e.csv", "[x]/f.txt")
 	for pattern, want := range map[string][]string{
 		"":                {"[x]/f.txt", "a.csv", "a1.csv", "a[1].csv", "b.txt", "y=1/c.csv", "y=2/m/e.csv"},
 		"_SUCCESS":        {"_SUCCESS"},

@@ -66,7 +66,8 @@ func CheckHadoop(given map[string]string, notify func(notice string)) (err error
 		case distance(scoped, nearest) <= nearMiss:
 			err = errors.Join(err, fmt.Errorf("there is no Hadoop property %s; did you mean %s?", key, nearest))
 		case !asksForSomething(given[key]):
-		case slices.ContainsFunc(generals, func(general string) bool { return matchesAny(unsupported, general) }), name == "hadoop.security.credential.provider.path":
+		case slices.ContainsFunc(generals, func(general string) bool { return matchesAny(unsupported, general) }),
+			name == "hadoop.security.credential.provider.path":
 			err = errors.Join(err, fmt.Errorf(unsupportedText+"; remove it", key))
 		default:
 			notify(fmt.Sprintf("the Hadoop property %s has no effect here", key))

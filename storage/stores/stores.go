@@ -89,11 +89,13 @@ func (r resolver) Locate(ctx context.Context, uri string) (storage.Location, err
 	}
 	open := openerFor(scheme)
 	if open == nil {
-		return storage.Location{}, fmt.Errorf("%s:// is not a store; give a path, or a file://, s3://, s3a://, hdfs://, abfs[s]:// or wasb[s]:// URI", scheme)
+		return storage.Location{}, fmt.Errorf("%s:// is not a store; give a path, or a file://, s3://, s3a://, hdfs://, "+
+			"abfs[s]:// or wasb[s]:// URI", scheme)
 	}
 	// '?' is a wildcard here, so a signature would end up in messages as a path.
 	if _, query, _ := strings.Cut(strings.ToLower(rest), "?"); strings.Contains(query, "sig=") || strings.Contains(query, "signature=") {
-		return storage.Location{}, errors.New("a signed URL is not a store's URI; drop the part from '?' on, and give the login as properties, such as fs.azure.sas.fixed.token")
+		return storage.Location{}, errors.New("a signed URL is not a store's URI; " +
+			"drop the part from '?' on, and give the login as properties, such as fs.azure.sas.fixed.token")
 	}
 	hadoop, err := withConfigurationFiles(r.options.Hadoop)
 	if err != nil {
@@ -128,7 +130,8 @@ func (r resolver) openS3(ctx context.Context, scheme, bucket string, hadoop map[
 	if err != nil {
 		return nil, "", err
 	}
-	store, err := r.pool.s3.get(config, cmp.Or(r.options.S3ClientCacheSize, defaultCacheSize), func() (client, error) { return s3.New(ctx, config) })
+	store, err := r.pool.s3.get(config, cmp.Or(r.options.S3ClientCacheSize, defaultCacheSize),
+		func() (client, error) { return s3.New(ctx, config) })
 	return store, scheme + "://" + bucket, err
 }
 

@@ -43,7 +43,7 @@ func (m *Manager) booksIfAny() (*Store, error) {
 	return m.books()
 }
 
-// loads is the history as cache.Loads.
+// loads is the history as Loads.
 type loads struct{ *load.Runtime }
 
 func (l loads) IsKnown(id string) (bool, error) {

@@ -22,7 +22,7 @@ import (
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/native"
-	httpapi "github.com/vqload/vqload/vql/server/http"
+	"github.com/vqload/vqload/vql/server/http"
 	"github.com/vqload/vqload/vql/server/pgwire"
 	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/worker"
@@ -169,7 +169,7 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	defer end(nil)
 	hangUp := func() { end(sessions.ErrStopping) }
 	site := &http.Server{
-		Handler: httpapi.New(s.service), ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
+		Handler: http.New(s.service), ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	context.AfterFunc(open, func() { _ = site.Close() })

@@ -99,7 +99,7 @@ type bitReading struct {
 
 // cast makes its steps anew for each batch, since many goroutines call it.
 func (b bitReading) cast(from, to *Vector, reject Reject) {
-	cast := eachValue(b.respell)
+	cast := eachValue(b.convert)
 	if from.Type.Kind != Text {
 		cast = viaText(printing(from.Type), cast)
 	}
@@ -110,7 +110,7 @@ func (b bitReading) cast(from, to *Vector, reject Reject) {
 	cast(from, to, reject)
 }
 
-func (b bitReading) respell(from, to *Vector, row int) string {
+func (b bitReading) convert(from, to *Vector, row int) string {
 	digits := bytes.TrimSpace(from.Bytes(row))
 	isBinary := len(bytes.Trim(digits, "01")) == 0
 	format := b.format

@@ -98,7 +98,7 @@ func rescaling(from, to Type) Cast {
 		return eachValue(func(from, to *Vector, row int) string {
 			value, ok := from.Unscaled(row).Rescale(places, to.Type.Precision)
 			if !ok {
-				return misfit(from.Text(row), to.Type)
+				return typeMismatch(from.Text(row), to.Type)
 			}
 			to.SetUnscaled(row, value)
 			return ""

@@ -14,11 +14,11 @@ const decimalMisfit = "Error processing value "
 // HowToRetype follows the advice to give a column another type. A load never changes a table's types.
 const HowToRetype = " (if the target table exists, alter the column in its database, or make the table anew with a declared schema)"
 
-func misfit(value string, t Type) string {
-	return misfitBecause(value, t, "give the column a type that holds it"+HowToRetype)
+func typeMismatch(value string, t Type) string {
+	return typeMismatchBecause(value, t, "give the column a type that holds it"+HowToRetype)
 }
 
-func misfitBecause(value string, t Type, advice string) string {
+func typeMismatchBecause(value string, t Type, advice string) string {
 	return fmt.Sprintf(decimalMisfit+"%q as precision %d and scale %d; %s", shorten(value), t.Precision, t.Scale, advice)
 }
 

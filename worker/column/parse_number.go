@@ -115,9 +115,9 @@ func parseDecimal(from, to *Vector, row int) string {
 		special, isSpecial := parseSpecial(text)
 		switch {
 		case t.Precision > 0 && isSpecial:
-			return misfit(string(text), t)
+			return typeMismatch(string(text), t)
 		case t.Precision > 0:
-			return misfitBecause(string(text), t, "it is not a number")
+			return typeMismatchBecause(string(text), t, "it is not a number")
 		case !isSpecial:
 			return notNumber
 		}
@@ -127,7 +127,7 @@ func parseDecimal(from, to *Vector, row int) string {
 	if t.Layout() != InSpans {
 		value, ok := n.unscaled(t.Precision, t.Scale)
 		if !ok {
-			return misfit(string(text), t)
+			return typeMismatch(string(text), t)
 		}
 		to.SetUnscaled(row, value)
 		return ""
@@ -135,7 +135,7 @@ func parseDecimal(from, to *Vector, row int) string {
 	if t.Precision > 0 {
 		digits, power := n.significant(nil)
 		if len(digits) > 0 && (power+t.Scale < 0 || len(digits)+power+t.Scale > t.Precision) {
-			return misfit(string(text), t)
+			return typeMismatch(string(text), t)
 		}
 	}
 	to.SetAppended(row, n.appendPlain(to.Data))

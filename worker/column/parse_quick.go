@@ -15,9 +15,9 @@ type kernel func(from, to *Vector, first int, rows uint64) (left uint64)
 func kernelOf(t Type) kernel {
 	switch t.Kind {
 	case Int:
-		return inTurn(wholesKernel(), longWholes(math.MaxInt32))
+		return firstThatParses(wholesKernel(), longWholes(math.MaxInt32))
 	case Long:
-		return inTurn(wholesKernel(), longWholes(math.MaxInt64))
+		return firstThatParses(wholesKernel(), longWholes(math.MaxInt64))
 	case Decimal:
 		return decimalKernel(t)
 	case Float:
@@ -27,7 +27,7 @@ func kernelOf(t Type) kernel {
 	case Boolean:
 		return quickInts(quickBoolean)
 	case Date:
-		return inTurn(vectorDates(), quickInts(quickDate))
+		return firstThatParses(vectorDates(), quickInts(quickDate))
 	case Time:
 		return quickInts(quickTime)
 	case Timestamp, TimestampTZ:
@@ -39,7 +39,7 @@ func kernelOf(t Type) kernel {
 func decimalKernel(t Type) kernel {
 	switch t.Layout() {
 	case InInts:
-		return inTurn(vectorNumbers(t), longDecimals)
+		return firstThatParses(vectorNumbers(t), longDecimals)
 	case InWides:
 		return longDecimals
 	}
@@ -53,8 +53,8 @@ func wholesKernel() kernel {
 	return shortWholes
 }
 
-// inTurn gives one kernel what another, which may be nil, leaves.
-func inTurn(short, long kernel) kernel {
+// firstThatParses gives one kernel what another, which may be nil, leaves.
+func firstThatParses(short, long kernel) kernel {
 	if short == nil {
 		return long
 	}

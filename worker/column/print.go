@@ -75,7 +75,7 @@ func AppendDecimal(to []byte, unscaled Int128, scale int) []byte {
 			unscaled, low = unscaled.DivMod(eightPlaces)
 		}
 		at -= 8
-		binary.LittleEndian.PutUint64(buffer[at:], spellEight(low)|zeros)
+		binary.LittleEndian.PutUint64(buffer[at:], formatEightDigits(low)|zeros)
 	}
 	point := len(buffer) - scale
 	for at < point-1 && buffer[at] == '0' {
@@ -90,8 +90,8 @@ func AppendDecimal(to []byte, unscaled Int128, scale int) []byte {
 
 const eightPlaces = 100_000_000
 
-// spellEight is the inverse of eightDigits.
-func spellEight(n uint64) uint64 {
+// formatEightDigits is the inverse of eightDigits.
+func formatEightDigits(n uint64) uint64 {
 	high := n * 109_951_163 >> 40
 	fours := high | (n-10_000*high)<<32
 	hundreds := fours * 10486 >> 20 & 0x0000007F0000007F
@@ -102,7 +102,7 @@ func spellEight(n uint64) uint64 {
 
 // appendShort appends up to eight digits, with no branch on how many they are.
 func appendShort(to []byte, unscaled uint64, scale int) []byte {
-	word, size := spellEight(unscaled), len(to)
+	word, size := formatEightDigits(unscaled), len(to)
 	padding := min(bits.TrailingZeros64(word)/8, 7-scale)
 	word |= zeros
 	to = binary.LittleEndian.AppendUint64(to, word>>(padding*8&63))[:size+8-padding-scale]
@@ -149,11 +149,11 @@ func AppendTime(to []byte, micros int64) []byte {
 	seconds, fraction := uint64(micros)/MicrosPerSecond, uint64(micros)%MicrosPerSecond
 	// The gaps are spelt as zeros, and then turned into colons.
 	const pattern = zeros | ':'<<16 | ':'<<40
-	to = binary.LittleEndian.AppendUint64(to, spellEight(seconds/3600*1_000_000+seconds/60%60*1000+seconds%60)|pattern)
+	to = binary.LittleEndian.AppendUint64(to, formatEightDigits(seconds/3600*1_000_000+seconds/60%60*1000+seconds%60)|pattern)
 	if fraction == 0 {
 		return to
 	}
-	word := spellEight(fraction * 10)
+	word := formatEightDigits(fraction * 10)
 	size := len(to) + 8 - bits.LeadingZeros64(word)/8
 	return binary.LittleEndian.AppendUint64(to, word|zeros&^0xFF|'.')[:size]
 }
@@ -190,7 +190,7 @@ func appendDay(to []byte, days int64) (_ []byte, era string) {
 	if year > 9999 {
 		to, year = strconv.AppendInt(to, int64(year/10_000), 10), year%10_000
 	}
-	word := spellEight(uint64(year*10_000+month*100+day)) | zeros
+	word := formatEightDigits(uint64(year*10_000+month*100+day)) | zeros
 	to = binary.LittleEndian.AppendUint64(to, word&0xFFFFFFFF|'-'<<32|word>>32&0xFFFF<<40|'-'<<56)
 	return binary.LittleEndian.AppendUint16(to, uint16(word>>48)), era
 }

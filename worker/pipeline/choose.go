@@ -1,8 +1,6 @@
 package pipeline
 
 import (
-	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,7 +29,7 @@ func Choose(schema column.Schema, columns, excluded string) ([]Pick, error) {
 		picks = slices.DeleteFunc(picks, func(pick Pick) bool { return pick.From == other.From })
 	}
 	if len(picks) == 0 {
-		return nil, &worker.Error{Code: worker.CodeUsage, Err: errors.New("no column is left to load")}
+		return nil, worker.Errorf(worker.CodeUsage, "no column is left to load")
 	}
 	named := map[string]bool{}
 	for _, pick := range picks {
@@ -56,7 +54,8 @@ func picksOf(schema column.Schema, list string) (picks []Pick, _ error) {
 		}
 		at := schema.Index(column.Unquote(name))
 		if at < 0 {
-			return nil, &worker.Error{Code: worker.CodeRefused, Err: fmt.Errorf("the source has no column %q; it has %s", column.Unquote(name), strings.Join(schema.Names(), ", "))}
+			return nil, worker.Errorf(worker.CodeRefused, "the source has no column %q; it has %s",
+				column.Unquote(name), strings.Join(schema.Names(), ", "))
 		}
 		if newName == "" {
 			newName = schema[at].Name

@@ -13,7 +13,7 @@ import (
 // the bad rows aside.
 type converter struct {
 	source column.Schema
-	load   *TargetPlan
+	plan   *TargetPlan
 	casts  []column.Cast
 	checks []Check
 
@@ -25,24 +25,30 @@ type converter struct {
 
 // newConverter is for a target's types, which nobody has chosen for this source.
 // So text that is spelt like a code, such as 00731, does not become a number.
-func newConverter(source column.Schema, load *TargetPlan) (*converter, error) {
-	c, err := newDeclaredConverter(source, load)
-	for i, col := range source {
-		if err == nil && col.Type.Kind == column.Text && !col.IsBits() && load.Casts[i] == nil {
-			c.casts[i], err = column.Codes{}.NewCast(col.Type, load.Schema[i].Type)
+func newConverter(source column.Schema, plan *TargetPlan) (*converter, error) {
+	return newConverterBy(source, plan, func(from, to column.Column) (column.Cast, error) {
+		if from.Type.Kind == column.Text && !from.IsBits() {
+			return column.Codes{}.NewCast(from.Type, to.Type)
 		}
-	}
-	return c, err
+		return column.NewColumnCast(from, to)
+	})
 }
 
-// newDeclaredConverter is for types that a user has declared for the source.
-func newDeclaredConverter(source column.Schema, load *TargetPlan) (*converter, error) {
+// castChooser returns the cast between two columns, which is nil if none is needed.
+type castChooser func(from, to column.Column) (column.Cast, error)
+
+// newConverterBy asks choose for each cast that the target has not given.
+func newConverterBy(source column.Schema, plan *TargetPlan, choose castChooser) (*converter, error) {
 	c := &converter{
-		source: source, load: load, checks: load.allChecks(),
-		cast: &column.Batch{}, kept: column.NewBatch(load.Schema), castInto: column.NewBatch(load.Schema).Columns,
+		source: source, plan: plan, checks: plan.allChecks(),
+		cast: &column.Batch{}, kept: column.NewBatch(plan.Schema), castInto: column.NewBatch(plan.Schema).Columns,
 	}
 	for i, col := range source {
-		cast, err := load.castOf(i, col)
+		if cast := plan.Casts[i]; cast != nil {
+			c.casts = append(c.casts, cast)
+			continue
+		}
+		cast, err := choose(col, plan.Schema[i])
 		if worker.HasCode(err, worker.CodeAmbiguous) {
 			return nil, fmt.Errorf("column %s: %w", col.Name, err)
 		}
@@ -56,7 +62,7 @@ func newDeclaredConverter(source column.Schema, load *TargetPlan) (*converter, e
 
 // convert returns the good rows, and all faults sorted by row.
 func (c *converter) convert(in *column.Batch) (*column.Batch, []column.Fault) {
-	if all := c.mark(in); len(all.Faults) == 0 {
+	if all := c.castAndCheck(in); len(all.Faults) == 0 {
 		return all, nil
 	}
 	// A stable sort keeps a row's first fault first: the cause, not the NULL that it left.
@@ -64,8 +70,8 @@ func (c *converter) convert(in *column.Batch) (*column.Batch, []column.Fault) {
 	return c.withoutFaults(), c.faults
 }
 
-// mark casts and checks every row, and lists the bad ones as Faults.
-func (c *converter) mark(in *column.Batch) *column.Batch {
+// castAndCheck casts and checks every row, and lists the bad ones as Faults.
+func (c *converter) castAndCheck(in *column.Batch) *column.Batch {
 	c.faults = append(c.faults[:0], in.Faults...)
 	at := 0
 	reject := func(row int, reason string) {
@@ -83,7 +89,7 @@ func (c *converter) mark(in *column.Batch) *column.Batch {
 		at = check.Column
 		check.Test(columns[at], reject)
 	}
-	c.load.advise(c.source, c.faults)
+	c.plan.addHints(c.source, c.faults)
 	*c.cast = column.Batch{Rows: in.Rows, Columns: columns, Bytes: in.Bytes, Skipped: in.Skipped, Faults: c.faults, Origin: in.Origin}
 	return c.cast
 }
@@ -118,31 +124,23 @@ func rowError(source string, batch *column.Batch, part int, before int64, fault 
 	return &column.RowError{Place: place, Fault: fault}
 }
 
-// castOf chooses the conversion of a source's column to the load's column at a position.
-func (l *TargetPlan) castOf(at int, from column.Column) (column.Cast, error) {
-	if cast := l.Casts[at]; cast != nil {
-		return cast, nil
-	}
-	return column.NewColumnCast(from, l.Schema[at])
-}
-
-// advise gives the target's hints to the faults of their columns.
-func (l *TargetPlan) advise(source column.Schema, faults []column.Fault) {
-	for i := 0; len(l.Hints) > 0 && i < len(faults); i++ {
+// addHints gives the target's hints to the faults of their columns.
+func (p *TargetPlan) addHints(source column.Schema, faults []column.Fault) {
+	for i := 0; len(p.Hints) > 0 && i < len(faults); i++ {
 		at := slices.IndexFunc(source, func(c column.Column) bool { return c.Name == faults[i].Column })
-		if hint, found := l.Hints[at]; found && faults[i].Value != "" {
+		if hint, found := p.Hints[at]; found && faults[i].Value != "" {
 			faults[i].Hint = hint
 		}
 	}
 }
 
 // allChecks adds to the target's own checks those that its columns imply.
-func (l *TargetPlan) allChecks() []Check {
+func (p *TargetPlan) allChecks() []Check {
 	var checks []Check
-	for _, at := range l.Key {
+	for _, at := range p.Key {
 		checks = append(checks, Check{at, column.NotNull("is NULL, but the key of an upsert needs a value")})
 	}
-	for at, col := range l.Schema {
+	for at, col := range p.Schema {
 		if col.NotNull {
 			checks = append(checks, Check{at, column.NotNull("is NULL, but the column needs a value")})
 		}
@@ -151,9 +149,11 @@ func (l *TargetPlan) allChecks() []Check {
 			checks = append(checks, Check{at, column.MostCharacters(t.Length)})
 		case t.Kind == column.Blob && t.Length > 0:
 			checks = append(checks, Check{at, column.MostBytes(t.Length)})
-		case t.IsMoment() && !l.TakesInfinity:
-			checks = append(checks, Check{at, column.Within(column.NegativeInfinity+1, column.Infinity-1, "is infinite, which the target cannot hold")})
+		case t.IsMoment() && !p.TakesInfinity:
+			checks = append(checks, Check{
+				at, column.Within(column.NegativeInfinity+1, column.Infinity-1, "is infinite, which the target cannot hold"),
+			})
 		}
 	}
-	return append(checks, l.Checks...)
+	return append(checks, p.Checks...)
 }

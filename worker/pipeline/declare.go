@@ -15,7 +15,7 @@ func Declare(source Source, schema column.Schema) (Source, error) {
 	info := source.Info()
 	picks := make([]Pick, len(schema))
 	for i, col := range schema {
-		picks[i] = (Pick{info.Schema.Index(col.Name), col.Name})
+		picks[i] = Pick{info.Schema.Index(col.Name), col.Name}
 		if picks[i].From < 0 {
 			return nil, fmt.Errorf("%s has no column %s; it has %s", info.Name, col.Name, strings.Join(info.Schema.Names(), ", "))
 		}
@@ -31,7 +31,7 @@ type declared struct {
 }
 
 func (d *declared) newConverter() (*converter, error) {
-	return newDeclaredConverter(d.Source.Info().Schema, &TargetPlan{Schema: d.schema, TakesInfinity: true})
+	return newConverterBy(d.Source.Info().Schema, &TargetPlan{Schema: d.schema, TakesInfinity: true}, column.NewColumnCast)
 }
 
 func (d *declared) Info() SourceInfo {
@@ -66,5 +66,5 @@ type declaredReader struct {
 }
 
 func (r *declaredReader) ReadPart(ctx context.Context, emit func(*column.Batch) error) error {
-	return r.Reader.ReadPart(ctx, func(in *column.Batch) error { return emit(r.converter.mark(in)) })
+	return r.Reader.ReadPart(ctx, func(in *column.Batch) error { return emit(r.converter.castAndCheck(in)) })
 }

@@ -18,7 +18,7 @@ import (
 // the statement's own load starts from those entries.
 type Ledger struct {
 	tolerance   properties.Tolerance
-	stakes      stakes
+	emptyPolicy emptyPolicy
 	spoolFolder string
 
 	badRows
@@ -40,7 +40,7 @@ type input struct {
 // Open takes the rules from the statement's own load, before any feeder runs.
 func (l *Ledger) Open(settings *properties.Settings, mode Mode, spoolFolder string) {
 	*l = Ledger{
-		tolerance: properties.MaxErrors.Of(settings), stakes: stakesOf(mode, settings), spoolFolder: spoolFolder,
+		tolerance: properties.MaxErrors.Of(settings), emptyPolicy: emptyPolicyOf(mode, settings), spoolFolder: spoolFolder,
 		inputs: map[string]input{}, places: map[uint64]bool{},
 	}
 }
@@ -59,10 +59,10 @@ func (l *Ledger) Close() {
 // Rejected returns the number of bad rows that the feeders set aside, and the first few.
 func (l *Ledger) Rejected() (int64, []*column.RowError) { return l.count, l.first }
 
-// Save judges the feeders' bad rows and writes their reject file, for a
+// Save checks the feeders' bad rows against the limit and writes their reject file, for a
 // statement that has no load of its own to do that.
 func (l *Ledger) Save(ctx context.Context, file storage.Location) error {
-	if err := l.checkShare(l.tolerance, l.inputRows()); err != nil || l.spool == nil || file.Store == nil {
+	if err := l.checkPercentageOf(l.tolerance, l.inputRows()); err != nil || l.spool == nil || file.Store == nil {
 		return err
 	}
 	if err := refuseExisting(ctx, file); err != nil {

@@ -10,8 +10,8 @@ import (
 
 // typeToAdopt is the type in which a text source gives the values of a table's
 // column. Bits stay text, and it notes those that were inferred to be numbers.
-func (l *TargetPlan) typeToAdopt(at int, inferred column.Type, numerals map[int]bool) column.Type {
-	to := l.Schema[at]
+func (p *TargetPlan) typeToAdopt(at int, inferred column.Type, numerals map[int]bool) column.Type {
+	to := p.Schema[at]
 	if !to.TakesBits() {
 		return to.Type
 	}
@@ -22,9 +22,9 @@ func (l *TargetPlan) typeToAdopt(at int, inferred column.Type, numerals map[int]
 }
 
 // planBits gives a cast to each bit column whose source does not say how it is to be read.
-func (l *TargetPlan) planBits(source column.Schema, format properties.BitSpelling, numerals map[int]bool) {
+func (p *TargetPlan) planBits(source column.Schema, format properties.BitSpelling, numerals map[int]bool) {
 	for at, from := range source {
-		to := l.Schema[at]
+		to := p.Schema[at]
 		if from.IsBits() || !to.TakesBits() {
 			continue
 		}
@@ -36,15 +36,15 @@ func (l *TargetPlan) planBits(source column.Schema, format properties.BitSpellin
 		case format == properties.AutoBits && (!isText || !mayBeNumbers):
 			continue
 		}
-		if l.Casts == nil {
-			l.Casts = map[int]column.Cast{}
+		if p.Casts == nil {
+			p.Casts = map[int]column.Cast{}
 		}
-		l.Casts[at] = column.NewBitCast(format, to)
+		p.Casts[at] = column.NewBitCast(format, to)
 		if format == properties.AutoBits {
-			if l.Hints == nil {
-				l.Hints = map[int]worker.Hint{}
+			if p.Hints == nil {
+				p.Hints = map[int]worker.Hint{}
 			}
-			l.Hints[at] = column.BitFormatHint
+			p.Hints[at] = column.BitFormatHint
 		}
 	}
 }

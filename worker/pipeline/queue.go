@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// piece is a block on its way to a file, or just the end of a part.
-type piece struct {
+// queuedBlock is a block on its way to a file, or just the end of a part.
+type queuedBlock struct {
 	block      Block
 	rows, size int64
 	part       int
@@ -28,7 +28,7 @@ type blockQueue struct {
 
 	mu      sync.Mutex
 	changed chan struct{}
-	waiting map[int][]piece
+	waiting map[int][]queuedBlock
 	held    int64
 	next    int
 	closed  bool
@@ -37,11 +37,11 @@ type blockQueue struct {
 func newBlockQueue(ordered bool, workers int, format Format) *blockQueue {
 	return &blockQueue{
 		ordered: ordered, room: int64(workers) * min(queuedBytesPerWorker, queuedPartsPerWorker*format.PartBytes()),
-		changed: make(chan struct{}), waiting: map[int][]piece{},
+		changed: make(chan struct{}), waiting: map[int][]queuedBlock{},
 	}
 }
 
-func (q *blockQueue) put(ctx context.Context, p piece) error {
+func (q *blockQueue) put(ctx context.Context, p queuedBlock) error {
 	if !q.ordered {
 		p.part = 0
 	}
@@ -58,14 +58,14 @@ func (q *blockQueue) put(ctx context.Context, p piece) error {
 }
 
 // take returns the next piece. More is false after the last one.
-func (q *blockQueue) take(ctx context.Context) (p piece, more bool, err error) {
+func (q *blockQueue) take(ctx context.Context) (p queuedBlock, more bool, err error) {
 	err = q.when(ctx, func() bool {
 		pieces := q.waiting[q.next]
 		more = len(pieces) > 0
 		if !more {
 			return q.closed
 		}
-		p, pieces[0] = pieces[0], piece{}
+		p, pieces[0] = pieces[0], queuedBlock{}
 		q.waiting[q.next] = pieces[1:]
 		q.held -= p.size
 		if p.endsPart {

@@ -30,8 +30,8 @@ type badRows struct {
 	header []byte
 }
 
-// checkShare applies a tolerance in percent, once all rows are counted.
-func (b *badRows) checkShare(tolerance properties.Tolerance, all int64) error {
+// checkPercentageOf applies a tolerance in percent, once all rows are counted.
+func (b *badRows) checkPercentageOf(tolerance properties.Tolerance, all int64) error {
 	if tolerance.Percent == 0 || float64(b.count)*100 <= tolerance.Percent*float64(all) {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (b *badRows) checkShare(tolerance properties.Tolerance, all int64) error {
 }
 
 func (b *badRows) tooMany(howMany string) error {
-	return &worker.Error{Code: worker.CodeBadInput, Err: fmt.Errorf("%s, so nothing was loaded; one of them is at %w", howMany, b.first[0])}
+	return worker.Errorf(worker.CodeBadInput, "%s, so nothing was loaded; one of them is at %w", howMany, b.first[0])
 }
 
 // rejects counts a run's bad rows against the tolerance, and writes the reject file.
@@ -51,10 +51,10 @@ type rejects struct {
 	mu sync.Mutex
 	badRows
 	// to is the file, or a feeder's spool. It is nil until a row is bad.
-	to     io.Writer
-	file   storage.Writer
-	buffer []byte
-	headed bool
+	to        io.Writer
+	file      storage.Writer
+	buffer    []byte
+	hasHeader bool
 }
 
 // prepare goes on from where the statement's feeders have left off.
@@ -148,12 +148,12 @@ func (r *rejects) isRepeat(batch *column.Batch, bad *column.RowError) bool {
 	return known
 }
 
-// judge applies a tolerance in percent. For a feeder, the statement's own load does.
-func (r *rejects) judge() error {
+// checkPercentage applies a tolerance in percent. A feeder leaves that to the statement's own load.
+func (r *rejects) checkPercentage() error {
 	if r.run.plan.Feeds || r.tolerance.Percent == 0 {
 		return nil
 	}
-	return r.checkShare(r.tolerance, max(r.run.progress.inputRows(), r.run.plan.Ledger.inputRows()))
+	return r.checkPercentageOf(r.tolerance, max(r.run.progress.inputRows(), r.run.plan.Ledger.inputRows()))
 }
 
 func (r *rejects) write(ctx context.Context, batch *column.Batch, faults []column.Fault, reason string) error {
@@ -167,8 +167,8 @@ func (r *rejects) write(ctx context.Context, batch *column.Batch, faults []colum
 	if err := r.open(ctx); err != nil {
 		return err
 	}
-	if !r.headed {
-		r.head(spelling.AppendRejectHeader(nil))
+	if !r.hasHeader {
+		r.writeHeader(spelling.AppendRejectHeader(nil))
 	}
 	r.buffer = spelling.AppendReject(r.buffer, faults[0].Row, reason)
 	if len(r.buffer) < 64<<10 {
@@ -177,12 +177,12 @@ func (r *rejects) write(ctx context.Context, batch *column.Batch, faults []colum
 	return r.flush()
 }
 
-// head starts this source's rows, unless the rows above have the same columns.
-func (r *rejects) head(header []byte) {
+// writeHeader starts this source's rows, unless the rows above have the same columns.
+func (r *rejects) writeHeader(header []byte) {
 	if !bytes.Equal(header, r.header) {
 		r.buffer = append(r.buffer, header...)
 	}
-	r.header, r.headed = header, true
+	r.header, r.hasHeader = header, true
 }
 
 func (r *rejects) open(ctx context.Context) (err error) {

@@ -54,12 +54,12 @@ func newRelay(ctx context.Context, source Source, options ScanOptions) (Scan, er
 		return nil, err
 	}
 	r := &relay{inner: inner, name: source.Info().Name, partBytes: options.PartBytes, stop: stop, parts: make(chan *relayedPart)}
-	go r.deal(ctx)
+	go r.distribute(ctx)
 	return r, nil
 }
 
-// deal always has a part open, through which a failure reaches a reader.
-func (r *relay) deal(ctx context.Context) {
+// distribute always has a part open, through which a failure reaches a reader.
+func (r *relay) distribute(ctx context.Context) {
 	defer close(r.parts)
 	part := r.begin(0)
 	var batches int

@@ -11,18 +11,18 @@ import (
 	"github.com/vqload/vqload/properties"
 )
 
-// Run is the pipeline, as a target's Load.Run sees it.
+// Run is the pipeline, as a target's TargetPlan.Run sees it.
 type Run struct {
-	plan     Plan
-	settings *properties.Settings
-	progress *Progress
-	source   SourceInfo
-	load     *TargetPlan
-	rejects  *rejects
-	verifier *verifier
-	noticed  []string
-	// numerals marks the bit columns whose text was inferred to be numbers. It outlasts an attempt.
-	numerals map[int]bool
+	plan       Plan
+	settings   *properties.Settings
+	progress   *Progress
+	source     SourceInfo
+	targetPlan *TargetPlan
+	rejects    *rejects
+	verifier   *verifier
+	noticed    []string
+	// numericBits marks the bit columns whose text was inferred to be numbers. It outlasts an attempt.
+	numericBits map[int]bool
 	// emptyFile is one of the source's files that has no rows, if any.
 	emptyFile atomic.Pointer[string]
 
@@ -99,7 +99,8 @@ func (r *Run) Temporary(name string) error {
 func (r *Run) Gone(names ...string) {
 	r.traceMu.Lock()
 	defer r.traceMu.Unlock()
-	r.trace.Temporaries = slices.DeleteFunc(slices.Clone(r.trace.Temporaries), func(name string) bool { return slices.Contains(names, name) })
+	r.trace.Temporaries = slices.DeleteFunc(slices.Clone(r.trace.Temporaries),
+		func(name string) bool { return slices.Contains(names, name) })
 }
 
 // Publish makes the rows visible by calling commit. Loaded is the number of
@@ -107,14 +108,14 @@ func (r *Run) Gone(names ...string) {
 // is not empty and holds no secret; if commit fails or the process dies,
 // Target.Recover gets it.
 func (r *Run) Publish(ctx context.Context, loaded int64, receipt string, commit func(context.Context) error) error {
-	if r.load.Delegated {
+	if r.targetPlan.Delegated {
 		r.progress.read.Store(loaded)
 		r.progress.written.Store(loaded)
 	}
 	if written := r.Written(); loaded != written {
 		return fmt.Errorf("%s counted %d rows, but %d were written; nothing was published", r.plan.Target.Name(), loaded, written)
 	}
-	if err := r.checkEnough(); err != nil {
+	if err := r.refuseTooFewRows(); err != nil {
 		return err
 	}
 	r.progress.enter(Publishing)

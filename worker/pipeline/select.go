@@ -103,20 +103,20 @@ func (s *inferredSelection) Adopt(types []column.Type) error {
 }
 
 func (s *inferredSelection) Confirm(ctx context.Context) error {
-	if err := s.leaveOutTheRest(); err != nil {
+	if err := s.ignoreUnpicked(); err != nil {
 		return err
 	}
 	return s.inferrer.Confirm(ctx)
 }
 
 func (s *inferredSelection) Settle(ctx context.Context) error {
-	if err := s.leaveOutTheRest(); err != nil {
+	if err := s.ignoreUnpicked(); err != nil {
 		return err
 	}
 	return s.inferrer.Settle(ctx)
 }
 
-func (s *inferredSelection) leaveOutTheRest() error {
+func (s *inferredSelection) ignoreUnpicked() error {
 	if s.adopted {
 		return nil
 	}
@@ -148,7 +148,7 @@ type selectionReader struct {
 	batch column.Batch
 }
 
-var errEnough = errors.New("the limit is reached")
+var errLimitReached = errors.New("the limit is reached")
 
 func (r *selectionReader) NextPart(ctx context.Context) (int, error) {
 	if r.left == 0 {
@@ -174,9 +174,9 @@ func (r *selectionReader) ReadPart(ctx context.Context, emit func(*column.Batch)
 		if err := emit(&r.batch); err != nil || r.left > 0 {
 			return err
 		}
-		return errEnough
+		return errLimitReached
 	})
-	if r.left == 0 && errors.Is(err, errEnough) {
+	if r.left == 0 && errors.Is(err, errLimitReached) {
 		return nil
 	}
 	return err

@@ -25,7 +25,7 @@ func Show(ctx context.Context, source Source, format Format, w io.Writer, concur
 	}
 	r := &Run{
 		plan: Plan{Source: source, Ledger: &Ledger{}, Notify: func(string) {}}, settings: settings, progress: &Progress{},
-		source: source.Info(), load: &TargetPlan{TakesInfinity: true},
+		source: source.Info(), targetPlan: &TargetPlan{TakesInfinity: true},
 	}
 	r.rejects = &rejects{run: r}
 	r.source.Schema = nil
@@ -33,7 +33,7 @@ func Show(ctx context.Context, source Source, format Format, w io.Writer, concur
 		column.NotNull, column.Type.Length = false, 0
 		r.source.Schema = append(r.source.Schema, column)
 	}
-	r.load.Schema = r.source.Schema
+	r.targetPlan.Schema = r.source.Schema
 	err = r.Pipe(ctx, inSmallParts{format}, 1, func(_ context.Context, _ int, fill Fill) error { return fill(w) })
 	return r.Written(), err
 }

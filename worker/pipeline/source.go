@@ -135,9 +135,3 @@ type Verbatim interface {
 	// AppendReject appends the reason, then the row as it was.
 	AppendReject(to []byte, row int, reason string) []byte
 }
-
-// Delegable is a Source that a database can read by itself.
-type Delegable interface {
-	// Query returns the database's Delegate.SessionKey and a query for all rows and columns.
-	Query() (sessionKey, sql string)
-}

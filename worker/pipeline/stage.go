@@ -88,7 +88,8 @@ func (r *Run) fingerprint(staging Staging) string {
 	if staging.Format.NewFile(&bare).Finish() != nil {
 		return ""
 	}
-	facts := fmt.Sprintf("%q %t %q %q %q %v %q %d %d %d %q", bare.String(), staging.Lasting, r.source.Fingerprint, r.source.Schema, r.load.Schema, r.load.Key,
+	facts := fmt.Sprintf("%q %t %q %q %q %v %q %d %d %d %q",
+		bare.String(), staging.Lasting, r.source.Fingerprint, r.source.Schema, r.targetPlan.Schema, r.targetPlan.Key,
 		staging.Folder.URI(), staging.Format.PartBytes(), r.batchRows(), r.Concurrency(), r.settings.Given())
 	return fmt.Sprintf("%x", xxh3.HashString128(facts).Bytes())
 }
@@ -228,7 +229,7 @@ func (s *stager) Write(p []byte) (int, error) {
 	return io.MultiWriter(s.crc, s.out).Write(p)
 }
 
-func (s *stager) append(ctx context.Context, p piece) error {
+func (s *stager) append(ctx context.Context, p queuedBlock) error {
 	if err := s.open(ctx, s.fitsOneFile(p)); err != nil {
 		return err
 	}
@@ -237,7 +238,7 @@ func (s *stager) append(ctx context.Context, p piece) error {
 }
 
 // fitsOneFile guesses the size of all rows from that of a piece.
-func (s *stager) fitsOneFile(p piece) bool {
+func (s *stager) fitsOneFile(p queuedBlock) bool {
 	rows, read := float64(s.source.Rows), s.progress.counts()
 	if rows == 0 && read.SourceBytes > 0 {
 		rows = float64(read.Read) * float64(s.source.Bytes) / float64(read.SourceBytes)

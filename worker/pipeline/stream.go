@@ -20,7 +20,7 @@ func (r *Run) Stream(ctx context.Context, writers int, open func(context.Context
 
 func (r *Run) stream(ctx context.Context, writers int, open func(context.Context) (Writer, error)) error {
 	newSink := func() sink { return &writerSink{open: func() (Writer, error) { return open(ctx) }} }
-	return r.pump(ctx, min(writers, r.Concurrency()), DefaultPartBytes, newSink, func() {})
+	return r.runPass(ctx, min(writers, r.Concurrency()), DefaultPartBytes, newSink, func() {})
 }
 
 type writerSink struct {
@@ -130,7 +130,7 @@ func (r *Run) encode(ctx context.Context, format Format, queue *blockQueue, firs
 	r.mentionIdle(format.Extension())
 	queue.next = first
 	newSink := func() sink { return &encoderSink{format: format, queue: queue, first: first} }
-	return r.pump(ctx, r.Concurrency(), format.PartBytes(), newSink, queue.close, drains...)
+	return r.runPass(ctx, r.Concurrency(), format.PartBytes(), newSink, queue.close, drains...)
 }
 
 type encoderSink struct {
@@ -152,24 +152,24 @@ func (s *encoderSink) write(ctx context.Context, part int, batch *column.Batch) 
 	if full, err := s.encoder.Encode(batch); err != nil || !full {
 		return err
 	}
-	return s.cut(ctx, piece{part: part})
+	return s.cut(ctx, queuedBlock{part: part})
 }
 
 func (s *encoderSink) endPart(ctx context.Context, part int) error {
 	if !s.queue.ordered || part < s.first {
 		return nil
 	}
-	return s.cut(ctx, piece{part: part, endsPart: true})
+	return s.cut(ctx, queuedBlock{part: part, endsPart: true})
 }
 
 func (s *encoderSink) finish(ctx context.Context) error {
 	if s.rows == 0 {
 		return nil
 	}
-	return s.cut(ctx, piece{})
+	return s.cut(ctx, queuedBlock{})
 }
 
-func (s *encoderSink) cut(ctx context.Context, p piece) (err error) {
+func (s *encoderSink) cut(ctx context.Context, p queuedBlock) (err error) {
 	if s.rows > 0 {
 		p.block, err = s.encoder.Cut()
 		if err != nil {

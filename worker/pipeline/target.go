@@ -73,7 +73,7 @@ type Request struct {
 	// Key names the columns of an upsert. Empty means the primary key.
 	Key []string
 	// Query, when set, is an offer: the target's own database can read the
-	// source with it. See Load.Delegated.
+	// source with it. See TargetPlan.Delegated.
 	Query    string
 	Settings *properties.Settings
 	// Storage resolves URIs with the data source's Hadoop properties.
@@ -115,7 +115,7 @@ type TargetPlan struct {
 	Casts map[int]column.Cast
 	// Hints say what to do about a bad value of some columns, by position.
 	Hints map[int]worker.Hint
-	// Essences let a verification compare columns that the database respells.
+	// Essences let a verification compare columns whose text the database reformats.
 	Essences map[int]Essence
 	// KeyEssences tell a verification which spellings of an upsert's key are one key to the database.
 	KeyEssences map[int]Essence
@@ -132,7 +132,7 @@ type TargetPlan struct {
 	Run func(ctx context.Context, run *Run) error
 }
 
-// Essence gives the same bytes for each spelling of a value. Many goroutines call it at once.
+// Essence gives the same bytes for each way to write one value. Many goroutines call it at once.
 type Essence func(text []byte) []byte
 
 // OrdinalColumn names the column that WithOrdinal adds.
@@ -153,7 +153,7 @@ type Writer interface {
 
 // Check is a demand on one column's values, after they have the target's type.
 type Check struct {
-	// Column is a position in Load.Schema.
+	// Column is a position in TargetPlan.Schema.
 	Column int
 	Test   column.Test
 }

@@ -23,13 +23,13 @@ import (
 // unknown, so it looks for each written row instead.
 type verifier struct {
 	schema column.Schema
-	// essences has one for each column that is not compared as it is written.
-	essences []Essence
-	// keyEssences take their place in telling which rows have the same key.
-	keyEssences map[int]Essence
-	key         []int
-	readers     int
-	expected    checksums
+	// normalizers has one for each column that is not compared as it is written.
+	normalizers []Essence
+	// keyNormalizers take their place in telling which rows have the same key.
+	keyNormalizers map[int]Essence
+	key            []int
+	readers        int
+	expected       checksums
 
 	mu sync.Mutex
 	// rows is nil when sums are compared. It is keyed by the hash of the upsert's key.
@@ -50,18 +50,18 @@ func newVerifier(ctx context.Context, plan Plan, load *TargetPlan, readers int) 
 	if plan.ReadBack == nil {
 		return nil, fmt.Errorf("%s cannot be read back, so the load cannot be verified", plan.Target.Name())
 	}
-	v := &verifier{schema: load.Schema, key: load.Key, keyEssences: load.KeyEssences, readers: readers}
+	v := &verifier{schema: load.Schema, key: load.Key, keyNormalizers: load.KeyEssences, readers: readers}
 	v.expected.columns = make([]atomic.Uint64, len(load.Schema))
 	for at, from := range plan.Source.Info().Schema {
 		col := load.Schema[at]
-		essence, known := load.Essences[at]
+		normalize, known := load.Essences[at]
 		if !known {
-			essence, known = essenceOf(from, col)
+			normalize, known = normalizerOf(from, col)
 		}
 		if !known {
 			plan.Notify(fmt.Sprintf("column %s is verified for NULLs only, since the database respells a %s", col.Name, col.Native))
 		}
-		v.essences = append(v.essences, essence)
+		v.normalizers = append(v.normalizers, normalize)
 	}
 	switch {
 	case load.Key != nil:
@@ -97,7 +97,7 @@ func (v *verifier) verify(ctx context.Context, plan Plan) error {
 	found := checksums{columns: make([]atomic.Uint64, len(v.schema))}
 	visit := func(batch *column.Batch) { v.add(&found, batch) }
 	if v.rows != nil {
-		visit = v.tickOff
+		visit = v.removeMatches
 	}
 	if err := v.readBack(ctx, plan, visit); err != nil {
 		return fmt.Errorf("%w: %w", ErrNotVerified, err)
@@ -122,7 +122,7 @@ func (v *verifier) verify(ctx context.Context, plan Plan) error {
 	return fmt.Errorf("%w: %s %s; look for a trigger or another writer", ErrNotVerified, plan.Target.Name(), difference)
 }
 
-func (v *verifier) tickOff(batch *column.Batch) {
+func (v *verifier) removeMatches(batch *column.Batch) {
 	keys, hashes := v.hashRows(batch)
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -174,11 +174,11 @@ func (v *verifier) readBack(ctx context.Context, plan Plan, visit func(*column.B
 
 // add may run on many goroutines.
 func (v *verifier) add(c *checksums, batch *column.Batch) {
-	var room hashRoom
+	var buffer hashBuffer
 	c.rows.Add(int64(batch.Rows))
 	for i := range c.columns {
 		var sum uint64
-		for _, hash := range room.of(v.essences[i], batch.Columns[i]) {
+		for _, hash := range buffer.of(v.normalizers[i], batch.Columns[i]) {
 			sum += hash
 		}
 		c.columns[i].Add(sum)
@@ -186,9 +186,9 @@ func (v *verifier) add(c *checksums, batch *column.Batch) {
 }
 
 func (v *verifier) hashRows(batch *column.Batch) (keys, rows []uint64) {
-	var room hashRoom
-	combine := func(into []uint64, at int, essence Essence) {
-		for row, hash := range room.of(essence, batch.Columns[at]) {
+	var buffer hashBuffer
+	combine := func(into []uint64, at int, normalize Essence) {
+		for row, hash := range buffer.of(normalize, batch.Columns[at]) {
 			if hash != 0 {
 				into[row] += mix(hash + uint64(at))
 			}
@@ -196,23 +196,23 @@ func (v *verifier) hashRows(batch *column.Batch) (keys, rows []uint64) {
 	}
 	rows = make([]uint64, batch.Rows)
 	for at := range v.schema {
-		combine(rows, at, v.essences[at])
+		combine(rows, at, v.normalizers[at])
 	}
 	keys = make([]uint64, batch.Rows)
 	for _, at := range v.key {
-		essence, isLoose := v.keyEssences[at]
+		normalize, isLoose := v.keyNormalizers[at]
 		if !isLoose {
-			essence = v.essences[at]
+			normalize = v.normalizers[at]
 		}
-		combine(keys, at, essence)
+		combine(keys, at, normalize)
 	}
 	return keys, rows
 }
 
-type hashRoom []uint64
+type hashBuffer []uint64
 
 // of returns a hash for each value, equal numbers alike, and 0 for a NULL.
-func (h *hashRoom) of(essence Essence, v *column.Vector) []uint64 {
+func (h *hashBuffer) of(normalize Essence, v *column.Vector) []uint64 {
 	if v == nil {
 		return nil
 	}
@@ -238,8 +238,8 @@ func (h *hashRoom) of(essence Essence, v *column.Vector) []uint64 {
 	case column.InSpans:
 		for row := range v.Present {
 			value := v.Bytes(row)
-			if essence != nil {
-				value = essence(value)
+			if normalize != nil {
+				value = normalize(value)
 			}
 			all[row] = xxh3.Hash(value)
 		}
@@ -252,10 +252,10 @@ func (h *hashRoom) of(essence Essence, v *column.Vector) []uint64 {
 	return all
 }
 
-// essenceOf is nil for a column that gives a value back as it got it. A
-// database respells its own types that pass as text, such as JSON, UUIDs and
+// normalizerOf is nil for a column that gives a value back as it got it. A
+// database reformats its own types that pass as text, such as JSON, UUIDs and
 // padded characters, unless they come from a column of the same type.
-func essenceOf(from, to column.Column) (_ Essence, known bool) {
+func normalizerOf(from, to column.Column) (_ Essence, known bool) {
 	switch {
 	case to.Type.Kind == column.Decimal:
 		return withoutLastZeros, true

@@ -47,7 +47,10 @@ func (r *reader) fillWindow() {
 	w := &r.ahead
 	for w.open && len(w.segments) < mostSegments && w.next < r.file.Size {
 		size := min(segmentSize, r.file.Size-w.next)
-		s := &segment{start: w.next, end: w.next + size, unclaimed: size, buffer: segmentBuffers.Get().(*[segmentSize]byte), done: make(chan struct{})}
+		s := &segment{
+			start: w.next, end: w.next + size, unclaimed: size, buffer: segmentBuffers.Get().(*[segmentSize]byte),
+			done: make(chan struct{}),
+		}
 		var before *segment
 		if r.file.OpenEnded && len(w.segments) > 0 {
 			before = w.segments[len(w.segments)-1]

@@ -43,7 +43,9 @@ func NewRetrier(patience storage.Patience, classify func(error) Fault) *Retrier 
 
 // Do runs operation until it succeeds, fails for good or patience runs out.
 func (r *Retrier) Do(ctx context.Context, operation func() error) error {
-	pauses := backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: 4 * time.Second}
+	pauses := backoff.ExponentialBackOff{
+		InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: 4 * time.Second,
+	}
 	var firstFailure time.Time
 	for try := 1; ctx.Err() == nil; try++ {
 		err := operation()

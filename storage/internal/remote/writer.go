@@ -171,16 +171,16 @@ func (w *writer) Commit() error {
 	if err := w.failure(); err != nil {
 		return errors.Join(err, w.Abort())
 	}
-	if err := w.seeThrough(); err != nil {
+	if err := w.finishUpload(); err != nil {
 		return errors.Join(w.upload.Explain(err), w.Abort())
 	}
 	_ = w.Abort() // The file is in place. What is left is hidden, and a later Abort reports it.
 	return nil
 }
 
-// seeThrough lets the requests that make the file appear outlive a cancellation
+// finishUpload lets the requests that make the file appear outlive a cancellation
 // for a moment. Cut off, they could still take effect after the clean-up.
-func (w *writer) seeThrough() error {
+func (w *writer) finishUpload() error {
 	ctx, cancel := Linger(w.ctx)
 	defer cancel()
 	if w.number == 1 {

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/time/rate"
 
 	"github.com/vqload/vqload/properties"
@@ -24,9 +22,9 @@ type sink interface {
 	finish(ctx context.Context) error
 }
 
-// pump is one pass over the source: each goroutine reads, converts, checks,
+// runPass is one pass over the source: each goroutine reads, converts, checks,
 // counts and hands on whole parts.
-type pump struct {
+type pass struct {
 	*Run
 	options     ScanOptions
 	rows, bytes *rate.Limiter
@@ -42,12 +40,14 @@ type pump struct {
 	badPart atomic.Int64
 }
 
-// pump runs the pass on so many goroutines. Each of the drains runs beside
+// runPass runs the pass on so many goroutines. Each of the drains runs beside
 // them, and ended is called when all rows have been handed on.
-func (r *Run) pump(ctx context.Context, workers int, partBytes int64, newSink func() sink, ended func(), drains ...func(context.Context) error) error {
+func (r *Run) runPass(
+	ctx context.Context, workers int, partBytes int64, newSink func() sink, ended func(), drains ...func(context.Context) error,
+) error {
 	r.progress.enter(Transferring)
 	defer r.progress.enter(Loading)
-	p := &pump{
+	p := &pass{
 		Run: r,
 		options: ScanOptions{
 			Readers: workers, PartBytes: partBytes, BatchRows: r.batchRows(),
@@ -78,7 +78,7 @@ func (r *Run) pump(ctx context.Context, workers int, partBytes int64, newSink fu
 	readers.Wait()
 	p.fail(scan.Close())
 	if writing.Err() == nil {
-		p.fail(r.rejects.judge())
+		p.fail(r.rejects.checkPercentage())
 	}
 	if writing.Err() == nil {
 		ended()
@@ -87,16 +87,17 @@ func (r *Run) pump(ctx context.Context, workers int, partBytes int64, newSink fu
 	return cmp.Or(p.failure, context.Cause(ctx))
 }
 
-// scan ends a relay with the writing, since the parts before a bad row have all been dealt.
-func (p *pump) scan(reading, writing context.Context) (Scan, error) {
+// scan starts the pass. A relay stops as soon as the writing does, since it has
+// by then handed out all the parts that come before a bad row.
+func (p *pass) scan(reading, writing context.Context) (Scan, error) {
 	if p.source.OnePart && p.options.Readers > 1 {
 		return newRelay(writing, p.plan.Source, p.options)
 	}
 	return p.plan.Source.Scan(reading, p.options)
 }
 
-// fail ends the pass, unless it is only being drained of its first bad row.
-func (p *pump) fail(err error) {
+// fail ends the pass with its first failure.
+func (p *pass) fail(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil && p.failure == nil {
@@ -105,7 +106,8 @@ func (p *pump) fail(err error) {
 	}
 }
 
-func (p *pump) failAtRow(part int, err error) {
+// failAtRow stops the writing. Earlier parts are still read, since one of them may have an earlier bad row.
+func (p *pass) failAtRow(part int, err error) {
 	if !p.source.isOrdered() {
 		p.fail(err)
 		return
@@ -121,8 +123,8 @@ func (p *pump) failAtRow(part int, err error) {
 
 var errLaterPart = errors.New("an earlier part has failed")
 
-func (p *pump) work(reading, writing context.Context, scan Scan, out sink) error {
-	converter, err := newConverter(p.source.Schema, p.load)
+func (p *pass) work(reading, writing context.Context, scan Scan, out sink) error {
+	converter, err := newConverter(p.source.Schema, p.targetPlan)
 	if err != nil {
 		return err
 	}
@@ -147,7 +149,7 @@ func (p *pump) work(reading, writing context.Context, scan Scan, out sink) error
 				p.failAtRow(part, err)
 				return err
 			}
-			if err := p.account(reading, in, good); err != nil {
+			if err := p.countBatch(reading, in, good); err != nil {
 				return err
 			}
 			first := before
@@ -155,7 +157,7 @@ func (p *pump) work(reading, writing context.Context, scan Scan, out sink) error
 			if good.Rows == 0 {
 				return nil
 			}
-			if p.load.Key != nil {
+			if p.targetPlan.Key != nil {
 				good = ordinals.add(good, part, first)
 			}
 			if p.verifier != nil {
@@ -172,41 +174,6 @@ func (p *pump) work(reading, writing context.Context, scan Scan, out sink) error
 		return err
 	}
 	return send(func() error { return out.finish(writing) })
-}
-
-// account counts a batch, and holds the load to its limits.
-func (p *pump) account(ctx context.Context, in, good *column.Batch) error {
-	p.progress.read.Add(int64(in.Rows))
-	p.progress.filtered.Add(int64(in.Skipped))
-	p.progress.sourceBytes.Add(in.Bytes)
-	if written := p.progress.written.Add(int64(good.Rows)); p.mostRows > 0 && written > p.mostRows {
-		return limitError(fmt.Sprintf("has more than %s rows", humanize.Comma(p.mostRows)), properties.MaxRows.Declaration)
-	}
-	if err := pace(ctx, p.rows, int64(in.Rows)); err != nil {
-		return err
-	}
-	return pace(ctx, p.bytes, in.Bytes)
-}
-
-// newLimiter allows bursts of a tenth of a second. It is nil for no limit.
-func newLimiter(perSecond int64) *rate.Limiter {
-	if perSecond == 0 {
-		return nil
-	}
-	return rate.NewLimiter(rate.Limit(perSecond), int(perSecond/10+1))
-}
-
-func pace(ctx context.Context, limiter *rate.Limiter, n int64) error {
-	for limiter != nil && n > 0 {
-		step := min(n, int64(limiter.Burst()))
-		if limiter.WaitN(ctx, int(step)) != nil {
-			// The limiter gives up early when it sees the deadline coming.
-			<-ctx.Done()
-			return context.Cause(ctx)
-		}
-		n -= step
-	}
-	return nil
 }
 
 // ordinals adds the column of WithOrdinal.

@@ -1,0 +1,89 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker/column"
+)
+
+// prepare plans the target, and matches the source's types to it.
+func (r *Run) prepare(ctx context.Context) error {
+	r.progress.enter(Planning)
+	r.rejects, r.verifier = &rejects{run: r}, nil
+	if err := r.planTarget(ctx); err != nil {
+		return err
+	}
+	if inferrer, ok := r.plan.Source.(Inferrer); ok {
+		if err := r.adoptTargetTypes(ctx, inferrer); err != nil {
+			return err
+		}
+	}
+	r.targetPlan.planBits(r.source.Schema, properties.BitFormat.Of(r.settings), r.numericBits)
+	if _, err := newConverter(r.source.Schema, r.targetPlan); err != nil {
+		return err
+	}
+	r.progress.restart(r.source)
+	for _, notice := range slices.Concat(r.settings.Notices(), r.source.Notices, r.targetPlan.Notices) {
+		r.notifyOnce(notice)
+	}
+	if err := r.rejects.prepare(ctx); err != nil {
+		return err
+	}
+	if !properties.Verify.Of(r.settings) || properties.DryRun.Of(r.settings) {
+		return nil
+	}
+	var err error
+	r.verifier, err = newVerifier(ctx, r.plan, r.targetPlan, r.Concurrency())
+	return err
+}
+
+func (r *Run) planTarget(ctx context.Context) error {
+	r.source = r.plan.Source.Info()
+	if most := properties.MaxColumns.Of(r.settings); len(r.source.Schema) > most {
+		return limitError(fmt.Sprintf("has more than %s columns", humanize.Comma(int64(most))), properties.MaxColumns.Declaration)
+	}
+	request := r.plan.Request
+	request.Schema = r.source.Schema
+	_, request.IsText = r.plan.Source.(Inferrer)
+	request.Query = r.delegableQuery()
+	load, err := r.plan.Target.Plan(ctx, request)
+	if err == nil {
+		r.targetPlan = load
+	}
+	return err
+}
+
+// adoptTargetTypes has an inferred source read its text as the types of an existing table.
+func (r *Run) adoptTargetTypes(ctx context.Context, inferrer Inferrer) error {
+	planned := slices.Clone(r.source.Schema)
+	adopted := make([]column.Type, len(planned))
+	for i, fixed := range r.targetPlan.Fixed {
+		t := r.targetPlan.typeToAdopt(i, planned[i].Type, r.numericBits)
+		// Zoned text goes into a plain timestamp as UTC, like any zoned source.
+		zoneDropped := planned[i].Type.Kind == column.TimestampTZ && t.Kind == column.Timestamp
+		if fixed && !zoneDropped && !r.plan.Request.Mode.Redefines() {
+			t.Length = 0
+			adopted[i], planned[i].Type = t, t
+		}
+	}
+	guesser, guesses := inferrer.(HeaderGuesser)
+	if guesses && len(r.targetPlan.Fixed) > 0 && !slices.Contains(r.targetPlan.Fixed, false) {
+		guesser.AcceptHeader()
+	}
+	if err := inferrer.Adopt(adopted); err != nil {
+		return err
+	}
+	if err := inferrer.Confirm(ctx); err != nil {
+		return err
+	}
+	r.source = r.plan.Source.Info()
+	if slices.Equal(r.source.Schema, planned) {
+		return nil
+	}
+	return r.planTarget(ctx)
+}
