@@ -78,3 +78,16 @@ func notBlank(text string) (string, error) {
 	}
 	return text, nil
 }
+
+// The properties that say which lines below a header are no rows. Without
+// them, a line that looks like a header is a bad row.
+var (
+	ReadSkipAfterHeader = declare(number(0, math.MaxInt),
+		readOption("skipAfterHeader", "skip_after_header", "Rows to skip below the header of each source file, such as a row of units."))
+	ReadSkipRepeatedHeaders = declare(boolean(),
+		readOption("skipRepeatedHeaders", "skip_repeated_headers", "Skips the rows that repeat the header, instead of loading them."))
+)
+
+// ReadCenturyStart places the years that a source file writes with two digits.
+var ReadCenturyStart = declare(number(1000, 9900),
+	readOption("centuryStart", "century_start", "The first of the hundred years that a year of two digits stands for, such as 1930."))

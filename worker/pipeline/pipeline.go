@@ -47,6 +47,8 @@ type Result struct {
 	Existed bool
 	// Statements are those that the target planned or, if the load failed, those that it issued.
 	Statements []string
+	// Issued are the statements that were sent to the target.
+	Issued []string
 	// Trace says whether the load was published, and what it left behind.
 	Trace Trace
 	// Rejects are the first few bad rows.
@@ -86,7 +88,7 @@ func Execute(ctx context.Context, plan Plan) (Result, error) {
 		err = context.Cause(ctx)
 	}
 	run.progress.enter("")
-	result := Result{Snapshot: run.progress.Snapshot(), Trace: run.trace}
+	result := Result{Snapshot: run.progress.Snapshot(), Trace: run.trace, Issued: run.issued}
 	if run.targetPlan != nil {
 		result.Schema, result.Statements, result.Rejects = run.targetPlan.Schema, run.targetPlan.Statements, run.rejects.first
 		result.Existed = run.targetPlan.Existing

@@ -21,3 +21,15 @@ var (
 		Help: "Days for which a load stays in the history. One that was given an execution ID stays for good, without its details.",
 	})
 )
+
+// EmbeddedMemory bounds DuckDB, which is shared by all that a process runs.
+var EmbeddedMemory = declare(byteSize("AUTO", math.MaxInt64), Declaration{
+	Key: ownGroup + "limit.embeddedMemory", Default: "AUTO",
+	Help: "Memory of the embedded database, past which it spills to disk. AUTO is 80% of the machine's.",
+})
+
+// MaxViewDepth bounds the work of defining a view, which checks all views beneath it.
+var MaxViewDepth = declare(number(1, 10_000), Declaration{
+	Key: ownGroup + "limit.viewDepth", Default: "100",
+	Help: "The most levels of derived views that a new view may be built on.",
+})
