@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/vqload/vqload/worker/format/pgbinary"
+
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker/format/delimited"
@@ -37,20 +39,20 @@ func (p *plan) chooseCarrier() (carrier, error) {
 		c.staged, c.folder = &d, p.request.Folder
 		return c, err
 	}
-	var wires []wire
+	var encodings []pgbinary.Encoding
 	for _, a := range p.columns {
-		wires = append(wires, a.wire())
+		encodings = append(encodings, a.encoding())
 	}
-	if slices.Contains(wires, wireNone) {
+	if slices.Contains(encodings, pgbinary.None) {
 		// One COPY has one format, and only the server can read every type's text.
 		d := delimited.CSV()
 		d.Header = false
 		return p.textCarrier(d)
 	}
 	if p.Key != nil {
-		wires = append(wires, wireInt8)
+		encodings = append(encodings, pgbinary.Int8)
 	}
-	return carrier{format: &binaryFormat{wires: wires}, options: "FORMAT binary"}, nil
+	return carrier{format: &pgbinary.Format{Encodings: encodings}, options: "FORMAT binary"}, nil
 }
 
 func (p *plan) textCarrier(d delimited.Dialect) (carrier, error) {

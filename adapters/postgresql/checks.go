@@ -2,12 +2,13 @@ package postgresql
 
 import (
 	"bytes"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"math"
 	"regexp"
 	"strings"
+
+	"github.com/vqload/vqload/worker/format/pgbinary"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -86,7 +87,7 @@ func (t sqlType) ownTest() column.Test {
 	case pgtype.QCharOID:
 		return column.MostBytes(1)
 	case pgtype.UUIDOID:
-		return column.EachValue(func(text []byte) bool { _, ok := parseUUID(text); return ok }, "is not a UUID")
+		return column.EachValue(func(text []byte) bool { _, ok := pgbinary.ParseUUID(text); return ok }, "is not a UUID")
 	case pgtype.JSONOID:
 		return column.EachValue(json.Valid, "is not JSON")
 	case pgtype.JSONBOID:
@@ -183,24 +184,4 @@ func withinCalendar(least, most int64) column.Test {
 			}
 		}
 	}
-}
-
-// parseUUID takes the server's spellings: braces, and a hyphen after any four digits.
-func parseUUID(text []byte) (id [16]byte, ok bool) {
-	if len(text) > 2 && text[0] == '{' && text[len(text)-1] == '}' {
-		text = text[1 : len(text)-1]
-	}
-	for at := 0; at < len(id); at += 2 {
-		if at > 0 && len(text) > 0 && text[0] == '-' {
-			text = text[1:]
-		}
-		if len(text) < 4 {
-			return id, false
-		}
-		if _, err := hex.Decode(id[at:], text[:4]); err != nil {
-			return id, false
-		}
-		text = text[4:]
-	}
-	return id, len(text) == 0
 }

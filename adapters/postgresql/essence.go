@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vqload/vqload/worker/format/pgbinary"
+
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -20,7 +22,7 @@ func (t *sqlType) essence(from column.Column) pipeline.Essence {
 		return func(text []byte) []byte { return t.appendJSON(nil, text) }
 	case t.oid == pgtype.UUIDOID:
 		return func(text []byte) []byte {
-			id, _ := parseUUID(text)
+			id, _ := pgbinary.ParseUUID(text)
 			return id[:]
 		}
 	case t.oid == pgtype.JSONBOID:

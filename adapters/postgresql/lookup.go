@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/vqload/vqload/worker/format/pgbinary"
 )
 
 // form is how a type is made of others. The values are those of pg_type.typtype, and three more.
@@ -39,7 +41,7 @@ const partsQuery = `SELECT t.oid, form, part, modifier, label, typnotnull, typde
 // resolve follows domains to their base types, and finds what the other types
 // hold. It takes a round trip per level, and none for the types of binary COPY.
 func (s *session) resolve(ctx context.Context, types ...*sqlType) error {
-	types = slices.DeleteFunc(types, func(t *sqlType) bool { return t.wire() != wireNone })
+	types = slices.DeleteFunc(types, func(t *sqlType) bool { return t.encoding() != pgbinary.None })
 	if len(types) == 0 {
 		return nil
 	}

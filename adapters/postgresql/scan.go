@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/vqload/vqload/worker/format/pgbinary"
+
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
@@ -135,16 +137,16 @@ func (s *scan) Close() error {
 }
 
 func (s *scan) NewReader(ctx context.Context) (pipeline.Reader, error) {
-	r := &reader{scan: s, session: s.leader}
+	r := &reader{scan: s, session: s.leader, batch: column.NewBatch(s.info.Schema)}
 	if s.leaderTaken.Swap(true) {
 		r.session = s.join(ctx)
 	}
-	r.decoder = decoder{batch: column.NewBatch(s.info.Schema), batchRows: s.batchRows}
 	r.batch.Origin = r
 	for _, at := range s.used {
-		f := field{wire: s.types[at].wire(), vector: r.batch.Columns[at], name: s.info.Schema[at].Name}
-		if s.types[at].form == array {
-			f.wire, f.array = wireArray, &s.types[at]
+		t := &s.types[at]
+		f := pgbinary.Field{Encoding: t.encoding(), Vector: r.batch.Columns[at], Name: s.info.Schema[at].Name}
+		if t.form == array {
+			f.Encoding, f.Convert = pgbinary.Converted, t.appendJSON
 		}
 		r.fields = append(r.fields, f)
 	}
@@ -165,8 +167,11 @@ type reader struct {
 	scan *scan
 	// session is nil for a reader that takes no part.
 	session *session
-	decoder
+	batch   *column.Batch
+	fields  []pgbinary.Field
+	// condition and decoder are those of the current part.
 	condition string
+	decoder   *pgbinary.Decoder
 }
 
 func (r *reader) NextPart(context.Context) (int, error) {
@@ -187,13 +192,13 @@ func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) e
 		query += " WHERE " + r.condition
 	}
 	var stopped error
-	r.start(func(batch *column.Batch) error {
+	r.decoder = pgbinary.NewDecoder(r.fields, r.batch, r.scan.batchRows, func(batch *column.Batch) error {
 		stopped = emit(batch)
 		return stopped
 	})
-	tag, err := r.session.CopyTo(ctx, &r.decoder, "COPY ("+query+") TO STDOUT (FORMAT binary)")
-	if err == nil && (!r.ended || tag.RowsAffected() != r.total+int64(r.rows)) {
-		err = errMalformed
+	tag, err := r.session.CopyTo(ctx, r.decoder, "COPY ("+query+") TO STDOUT (FORMAT binary)")
+	if err == nil {
+		err = r.decoder.Finish(tag.RowsAffected())
 	}
 	switch {
 	case stopped != nil:
@@ -201,11 +206,11 @@ func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) e
 	case err != nil:
 		return fmt.Errorf("read %s: %w", r.scan.info.Name, explain(ctx, err))
 	}
-	return r.flush()
+	return nil
 }
 
 func (r *reader) Place(row int) string {
-	place := fmt.Sprintf("%s, row %d", r.scan.info.Name, r.total+int64(row)+1)
+	place := fmt.Sprintf("%s, row %d", r.scan.info.Name, r.decoder.Emitted()+int64(row)+1)
 	if r.condition != "" {
 		place += " of those with " + r.condition
 	}

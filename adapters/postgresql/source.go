@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vqload/vqload/worker/format/pgbinary"
+
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
@@ -139,7 +141,7 @@ func (src *source) selection(expressions []string) string {
 // expression reads a column. Where a type has no binary decoder, concat gives
 // the text that psql shows, which a cast does not always.
 func (src *source) expression(at int) string {
-	if src.types[at].wire() != wireNone {
+	if src.types[at].encoding() != pgbinary.None {
 		return src.columns[at]
 	}
 	return fmt.Sprintf("CASE num_nulls(%s) WHEN 0 THEN concat(%[1]s) END", src.columns[at])

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/vqload/vqload/worker/format/pgbinary"
+
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 )
@@ -97,6 +99,6 @@ func (src *source) takeSizes(tables [][][]byte, hasRanges bool) {
 		src.pages = pages
 	}
 	if info.Rows > 0 {
-		info.RowBytes = int(min(info.Bytes/info.Rows, mostBatchBytes))
+		info.RowBytes = int(min(info.Bytes/info.Rows, pgbinary.MostBatchBytes))
 	}
 }

@@ -3,38 +3,9 @@ package postgresql
 import (
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/vqload/vqload/worker/format/pgbinary"
+
 	"github.com/vqload/vqload/worker/column"
-)
-
-// wire is how a type's values look in binary COPY.
-type wire uint8
-
-const (
-	// wireNone is for the types that travel as text, such as arrays and intervals.
-	wireNone wire = iota
-	wireBool
-	wireInt2
-	wireInt4
-	wireInt8
-	wireFloat4
-	wireFloat8
-	// The three numerics follow column.Layout.
-	wireNumeric
-	wireWideNumeric
-	wireLongNumeric
-	wireBytes
-	wireJSONB
-	wireUUID
-	// wireArray is the text of an array that is read.
-	wireArray
-	wireDate
-	wireTimestamp
-)
-
-// The server counts from the year 2000.
-const (
-	epochDays   = 10_957
-	epochMicros = epochDays * column.MicrosPerDay
 )
 
 const (
@@ -130,37 +101,22 @@ func (t sqlType) held() column.Type {
 	return column.Type{Kind: column.Text}
 }
 
-func (t sqlType) wire() wire {
+// encoding is pgbinary.None for the types that travel as text, such as arrays and intervals.
+func (t sqlType) encoding() pgbinary.Encoding {
 	switch t.oid {
-	case pgtype.BoolOID:
-		return wireBool
 	case pgtype.Int2OID:
-		return wireInt2
-	case pgtype.Int4OID:
-		return wireInt4
-	case pgtype.Int8OID, pgtype.TimeOID:
-		return wireInt8
-	case pgtype.Float4OID:
-		return wireFloat4
-	case pgtype.Float8OID:
-		return wireFloat8
-	case pgtype.NumericOID:
-		return [...]wire{column.InInts: wireNumeric, column.InWides: wireWideNumeric, column.InSpans: wireLongNumeric}[t.held().Layout()]
-	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID, pgtype.JSONOID, pgtype.ByteaOID:
-		return wireBytes
+		return pgbinary.Int2
+	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID, pgtype.JSONOID:
+		return pgbinary.Bytes
 	case pgtype.JSONBOID:
-		return wireJSONB
+		return pgbinary.JSONB
 	case pgtype.UUIDOID:
-		return wireUUID
-	case pgtype.DateOID:
-		return wireDate
-	case pgtype.TimestampOID, pgtype.TimestamptzOID:
-		return wireTimestamp
+		return pgbinary.UUID
 	}
-	if t.labels != nil {
-		return wireBytes
+	if held := t.held(); held.Kind != column.Text || t.labels != nil {
+		return pgbinary.EncodingOf(held)
 	}
-	return wireNone
+	return pgbinary.None
 }
 
 // column describes a column of this type to the pipeline.

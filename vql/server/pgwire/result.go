@@ -7,10 +7,10 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/vqload/vqload/adapters/postgresql"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/pgbinary"
 	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/pipeline"
 )
@@ -62,7 +62,7 @@ func (r *result) Columns(schema column.Schema) error {
 		case asText || formatOf(r.portal.formats, i) == pgproto3.TextFormat:
 			r.encoders[i] = textEncoder(col.Type)
 		default:
-			r.encoders[i] = postgresql.BinaryPrinter(col.Type)
+			r.encoders[i] = pgbinary.NewPrinter(col.Type)
 		}
 	}
 	if r.describes {

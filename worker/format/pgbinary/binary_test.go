@@ -1,4 +1,4 @@
-package postgresql
+package pgbinary
 
 import (
 	"bytes"
@@ -17,10 +17,10 @@ import (
 )
 
 // encodeRows returns the COPY messages of a source's rows, and its last batch.
-func encodeRows(t testing.TB, schema string, rows workertest.Rows) (format *binaryFormat, messages [][]byte, last *column.Batch) {
-	format = &binaryFormat{}
+func encodeRows(t testing.TB, schema string, rows workertest.Rows) (format *Format, messages [][]byte, last *column.Batch) {
+	format = &Format{}
 	for _, col := range workertest.Schema(t, schema) {
-		format.wires = append(format.wires, plainType(col.Type).wire())
+		format.Encodings = append(format.Encodings, EncodingOf(col.Type))
 	}
 	require.NoError(t, pipeline.Each(t.Context(), workertest.Source(t, schema, rows), func(batch *column.Batch) error {
 		e := format.NewEncoder().(*encoder)
@@ -38,13 +38,14 @@ func encodeRows(t testing.TB, schema string, rows workertest.Rows) (format *bina
 	return format, messages, last
 }
 
-func newDecoder(t testing.TB, schema string, emit func(*column.Batch) error) *decoder {
+func newDecoder(t testing.TB, schema string, emit func(*column.Batch) error) *Decoder {
 	columns := workertest.Schema(t, schema)
-	d := &decoder{batch: column.NewBatch(columns), batchRows: 1024}
+	batch := column.NewBatch(columns)
+	var fields []Field
 	for at, col := range columns {
-		d.fields = append(d.fields, field{wire: plainType(col.Type).wire(), vector: d.batch.Columns[at]})
+		fields = append(fields, Field{Encoding: EncodingOf(col.Type), Vector: batch.Columns[at]})
 	}
-	d.start(emit)
+	d := NewDecoder(fields, batch, 1024, emit)
 	_, err := d.Write([]byte(copyHeader))
 	require.NoError(t, err)
 	return d
@@ -91,7 +92,7 @@ func TestCutRowsAreRefused(t *testing.T) {
 	_, messages, _ := encodeRows(t, lineitem, lineitems(1))
 	for length := 1; length < len(messages[0]); length++ {
 		_, err := newDecoder(t, lineitem, nil).Write(messages[0][:length])
-		require.ErrorIs(t, err, errMalformed)
+		require.ErrorIs(t, err, ErrMalformed)
 	}
 }
 

@@ -1,4 +1,4 @@
-package postgresql
+package pgbinary
 
 import (
 	"bytes"
@@ -11,28 +11,25 @@ import (
 	"github.com/vqload/vqload/worker/column"
 )
 
-// mostBatchBytes ends a batch of long rows early.
-const mostBatchBytes = 2 << 20
+// MostBatchBytes ends a batch of long rows early.
+const MostBatchBytes = 2 << 20
 
-var errMalformed = errors.New("the server sent a row that is not in COPY's binary format")
+// ErrMalformed is the error for data that a Decoder cannot read.
+var ErrMalformed = errors.New("the server sent a row that is not in COPY's binary format")
 
-// wireSizes are the lengths of values. It is 0 for those that vary.
-var wireSizes = [wireTimestamp + 1]uint8{
-	wireBool: 1, wireInt2: 2, wireInt4: 4, wireInt8: 8, wireFloat4: 4, wireFloat8: 8, wireUUID: 16, wireDate: 4, wireTimestamp: 8,
+// Field is a column that is read.
+type Field struct {
+	Encoding Encoding
+	// Vector is that of the decoder's batch, and Name is for its faults.
+	Vector *column.Vector
+	Name   string
+	// Convert appends what a Converted text stands for.
+	Convert func(to, text []byte) []byte
 }
 
-// field is a column that is read.
-type field struct {
-	wire   wire
-	vector *column.Vector
-	name   string
-	// array is the type of a wireArray.
-	array *sqlType
-}
-
-// decoder turns the messages of a binary COPY TO, which hold one row each, into batches.
-type decoder struct {
-	fields    []field
+// Decoder turns the messages of a binary COPY TO, which hold one row each, into batches.
+type Decoder struct {
+	fields    []Field
 	batch     *column.Batch
 	batchRows int
 	emit      func(*column.Batch) error
@@ -43,18 +40,30 @@ type decoder struct {
 	started, ended bool
 }
 
-func (d *decoder) start(emit func(*column.Batch) error) {
-	d.emit, d.rows, d.total, d.started, d.ended = emit, 0, 0, false, false
-	d.batch.Reset(d.batchRows)
+// NewDecoder returns a decoder for one COPY. It fills a batch with up to so many rows, and passes it to emit.
+func NewDecoder(fields []Field, batch *column.Batch, batchRows int, emit func(*column.Batch) error) *Decoder {
+	batch.Reset(batchRows)
+	return &Decoder{fields: fields, batch: batch, batchRows: batchRows, emit: emit}
+}
+
+// Emitted is the number of rows in the earlier batches.
+func (d *Decoder) Emitted() int64 { return d.total }
+
+// Finish emits the last rows, unless the data lacks its trailer or the number of rows that its sender reported.
+func (d *Decoder) Finish(reported int64) error {
+	if !d.ended || reported != d.total+int64(d.rows) {
+		return ErrMalformed
+	}
+	return d.flush()
 }
 
 // Write takes one message.
-func (d *decoder) Write(message []byte) (int, error) {
+func (d *Decoder) Write(message []byte) (int, error) {
 	data := message
 	if !d.started {
 		data, d.started = bytes.CutPrefix(data, []byte(copyHeader))
 		if !d.started {
-			return 0, errMalformed
+			return 0, ErrMalformed
 		}
 	}
 	if len(data) == 0 || string(data) == copyTrailer {
@@ -62,17 +71,17 @@ func (d *decoder) Write(message []byte) (int, error) {
 		return len(message), nil
 	}
 	if !d.decodeRow(data) {
-		return 0, errMalformed
+		return 0, ErrMalformed
 	}
 	d.rows++
 	d.batch.Bytes += int64(len(data))
-	if d.rows == d.batchRows || d.batch.Bytes >= mostBatchBytes {
+	if d.rows == d.batchRows || d.batch.Bytes >= MostBatchBytes {
 		return len(message), d.flush()
 	}
 	return len(message), nil
 }
 
-func (d *decoder) flush() error {
+func (d *Decoder) flush() error {
 	if d.rows == 0 {
 		return nil
 	}
@@ -84,7 +93,7 @@ func (d *decoder) flush() error {
 }
 
 // decodeRow has the common types inline, since it runs for every value.
-func (d *decoder) decodeRow(data []byte) (ok bool) {
+func (d *Decoder) decodeRow(data []byte) (ok bool) {
 	be, row := binary.BigEndian, d.rows
 	if len(data) < 2 || int(be.Uint16(data)) != len(d.fields) {
 		return false
@@ -95,30 +104,30 @@ func (d *decoder) decodeRow(data []byte) (ok bool) {
 		if len(data) < 4 {
 			return false
 		}
-		size, v := be.Uint32(data), f.vector
+		size, v := be.Uint32(data), f.Vector
 		data = data[4:]
 		if size == math.MaxUint32 {
 			// Truncate counts the NULLs.
 			v.Nulls[row>>6] |= 1 << (row & 63)
 			continue
 		}
-		if fixed := wireSizes[f.wire]; uint(size) > uint(len(data)) || fixed != 0 && uint32(fixed) != size {
+		if fixed := fixedSizes[f.Encoding]; uint(size) > uint(len(data)) || fixed != 0 && uint32(fixed) != size {
 			return false
 		}
 		value := data[:size]
 		data = data[size:]
-		switch f.wire {
-		case wireInt4:
+		switch f.Encoding {
+		case Int4:
 			v.Ints[row] = int64(int32(be.Uint32(value)))
-		case wireInt8:
+		case Int8:
 			v.Ints[row] = int64(be.Uint64(value))
-		case wireFloat8:
+		case Float8:
 			v.Floats[row] = math.Float64frombits(be.Uint64(value))
-		case wireBytes, wireNone:
+		case Bytes, None:
 			v.SetBytes(row, value)
-		case wireDate:
-			v.Ints[row] = heldDate(int32(be.Uint32(value)))
-		case wireNumeric, wireWideNumeric, wireLongNumeric:
+		case Date:
+			v.Ints[row] = batchDate(int32(be.Uint32(value)))
+		case Numeric, WideNumeric, LongNumeric:
 			if !d.setNumeric(f, value) {
 				return false
 			}
@@ -129,15 +138,17 @@ func (d *decoder) decodeRow(data []byte) (ok bool) {
 	return len(data) == 0
 }
 
-func (d *decoder) setNumeric(f *field, n numeric) (ok bool) {
-	switch v := f.vector; {
+func (d *Decoder) setNumeric(f *Field, n numeric) (ok bool) {
+	v := f.Vector
+	switch {
 	case !n.isWhole():
 		return false
-	case f.wire == wireLongNumeric:
+	case f.Encoding == LongNumeric:
 		v.SetAppended(d.rows, n.appendText(v.Data))
 	case n.sign() > signMinus:
-		d.fault(f, string(n.appendText(nil)), "is not a number that a "+v.Type.String()+" holds; read the column in a query, cast to numeric or text")
-	case f.wire == wireNumeric:
+		reason := "is not a number that a " + v.Type.String() + " holds; read the column in a query, cast to numeric or text"
+		d.fault(f, string(n.appendText(nil)), reason)
+	case f.Encoding == Numeric:
 		v.Ints[d.rows] = n.unscaled(v.Type.Scale)
 	default:
 		v.Wides[d.rows] = n.wideUnscaled(v.Type.Scale)
@@ -145,26 +156,26 @@ func (d *decoder) setNumeric(f *field, n numeric) (ok bool) {
 	return true
 }
 
-func (d *decoder) setRare(f *field, value []byte) {
-	be, v, row := binary.BigEndian, f.vector, d.rows
-	switch f.wire {
-	case wireBool:
+func (d *Decoder) setRare(f *Field, value []byte) {
+	be, v, row := binary.BigEndian, f.Vector, d.rows
+	switch f.Encoding {
+	case Bool:
 		v.Ints[row] = int64(value[0])
-	case wireInt2:
+	case Int2:
 		v.Ints[row] = int64(int16(be.Uint16(value)))
-	case wireFloat4:
+	case Float4:
 		v.Floats[row] = float64(math.Float32frombits(be.Uint32(value)))
-	case wireArray:
-		v.SetAppended(row, f.array.appendJSON(v.Data, value))
-	case wireJSONB:
+	case Converted:
+		v.SetAppended(row, f.Convert(v.Data, value))
+	case JSONB:
 		v.SetBytes(row, bytes.TrimPrefix(value, []byte{jsonbFormat}))
-	case wireUUID:
+	case UUID:
 		text := hex.AppendEncode(v.Data, value[:4])
 		for part := range slices.Chunk(value[4:10], 2) {
 			text = hex.AppendEncode(append(text, '-'), part)
 		}
 		v.SetAppended(row, hex.AppendEncode(append(text, '-'), value[10:]))
-	case wireTimestamp:
+	case Timestamp:
 		switch micros := int64(be.Uint64(value)); {
 		case column.IsInfinite(micros):
 			v.Ints[row] = micros
@@ -176,12 +187,12 @@ func (d *decoder) setRare(f *field, value []byte) {
 	}
 }
 
-func (d *decoder) fault(f *field, value, reason string) {
-	f.vector.SetNull(d.rows)
-	d.batch.Faults = append(d.batch.Faults, column.Fault{Row: d.rows, Column: f.name, Value: value, Reason: reason})
+func (d *Decoder) fault(f *Field, value, reason string) {
+	f.Vector.SetNull(d.rows)
+	d.batch.Faults = append(d.batch.Faults, column.Fault{Row: d.rows, Column: f.Name, Value: value, Reason: reason})
 }
 
-func heldDate(days int32) int64 {
+func batchDate(days int32) int64 {
 	switch days {
 	case math.MaxInt32:
 		return column.Infinity

@@ -1,4 +1,4 @@
-package postgresql
+package pgbinary
 
 import (
 	"encoding/binary"
@@ -21,20 +21,26 @@ const (
 	blockBytes = 64 << 10
 )
 
-// binaryFormat is the format of COPY (FORMAT binary).
-type binaryFormat struct {
-	wires  []wire
-	blocks sync.Pool
+// Format is the pipeline.Format of COPY (FORMAT binary).
+type Format struct {
+	// Encodings has an entry for each column.
+	Encodings []Encoding
+	blocks    sync.Pool
 }
 
-func (*binaryFormat) Extension() string { return ".pgcopy" }
-func (*binaryFormat) PartBytes() int64  { return pipeline.DefaultPartBytes }
+// Extension implements pipeline.Format.
+func (*Format) Extension() string { return ".pgcopy" }
 
-func (f *binaryFormat) NewEncoder() pipeline.Encoder {
-	return &encoder{format: f, block: f.newBlock(), columns: make([]batchColumn, len(f.wires))}
+// PartBytes implements pipeline.Format.
+func (*Format) PartBytes() int64 { return pipeline.DefaultPartBytes }
+
+// NewEncoder implements pipeline.Format.
+func (f *Format) NewEncoder() pipeline.Encoder {
+	return &encoder{format: f, block: f.newBlock(), columns: make([]batchColumn, len(f.Encodings))}
 }
 
-func (f *binaryFormat) NewFile(w io.Writer) pipeline.File {
+// NewFile implements pipeline.Format.
+func (f *Format) NewFile(w io.Writer) pipeline.File {
 	return &binaryFile{format: f, to: w, header: copyHeader}
 }
 
@@ -42,7 +48,7 @@ type block struct{ data []byte }
 
 func (b *block) Size() int64 { return int64(len(b.data)) }
 
-func (f *binaryFormat) newBlock() *block {
+func (f *Format) newBlock() *block {
 	if b, ok := f.blocks.Get().(*block); ok {
 		b.data = b.data[:0]
 		return b
@@ -51,7 +57,7 @@ func (f *binaryFormat) newBlock() *block {
 }
 
 type binaryFile struct {
-	format *binaryFormat
+	format *Format
 	to     io.Writer
 	// header is empty once it is written.
 	header string
@@ -74,25 +80,25 @@ func (f *binaryFile) Finish() error {
 	return err
 }
 
-// encoder makes rows that are all NULL, and fills them column by column. So a
-// NULL costs next to nothing, and the processor has no types to guess.
+// encoder first lays out rows in which every field is NULL, and then fills them column
+// by column. So a NULL costs next to nothing, and no inner loop branches on a type.
 type encoder struct {
-	format  *binaryFormat
+	format  *Format
 	block   *block
 	columns []batchColumn
-	// all counts from 0, for the columns without NULLs.
+	// all is 0, 1, 2 and so on, and serves as the rows of each column without NULLs.
 	all []int32
 	// ends has, for each row, the bytes of its values that vary, and then where they end so far.
 	ends []int
 }
 
-// batchColumn is one of the batch at hand.
+// batchColumn is the working memory for one column of the current batch.
 type batchColumn struct {
-	// rows are those that have a value. Some is their memory when there are NULLs.
-	rows, some []int32
-	// spelt has the values whose length is known only once they are encoded, and sizes their lengths.
-	spelt []byte
-	sizes []int32
+	// rows are those that have a value. They are kept in present when there are NULLs.
+	rows, present []int32
+	// encoded has the values whose length is known only once they are encoded, and sizes their lengths.
+	encoded []byte
+	sizes   []int32
 }
 
 func (e *encoder) Cut() (pipeline.Block, error) {
@@ -111,51 +117,51 @@ func (e *encoder) Encode(batch *column.Batch) (full bool, err error) {
 		c := &e.columns[at]
 		c.rows = e.all[:batch.Rows]
 		if v.NullCount > 0 {
-			c.some = c.some[:0]
+			c.present = c.present[:0]
 			for row := range v.Present {
-				c.some = append(c.some, int32(row))
+				c.present = append(c.present, int32(row))
 			}
-			c.rows = c.some
+			c.rows = c.present
 		}
-		common += 4 + c.measure(e.format.wires[at], v, e.ends)
+		common += 4 + c.measure(e.format.Encodings[at], v, e.ends)
 	}
 	e.layOut(common)
 	to := e.block.data
 	for at, v := range batch.Columns {
-		to = to[4+e.columns[at].place(e.format.wires[at], v, to, e.ends):]
+		to = to[4+e.columns[at].place(e.format.Encodings[at], v, to, e.ends):]
 	}
 	return len(e.block.data) >= blockBytes, nil
 }
 
 // measure adds each value's size to ends, or returns the one size of them all.
-func (c *batchColumn) measure(w wire, v *column.Vector, ends []int) (common int) {
-	switch w {
-	case wireInt4, wireInt8, wireFloat8, wireDate, wireTimestamp:
-		size := int(wireSizes[w])
+func (c *batchColumn) measure(encoding Encoding, v *column.Vector, ends []int) (common int) {
+	switch encoding {
+	case Int4, Int8, Float8, Date, Timestamp:
+		size := int(fixedSizes[encoding])
 		if v.NullCount == 0 {
 			return size
 		}
 		for _, row := range c.rows {
 			ends[row] += size
 		}
-	case wireBytes:
+	case Bytes:
 		spans := v.Spans
 		for _, row := range c.rows {
 			ends[row] += int(spans[row].End - spans[row].Start)
 		}
 	default:
-		spelt, sizes := c.spelt[:0], c.sizes[:0]
+		encoded, sizes := c.encoded[:0], c.sizes[:0]
 		for _, row := range c.rows {
-			before := len(spelt)
-			if w == wireNumeric {
-				spelt = appendNumeric(spelt, v.Ints[row], v.Type.Scale)
+			before := len(encoded)
+			if encoding == Numeric {
+				encoded = appendNumeric(encoded, v.Ints[row], v.Type.Scale)
 			} else {
-				spelt = appendValue(spelt, w, v, int(row))
+				encoded = appendValue(encoded, encoding, v, int(row))
 			}
-			sizes = append(sizes, int32(len(spelt)-before))
-			ends[row] += len(spelt) - before
+			sizes = append(sizes, int32(len(encoded)-before))
+			ends[row] += len(encoded) - before
 		}
-		c.spelt, c.sizes = spelt, sizes
+		c.encoded, c.sizes = encoded, sizes
 	}
 	return 0
 }
@@ -177,9 +183,9 @@ func (e *encoder) layOut(common int) {
 	e.block.data = to
 }
 
-// place writes the fields. To starts after what all rows have in common so far,
-// and the result is what this column adds to that.
-func (c *batchColumn) place(w wire, v *column.Vector, to []byte, ends []int) (common int) {
+// place writes a column's fields. The slice to starts after the bytes that every row has
+// for the earlier columns. The result is the number of bytes that every row has for this one.
+func (c *batchColumn) place(encoding Encoding, v *column.Vector, to []byte, ends []int) (common int) {
 	be, ints := binary.BigEndian, v.Ints
 	put8 := func(row int32, value uint64) {
 		field := to[ends[row]:][:12]
@@ -192,83 +198,77 @@ func (c *batchColumn) place(w wire, v *column.Vector, to []byte, ends []int) (co
 		be.PutUint32(field, uint32(len(value)))
 		copy(field[4:], value)
 	}
-	switch w {
-	case wireInt4:
+	switch encoding {
+	case Int4:
 		for _, row := range c.rows {
 			be.PutUint64(to[ends[row]:], 4<<32|uint64(uint32(ints[row])))
 		}
-	case wireDate:
+	case Date:
 		for _, row := range c.rows {
 			be.PutUint64(to[ends[row]:], 4<<32|uint64(uint32(serverDate(ints[row]))))
 		}
-	case wireInt8:
+	case Int8:
 		for _, row := range c.rows {
 			put8(row, uint64(ints[row]))
 		}
-	case wireFloat8:
+	case Float8:
 		for _, row := range c.rows {
 			put8(row, math.Float64bits(v.Floats[row]))
 		}
-	case wireTimestamp:
+	case Timestamp:
 		for _, row := range c.rows {
 			put8(row, uint64(serverTimestamp(ints[row])))
 		}
-	case wireBytes:
+	case Bytes:
 		for _, row := range c.rows {
 			put(row, v.Bytes(int(row)))
 		}
 		return 0
 	default:
-		spelt := c.spelt
+		encoded := c.encoded
 		for at, row := range c.rows {
-			put(row, spelt[:c.sizes[at]])
-			spelt = spelt[c.sizes[at]:]
+			put(row, encoded[:c.sizes[at]])
+			encoded = encoded[c.sizes[at]:]
 		}
 		return 0
 	}
-	return c.measure(w, v, ends)
+	return c.measure(encoding, v, ends)
 }
 
 // appendValue appends a value without its length.
-func appendValue(to []byte, w wire, v *column.Vector, row int) []byte {
+func appendValue(to []byte, encoding Encoding, v *column.Vector, row int) []byte {
 	be := binary.BigEndian
-	switch w {
-	case wireBool:
+	switch encoding {
+	case Bool:
 		return append(to, byte(v.Ints[row]))
-	case wireInt2:
+	case Int2:
 		return be.AppendUint16(to, uint16(v.Ints[row]))
-	case wireInt4:
+	case Int4:
 		return be.AppendUint32(to, uint32(v.Ints[row]))
-	case wireInt8:
+	case Int8:
 		return be.AppendUint64(to, uint64(v.Ints[row]))
-	case wireFloat4:
+	case Float4:
 		return be.AppendUint32(to, math.Float32bits(float32(v.Floats[row])))
-	case wireFloat8:
+	case Float8:
 		return be.AppendUint64(to, math.Float64bits(v.Floats[row]))
-	case wireNumeric:
+	case Numeric:
 		return appendNumeric(to, v.Ints[row], v.Type.Scale)
-	case wireWideNumeric:
+	case WideNumeric:
 		return appendWideNumeric(to, v.Wides[row], v.Type.Scale)
-	case wireLongNumeric:
+	case LongNumeric:
 		return appendLongNumeric(to, v.Bytes(row))
-	case wireDate:
+	case Date:
 		return be.AppendUint32(to, uint32(serverDate(v.Ints[row])))
-	case wireTimestamp:
+	case Timestamp:
 		return be.AppendUint64(to, uint64(serverTimestamp(v.Ints[row])))
-	case wireJSONB:
+	case JSONB:
 		return append(append(to, jsonbFormat), v.Bytes(row)...)
-	case wireUUID:
+	case UUID:
 		// A check has passed it.
-		id, _ := parseUUID(v.Bytes(row))
+		id, _ := ParseUUID(v.Bytes(row))
 		return append(to, id[:]...)
 	}
 	return append(to, v.Bytes(row)...)
-}
-
-// BinaryPrinter prints values in PostgreSQL's binary format, for whoever speaks its protocol.
-func BinaryPrinter(t column.Type) column.Printer {
-	w := plainType(t).wire()
-	return func(to []byte, v *column.Vector, row int) []byte { return appendValue(to, w, v, row) }
 }
 
 // serverDate gives the ends of its range for the infinities.
