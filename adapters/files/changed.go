@@ -14,6 +14,7 @@ import (
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -44,7 +45,7 @@ func (t *Target) asChange(err error) error {
 // withdraw records that a publish certainly did nothing. Recover could not tell
 // so by itself after another load has written the same bytes.
 func withdraw(run *pipeline.Run, failure error) error {
-	return errors.Join(failure, run.Amend(note(receipt{})))
+	return errors.Join(failure, run.Amend(receipts.Encode(receipt{})))
 }
 
 // checkFolder fails unless the folder is still what the load planned with.
@@ -63,7 +64,8 @@ func (t *Target) checkFolder(ctx context.Context, before inventory, columns colu
 		return nil
 	case columns != nil:
 		// Appends of the same columns do not disturb each other.
-		if theirs, err := parquetColumns(ctx, arrived); err == nil && slices.Equal(theirs, columns) {
+		theirs, err := t.format.Writer.PrepareAppend(ctx, format.Input{Files: arrived})
+		if err == nil && slices.Equal(theirs.Columns, columns) {
 			return nil
 		}
 	}

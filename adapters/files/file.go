@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker/format"
+	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -29,7 +31,7 @@ func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipel
 	case inTable != nil:
 		return nil, inTable
 	case entry.IsDir:
-		return nil, fmt.Errorf("%s is a folder; end the target in / to write Parquet files into it", t.Name())
+		return nil, fmt.Errorf("%s is a folder; end the target in / to write %s files into it", t.Name(), formats.Folder.Name)
 	case entry.IsStream:
 		return nil, fmt.Errorf("%s is a pipe or a device; use - to write to standard output", t.Name())
 	case found && request.Mode == pipeline.Create:
@@ -39,14 +41,16 @@ func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipel
 	if found {
 		before = []storage.File{{Location: t.at, Entry: entry}}
 	}
-	old := contents{kind: t.kind}
-	if request.Mode == pipeline.Append && entry.Size > 0 {
-		old, err = t.contents(ctx, before[0], request)
+	var old format.Append
+	input := format.Input{Files: before, Schema: request.Schema, Settings: request.Settings}
+	keepsRows := request.Mode == pipeline.Append && entry.Size > 0
+	if keepsRows && t.format.Writer.PrepareAppend != nil {
+		old, err = t.format.Writer.PrepareAppend(ctx, input)
 		if err != nil {
 			return nil, err
 		}
 	}
-	load, format, err := bind(path.Base(t.at.Path), old.kind, old.columns, request)
+	load, encoding, err := bind(path.Base(t.at.Path), t.format.Writer, old, request)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +64,11 @@ func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipel
 		counting, stopCounting := context.WithCancel(ctx)
 		defer stopCounting()
 		reportRemoved := t.countRemoved(counting, run, request, before)
-		err := run.Pipe(ctx, old.before(ctx, format, load.Schema), 1, func(_ context.Context, _ int, fill pipeline.Fill) error {
+		output := encoding
+		if keepsRows {
+			output = t.afterOldRows(ctx, encoding, old, input)
+		}
+		err := run.Pipe(ctx, aligned(output, old.Columns, load.Schema), 1, func(_ context.Context, _ int, fill pipeline.Fill) error {
 			// The first rows are encoded meanwhile.
 			options := storage.CreateOptions{Exclusive: !found, IfVersion: entry.Version, Tag: request.FileTag}
 			if err := out.create(ctx, t.at.Path, options); err != nil {
@@ -72,7 +80,7 @@ func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipel
 			return cmp.Or(t.asChange(err), err)
 		}
 		reportRemoved()
-		return run.Publish(ctx, run.Written(), note(receipt{File: sum}), func(ctx context.Context) error {
+		return run.Publish(ctx, run.Written(), receipts.Encode(receipt{File: sum}), func(ctx context.Context) error {
 			err := out.publish(ctx)
 			if errors.Is(err, fs.ErrExist) {
 				return withdraw(run, t.changed("another writer made the file"))
@@ -96,7 +104,7 @@ type pending struct {
 }
 
 func (p *pending) create(ctx context.Context, path string, options storage.CreateOptions) error {
-	p.left = note(leftover{path, options.Tag})
+	p.left = leftovers.Encode(leftover{path, options.Tag})
 	if err := p.run.Temporary(p.left); err != nil {
 		return err
 	}

@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -23,7 +24,7 @@ type inventory struct {
 	parts   []storage.File
 	// foreign is a file that a swap of the folder would take with it.
 	foreign string
-	// stranger is a visible file that is not Parquet.
+	// stranger is a visible file of another format.
 	stranger string
 }
 
@@ -52,7 +53,7 @@ func (t *Target) inventory(ctx context.Context) (found inventory, err error) {
 		case strings.HasPrefix(name, "/_vqload_"), storage.IsClaim(name):
 		case strings.Contains(name, "/.") || strings.Contains(name, "/_"):
 			found.foreign = name[1:]
-		case strings.HasSuffix(name, ".parquet"):
+		case slices.Contains(t.format.Extensions, path.Ext(name)):
 			found.parts = append(found.parts, storage.File{Location: t.at.At(entry.Path), Entry: entry})
 		default:
 			found.stranger = name[1:]
@@ -63,29 +64,30 @@ func (t *Target) inventory(ctx context.Context) (found inventory, err error) {
 
 func (t *Target) planFolder(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	found, err := t.inventory(ctx)
-	var columns column.Schema
+	var old format.Append
 	switch {
 	case err != nil:
 		return nil, err
 	case found.stranger != "":
-		return nil, fmt.Errorf("the folder %s holds %s, which is not a .parquet file; give the rows a folder of their own", t.Name(), found.stranger)
+		return nil, fmt.Errorf("the folder %s holds %s, which is not a %s file; give the rows a folder of their own",
+			t.Name(), found.stranger, t.format.Extensions[0])
 	case len(found.parts) == 0:
 	case request.Mode == pipeline.Create:
 		return nil, fmt.Errorf("the folder %s %w", t.Name(), pipeline.ErrExists)
 	case request.Mode == pipeline.Append:
-		columns, err = parquetColumns(ctx, found.parts)
+		old, err = t.format.Writer.PrepareAppend(ctx, format.Input{Files: found.parts})
 		if err != nil {
 			return nil, err
 		}
 	}
-	load, format, err := bind(path.Base(t.at.Path), t.kind, columns, request)
+	load, encoding, err := bind(path.Base(t.at.Path), t.format.Writer, old, request)
 	if err != nil {
 		return nil, err
 	}
-	staging := pipeline.Staging{Format: contents{columns: columns}.before(ctx, format, load.Schema), Lasting: true}
+	staging := pipeline.Staging{Format: aligned(encoding, old.Columns, load.Schema), Lasting: true}
 	publisher := t.publisher(found, request)
 	staging.Folder = t.at.At(publisher.stagingFolder())
-	load.Statements = []string{"write Parquet files in " + staging.Folder.URI(), "move them to " + t.Name()}
+	load.Statements = []string{"write " + t.format.Name + " files in " + staging.Folder.URI(), "move them to " + t.Name()}
 	_, swaps := publisher.(*swap)
 	check := func(ctx context.Context) error {
 		if swaps && request.Mode != pipeline.Replace && len(found.parts) == 0 {
@@ -93,7 +95,7 @@ func (t *Target) planFolder(ctx context.Context, request pipeline.Request) (*pip
 				return err
 			}
 		}
-		return t.checkFolder(ctx, found, columns, swaps)
+		return t.checkFolder(ctx, found, old.Columns, swaps)
 	}
 	load.Run = func(ctx context.Context, run *pipeline.Run) error {
 		sole := &pending{store: t.at.Store, run: run}
@@ -121,7 +123,7 @@ func (t *Target) planFolder(ctx context.Context, request pipeline.Request) (*pip
 		if err != nil {
 			return err
 		}
-		return run.Publish(ctx, run.Written(), note(receipt), func(ctx context.Context) error {
+		return run.Publish(ctx, run.Written(), receipts.Encode(receipt), func(ctx context.Context) error {
 			return t.publishFolder(ctx, run, publisher, check)
 		})
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 
+	"github.com/vqload/vqload/worker/format"
+	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -23,12 +25,12 @@ func (p printer) Plan(_ context.Context, request pipeline.Request) (*pipeline.Ta
 	if err := refuseKeys(request); err != nil {
 		return nil, err
 	}
-	load, format, err := bind(StandardOutput, csvKind{}, nil, request)
+	load, encoding, err := bind(StandardOutput, formats.Default.Writer, format.Append{}, request)
 	if err != nil {
 		return nil, err
 	}
 	load.Run = func(ctx context.Context, run *pipeline.Run) error {
-		err := run.Pipe(ctx, format, 1, func(_ context.Context, _ int, fill pipeline.Fill) error { return fill(p.out) })
+		err := run.Pipe(ctx, encoding, 1, func(_ context.Context, _ int, fill pipeline.Fill) error { return fill(p.out) })
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
-	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -25,7 +25,7 @@ func (t *Target) countRemoved(ctx context.Context, run *pipeline.Run, request pi
 	if len(old) == 0 || request.Mode == pipeline.Append {
 		return func() {}
 	}
-	if size := old[0].Entry.Size; t.kind != (parquetKind{}) && size > mostCountedBytes {
+	if size := old[0].Entry.Size; t.format.Writer.CountRows == nil && size > mostCountedBytes {
 		return func() {
 			run.Notify(fmt.Sprintf("the old %s has %s, whose rows were not counted", t.Name(), humanize.IBytes(uint64(size))))
 		}
@@ -57,10 +57,10 @@ func (t *Target) countRows(ctx context.Context, file storage.File, request pipel
 	switch {
 	case file.Entry.Size == 0:
 		return 0, nil
-	case t.kind == parquetKind{}:
-		return parquet.CountRows(ctx, file)
+	case t.format.Writer.CountRows != nil:
+		return t.format.Writer.CountRows(ctx, file)
 	}
-	source, err := t.kind.open(ctx, []storage.File{file}, nil, request.Settings)
+	source, err := t.format.Writer.ReadBack(ctx, format.Input{Files: []storage.File{file}, Settings: request.Settings})
 	if err != nil {
 		return 0, err
 	}

@@ -30,7 +30,7 @@ func (s *swap) stagingFolder() string { return s.New }
 
 func (s *swap) prepare(run *pipeline.Run, files []pipeline.StagedFile) (receipt, error) {
 	s.Witness = files[0].Name
-	return receipt{Swap: s}, run.Temporary(note(leftover{Path: s.Old}))
+	return receipt{Swap: s}, run.Temporary(leftovers.Encode(leftover{Path: s.Old}))
 }
 
 func (s *swap) locked(ctx context.Context, at storage.Location, do func(context.Context) error) error {

@@ -4,17 +4,21 @@ package files
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
-	"path"
+	"os"
+	"slices"
 	"strings"
+
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
+	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -23,7 +27,7 @@ type Target struct {
 	// given is the location as the user spelt it, and at has its links followed,
 	// so that a rename replaces the file behind a link rather than the link.
 	given, at storage.Location
-	kind      kind
+	format    *format.Format
 	folder    bool
 
 	// What the last Plan wrote, which a text file does not say of itself.
@@ -33,33 +37,45 @@ type Target struct {
 
 var _ pipeline.Target = (*Target)(nil)
 
-// ErrUnknownEnding refuses a target whose name does not say its format.
-var ErrUnknownEnding = errors.New("the target is neither a data source nor a file that vqload writes; end it in .parquet, .csv or .dat, or in / for a folder of Parquet files")
-
 // Locate reads a URI as a target. Its ending chooses the format.
 func Locate(ctx context.Context, stores storage.Resolver, uri string) (*Target, error) {
-	t := &Target{folder: strings.HasSuffix(uri, "/")}
-	switch extension := strings.ToLower(path.Ext(uri)); {
-	case t.folder, extension == ".parquet":
-		t.kind = parquetKind{}
-	case extension == ".csv":
-		t.kind = csvKind{}
-	case extension == ".dat":
-		t.kind = datKind{}
-	default:
-		return nil, ErrUnknownEnding
-	}
-	var err error
-	t.given, err = stores.Locate(ctx, uri)
+	chosen, err := formats.ForTarget(uri)
 	if err != nil {
 		return nil, err
 	}
-	t.at = t.given.WithoutLinks()
-	return t, nil
+	given, err := stores.Locate(ctx, uri)
+	if err != nil {
+		return nil, err
+	}
+	return &Target{given: given, at: given.WithoutLinks(), format: chosen, folder: strings.HasSuffix(uri, "/")}, nil
 }
 
-// Given is the location as the user spelt it.
-func (t *Target) Given() storage.Location { return t.given }
+// RefuseAsSource fails if a source's files include the target's, unless the user gave the same path for both.
+func (t *Target) RefuseAsSource(listing storage.Listing, mode pipeline.Mode) error {
+	// A glob that is appended to its own folder would grow with each run.
+	onPurpose := t.given.Holds(listing.Folder()) && (!listing.IsGlob() || mode != pipeline.Append)
+	if onPurpose || isMissingLocally(t.given) {
+		return nil
+	}
+	own := slices.IndexFunc(listing.Files, func(file storage.File) bool { return t.Holds(file.Location) })
+	if own < 0 {
+		return nil
+	}
+	return &worker.Error{
+		Code: worker.CodeRefused, Place: listing.At.URI(),
+		Err:  fmt.Errorf("the source includes %s, so the load would read its own target", listing.Files[own].URI()),
+		Hint: worker.Hintf("move the target out of the source, or narrow the source; to rewrite in place, give both the same path"),
+	}
+}
+
+// isMissingLocally spares a first load following the links of all its files.
+func isMissingLocally(at storage.Location) bool {
+	if !at.IsLocal() {
+		return false
+	}
+	_, err := os.Stat(at.Path)
+	return errors.Is(err, fs.ErrNotExist)
+}
 
 // Holds reports whether a file is the target or lies in it, under any of its names.
 func (t *Target) Holds(file storage.Location) bool { return t.at.Holds(file.WithoutLinks()) }
@@ -94,34 +110,39 @@ func refuseKeys(request pipeline.Request) error {
 	return adapters.RefusePartitions("plain files", request.Settings)
 }
 
-// bind matches the source to the columns that are there, if any. It returns
-// the plan so far, and the format of files with all the target's columns.
-func bind(name string, k kind, existing column.Schema, request pipeline.Request) (*pipeline.TargetPlan, checkedFormat, error) {
+// bind matches the source to the columns that the target has, if any. It returns
+// the plan so far, and the encoding of files with all the target's columns.
+func bind(name string, writer *format.Writer, old format.Append, request pipeline.Request) (*pipeline.TargetPlan, pipeline.Format, error) {
 	var table *adapters.Table
-	if existing != nil {
-		table = &adapters.Table{Columns: existing, Closed: true}
+	if old.Columns != nil {
+		table = &adapters.Table{Columns: old.Columns, Closed: true}
 	}
 	binding, err := adapters.Bind(adapters.TableName{Name: name}, table, request, func(c column.Column) (column.Column, error) {
-		return k.column(c, request.Settings)
+		if writer.Column == nil {
+			return c, nil
+		}
+		return writer.Column(c, request.Settings)
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	load := binding.Load()
-	own, err := k.format(load.Schema, request.Settings)
+	load, newEncoding := binding.Load(), writer.NewEncoding
+	if old.NewEncoding != nil {
+		newEncoding = old.NewEncoding
+	}
+	encoding, err := newEncoding(load.Schema, request.Settings)
 	if err != nil {
 		return nil, nil, err
 	}
-	load.Checks = own.Checks()
-	if k != (parquetKind{}) {
-		// Text spells every value, and a header says nothing of types.
+	load.Checks = encoding.Checks()
+	if writer.Column == nil {
+		// The file stores no types, so it holds every value and fixes no column's type.
 		load.TakesInfinity, load.Fixed = true, nil
 	}
-	if existing == nil {
-		return load, own, nil
+	if old.Columns != nil {
+		encoding, err = newEncoding(old.Columns, request.Settings)
 	}
-	whole, err := k.format(existing, request.Settings)
-	return load, whole, err
+	return load, encoding, err
 }
 
 // ReadBack opens what is there as a source. It is nil when nothing is.
@@ -133,7 +154,7 @@ func (t *Target) ReadBack(ctx context.Context) (pipeline.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.kind.open(ctx, files, t.schema, t.settings)
+	return t.format.Writer.ReadBack(ctx, format.Input{Files: files, Schema: t.schema, Settings: t.settings})
 }
 
 // leftover is a Run.Temporary: a path to remove, or with a tag, the unfinished
@@ -150,15 +171,15 @@ type receipt struct {
 	Merge *merge       `json:"merge,omitempty"`
 }
 
-func note[T leftover | receipt](value T) string {
-	text, _ := json.Marshal(value) // plain strings and numbers cannot fail
-	return string(text)
-}
+var (
+	receipts  = adapters.ReceiptCodec[receipt]{Kind: "files", Version: 1, Unversioned: adapters.PlainJSON[receipt]}
+	leftovers = adapters.ReceiptCodec[leftover]{Kind: "files-leftover", Version: 1, Unversioned: adapters.PlainJSON[leftover]}
+)
 
 // Discard removes a leftover.
 func (t *Target) Discard(ctx context.Context, name string) error {
-	var left leftover
-	if err := json.Unmarshal([]byte(name), &left); err != nil {
+	left, err := leftovers.Decode(name)
+	if err != nil {
 		return err
 	}
 	if left.Tag == "" {
@@ -172,9 +193,9 @@ func (t *Target) Discard(ctx context.Context, name string) error {
 
 // Recover looks at what a publish left, and completes or undoes it.
 func (t *Target) Recover(ctx context.Context, text string) (outcome pipeline.Outcome, err error) {
-	var r receipt
+	r, err := receipts.Decode(text)
 	var folder publisher
-	switch err := json.Unmarshal([]byte(text), &r); {
+	switch {
 	case err != nil:
 		return pipeline.Unknown, err
 	case r.File != nil:

@@ -7,16 +7,18 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/files"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage/stores"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
+	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/load"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -79,7 +81,7 @@ func (s *Session) Transfer(ctx context.Context, described Transfer, sink Sink) (
 	record, err := t.write(ctx, run)
 	// The summaries have been shown by now, so this reaches only the exit status.
 	record.Rejected += s.rejectedByReloads.Swap(0)
-	if errors.Is(err, files.ErrUnknownEnding) {
+	if errors.Is(err, formats.ErrUnknownTarget) {
 		if !strings.ContainsAny(t.Target, "/:") {
 			err = fmt.Errorf("%s: %w; LIST DATASOURCES names the data sources", t.Target, err)
 		}
@@ -187,7 +189,8 @@ func (t *transfer) source(from, to side) (run loading, err error) {
 		return run, worker.Misuse("--split-column is for a source that is a database; files are read in parallel without it")
 	case from.Files != nil:
 		files := *from.Files
-		files.IfParquet, files.Drain = t.refuseTextOptions("Parquet"), t.isEmbedded(to) || to.isView()
+		files.CheckFormat = func(f *format.Format) error { return t.refuseTextOptions(f.Name, f.ReadOptions...) }
+		files.Drain = t.isEmbedded(to) || to.isView()
 		files.Schema = schema
 		if t.Source == standardStream {
 			files.Stdin = t.In
@@ -240,9 +243,9 @@ func (t *transfer) chooseColumns(spec *load.Spec) {
 
 // refuseTextOptions keeps a flag such as --delimiter from passing for a
 // setting of the output.
-func (t *transfer) refuseTextOptions(source string) error {
+func (t *transfer) refuseTextOptions(source string, honoured ...*properties.Declaration) error {
 	for _, d := range properties.Declarations() {
-		if _, given := t.overrides[d.Key]; given && d.IsReadOption() {
+		if _, given := t.overrides[d.Key]; given && d.IsReadOption() && !slices.Contains(honoured, d) {
 			return worker.Misuse("--%s says how a text file is read, but the source is %s; leave it out. "+
 				"To choose how text is written, use a .dat target and --set DFInsertWorker.*", strings.ReplaceAll(d.Alias, "_", "-"), source)
 		}

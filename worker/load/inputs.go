@@ -19,7 +19,7 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/format/delimited"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/pipeline"
 )
@@ -29,7 +29,7 @@ type input struct {
 	name string
 	// options is as in history.Input.
 	options string
-	from    *delimited.Input
+	from    *format.Input
 }
 
 // inputWatcher sees the inputs of a load, however deep in a query they are opened.
@@ -46,7 +46,7 @@ func watchInputs(ctx context.Context, watcher inputWatcher) context.Context {
 }
 
 // announceInput shows files that are about to be opened to the load that wants them.
-func announceInput(ctx context.Context, f Files, from *delimited.Input) error {
+func announceInput(ctx context.Context, f Files, from *format.Input) error {
 	watcher, isWatched := ctx.Value(inputWatcherKey{}).(inputWatcher)
 	if !isWatched {
 		return nil

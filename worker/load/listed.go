@@ -21,8 +21,8 @@ import (
 type listedSource struct {
 	pipeline.Source
 	listing storage.Listing
-	// isText says that nothing in the files marks their end.
-	isText bool
+	// sequential is as in format.Format.
+	sequential bool
 }
 
 // asSource keeps what the source can infer.
@@ -42,7 +42,7 @@ func (s *listedSource) Info() pipeline.SourceInfo {
 // awaitWriters fails for a local text file that is still being written. One
 // whose writer comes later has changed by the end of the pass.
 func (s *listedSource) awaitWriters(ctx context.Context) error {
-	if !s.isText || !s.listing.At.IsLocal() {
+	if !s.sequential || !s.listing.At.IsLocal() {
 		return nil
 	}
 	const filesPerGoroutine = 256

@@ -1,33 +1,27 @@
 package load
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"slices"
 
-	"github.com/vqload/vqload/adapters/files"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// refuseOwnSource keeps a load from reading what it writes, unless the user
-// gave the same name for both.
+// fileTarget is a target that lies among files, where a source or a reject file may overlap it.
+type fileTarget interface {
+	RefuseAsSource(listing storage.Listing, mode pipeline.Mode) error
+	Holds(file storage.Location) bool
+}
+
+// refuseOwnSource keeps a load from reading what it writes, be that its target or its reject file.
 func refuseOwnSource(plan pipeline.Plan, source pipeline.SourceInfo) error {
-	target, isFile := plan.Target.(*files.Target)
-	for _, listing := range source.Listings {
-		if !isFile || isMissingLocally(target.Given()) || isOnPurpose(listing, target, plan.Request.Mode) {
-			continue
-		}
-		own := slices.IndexFunc(listing.Files, func(file storage.File) bool { return target.Holds(file.Location) })
-		if own >= 0 {
-			return &worker.Error{
-				Code: worker.CodeRefused, Place: listing.At.URI(),
-				Err:  fmt.Errorf("the source includes %s, so the load would read its own target", listing.Files[own].URI()),
-				Hint: worker.Hintf("move the target out of the source, or narrow the source; to rewrite in place, give both the same path"),
+	target, isFile := plan.Target.(fileTarget)
+	if isFile {
+		for _, listing := range source.Listings {
+			if err := target.RefuseAsSource(listing, plan.Request.Mode); err != nil {
+				return err
 			}
 		}
 	}
@@ -48,19 +42,4 @@ func refuseOwnSource(plan pipeline.Plan, source pipeline.SourceInfo) error {
 		}
 	}
 	return nil
-}
-
-// isMissingLocally spares a first load following the links of all its files.
-func isMissingLocally(at storage.Location) bool {
-	if !at.IsLocal() {
-		return false
-	}
-	_, err := os.Stat(at.Path)
-	return errors.Is(err, fs.ErrNotExist)
-}
-
-// isOnPurpose reports whether the source's path spells out the target's. A glob
-// that feeds its own folder is so only in a replace, as an append would grow with each run.
-func isOnPurpose(listing storage.Listing, target *files.Target, mode pipeline.Mode) bool {
-	return target.Given().Holds(listing.Folder()) && (!listing.IsGlob() || mode != pipeline.Append)
 }

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -36,12 +36,7 @@ func (r *Runtime) rejectFile(ctx context.Context, request pipeline.Request, id, 
 	if properties.DryRun.Of(request.Settings) {
 		return storage.Location{}, nil
 	}
-	// Rejects are in the source's dialect, which a .dat file has by its name.
-	extension := ".csv"
-	if strings.HasSuffix(source, ".dat") {
-		extension = ".dat"
-	}
-	return request.Storage.Locate(ctx, filepath.Join(r.Home, "rejects", id+extension))
+	return request.Storage.Locate(ctx, filepath.Join(r.Home, "rejects", id+formats.RejectExtension(source)))
 }
 
 // OpenShown opens a query whose rows are shown rather than loaded. It does for

@@ -1,5 +1,3 @@
-// Package delimited reads and writes delimited text: CSV as people save it,
-// and the staged files of the delimited-file insert worker.
 package delimited
 
 import (
@@ -52,14 +50,14 @@ var utf8Charset = properties.Charset{Name: "UTF-8", Encoding: unicode.UTF8}
 
 // CSV returns the dialect of RFC 4180, with a header. Rows end in a line feed.
 func CSV() Dialect {
-	return Dialect{Charset: utf8Charset, FieldSeparator: ",", RowSeparator: "\n", Quote: `"`, Header: true, Extension: ".csv"}
+	return Dialect{Charset: utf8Charset, FieldSeparator: ",", RowSeparator: "\n", Quote: `"`, Header: true, Extension: csvExtension}
 }
 
 // DialectOf returns the dialect that the insert worker's properties describe.
 // It refuses one in which some rows could not be read back.
 func DialectOf(settings *properties.Settings) (Dialect, error) {
 	d := Dialect{
-		Charset: properties.Encoding.Of(settings), Quote: properties.QuoteCharacter.Of(settings), Extension: ".dat",
+		Charset: properties.Encoding.Of(settings), Quote: properties.QuoteCharacter.Of(settings), Extension: datExtension,
 		FieldSeparator: properties.FieldSeparator.Of(settings), RowSeparator: properties.RowSeparator.Of(settings),
 	}
 	key := func(p properties.Property[string]) worker.Hint {

@@ -1,258 +1,162 @@
+// Package delimited reads and writes delimited text: CSV as people save it,
+// and the .dat files of the delimited-file insert worker.
 package delimited
 
 import (
-	"bytes"
+	"bufio"
+	"context"
+	"encoding/csv"
 	"fmt"
 	"io"
-	"slices"
+	"strconv"
 	"strings"
-	"sync"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/transform"
 
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// blockBytes lets a block be written out while it is still in the cache.
-const blockBytes = 512 << 10
+const csvExtension, datExtension = ".csv", ".dat"
 
-// printedBytes are all that a column.Printer writes for a number or a time.
-const printedBytes = "0123456789+-.: BCINaefilnrstuy"
-
-// Format writes rows in a dialect.
-type Format struct {
-	schema  column.Schema
-	dialect Dialect
-	columns []columnFormat
-	// special has the bytes that a value may hold only inside quotes.
-	special byteSet
-	body    encoding.Encoding
-	// start is the byte order mark and the header, encoded.
-	start  []byte
-	blocks sync.Pool
+// CSVFormat reads delimited text in any dialect, and writes that of RFC 4180.
+var CSVFormat = &format.Format{
+	Name:       "CSV",
+	Extensions: []string{csvExtension},
+	Sequential: true,
+	OwnRejects: true,
+	ReadOptions: append([]*properties.Declaration{
+		properties.ReadDelimiter.Declaration, properties.ReadQuote.Declaration, properties.ReadEscape.Declaration,
+		properties.ReadRowSeparator.Declaration, properties.ReadHeader.Declaration, properties.ReadEncoding.Declaration,
+		properties.ReadSkipRows.Declaration, properties.ReadSkipAfterHeader.Declaration, properties.ReadSkipLastRows.Declaration,
+		properties.ReadSkipRepeatedHeaders.Declaration, properties.ReadSkipEmptyRows.Declaration, properties.ReadPadRows.Declaration,
+	}, []*properties.Declaration{properties.ReadDateFormat.Declaration, properties.ReadCenturyStart.Declaration,
+		properties.ReadDecimalSeparator.Declaration, properties.ReadNullValue.Declaration, properties.ReadNullValues.Declaration}...),
+	Open:   Open,
+	Writer: &format.Writer{NewEncoding: encodingOf(CSV()), ReadBack: readBackCSV, PrepareAppend: prepareAppendCSV},
 }
 
-var _ pipeline.Format = (*Format)(nil)
-
-// columnFormat is what is decided once per column.
-type columnFormat struct {
-	// print is nil for a text, which is its own bytes.
-	print column.Printer
-	// plain is true when no value needs quotes, and quoted when all get them.
-	plain, quoted bool
-	// end is the separator that follows.
-	end string
-}
-
-// NewFormat returns the format of files with the given columns. It fails for a
-// dialect that contradicts itself, or whose charset cannot spell the header.
-func NewFormat(schema column.Schema, dialect Dialect) (*Format, error) {
-	if err := dialect.check(); err != nil {
-		return nil, err
-	}
-	f := &Format{schema: schema, dialect: dialect, special: byteSetOf("\r\n")}
-	for _, r := range dialect.FieldSeparator + dialect.RowSeparator + dialect.Quote {
-		f.special[string(r)[0]] = true
-	}
-	if dialect.Backslashes {
-		f.special['\\'], f.special[0] = true, true
-	}
-	for at := range schema {
-		f.columns = append(f.columns, f.columnFormat(at))
-	}
-	var marked bool
-	f.body, marked = bodyEncoding(dialect.Charset)
-	if marked {
-		f.start = []byte(byteOrderMark)
-	}
-	if err := f.appendHeader(); err != nil {
-		return nil, err
-	}
-	var err error
-	f.start, err = f.body.NewEncoder().Bytes(f.start)
-	return f, err
-}
-
-func (f *Format) columnFormat(at int) columnFormat {
-	d, t := &f.dialect, f.schema[at].Type
-	c := columnFormat{print: d.Printers[at], end: d.FieldSeparator}
-	if at == len(f.schema)-1 {
-		c.end = d.RowSeparator
-	}
-	isBytes := t.Kind == column.Text || t.Kind == column.Blob
-	c.quoted = d.Quoting == QuoteAll || d.Quoting == QuoteText && isBytes
-	if c.print == nil && t.Kind != column.Text {
-		c.print = column.NewPrinter(t)
-		couldBeNull := d.Null != "" && strings.Trim(d.Null, printedBytes) == ""
-		c.plain = !c.quoted && !isBytes && !couldBeNull && !f.special.meets([]byte(printedBytes))
-	}
-	return c
-}
-
-func (f *Format) appendHeader() error {
-	if !f.dialect.Header {
-		return nil
-	}
-	survives := newRoundTrip(f.dialect.Charset)
-	for at, col := range f.schema {
-		if !survives([]byte(col.Name)) {
-			return fmt.Errorf("the column name %q %s", col.Name, f.lacking())
-		}
-		f.start = append(f.appendValue(f.start, []byte(col.Name), false), f.columns[at].end...)
-	}
-	return nil
-}
-
-func (f *Format) lacking() string {
-	return fmt.Sprintf("has a character that %s lacks; set DFInsertWorker.encoding to UTF-8", f.dialect.Charset.Name)
-}
-
-// Checks make a bad row of each text that the charset cannot hold.
-func (f *Format) Checks() []pipeline.Check {
-	if isUnicode(f.dialect.Charset) {
-		return nil
-	}
-	var checks []pipeline.Check
-	test := column.EachValue(newRoundTrip(f.dialect.Charset), f.lacking())
-	for at, col := range f.schema {
-		if col.Type.Kind == column.Text {
-			checks = append(checks, pipeline.Check{Column: at, Test: test})
-		}
-	}
-	return checks
-}
-
-// Extension ends the names of files.
-func (f *Format) Extension() string { return f.dialect.Extension }
-
-// PartBytes is the usual size, because rows are independent of each other.
-func (f *Format) PartBytes() int64 { return pipeline.DefaultPartBytes }
-
-// appendValue appends a value that is not NULL, in quotes if it needs them.
-func (f *Format) appendValue(to, value []byte, quoted bool) []byte {
-	d := &f.dialect
-	special := f.special.meets(value)
-	if !special && !quoted && !f.isMistakable(value) {
-		return append(to, value...)
-	}
-	to = append(to, d.Quote...)
-	if special && d.Backslashes {
-		value = bytes.ReplaceAll(bytes.ReplaceAll(value, []byte(`\`), []byte(`\\`)), []byte{0}, []byte(`\0`))
-	}
-	for special {
-		at := bytes.Index(value, []byte(d.Quote))
-		if at < 0 {
-			break
-		}
-		at += len(d.Quote)
-		to, value = append(append(to, value[:at]...), d.Quote...), value[at:]
-	}
-	return append(append(to, value...), d.Quote...)
-}
-
-// isMistakable reports whether a bare value could be read as a NULL, as
-// PostgreSQL's end of data, or as a byte order mark.
-func (f *Format) isMistakable(value []byte) bool {
-	return len(value) == 0 || string(value) == f.dialect.Null || string(value) == `\.` ||
-		len(value) >= len(byteOrderMark) && string(value[:len(byteOrderMark)]) == byteOrderMark
-}
-
-// NewEncoder returns an encoder for one goroutine.
-func (f *Format) NewEncoder() pipeline.Encoder { return &encoder{format: f, rows: f.newBlock()} }
-
-type block struct{ text []byte }
-
-func (b *block) Size() int64 { return int64(len(b.text)) }
-
-func (f *Format) newBlock() *block {
-	if b, ok := f.blocks.Get().(*block); ok {
-		b.text = b.text[:0]
-		return b
-	}
-	return &block{}
-}
-
-type encoder struct {
-	format *Format
-	// rows is in UTF-8 until it is cut.
-	rows    *block
-	printed []byte
-}
-
-func (e *encoder) Encode(batch *column.Batch) (full bool, err error) {
-	f, to := e.format, e.rows.text
-	for row := range batch.Rows {
-		for at, v := range batch.Columns {
-			c := &f.columns[at]
-			switch {
-			case v.NullCount > 0 && v.IsNull(row):
-				to = append(to, f.dialect.Null...)
-			case c.plain:
-				to = c.print(to, v, row)
-			case c.print == nil:
-				to = f.appendValue(to, v.Bytes(row), c.quoted)
-			default:
-				e.printed = c.print(e.printed[:0], v, row)
-				to = f.appendValue(to, e.printed, c.quoted)
+// DATFormat writes the dialect that the insert worker's properties describe. As a
+// source, a .dat file goes to CSVFormat, since other programs use that extension too.
+var DATFormat = &format.Format{
+	Name:       datExtension + " file",
+	Extensions: []string{datExtension},
+	OwnRejects: true,
+	Writer: &format.Writer{
+		Options: []*properties.Declaration{
+			properties.Encoding.Declaration, properties.FieldSeparator.Declaration,
+			properties.QuoteCharacter.Declaration, properties.RowSeparator.Declaration,
+		},
+		SharesOptions: true,
+		NewEncoding: func(schema column.Schema, settings *properties.Settings) (format.Encoding, error) {
+			dialect, err := DialectOf(settings)
+			if err != nil {
+				return nil, err
 			}
-			if len(c.end) == 1 {
-				to = append(to, c.end[0])
-			} else {
-				to = append(to, c.end...)
-			}
-		}
-	}
-	e.rows.text = to
-	return len(to) >= blockBytes, nil
+			return NewFormat(schema, dialect)
+		},
+		ReadBack: readBackDAT,
+	},
 }
 
-func (e *encoder) Cut() (pipeline.Block, error) {
-	f, cut := e.format, e.format.newBlock()
-	if f.dialect.Charset.IsUTF8() {
-		// Growing row by row would leave several times as much garbage.
-		cut.text = slices.Grow(cut.text, len(e.rows.text))
-		cut, e.rows = e.rows, cut
-		return cut, nil
+func encodingOf(dialect Dialect) func(column.Schema, *properties.Settings) (format.Encoding, error) {
+	return func(schema column.Schema, _ *properties.Settings) (format.Encoding, error) {
+		return NewFormat(schema, dialect)
 	}
-	var err error
-	cut.text, _, err = transform.Append(f.body.NewEncoder(), cut.text, e.rows.text)
+}
+
+func readBackDAT(ctx context.Context, input format.Input) (pipeline.Source, error) {
+	return openWith(ctx, input, map[string]string{
+		properties.Encoding.Key:       properties.Encoding.Of(input.Settings).Name,
+		properties.FieldSeparator.Key: properties.SpellSeparator(properties.FieldSeparator.Of(input.Settings)),
+		properties.RowSeparator.Key:   properties.SpellSeparator(properties.RowSeparator.Of(input.Settings)),
+		properties.QuoteCharacter.Key: properties.SpellSeparator(properties.QuoteCharacter.Of(input.Settings)),
+	})
+}
+
+func readBackCSV(ctx context.Context, input format.Input) (_ pipeline.Source, err error) {
+	input.Schema, _, err = readHeader(ctx, input.Files[0])
 	if err != nil {
-		return nil, fmt.Errorf("a value %s: %w", f.lacking(), err)
+		return nil, err
 	}
-	e.rows.text = e.rows.text[:0]
-	return cut, nil
+	return openWith(ctx, input, map[string]string{
+		"delimiter": ",", "quote": `"`, "header": "true", "skip_rows": "0", "encoding": "UTF-8", "skip_empty_rows": "false",
+		"skip_after_header": "0", "skip_repeated_headers": "false", "skip_last_rows": "0",
+	})
 }
 
-// NewFile starts a file, with its own byte order mark and header.
-func (f *Format) NewFile(w io.Writer) pipeline.File {
-	return &outputFile{format: f, to: w, start: f.start}
+// openWith opens files with these property values in place of the load's. Only the limit on a row's size stays.
+func openWith(ctx context.Context, input format.Input, values map[string]string) (_ pipeline.Source, err error) {
+	values[properties.MaxRowSize.Key] = strconv.FormatInt(properties.MaxRowSize.Of(input.Settings), 10)
+	input.Settings, err = properties.Of("", values)
+	if err != nil {
+		return nil, err
+	}
+	return Open(ctx, input)
 }
 
-type outputFile struct {
-	format *Format
-	to     io.Writer
-	// start is what must still be written before the first row.
-	start []byte
+// prepareAppendCSV keeps the file's bytes, and ends the new rows as its header ends.
+func prepareAppendCSV(ctx context.Context, input format.Input) (format.Append, error) {
+	file := input.Files[0]
+	columns, lineEnd, err := readHeader(ctx, file)
+	if len(columns) == 1 && len(input.Schema) > 1 && strings.ContainsAny(columns[0].Name, ";\t|") {
+		err = fmt.Errorf("cannot append to %s, which is not separated by commas; load it into a new .csv file, and append to that",
+			file.URI())
+	}
+	dialect := CSV()
+	dialect.Header, dialect.RowSeparator = false, lineEnd
+	copyOld := func(ctx context.Context, w io.Writer) error { return copyText(ctx, file, w, lineEnd) }
+	return format.Append{Columns: columns, Copy: copyOld, NewEncoding: encodingOf(dialect)}, err
 }
 
-func (o *outputFile) Append(b pipeline.Block) error {
-	if err := o.writeStart(); err != nil {
+// readHeader returns the columns of a CSV file, as text, and its line end.
+func readHeader(ctx context.Context, at storage.File) (column.Schema, string, error) {
+	in, err := at.Open(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	defer in.Close()
+	const longestHeader = 16 << 20
+	var start strings.Builder
+	text := bufio.NewReader(io.LimitReader(in, longestHeader))
+	if mark, _, _ := text.ReadRune(); mark != '\uFEFF' {
+		_ = text.UnreadRune()
+	}
+	reader := csv.NewReader(io.TeeReader(text, &start))
+	names, err := reader.Read()
+	if err != nil {
+		return nil, "", fmt.Errorf("%s does not start with a CSV header: %w", at.URI(), err)
+	}
+	schema := make(column.Schema, len(names))
+	for i, name := range names {
+		schema[i] = column.Column{Name: name, Type: column.Type{Kind: column.Text}}
+	}
+	if strings.HasSuffix(start.String()[:reader.InputOffset()], "\r\n") {
+		return schema, "\r\n", nil
+	}
+	return schema, "\n", nil
+}
+
+// copyText copies a file byte for byte, and ends its last line.
+func copyText(ctx context.Context, at storage.File, w io.Writer, lineEnd string) error {
+	in, err := at.Open(ctx)
+	if err != nil {
 		return err
 	}
-	_, err := o.to.Write(b.(*block).text)
-	o.format.blocks.Put(b)
-	return err
-}
-
-func (o *outputFile) Finish() error { return o.writeStart() }
-
-func (o *outputFile) writeStart() error {
-	if len(o.start) == 0 {
-		return nil
+	defer in.Close()
+	if _, err := io.Copy(w, transform.NewReader(in, encoding.UTF8Validator)); err != nil {
+		return fmt.Errorf("copy %s, to append UTF-8 text to it: %w", at.URI(), err)
 	}
-	_, err := o.to.Write(o.start)
-	o.start = nil
+	var last [1]byte
+	if n, err := in.ReadAt(last[:], in.Size()-1); n == 0 {
+		return err
+	}
+	if last[0] != '\n' {
+		_, err = io.WriteString(w, lineEnd)
+	}
 	return err
 }

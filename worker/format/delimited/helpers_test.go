@@ -20,6 +20,7 @@ import (
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/storage/local"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
@@ -27,6 +28,7 @@ import (
 const null = workertest.Null
 
 type (
+	Input = format.Input
 	rows     = workertest.Rows
 	settings = map[string]string
 )

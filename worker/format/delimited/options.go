@@ -7,6 +7,7 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 )
 
 // options are what the user said about reading. The rest is sniffed.
@@ -43,7 +44,7 @@ type options struct {
 	mostRowBytes, mostColumns, concurrency int
 }
 
-func newOptions(input Input, staged bool) (*options, error) {
+func newOptions(input format.Input, staged bool) (*options, error) {
 	s := input.Settings
 	o := &options{
 		declared: input.Schema, staged: staged, charset: utf8Charset, quote: `"`,
@@ -65,7 +66,7 @@ func newOptions(input Input, staged bool) (*options, error) {
 	return o, o.takeMarks(input)
 }
 
-func (o *options) takeMarks(input Input) error {
+func (o *options) takeMarks(input format.Input) error {
 	s := input.Settings
 	if o.staged {
 		d, err := DialectOf(s)

@@ -12,31 +12,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 )
-
-// Input is delimited text to be read.
-type Input struct {
-	// Files are read in turn. Stdin is read when there are none.
-	Files []storage.File
-	Stdin io.Reader
-	// Schema is nil to infer one, and the source is then a pipeline.Inferrer.
-	Schema column.Schema
-	// Settings hold the vqload.read properties. A .dat file is read by the
-	// insert worker's properties instead of being sniffed.
-	Settings *properties.Settings
-	// SpoolDir takes a private copy of a stream that may be read again.
-	SpoolDir string
-	// NullValues replace the nullValue property for some columns, by name.
-	NullValues map[string]string
-	// AnyDelimiter makes each character of the given delimiter one of its own.
-	AnyDelimiter bool
-	// Drain has Open read streams to their end, so that their writers can finish.
-	Drain bool
-}
 
 type source struct {
 	settings *properties.Settings
@@ -55,7 +35,7 @@ type source struct {
 }
 
 // Open finds out what the settings leave open, from the start of the text.
-func Open(ctx context.Context, input Input) (pipeline.Source, error) {
+func Open(ctx context.Context, input format.Input) (pipeline.Source, error) {
 	s := &source{settings: input.Settings, files: filesOf(ctx, input)}
 	if len(s.files) == 0 {
 		return nil, errors.New("there is no file to read")
@@ -69,7 +49,7 @@ func Open(ctx context.Context, input Input) (pipeline.Source, error) {
 	return s, nil
 }
 
-func filesOf(ctx context.Context, input Input) (files []*file) {
+func filesOf(ctx context.Context, input format.Input) (files []*file) {
 	for _, stored := range input.Files {
 		f := &file{File: stored, name: stored.URI()}
 		if stored.Entry.IsStream {
@@ -86,9 +66,9 @@ func filesOf(ctx context.Context, input Input) (files []*file) {
 	return files
 }
 
-func (s *source) open(ctx context.Context, input Input) (err error) {
+func (s *source) open(ctx context.Context, input format.Input) (err error) {
 	extension, _ := s.files[0].extension()
-	err = s.findTable(ctx, input, extension == ".dat")
+	err = s.findTable(ctx, input, extension == datExtension)
 	if errors.Is(err, errNotStaged) {
 		err = s.findTable(ctx, input, false)
 	}
@@ -134,7 +114,7 @@ func (s *source) isOrdinary(c *content) bool {
 }
 
 // findTable sniffs the first file that is not empty.
-func (s *source) findTable(ctx context.Context, input Input, staged bool) error {
+func (s *source) findTable(ctx context.Context, input format.Input, staged bool) error {
 	o, err := newOptions(input, staged)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/format/parquet"
 	"github.com/vqload/vqload/worker/pipeline"
 )
@@ -30,7 +31,7 @@ func (memoryFile) Close() error { return nil }
 // readBytes spells every value, which shows a vector that points outside its data.
 func readBytes(ctx context.Context, data []byte) error {
 	file := storage.File{Location: storage.Location{Store: memoryFile{Reader: bytes.NewReader(data)}, Path: "/orders.parquet"}}
-	source, err := parquet.Open(ctx, []storage.File{file})
+	source, err := parquet.Open(ctx, format.Input{Files: []storage.File{file}})
 	if err != nil || source.Info().Rows > 1e6 {
 		return err
 	}

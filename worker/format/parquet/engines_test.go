@@ -7,11 +7,11 @@ import (
 
 	"github.com/beltran/gohive"
 	"github.com/stretchr/testify/require"
-	_ "github.com/trinodb/trino-go-client/trino"
 
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/storage/stores"
 	"github.com/vqload/vqload/test/engines"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/format/parquet"
 	"github.com/vqload/vqload/worker/workertest"
 )
@@ -103,7 +103,7 @@ func TestSparksLegacyFiles(t *testing.T) {
 		cursor.Exec(t.Context(), statement)
 		require.NoError(t, cursor.Err)
 	}
-	source, err := parquet.OpenBelow(t.Context(), folder.Path, list(t, folder.Store, folder.Root, folder.Path), nil)
+	source, err := parquet.Open(t.Context(), format.Input{Root: folder.Path, Files: list(t, folder.Store, folder.Root, folder.Path)})
 	require.NoError(t, err)
 	got, err := workertest.Read(t.Context(), source)
 	require.NoError(t, err)

@@ -1,100 +1,66 @@
-// Package parquet is the Parquet insert worker, and the source that reads
-// Parquet files.
+// Package parquet reads and writes Parquet files, straight from and to column vectors.
+//
+// The files whose names start with read decode the footer, the column chunks and their
+// pages. The reader is ours because it decodes numbers and short texts faster than
+// arrow-go does, in less memory, and checks that texts are UTF-8 as it goes. The files
+// whose names start with write build pages and row groups, and those that start with
+// snappy compress them.
 package parquet
 
 import (
+	"context"
 	"fmt"
-	"math"
-
-	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// Options are the choices in writing a file.
-type Options struct {
-	Codec properties.Codec
-	// RowGroupSize is how much source data goes into a row group.
-	RowGroupSize int64
-	// INT96 writes timestamps, with or without a zone, as Hive 3 needs them.
-	INT96 bool
-	// FixedDecimals writes even short decimals as bytes, as Hive 3 needs them.
-	FixedDecimals bool
+const extension = ".parquet"
+
+// FileFormat is Parquet, as a source and as a target.
+var FileFormat = &format.Format{
+	Name:       "Parquet",
+	Extensions: []string{extension},
+	// The byte after the magic number starts a page header or a footer. It keeps
+	// a text whose first column is named PAR1 from passing for Parquet.
+	Signature: magic + "\x15",
+	Open:      openDeclared,
+	Writer: &format.Writer{
+		Options: []*properties.Declaration{properties.Compression.Declaration, properties.RowGroupSize.Declaration},
+		Column:  Column,
+		NewEncoding: func(schema column.Schema, settings *properties.Settings) (format.Encoding, error) {
+			return NewFormat(schema, OptionsOf(settings))
+		},
+		ReadBack:      Open,
+		PrepareAppend: prepareAppend,
+		CountRows:     CountRows,
+	},
 }
 
-// OptionsOf returns the options that the properties give.
-func OptionsOf(settings *properties.Settings) Options {
-	return Options{Codec: properties.Compression.Of(settings), RowGroupSize: properties.RowGroupSize.Of(settings)}
-}
-
-// Column returns a column as a Parquet file holds it. A decimal with no
-// precision, or too much, gets that of the properties.
-func Column(col column.Column, settings *properties.Settings) (column.Column, error) {
-	if !isUnsized(col.Type) {
-		return col, nil
+// openDeclared casts the columns to the input's schema, if it has one.
+func openDeclared(ctx context.Context, input format.Input) (pipeline.Source, error) {
+	source, err := Open(ctx, input)
+	if err != nil || input.Schema == nil {
+		return source, err
 	}
-	precision, scale, err := properties.DecimalSize(settings)
-	col.Type = column.DecimalType(precision, scale)
-	return col, err
+	return pipeline.Declare(source, input.Schema)
 }
 
-func isUnsized(t column.Type) bool { return t.Kind == column.Decimal && t.Layout() == column.InSpans }
-
-// Format writes Parquet files that old and new engines read alike: version 1
-// pages, in the plain and dictionary encodings. A block is a row group.
-type Format struct {
-	schema   column.Schema
-	options  Options
-	codec    codec
-	elements []format.SchemaElement
-}
-
-var _ pipeline.Format = (*Format)(nil)
-
-// NewFormat returns the format for a schema whose columns came from Column.
-func NewFormat(schema column.Schema, options Options) (*Format, error) {
-	codec, err := codecNamed(options.Codec)
+// prepareAppend refuses files that have a column which would be written with another type.
+func prepareAppend(ctx context.Context, input format.Input) (format.Append, error) {
+	source, err := Open(ctx, input)
 	if err != nil {
-		return nil, err
+		return format.Append{}, err
 	}
-	f := &Format{schema: schema, options: options, codec: codec}
-	for _, col := range schema {
-		if isUnsized(col.Type) {
-			return nil, fmt.Errorf("column %s: a Parquet decimal needs a precision of at most %d", col.Name, column.MaxPrecision)
-		}
-		f.elements = append(f.elements, elementOf(col, options))
-	}
-	return f, nil
-}
-
-// Extension implements pipeline.Format.
-func (f *Format) Extension() string { return ".parquet" }
-
-// PartBytes implements pipeline.Format.
-func (f *Format) PartBytes() int64 { return f.options.RowGroupSize }
-
-// Checks rejects the values that the file cannot hold. Infinite dates and
-// timestamps pass, and are written as DuckDB writes them, except in INT96.
-func (f *Format) Checks() []pipeline.Check {
-	var checks []pipeline.Check
-	for at, element := range f.elements {
-		switch {
-		case f.schema[at].Type.Kind == column.Date:
-			checks = append(checks, pipeline.Check{Column: at, Test: datesFit})
-		case element.Type.V == format.Int96:
-			test := column.Within(-julianEpoch*column.MicrosPerDay, column.Infinity-1, "is outside the years that an INT96 timestamp holds")
-			checks = append(checks, pipeline.Check{Column: at, Test: test})
+	defer source.Close()
+	info := source.Info()
+	for _, col := range info.Schema {
+		if col.Native != "" {
+			return format.Append{}, fmt.Errorf("cannot append to %s: vqload does not write its column %s as %s; write to a new file or folder",
+				info.Name, col.Name, col.Native)
 		}
 	}
-	return checks
-}
-
-func datesFit(v *column.Vector, reject column.Reject) {
-	for row, days := range v.Ints[:v.Len()] {
-		if (days <= -math.MaxInt32 || days >= math.MaxInt32) && !column.IsInfinite(days) && !v.IsNull(row) {
-			reject(row, "is outside the years that a Parquet date holds")
-		}
-	}
+	return format.Append{Columns: info.Schema}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/storage/local"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/format/parquet"
 	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
@@ -100,7 +101,7 @@ func list(t testing.TB, store storage.Store, root, path string) []storage.File {
 
 func tryOpen(t testing.TB, path string) (pipeline.Source, error) {
 	t.Helper()
-	return parquet.OpenBelow(t.Context(), path, list(t, local.New(), "", path), nil)
+	return parquet.Open(t.Context(), format.Input{Root: path, Files: list(t, local.New(), "", path)})
 }
 
 func open(t testing.TB, path string) pipeline.Source {

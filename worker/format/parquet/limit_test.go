@@ -10,6 +10,7 @@ import (
 	"github.com/vqload/vqload/storage/local"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/format/parquet"
 	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
@@ -18,7 +19,7 @@ import (
 // visitWithLimit returns the bytes that reading took from the heap.
 func visitWithLimit(t *testing.T, path, limit string, visit func(*column.Batch) error) (allocated uint64, _ error) {
 	settings := workertest.Settings(t, "", map[string]string{"max_row_size": limit})
-	source, err := parquet.OpenBelow(t.Context(), "", list(t, local.New(), "", path), settings)
+	source, err := parquet.Open(t.Context(), format.Input{Files: list(t, local.New(), "", path), Settings: settings})
 	require.NoError(t, err)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)

@@ -14,6 +14,7 @@ import (
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/storage/local"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/format/parquet"
 	"github.com/vqload/vqload/worker/pipeline"
 )
@@ -117,7 +118,7 @@ func TestRemoteFilesTakeFewRequestsAndSkipUnusedColumns(t *testing.T) {
 	require.EqualValues(t, shapes()[0].rows, count)
 	require.EqualValues(t, 1, store.requests.Load())
 
-	source, err := parquet.Open(t.Context(), files)
+	source, err := parquet.Open(t.Context(), format.Input{Files: files})
 	require.NoError(t, err)
 	options := pipeline.ScanOptions{Readers: 2, PartBytes: 16 << 20, BatchRows: 1024}
 	scan := func() (requests, bytes int64) {

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -29,19 +29,14 @@ type source struct {
 	mostRowBytes int
 }
 
-// Open reads the footers of files, whose columns are united by name.
-func Open(ctx context.Context, files []storage.File) (pipeline.Source, error) {
-	return OpenBelow(ctx, "", files, nil)
-}
-
-// OpenBelow is Open for the files that the path of a folder or a glob gave.
-// The key=value folders that the path does not spell out become columns. Settings
-// hold the limit on a row's size.
-func OpenBelow(ctx context.Context, root string, files []storage.File, settings *properties.Settings) (pipeline.Source, error) {
+// Open reads the footers of files, and unites their columns by name. The key=value
+// folders that the input's Root does not name become columns too.
+func Open(ctx context.Context, input format.Input) (pipeline.Source, error) {
+	files := input.Files
 	if len(files) == 0 {
 		return nil, errors.New("there is no Parquet file to read")
 	}
-	s := &source{files: make([]*storedFile, len(files)), mostRowBytes: int(properties.MaxRowSize.Of(settings))}
+	s := &source{files: make([]*storedFile, len(files)), mostRowBytes: int(properties.MaxRowSize.Of(input.Settings))}
 	footers, ctx := errgroup.WithContext(ctx)
 	footers.SetLimit(footerReaders)
 	for i, file := range files {
@@ -57,7 +52,7 @@ func OpenBelow(ctx context.Context, root string, files []storage.File, settings 
 	if err := footers.Wait(); err != nil {
 		return nil, err
 	}
-	schema, err := bind(s.files, root)
+	schema, err := bind(s.files, input.Root)
 	if err != nil {
 		return nil, err
 	}
