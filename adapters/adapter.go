@@ -21,12 +21,23 @@ type Adapter struct {
 	Schemes []string
 	// Defaults are the adapter's built-in property values, by key.
 	Defaults map[string]string
+	// Follows are the properties that only some adapters use, and this one does. The others refuse them.
+	Follows []*properties.Declaration
 	// Partitions is true when new tables follow properties.PartitionBy.
 	Partitions bool
 	// StagesFiles is true when rows reach the server in files, and not over several connections.
 	StagesFiles bool
 	// Open reads the configuration. It need not connect yet.
 	Open func(ctx context.Context, config Config) (Database, error)
+}
+
+// ForProperties describes adapters to a store of properties.
+func ForProperties(all []Adapter) []properties.Adapter {
+	described := make([]properties.Adapter, len(all))
+	for i, adapter := range all {
+		described[i] = properties.Adapter{Name: adapter.Name, Follows: adapter.Follows}
+	}
+	return described
 }
 
 // Config says how to reach a database.

@@ -59,6 +59,14 @@ func (d *Declaration) Reach() Reach {
 	return 0
 }
 
+// Adapter is what a store knows of one.
+type Adapter struct {
+	// Name is in lower case, as it appears in keys.
+	Name string
+	// Follows are the properties that only some adapters use, and this one does.
+	Follows []*Declaration
+}
+
 // adapters names those that use the property, or none if any may.
 func (d *Declaration) adapters() []string {
 	switch {

@@ -25,12 +25,16 @@ const Name = "embedded"
 
 // Adapter returns the adapter. Config.URI is the path of the database file.
 func Adapter() adapters.Adapter {
-	return adapters.Adapter{Name: Name, Open: open, Defaults: map[string]string{
-		// The files are local, and are read once.
-		properties.Compression.Key: string(properties.Uncompressed),
-		// Both leave room for row groups of groupRows, since a file ends with a shorter one.
-		properties.RowGroupSize.Key: "64MiB", properties.FileSize.Key: "512MiB",
-	}}
+	return adapters.Adapter{
+		Name: Name, Open: open,
+		Follows: []*properties.Declaration{properties.EmbeddedMemory.Declaration},
+		Defaults: map[string]string{
+			// The files are local, and are read once.
+			properties.Compression.Key: string(properties.Uncompressed),
+			// Both leave room for row groups of groupRows, since a file ends with a shorter one.
+			properties.RowGroupSize.Key: "64MiB", properties.FileSize.Key: "512MiB",
+		},
+	}
 }
 
 func open(_ context.Context, config adapters.Config) (adapters.Database, error) {

@@ -31,6 +31,9 @@ func Adapter() adapters.Adapter {
 	return adapters.Adapter{
 		Name: "oracle", Schemes: []string{"oracle"}, Open: open,
 		Defaults: map[string]string{properties.BulkBatchSize.Key: "5000"},
+		Follows: []*properties.Declaration{
+			properties.BulkBatchSize.Declaration, properties.EmptyAsNull.Declaration, properties.TextAsCLOB.Declaration,
+		},
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/vqload/vqload/properties"
+
 	mssql "github.com/microsoft/go-mssqldb"
 
 	"github.com/vqload/vqload/adapters"
@@ -19,7 +21,13 @@ const product = "SQL Server"
 
 // Adapter returns the adapter for SQL Server.
 func Adapter() adapters.Adapter {
-	return adapters.Adapter{Name: "sqlserver", Schemes: []string{"sqlserver"}, Open: open}
+	return adapters.Adapter{
+		Name: "sqlserver", Schemes: []string{"sqlserver"}, Open: open,
+		Follows: []*properties.Declaration{
+			properties.BulkBatchSize.Declaration, properties.BulkTableLock.Declaration,
+			properties.BulkKeepNulls.Declaration, properties.BulkCheckConstraints.Declaration,
+		},
+	}
 }
 
 type database struct {
