@@ -10,6 +10,7 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/pipeline"
 )
@@ -41,7 +42,7 @@ func (j *job) word(err error) string {
 }
 
 func (j *job) transfer(ctx context.Context) error {
-	j.execution.Ledger, j.execution.Feeds = j.Ledger, j.Feeds
+	j.execution.Ledger, j.execution.Feeds, j.execution.UnusedOptions = j.Ledger, j.Feeds, formats.UnusedOptions
 	closeLedger := j.openLedger()
 	defer closeLedger()
 	source, err := j.Open(ctx)

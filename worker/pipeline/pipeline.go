@@ -36,6 +36,8 @@ type Plan struct {
 	Journal  Journal
 	Progress *Progress
 	Notify   func(notice string)
+	// UnusedOptions returns notices about the properties that have no effect on files with an extension.
+	UnusedOptions func(settings *properties.Settings, extension, source, target string) []string
 }
 
 // Result is what a load did, also when it failed.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -54,22 +53,13 @@ func (r *Run) notifyOnce(notice string) {
 	}
 }
 
-// mentionIdle names the statement's properties that belong to a worker other
-// than the one which writes files of this extension. A target that writes no
-// files speaks of the delimited worker's itself.
-func (r *Run) mentionIdle(extension string) {
-	mention := func(format string, among ...*properties.Declaration) {
-		for _, key := range properties.InStatement(r.settings, among...) {
-			r.notifyOnce(fmt.Sprintf("'%s' has no effect: a load into %s writes no %s", key, r.plan.Target.Name(), format))
-		}
+// warnOfUnusedOptions takes the extension of the files that the load writes, if any.
+func (r *Run) warnOfUnusedOptions(extension string) {
+	if r.plan.UnusedOptions == nil {
+		return
 	}
-	if extension != ".parquet" {
-		mention("Parquet", properties.Compression.Declaration, properties.RowGroupSize.Declaration)
-	}
-	// A .dat file is read by the same properties.
-	if (extension == ".parquet" || extension == ".csv") && !strings.HasSuffix(r.source.Name, ".dat") {
-		mention(".dat file", properties.Encoding.Declaration, properties.FieldSeparator.Declaration,
-			properties.QuoteCharacter.Declaration, properties.RowSeparator.Declaration)
+	for _, notice := range r.plan.UnusedOptions(r.settings, extension, r.source.Name, r.plan.Target.Name()) {
+		r.notifyOnce(notice)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 // goroutine. A writer is opened when it has its first batch. One writer gets
 // the rows in order. The caller closes whatever open made.
 func (r *Run) Stream(ctx context.Context, writers int, open func(context.Context) (Writer, error)) error {
-	r.mentionIdle("")
+	r.warnOfUnusedOptions("")
 	return r.stream(ctx, writers, open)
 }
 
@@ -127,7 +127,7 @@ func (w *countingWriter) Write(p []byte) (int, error) {
 // encode pumps the rows through the format's encoders into a queue. Parts
 // before the first are checked and counted, but were encoded by an earlier run.
 func (r *Run) encode(ctx context.Context, format Format, queue *blockQueue, first int, drains ...func(context.Context) error) error {
-	r.mentionIdle(format.Extension())
+	r.warnOfUnusedOptions(format.Extension())
 	queue.next = first
 	newSink := func() sink { return &encoderSink{format: format, queue: queue, first: first} }
 	return r.runPass(ctx, r.Concurrency(), format.PartBytes(), newSink, queue.close, drains...)
