@@ -12,9 +12,9 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
-	"github.com/vqload/vqload/adapters/hive"
 	"github.com/vqload/vqload/adapters/mysql"
 	"github.com/vqload/vqload/adapters/postgresql"
+	"github.com/vqload/vqload/adapters/spark"
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/vql/exec"
@@ -75,7 +75,7 @@ func inEmbedded(p place) { p.store(load.EmbeddedName, "items", "kinds") }
 
 func newPlace(t *testing.T, fill func(place)) place {
 	runtime, err := load.Open(t.TempDir(), []adapters.Adapter{
-		embedded.Adapter(), postgresql.Adapter(), mysql.Adapter(), trino.Adapter(), hive.SparkAdapter(),
+		embedded.Adapter(), postgresql.Adapter(), mysql.Adapter(), trino.Adapter(), spark.Adapter(),
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, runtime.Close()) })
