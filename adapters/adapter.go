@@ -29,6 +29,8 @@ type Adapter struct {
 	StagesFiles bool
 	// Open reads the configuration. It need not connect yet.
 	Open func(ctx context.Context, config Config) (Database, error)
+	// Query declares what the planner may push down. Without it, only columns and comparisons of numbers are.
+	Query func() QueryDialect
 }
 
 // ForProperties describes adapters to a store of properties.

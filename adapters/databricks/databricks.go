@@ -19,11 +19,12 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/hive"
 	"github.com/vqload/vqload/adapters/lake"
+	"github.com/vqload/vqload/adapters/spark"
 )
 
 // Adapter returns the adapter.
 func Adapter() adapters.Adapter {
-	return adapters.Adapter{Name: "databricks", Schemes: []string{"databricks"}, Partitions: true, StagesFiles: true, Open: open}
+	return adapters.Adapter{Name: "databricks", Schemes: []string{"databricks"}, Partitions: true, StagesFiles: true, Open: open, Query: spark.QueryDialect}
 }
 
 // silence stops the driver from printing every error that it also returns. Its

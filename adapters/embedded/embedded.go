@@ -26,7 +26,7 @@ const Name = "embedded"
 // Adapter returns the adapter. Config.URI is the path of the database file.
 func Adapter() adapters.Adapter {
 	return adapters.Adapter{
-		Name: Name, Open: open,
+		Name: Name, Open: open, Query: queryDialect,
 		Follows: []*properties.Declaration{properties.EmbeddedMemory.Declaration},
 		Defaults: map[string]string{
 			// The files are local, and are read once.

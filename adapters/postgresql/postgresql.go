@@ -21,7 +21,7 @@ const adapterName = "postgresql"
 // Adapter returns the DATABASENAME postgresql.
 func Adapter() adapters.Adapter {
 	return adapters.Adapter{
-		Name: adapterName, Schemes: []string{"postgresql", "postgres"}, Open: open,
+		Name: adapterName, Schemes: []string{"postgresql", "postgres"}, Open: open, Query: queryDialect,
 		// COPY cannot take the general default, which ends a row with a field separator.
 		Defaults: map[string]string{properties.RowSeparator.Key: `\n`},
 	}

@@ -7,4 +7,8 @@ import (
 )
 
 // Adapter returns the adapter for the Spark Thrift Server.
-func Adapter() adapters.Adapter { return hive.SparkAdapter() }
+func Adapter() adapters.Adapter {
+	adapter := hive.SparkAdapter()
+	adapter.Query = QueryDialect
+	return adapter
+}

@@ -22,7 +22,7 @@ const product = "SQL Server"
 // Adapter returns the adapter for SQL Server.
 func Adapter() adapters.Adapter {
 	return adapters.Adapter{
-		Name: "sqlserver", Schemes: []string{"sqlserver"}, Open: open,
+		Name: "sqlserver", Schemes: []string{"sqlserver"}, Open: open, Query: queryDialect,
 		Follows: []*properties.Declaration{
 			properties.BulkBatchSize.Declaration, properties.BulkTableLock.Declaration,
 			properties.BulkKeepNulls.Declaration, properties.BulkCheckConstraints.Declaration,

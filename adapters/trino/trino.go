@@ -41,7 +41,7 @@ func adapter(engine string) adapters.Adapter {
 		d.pool = sql.OpenDB(connector)
 		return d, nil
 	}
-	return adapters.Adapter{Name: name, Schemes: []string{name}, Partitions: true, StagesFiles: true, Open: open}
+	return adapters.Adapter{Name: name, Schemes: []string{name}, Partitions: true, StagesFiles: true, Open: open, Query: queryDialect}
 }
 
 type database struct {
