@@ -26,6 +26,10 @@ func hiveCases() []laketest.Case {
 			{Name: "replace an external table", Table: definition(location), Mode: pipeline.Replace},
 			{Name: "replace external partitions", Table: definition(location + partitions), Mode: pipeline.Replace},
 			{Name: "append whose files are unreadable", Table: definition(""), Mode: pipeline.Append, Fails: "SELECT count"},
+			{
+				Name: "append that adds only its first column", Table: definition(""), Mode: pipeline.Append,
+				Schema: laketest.Wider, Settings: laketest.AddColumns, Fails: `ALTER TABLE "hive"."sales"."t" ADD COLUMN "most"`,
+			},
 		},
 	)
 }

@@ -177,10 +177,10 @@ func (s *Server) load(t *testing.T, adapter adapters.Adapter, dryRun bool) (pipe
 }
 
 var (
-	// concurrent matches the queries that run beside a load's other statements, and so have no fixed place.
-	concurrent = regexp.MustCompile(`^(SELECT count\(\*\) FROM \S+\Wt\W$|SHOW TABLES FROM)`)
-	// prefetched matches the queries that a load may start in case it needs them, and need not wait for.
-	prefetched = regexp.MustCompile(`^(SHOW CREATE SCHEMA|SELECT 1 FROM \S+schemata)`)
+	// concurrent matches the requests that run beside a load's other statements, and so have no fixed place.
+	concurrent = regexp.MustCompile(`^(SELECT count\(\*\) FROM \S+\Wt\W$|SHOW TABLES FROM|PUT )`)
+	// prefetched matches the queries that a load may start in case it needs them, and their cancellation.
+	prefetched = regexp.MustCompile(`^(SHOW CREATE SCHEMA|CALL system.runtime.kill_query|SELECT 1 FROM \S+schemata)`)
 )
 
 // Transcript returns what a dry run prints, and what the load then sends.
