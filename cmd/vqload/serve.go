@@ -5,15 +5,13 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/vqload/vqload/vql/exec"
-	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/server"
+	"github.com/vqload/vqload/vql/server/api"
 )
 
 // serveCommand is `vqload serve`.
@@ -104,18 +102,9 @@ func checkServer(g *globals) error {
 	if err != nil {
 		return err
 	}
-	found, err := native.ReadAnnouncement(home)
+	found, err := api.ReadAnnouncement(home)
 	if err != nil {
 		return fmt.Errorf("the home folder has no server: %w", err)
 	}
-	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{TLSClientConfig: found.TLS()}}
-	answer, err := client.Get(found.Console + "/readyz")
-	if err != nil {
-		return err
-	}
-	defer answer.Body.Close()
-	if answer.StatusCode != http.StatusOK {
-		return fmt.Errorf("the server is not ready: %s", answer.Status)
-	}
-	return nil
+	return found.CheckReady()
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,12 +17,13 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vqload/vqload/test/engines"
-	"github.com/vqload/vqload/vql/native"
+	"github.com/vqload/vqload/vql/server/api"
 )
 
 // Password is every test user's.
@@ -34,8 +36,12 @@ func HasRaceDetector() bool {
 }
 
 // Build builds vqload for as long as run takes, and returns what that does.
-// It has the race detector if the caller has.
+// It has the race detector if the caller has. Under -short nothing is built or run.
 func Build(run func(binary string) int) int {
+	flag.Parse()
+	if testing.Short() {
+		return 0
+	}
 	folder, err := os.MkdirTemp("", "vqload-binary-")
 	if err != nil {
 		panic(err)
@@ -53,7 +59,7 @@ func Build(run func(binary string) int) int {
 
 // Server is a home folder, and its server while that runs.
 type Server struct {
-	native.Announcement
+	api.Announcement
 	// Folder is where clients work. The home folder is in it, and the server works elsewhere.
 	Folder string
 	// Env is added to the environment of the commands that start next.
@@ -121,7 +127,7 @@ func (s *Server) Start(flags ...string) *Server {
 		close(ended)
 	}()
 	for {
-		if found, err := native.ReadAnnouncement(s.Home()); err == nil && found.Token != s.Token {
+		if found, err := api.ReadAnnouncement(s.Home()); err == nil && found.Token != s.Token {
 			s.Announcement = found
 			return s
 		}

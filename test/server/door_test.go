@@ -14,8 +14,8 @@ import (
 
 	"github.com/vqload/vqload/test/served"
 	"github.com/vqload/vqload/vql/exec"
-	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/output"
+	"github.com/vqload/vqload/vql/server/client"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/history"
 )
@@ -27,7 +27,7 @@ type door func(vql string) (shown string, _ error)
 // doors logs a user in on every interface.
 func (r *rig) doors(user string) map[string]door {
 	return map[string]door{
-		"psql": r.wireDoor(user, false), "driver": r.wireDoor(user, true), "command line": r.nativeDoor(user),
+		"psql": r.wireDoor(user, false), "driver": r.wireDoor(user, true), "command line": r.commandDoor(user),
 		"API": r.httpDoor(user, http.DefaultClient), "console": r.consoleDoor(user),
 	}
 }
@@ -63,19 +63,19 @@ type transcript struct{ exec.Printer }
 func (t *transcript) Notice(text string)        { fmt.Fprintln(t.Out, text) }
 func (t *transcript) Ended(load history.Record) { _ = json.NewEncoder(t.Out).Encode(load) }
 
-func (r *rig) dial(user string) *native.Client {
-	client, err := native.Dial(r.t.Context(), native.Config{Address: r.Address, User: user, Password: served.Password})
+func (r *rig) dial(user string) *client.Client {
+	session, err := client.Dial(client.Config{Address: r.Address, User: user, Password: served.Password})
 	require.NoError(r.t, err)
-	r.t.Cleanup(func() { _ = client.Close() })
-	return client
+	r.t.Cleanup(session.Close)
+	return session
 }
 
-func (r *rig) nativeDoor(user string) door {
-	client := r.dial(user)
+func (r *rig) commandDoor(user string) door {
+	session := r.dial(user)
 	return func(vql string) (string, error) {
 		var shown strings.Builder
 		sink := &transcript{exec.Printer{Style: exec.Style{Format: output.Table}, Out: &shown}}
-		_, err := client.Execute(r.t.Context(), syntax.Raw{Text: vql}, sink)
+		_, err := session.Execute(r.t.Context(), syntax.Raw{Text: vql}, sink)
 		if err != nil {
 			// The error's fields cross the connection too.
 			_ = json.NewEncoder(&shown).Encode(err)

@@ -12,7 +12,7 @@ import (
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/test/served"
 	"github.com/vqload/vqload/vql/catalog"
-	"github.com/vqload/vqload/vql/native"
+	"github.com/vqload/vqload/vql/server/client"
 	"github.com/vqload/vqload/worker/history"
 )
 
@@ -146,7 +146,7 @@ func TestAPasswordChangeOrADropEndsRunningStatements(t *testing.T) {
 			assert.ErrorContains(t, <-failures, "permission denied")
 		}
 		_, err := doors["command line"]("HELP")
-		require.ErrorIs(t, err, native.ErrLost)
+		require.ErrorIs(t, err, client.ErrLost)
 		require.NoError(t, own.Close(context.Background()))
 		r.until("the sessions to end", func() bool { return r.Metric("vqload_sessions") == 1 })
 		require.Zero(t, r.count("t"))

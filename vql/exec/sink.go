@@ -29,13 +29,14 @@ type Sink interface {
 // Outcome sums up a statement.
 type Outcome struct {
 	// Command is such as "SELECT" or "CREATE VIEW".
-	Command string
+	Command string `json:"command,omitempty"`
 	// Rows were returned, or else loaded. Rejected were set aside as bad.
-	Rows, Rejected int64
+	Rows     int64 `json:"rows"`
+	Rejected int64 `json:"rejected,omitempty"`
 	// Skipped names the kind of a statement that has no bearing on loads.
-	Skipped string
+	Skipped string `json:"skipped,omitempty"`
 	// Queued is the execution ID of a load that goes on in the background.
-	Queued string
+	Queued string `json:"queued,omitempty"`
 }
 
 // Discard is a Sink that drops everything. Other sinks may embed it.

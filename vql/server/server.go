@@ -21,15 +21,15 @@ import (
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/jobs"
-	"github.com/vqload/vqload/vql/native"
-	"github.com/vqload/vqload/vql/server/http"
+	"github.com/vqload/vqload/vql/server/api"
+	httpapi "github.com/vqload/vqload/vql/server/http"
 	"github.com/vqload/vqload/vql/server/pgwire"
 	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/worker"
 )
 
-// farewell is how long clients get to read their last answers.
-const farewell = 2 * time.Second
+// lastAnswerTime is how long clients get to read their last answers.
+const lastAnswerTime = 2 * time.Second
 
 // Config says how to serve.
 type Config struct {
@@ -47,7 +47,7 @@ type Config struct {
 // Server holds a home folder and two ports.
 type Server struct {
 	// Announcement has the addresses that the ports got.
-	native.Announcement
+	api.Announcement
 
 	service       *sessions.Service
 	queue         *jobs.Store
@@ -113,7 +113,7 @@ func (s *Server) listen(flag, address string) (net.Listener, error) {
 	if err != nil {
 		return nil, worker.Misuse("%s takes HOST:PORT: %w", flag, err)
 	}
-	if s.tls == nil && !native.IsLoopback(at) {
+	if s.tls == nil && !at.IP.IsLoopback() {
 		return nil, worker.Misuse("%s %s is not a loopback address, so it needs TLS; give --tls-cert and --tls-key, or --tls-self-signed", flag, address)
 	}
 	listener, err := net.ListenTCP("tcp", at)
@@ -121,7 +121,7 @@ func (s *Server) listen(flag, address string) (net.Listener, error) {
 		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
 	s.undo = append(s.undo, func() { _ = listener.Close() })
-	return s.service.Impatient(listener), nil
+	return s.service.WithWriteTimeout(listener), nil
 }
 
 // reachable is a listener's address as this machine dials it.
@@ -168,22 +168,16 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	open, end := context.WithCancelCause(context.Background())
 	defer end(nil)
 	hangUp := func() { end(sessions.ErrStopping) }
-	site := &http.Server{
-		Handler: http.New(s.service), ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-	}
-	context.AfterFunc(open, func() { _ = site.Close() })
-	if s.tls != nil {
-		s.web = tls.NewListener(s.web, s.tls)
-	}
+	site, commands := httpapi.New(s.service, s.Token), newHandOver(s.sessions.Addr())
 	var parts sync.WaitGroup
 	defer parts.Wait()
-	parts.Go(func() { (&pgwire.Server{Service: s.service, TLS: s.tls, Token: s.Token}).Serve(open, s.sessions) })
 	parts.Go(func() {
-		if err := site.Serve(s.web); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("the HTTP port has failed", "error", err)
-		}
+		(&pgwire.Server{Service: s.service, TLS: s.tls, HandOver: commands.offer}).Serve(open, s.sessions)
 	})
+	var shutdowns sync.WaitGroup
+	drained := make(chan struct{})
+	shutdowns.Go(func() { s.serveHTTP(open, drained, commands, site.Sessions()) })
+	shutdowns.Go(func() { s.serveHTTP(open, drained, s.web, site.All()) })
 	parts.Go(func() { s.service.RunQueue(s.queue) })
 	parts.Go(s.maintain)
 	parts.Go(func() { s.service.Supervise(open) })
@@ -192,18 +186,42 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	<-ctx.Done()
 	log.Info("draining", "time", properties.ServerDrainTime.Of(s.service.Settings()).String())
 	// A client that reads very slowly could hold up a cancelled statement.
-	s.service.Drain(hurry, func() { time.AfterFunc(5*farewell, hangUp) })
-	last, cancel := context.WithTimeout(open, farewell)
-	defer cancel()
-	_ = site.Shutdown(last)
+	s.service.Drain(hurry, func() { time.AfterFunc(5*lastAnswerTime, hangUp) })
+	close(drained)
+	shutdowns.Wait()
 	hangUp()
 	log.Info("stopped")
+}
+
+// serveHTTP serves until the drain has ended and the last answers are out. The end of open cuts that short.
+func (s *Server) serveHTTP(open context.Context, drained <-chan struct{}, listener net.Listener, handler http.Handler) {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(s.service.Log.Handler(), slog.LevelDebug),
+	}
+	defer server.Close()
+	if s.tls != nil {
+		listener = tls.NewListener(listener, s.tls)
+	}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.service.Log.Error("the HTTP port has failed", "error", err)
+		}
+	}()
+	select {
+	case <-drained:
+	case <-open.Done():
+	}
+	last, cancel := context.WithTimeout(open, lastAnswerTime)
+	defer cancel()
+	_ = server.Shutdown(last)
 }
 
 // maintain cleans up at the start, and then once in each period.
 func (s *Server) maintain() {
 	log := s.service.Log
-	for last := (time.Time{}); ; {
+	var last time.Time
+	for {
 		// The period is read anew, so that a SET needs no restart.
 		if time.Since(last) >= properties.ServerMaintenancePeriod.Of(s.service.Settings()) {
 			err := s.service.Work(context.Background(), func(ctx context.Context) error {

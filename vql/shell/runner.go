@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/vql/exec"
-	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/output"
+	"github.com/vqload/vqload/vql/server/client"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
 )
@@ -68,7 +68,7 @@ func (r *Runner) Script(ctx context.Context, name string, script io.Reader) bool
 		}
 		r.Failed++
 		r.Monitor.Print("error: " + r.explain(ctx, statement, err))
-		r.lost = errors.Is(err, native.ErrLost)
+		r.lost = errors.Is(err, client.ErrLost)
 		if r.lost || ctx.Err() != nil {
 			return false
 		}
@@ -173,7 +173,7 @@ func (r *Runner) statement(ctx context.Context, statement syntax.Raw) error {
 // that fails matters to later statements.
 func (r *Runner) unfilled(ctx context.Context, statement syntax.Raw, cause error) error {
 	_, err := r.Executor.Execute(ctx, statement, exec.Discard{})
-	if restricts(statement) || errors.Is(err, native.ErrLost) {
+	if restricts(statement) || errors.Is(err, client.ErrLost) {
 		return err
 	}
 	return cause

@@ -1,13 +1,13 @@
 package http
 
 import (
+	"cmp"
 	"crypto/rand"
+	"crypto/subtle"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/vqload/vqload/vql/exec"
@@ -16,40 +16,15 @@ import (
 
 const (
 	cookieName = "vqload"
-	visitTime  = 12 * time.Hour
-	// longestLogin bounds what a stranger may send.
-	longestLogin = 10_000
+	cookieTime = 12 * time.Hour
+	// maxLogin bounds what a client may send before it has logged in.
+	maxLogin = 10_000
 )
 
-// visit is a login to the console. It ends when the password changes.
-type visit struct {
+// consoleLogin is what a cookie stands for. It ends when the password changes.
+type consoleLogin struct {
 	user     exec.User
 	database string
-	ends     time.Time
-}
-
-type visits struct {
-	mu      sync.Mutex
-	byToken map[string]visit
-}
-
-func (v *visits) add(added visit) (token string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.byToken == nil {
-		v.byToken = map[string]visit{}
-	}
-	maps.DeleteFunc(v.byToken, func(_ string, old visit) bool { return time.Now().After(old.ends) })
-	token = rand.Text()
-	v.byToken[token] = added
-	return token
-}
-
-func (v *visits) find(token string) (visit, bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	found := v.byToken[token]
-	return found, time.Now().Before(found.ends)
 }
 
 func hostOf(r *http.Request) string {
@@ -57,7 +32,7 @@ func hostOf(r *http.Request) string {
 	return host
 }
 
-func tokenOf(r *http.Request) string {
+func cookieOf(r *http.Request) string {
 	if cookie, err := r.Cookie(cookieName); err == nil {
 		return cookie.Value
 	}
@@ -70,8 +45,8 @@ func setCookie(w http.ResponseWriter, r *http.Request, token string, seconds int
 	})
 }
 
-func (s *site) logIn(w http.ResponseWriter, r *http.Request) error {
-	given, err := readJSON[struct{ User, Password, Database string }](r, longestLogin)
+func (s *Site) logIn(w http.ResponseWriter, r *http.Request) error {
+	given, err := readJSON[struct{ User, Password, Database string }](r, maxLogin)
 	if err != nil {
 		return err
 	}
@@ -84,14 +59,14 @@ func (s *site) logIn(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer entered.Close()
-	setCookie(w, r, s.visits.add(visit{user, given.Database, time.Now().Add(visitTime)}), 0)
+	token := rand.Text()
+	time.AfterFunc(cookieTime, s.cookies.Add(token, consoleLogin{user, given.Database}))
+	setCookie(w, r, token, 0)
 	return call{w, r, entered}.whoAmI()
 }
 
-func (s *site) logOut(w http.ResponseWriter, r *http.Request) error {
-	s.visits.mu.Lock()
-	delete(s.visits.byToken, tokenOf(r))
-	s.visits.mu.Unlock()
+func (s *Site) logOut(w http.ResponseWriter, r *http.Request) error {
+	s.cookies.Remove(cookieOf(r))
 	setCookie(w, r, "", -1)
 	return answer(w, http.StatusOK, struct{}{})
 }
@@ -103,20 +78,27 @@ type call struct {
 	session *sessions.Session
 }
 
-func (s *site) identify(r *http.Request) (v visit, err error) {
-	if name, password, found := r.BasicAuth(); found && len(name) < longestLogin {
-		v.user, err = s.service.Authenticate(r.Context(), hostOf(r), name, password)
-		return v, err
+// identify returns a request's user, and the database that the console logged in to.
+func (s *Site) identify(r *http.Request) (_ exec.User, database string, _ error) {
+	name, password, hasPassword := r.BasicAuth()
+	name = cmp.Or(name, r.URL.Query().Get("user"))
+	if s.ownerToken != "" && subtle.ConstantTimeCompare([]byte(password), []byte(s.ownerToken)) == 1 {
+		return exec.OwnerNamed(name), "", nil
 	}
-	if v, found := s.visits.find(tokenOf(r)); found && s.service.Engine.IsCurrent(r.Context(), v.user) {
-		return v, nil
+	if hasPassword && len(name) < maxLogin {
+		user, err := s.service.Authenticate(r.Context(), hostOf(r), name, password)
+		return user, "", err
 	}
-	return v, &sessions.CodedError{Code: sessions.BadPassword, Message: "log in, or give a user and a password by basic authentication"}
+	login, found := s.cookies.Get(cookieOf(r))
+	if !found || !s.service.Engine.IsCurrent(r.Context(), login.user) {
+		return nil, "", sessions.Errorf(sessions.BadPassword, "log in, or give a user and a password by basic authentication")
+	}
+	return login.user, login.database, nil
 }
 
-func (s *site) inSession(handle func(call) error) handler {
+func (s *Site) inSession(handle func(call) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		v, err := s.identify(r)
+		user, database, err := s.identify(r)
 		if err != nil {
 			// A browser would put its own dialog over the console's.
 			if r.Header.Get("X-Requested-With") == "" {
@@ -124,13 +106,11 @@ func (s *site) inSession(handle func(call) error) handler {
 			}
 			return err
 		}
-		if database := r.URL.Query().Get("database"); database != "" {
-			v.database = database
-		}
-		entered, err := s.service.Enter(r.Context(), v.user, hostOf(r), v.database)
-		if v.database == "" && errors.Is(err, exec.ErrDenied) {
+		database = cmp.Or(r.URL.Query().Get("database"), database)
+		entered, err := s.service.Enter(r.Context(), user, hostOf(r), database)
+		if database == "" && errors.Is(err, exec.ErrDenied) {
 			return fmt.Errorf("%w: the request names no database, and %s may not connect to admin; add ?database= with one that you may use",
-				exec.ErrDenied, v.user.Name())
+				exec.ErrDenied, user.Name())
 		}
 		if err != nil {
 			return err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -59,10 +58,6 @@ func newConnection(server *Server, conn net.Conn) *connection {
 	}
 }
 
-func refusal(code sessions.SQLState, format string, arguments ...any) error {
-	return &sessions.CodedError{Code: code, Message: fmt.Sprintf(format, arguments...)}
-}
-
 // readBody reads a length, and the bytes that it counts after itself.
 func readBody(in io.Reader, most uint32) ([]byte, error) {
 	var length [4]byte
@@ -71,7 +66,7 @@ func readBody(in io.Reader, most uint32) ([]byte, error) {
 	}
 	size := binary.BigEndian.Uint32(length[:]) - 4
 	if size > most {
-		return nil, refusal(sessions.BadMessage, "a message is longer than %d bytes, or is not of the PostgreSQL protocol", most)
+		return nil, sessions.Errorf(sessions.BadMessage, "a message is longer than %d bytes, or is not of the PostgreSQL protocol", most)
 	}
 	body := make([]byte, size)
 	_, err := io.ReadFull(in, body)
@@ -99,7 +94,7 @@ func (c *connection) listen(ctx context.Context, leave context.CancelCauseFunc) 
 				leave(err)
 			}
 			if err != nil {
-				leave(cancelled("the client has gone"))
+				leave(sessions.ErrClientGone)
 				return
 			}
 			select {

@@ -56,7 +56,7 @@ func (c *connection) extended(ctx context.Context, m message) error {
 		c.send(&pgproto3.CloseComplete{})
 		return nil
 	}
-	return refusal(sessions.BadMessage, "vqload takes no message of type %q", m.kind)
+	return sessions.Errorf(sessions.BadMessage, "vqload takes no message of type %q", m.kind)
 }
 
 func (c *connection) parse(m message) error {
@@ -69,9 +69,9 @@ func (c *connection) parse(m message) error {
 	case err != nil:
 		return err
 	case len(statements) > 1:
-		return refusal(sessions.BadSyntax, "a prepared statement is one statement")
+		return sessions.Errorf(sessions.BadSyntax, "a prepared statement is one statement")
 	case len(c.statements) >= mostNamed:
-		return refusal(sessions.Crowded, "a session keeps at most %d prepared statements; close some", mostNamed)
+		return sessions.Errorf(sessions.Crowded, "a session keeps at most %d prepared statements; close some", mostNamed)
 	}
 	p := &prepared{types: parse.ParameterOIDs}
 	if len(statements) == 1 {
@@ -85,14 +85,14 @@ func (c *connection) parse(m message) error {
 
 func (c *connection) preparedNamed(name string) (*prepared, error) {
 	if c.statements[name] == nil {
-		return nil, refusal(sessions.NoSuchPrepared, "there is no prepared statement %q", name)
+		return nil, sessions.Errorf(sessions.NoSuchPrepared, "there is no prepared statement %q", name)
 	}
 	return c.statements[name], nil
 }
 
 func (c *connection) portalNamed(name string) (*portal, error) {
 	if c.portals[name] == nil {
-		return nil, refusal(sessions.NoSuchPortal, "there is no portal %q; one ends with its rows, or when another statement comes between two fetches", name)
+		return nil, sessions.Errorf(sessions.NoSuchPortal, "there is no portal %q; one ends with its rows, or when another statement comes between two fetches", name)
 	}
 	return c.portals[name], nil
 }
@@ -115,15 +115,15 @@ func (c *connection) bind(m message) error {
 	case err != nil:
 		return err
 	case len(bind.Parameters) != len(p.types):
-		return refusal(sessions.BadMessage, "the statement takes %d parameters, and %d were given", len(p.types), len(bind.Parameters))
+		return sessions.Errorf(sessions.BadMessage, "the statement takes %d parameters, and %d were given", len(p.types), len(bind.Parameters))
 	case len(c.portals) >= mostNamed:
-		return refusal(sessions.Crowded, "a session keeps at most %d portals; close some", mostNamed)
+		return sessions.Errorf(sessions.Crowded, "a session keeps at most %d portals; close some", mostNamed)
 	}
 	values := make([]syntax.Literal, len(p.types))
 	for i, value := range bind.Parameters {
 		values[i], err = literalOf(p.types[i], formatOf(bind.ParameterFormatCodes, i), value)
 		if err != nil {
-			return refusal(sessions.BadData, "parameter $%d: %v", i+1, err)
+			return sessions.Errorf(sessions.BadData, "parameter $%d: %v", i+1, err)
 		}
 	}
 	statement, err := p.statement.Bind(values)

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/server/sessions"
 )
 
@@ -13,7 +12,6 @@ func fixedParameters() map[string]string {
 	return map[string]string{
 		"server_version": "15.0 (vqload)", "server_encoding": "UTF8", "client_encoding": "UTF8",
 		"DateStyle": "ISO, MDY", "TimeZone": "UTC", "integer_datetimes": "on", "standard_conforming_strings": "on",
-		native.VersionParameter: native.Version,
 	}
 }
 
@@ -38,10 +36,10 @@ func (c *connection) setParameter(name, value string) error {
 	case "statement_timeout":
 		taken = []string{"0"}
 	default:
-		return refusal(sessions.Unsupported, "there is no setting %s; a property's key goes in single quotes", name)
+		return sessions.Errorf(sessions.Unsupported, "there is no setting %s; a property's key goes in single quotes", name)
 	}
 	if !slices.Contains(taken, plain) {
-		return refusal(sessions.Unsupported, "%s is always %s in vqload", name, strings.ToUpper(taken[0]))
+		return sessions.Errorf(sessions.Unsupported, "%s is always %s in vqload", name, strings.ToUpper(taken[0]))
 	}
 	return nil
 }
@@ -56,5 +54,5 @@ func (c *connection) parameter(name string) (string, error) {
 			return value, nil
 		}
 	}
-	return "", refusal(sessions.Unsupported, "there is no setting %s; LIST PROPERTIES shows the properties", name)
+	return "", sessions.Errorf(sessions.Unsupported, "there is no setting %s; LIST PROPERTIES shows the properties", name)
 }

@@ -50,7 +50,7 @@ func (c *connection) converse(ctx context.Context) error {
 
 func decode(m message, into pgproto3.FrontendMessage) error {
 	if err := into.Decode(m.body); err != nil {
-		return refusal(sessions.BadMessage, "%v", err)
+		return sessions.Errorf(sessions.BadMessage, "%v", err)
 	}
 	return nil
 }
@@ -117,9 +117,9 @@ func forPostgresOnly(raw syntax.Raw, err error) error {
 	switch code := sessions.Code(err); {
 	case code != sessions.BadSyntax && code != sessions.NotFound:
 	case strings.Contains(raw.Text, "pg_catalog."):
-		return refusal(sessions.Unsupported, `vqload has no pg_catalog, which commands such as \d read; use LIST VIEWS ALL, LIST DATABASES or DESC name`)
+		return sessions.Errorf(sessions.Unsupported, `vqload has no pg_catalog, which commands such as \d read; use LIST VIEWS ALL, LIST DATABASES or DESC name`)
 	case strings.HasPrefix(strings.ToUpper(raw.Text), "COPY "):
-		return refusal(sessions.Unsupported, "vqload has no COPY; move rows with vqload load, which takes - for standard input and output")
+		return sessions.Errorf(sessions.Unsupported, "vqload has no COPY; move rows with vqload load, which takes - for standard input and output")
 	}
 	return err
 }

@@ -73,7 +73,7 @@ func (r *result) Columns(schema column.Schema) error {
 
 // errColumnsChanged has the code on which drivers prepare a statement again.
 func errColumnsChanged() error {
-	return refusal(sessions.Unsupported, "the columns are not those of the prepared statement; prepare it again, and CAST a parameter that is selected")
+	return sessions.Errorf(sessions.Unsupported, "the columns are not those of the prepared statement; prepare it again, and CAST a parameter that is selected")
 }
 
 // Printing is for a client that takes all rows at once.
@@ -145,7 +145,7 @@ func (r *result) suspend() error {
 			r.fetch, r.fetched = more, 0
 			return nil
 		default:
-			r.putBack, err = &m, cancelled("the client wants no more rows")
+			r.putBack, err = &m, sessions.Cancellation("the client wants no more rows")
 		}
 		if err != nil {
 			// No message is waiting for an answer.

@@ -2,8 +2,8 @@
 package pgwire
 
 import (
+	"bufio"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -13,19 +13,18 @@ import (
 	"github.com/vqload/vqload/vql/server/sessions"
 )
 
-// mostStrangers bounds the connections that have yet to log in.
-const mostStrangers = 1024
+// maxPendingLogins bounds the connections that have yet to log in.
+const maxPendingLogins = 1024
 
 // Server is one port.
 type Server struct {
 	Service *sessions.Service
 	// TLS may be nil on loopback only.
 	TLS *tls.Config
-	// Token logs the home folder's owner in.
-	Token string
+	// HandOver takes the connections that speak another protocol.
+	HandOver func(net.Conn)
 
-	mu          sync.Mutex
-	connections map[cancelKey]*connection
+	connections sessions.Registry[cancelKey, *connection]
 }
 
 // cancelKey is a process ID and a secret to clients, and all secret here.
@@ -34,11 +33,10 @@ type cancelKey [8]byte
 // Serve takes connections until ctx ends. Then it tells them the cause, and
 // waits for their sessions.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) {
-	s.connections = map[cancelKey]*connection{}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	var open sync.WaitGroup
 	defer open.Wait()
-	strangers := make(chan struct{}, mostStrangers)
+	pending := make(chan struct{}, maxPendingLogins)
 	for {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -50,20 +48,41 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		strangers <- struct{}{}
-		open.Go(func() {
-			known := sync.OnceFunc(func() { <-strangers })
-			defer known()
-			defer conn.Close()
-			defer context.AfterFunc(ctx, func() { hangUp(conn) })()
-			c := newConnection(s, conn)
-			if err := s.Service.Guard(func() error { return c.serve(ctx, known) }); err != nil {
-				c.fail("FATAL", err)
-				_ = c.flush()
-			}
-		})
+		pending <- struct{}{}
+		open.Go(func() { s.handle(ctx, conn, sync.OnceFunc(func() { <-pending })) })
 	}
 }
+
+// handle calls identified once the client has logged in, gone elsewhere or left.
+func (s *Server) handle(ctx context.Context, conn net.Conn, identified func()) {
+	defer identified()
+	_ = conn.SetDeadline(time.Now().Add(loginTime))
+	defer context.AfterFunc(ctx, func() { hangUp(conn) })()
+	c := newConnection(s, conn)
+	// PostgreSQL's first message starts with its length, whose first byte is zero.
+	first, err := c.in.Peek(1)
+	if err == nil && first[0] != 0 {
+		_ = conn.SetDeadline(time.Time{})
+		s.HandOver(peekedConn{conn, c.in})
+		return
+	}
+	defer conn.Close()
+	if err == nil {
+		err = s.Service.Guard(func() error { return c.serve(ctx, identified) })
+	}
+	if err != nil {
+		c.fail("FATAL", err)
+		_ = c.flush()
+	}
+}
+
+// peekedConn is a connection whose first bytes are in a buffer.
+type peekedConn struct {
+	net.Conn
+	in *bufio.Reader
+}
+
+func (c peekedConn) Read(p []byte) (int, error) { return c.in.Read(p) }
 
 // hangUp ends reading, but lets the answer to a last statement get out.
 func hangUp(conn net.Conn) {
@@ -71,34 +90,12 @@ func hangUp(conn net.Conn) {
 	_ = conn.SetWriteDeadline(time.Now().Add(2 * time.Second))
 }
 
-func (s *Server) register(c *connection) (key cancelKey, forget func()) {
-	_, _ = rand.Read(key[:])
-	// Some clients take the process ID for a signed number.
-	key[0] &= 0x7F
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.connections[key] = c
-	return key, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.connections, key)
-	}
-}
-
 func (s *Server) cancel(key cancelKey) {
-	s.mu.Lock()
-	c := s.connections[key]
-	s.mu.Unlock()
-	if c == nil {
+	c, found := s.connections.Get(key)
+	if !found {
 		return
 	}
 	if cancel := c.cancel.Load(); cancel != nil {
-		(*cancel)(cancelled("the client cancelled the statement"))
+		(*cancel)(sessions.ErrClientCancelled)
 	}
 }
-
-// cancelled says why a statement was cancelled.
-type cancelled string
-
-func (c cancelled) Error() string { return string(c) }
-func (cancelled) Unwrap() error   { return context.Canceled }

@@ -2,7 +2,7 @@ package pgwire
 
 import (
 	"context"
-	"crypto/subtle"
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
@@ -12,10 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec"
-	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/server/sessions"
 )
 
@@ -33,11 +31,8 @@ const (
 )
 
 // serve returns the error that the client is to hear last, if any. It calls
-// known after the login.
-func (c *connection) serve(ctx context.Context, known func()) error {
-	if err := c.conn.SetDeadline(time.Now().Add(loginTime)); err != nil {
-		return err
-	}
+// loggedIn after the login.
+func (c *connection) serve(ctx context.Context, loggedIn func()) error {
 	startup, err := c.greet()
 	if startup == nil {
 		return err
@@ -47,9 +42,12 @@ func (c *connection) serve(ctx context.Context, known func()) error {
 		return err
 	}
 	defer c.session.Close()
-	known()
-	key, forget := c.server.register(c)
-	defer forget()
+	loggedIn()
+	var key cancelKey
+	_, _ = rand.Read(key[:])
+	// Some clients take the process ID for a signed number.
+	key[0] &= 0x7F
+	defer c.server.connections.Add(key, c)()
 	c.send(&pgproto3.AuthenticationOk{})
 	for name, value := range c.parameters {
 		c.send(&pgproto3.ParameterStatus{Name: name, Value: value})
@@ -60,11 +58,7 @@ func (c *connection) serve(ctx context.Context, known func()) error {
 	}
 	ctx, release := c.session.Within(ctx)
 	defer release()
-	if startup.Parameters[native.VersionParameter] == "" {
-		return c.converse(ctx)
-	}
-	native.Peer{Session: c.session, IsOwner: startup.Parameters[native.OwnerParameter] != "", Begin: c.begin}.Serve(ctx, c.in, c.conn)
-	return nil
+	return c.converse(ctx)
 }
 
 // greet agrees on encryption. It returns nil for a cancel request.
@@ -89,7 +83,7 @@ func (c *connection) greet() (*pgproto3.StartupMessage, error) {
 		case code == tlsCode, code == gssCode:
 			_, err = c.conn.Write([]byte{'N'})
 		case c.server.TLS != nil && !isEncrypted:
-			return nil, refusal(sessions.NeedsTLS, "this server takes only TLS; connect with sslmode=verify-full")
+			return nil, sessions.Errorf(sessions.NeedsTLS, "this server takes only TLS; connect with sslmode=verify-full")
 		default:
 			return c.negotiate(body)
 		}
@@ -103,7 +97,7 @@ func (c *connection) greet() (*pgproto3.StartupMessage, error) {
 func (c *connection) negotiate(body []byte) (*pgproto3.StartupMessage, error) {
 	var startup pgproto3.StartupMessage
 	if err := startup.Decode(body); err != nil {
-		return nil, refusal(sessions.BadMessage, "%v", err)
+		return nil, sessions.Errorf(sessions.BadMessage, "%v", err)
 	}
 	var options []string
 	for name := range startup.Parameters {
@@ -114,8 +108,9 @@ func (c *connection) negotiate(body []byte) (*pgproto3.StartupMessage, error) {
 	if startup.ProtocolVersion != pgproto3.ProtocolVersion30 || options != nil {
 		c.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: options})
 	}
-	if version := startup.Parameters[native.VersionParameter]; version != "" && version != native.Version {
-		return nil, refusal(sessions.Unsupported, "the server is another version of vqload; use the same one on both sides")
+	// The commands of earlier releases send this, and then speak a protocol of their own.
+	if startup.Parameters["vqload.protocol"] != "" {
+		return nil, sessions.Errorf(sessions.Unsupported, "the server is another version of vqload; use the same one on both sides")
 	}
 	return &startup, nil
 }
@@ -134,18 +129,18 @@ func (c *connection) logIn(ctx context.Context, parameters map[string]string) (*
 		}
 	}
 	host, _, _ := net.SplitHostPort(c.conn.RemoteAddr().String())
-	user, err := c.authenticate(ctx, host, parameters)
+	user, err := c.authenticate(ctx, host, parameters["user"])
 	if err != nil {
 		return nil, err
 	}
 	entered, err := c.server.Service.Enter(ctx, user, host, parameters["database"])
 	if errors.Is(err, catalog.ErrNotFound) {
-		return nil, refusal(sessions.NoSuchDatabase, "%v; the first database is %s", err, catalog.Admin)
+		return nil, sessions.Errorf(sessions.NoSuchDatabase, "%w", err)
 	}
 	return entered, err
 }
 
-func (c *connection) authenticate(ctx context.Context, host string, parameters map[string]string) (exec.User, error) {
+func (c *connection) authenticate(ctx context.Context, host, name string) (exec.User, error) {
 	// The connection is either encrypted or on loopback.
 	c.send(&pgproto3.AuthenticationCleartextPassword{})
 	if err := c.flush(); err != nil {
@@ -156,13 +151,8 @@ func (c *connection) authenticate(ctx context.Context, host string, parameters m
 		return nil, err
 	}
 	var answer pgproto3.PasswordMessage
-	switch {
-	case m.kind != 'p' || answer.Decode(m.body) != nil:
-		return nil, refusal(sessions.BadMessage, "a password was expected")
-	case parameters[native.OwnerParameter] == "":
-		return c.server.Service.Authenticate(ctx, host, parameters["user"], answer.Password)
-	case c.server.Token != "" && subtle.ConstantTimeCompare([]byte(answer.Password), []byte(c.server.Token)) == 1:
-		return exec.OwnerNamed(parameters["user"]), nil
+	if m.kind != 'p' || answer.Decode(m.body) != nil {
+		return nil, sessions.Errorf(sessions.BadMessage, "a password was expected")
 	}
-	return nil, auth.ErrLogin
+	return c.server.Service.Authenticate(ctx, host, name, answer.Password)
 }

@@ -3,6 +3,7 @@ package sessions
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
@@ -44,11 +45,26 @@ const (
 
 // CodedError is an error that states its code.
 type CodedError struct {
-	Code    SQLState
-	Message string
+	error
+	Code SQLState
 }
 
-func (e *CodedError) Error() string { return e.Message }
+// Errorf makes a CodedError.
+func Errorf(code SQLState, format string, arguments ...any) error {
+	return &CodedError{fmt.Errorf(format, arguments...), code}
+}
+
+// Cancellation is a context.Canceled that gives its reason.
+type Cancellation string
+
+func (c Cancellation) Error() string { return string(c) }
+func (Cancellation) Unwrap() error   { return context.Canceled }
+
+// The reasons for which a client's statement is cancelled.
+const (
+	ErrClientGone      Cancellation = "the client has gone"
+	ErrClientCancelled Cancellation = "the client cancelled the statement"
+)
 
 // Code classifies an error.
 func Code(err error) SQLState {
@@ -61,9 +77,10 @@ func Code(err error) SQLState {
 	if coded, ok := errors.AsType[*CodedError](err); ok {
 		return coded.Code
 	}
-	if wrong, ok := errors.AsType[*syntax.Error](err); ok && wrong.Unsupported {
-		return Unsupported
-	} else if ok {
+	if wrong, ok := errors.AsType[*syntax.Error](err); ok {
+		if wrong.Unsupported {
+			return Unsupported
+		}
 		return BadSyntax
 	}
 	if _, ok := errors.AsType[*column.RowError](err); ok {

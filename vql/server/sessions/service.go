@@ -36,12 +36,13 @@ type Service struct {
 	// stopping is closed when no more statements are taken.
 	stopping chan struct{}
 	working  sync.WaitGroup
-	// loads and queries are the turns of statements.
-	loads, queries turns
+	// loads and queries limit how many of each run at once.
+	loads, queries semaphore
 	// stalls and logins are what Supervise looks at.
-	stalls registry[stall]
-	logins registry[login]
+	stalls Registry[*stall, bool]
+	logins Registry[*login, bool]
 
+	// mu guards sessions, and keeps work from starting once the drain has.
 	mu       sync.Mutex
 	sessions int
 }
@@ -51,9 +52,9 @@ func New(engine *exec.Engine, log *slog.Logger) *Service {
 	s := &Service{Engine: engine, Log: log, stopping: make(chan struct{})}
 	s.aborted, s.abort = context.WithCancelCause(context.Background())
 	s.metrics = newMetrics(s)
-	s.loads.most = func() int { return properties.ServerLoads.Of(s.Settings()) }
-	s.queries.most = func() int { return properties.ServerQueries.Of(s.Settings()) }
-	engine.Admit, engine.AdmitQuery, engine.Runtime.Watch = s.loads.take, s.queries.take, s.watch
+	s.loads.size = func() int { return properties.ServerLoads.Of(s.Settings()) }
+	s.queries.size = func() int { return properties.ServerQueries.Of(s.Settings()) }
+	engine.Admit, engine.AdmitQuery, engine.Runtime.Watch = s.loads.acquire, s.queries.acquire, s.watch
 	engine.LogWithheld = func(user, text string) { log.Warn("withheld from the user", "user", user, "text", text) }
 	return s
 }
@@ -121,7 +122,7 @@ func (s *Service) Guard(work func() error) (err error) {
 }
 
 // Drain refuses new statements, and gives the running ones their time or until
-// hurry is closed. Then it cancels them. It calls aborted at that moment.
+// hurry is closed. Then it cancels them, calls aborted, and ends the sessions.
 func (s *Service) Drain(hurry <-chan struct{}, aborted func()) {
 	s.mu.Lock()
 	close(s.stopping)
@@ -136,16 +137,19 @@ func (s *Service) Drain(hurry <-chan struct{}, aborted func()) {
 	case <-hurry:
 	case <-time.After(properties.ServerDrainTime.Of(s.Settings())):
 	}
-	s.abort(stopped{})
+	s.abort(abortError{})
 	aborted()
 	<-idle
+	for _, l := range s.logins.keys() {
+		l.end(ErrStopping)
+	}
 }
 
-// stopped is the cause that a statement is rolled back with.
-type stopped struct{}
+// abortError is the cause that a statement is rolled back with.
+type abortError struct{}
 
-func (stopped) Error() string   { return "the server is shutting down, and cancelled the statement" }
-func (stopped) Unwrap() []error { return []error{ErrStopping, context.Canceled} }
+func (abortError) Error() string   { return "the server is shutting down, and cancelled the statement" }
+func (abortError) Unwrap() []error { return []error{ErrStopping, context.Canceled} }
 
 // RunQueue works off the background loads until the service has drained.
 func (s *Service) RunQueue(store *jobs.Store) {
@@ -163,7 +167,7 @@ func (s *Service) runJob(ctx context.Context, job jobs.Job) error {
 	log := s.Log.With("execution_id", job.ID, "user", job.User)
 	running, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	defer s.logins.add(login{func(ctx context.Context) error { return s.Engine.CheckJob(ctx, job) }, end})()
+	defer s.logins.Add(&login{func(ctx context.Context) error { return s.Engine.CheckJob(ctx, job) }, end}, true)()
 	err := s.Guard(func() error { return s.Engine.RunJob(running, job, LogSink{Log: log}) })
 	if err != nil && ctx.Err() == nil {
 		err = cmp.Or(context.Cause(running), err)

@@ -2,8 +2,11 @@ package sessions
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
@@ -13,43 +16,47 @@ import (
 // Session is a client's session. Its statements are counted, drained and guarded.
 type Session struct {
 	*exec.Session
+	// End cancels the running statement, and fails all later ones with its cause.
+	End context.CancelCauseFunc
 	// Environment is that of a client which shares the home folder.
 	Environment map[string]string
 
 	service *Service
-	// alive ends with the session, and its cause says why.
-	alive  context.Context
-	end    context.CancelCauseFunc
-	forget func()
+	// alive lasts until End.
+	alive      context.Context
+	unregister func()
 }
 
 // Enter starts a session, which must be closed.
 func (s *Service) Enter(ctx context.Context, user exec.User, host, database string) (*Session, error) {
 	inner, err := s.Engine.Enter(ctx, user, database)
+	if errors.Is(err, catalog.ErrNotFound) {
+		return nil, fmt.Errorf("%w; the first database is %s", err, catalog.Admin)
+	}
 	if err != nil {
 		return nil, err
 	}
 	inner.Host = host
-	most := properties.ServerSessions.Of(s.Settings())
+	limit := properties.ServerSessions.Of(s.Settings())
 	if exec.IsAdministrator(ctx, user) {
 		// Somebody has to be able to get in and raise the limit.
-		most += 3
+		limit += 3
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sessions >= most {
+	if s.sessions >= limit {
 		return nil, ErrCrowded
 	}
 	s.sessions++
 	entered := &Session{Session: inner, service: s}
-	entered.alive, entered.end = context.WithCancelCause(context.Background())
-	entered.forget = s.logins.add(login{inner.CheckLogins, entered.end})
+	entered.alive, entered.End = context.WithCancelCause(context.Background())
+	entered.unregister = s.logins.Add(&login{inner.CheckLogins, entered.End}, true)
 	return entered, nil
 }
 
 // Close ends the session.
 func (s *Session) Close() {
-	s.forget()
+	s.unregister()
 	s.service.mu.Lock()
 	defer s.service.mu.Unlock()
 	s.service.sessions--
@@ -70,10 +77,13 @@ func (s *Session) Ended() error { return context.Cause(s.alive) }
 
 // AwaitFetch starts a wait for the client to ask for more rows. One that lasts too long ends the session.
 func (s *Session) AwaitFetch() (done func()) {
-	return s.service.awaitClient(s.Host, func() { s.end(errStalled) })
+	return s.service.awaitClient(s.Host, func() { s.End(errStalled) })
 }
 
 func (s *Session) work(ctx context.Context, work func(context.Context) error) error {
+	if err := s.Ended(); err != nil {
+		return err
+	}
 	ctx, release := s.Within(ctx)
 	defer release()
 	return s.service.Work(exec.WithEnvironment(ctx, s.Environment), work)

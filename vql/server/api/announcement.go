@@ -1,4 +1,4 @@
-package native
+package api
 
 import (
 	"bytes"
@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -26,13 +28,13 @@ type Announcement struct {
 	Token   string `json:"token"`
 	// Certificate is the server's own, in DER, when it has TLS.
 	Certificate []byte `json:"certificate,omitempty"`
-	// Ambient has a hash for each variable that steers the server's connections.
-	Ambient map[string]string `json:"ambient"`
+	// Variables has a hash for each variable that steers the server's connections.
+	Variables map[string]string `json:"ambient"`
 }
 
 // Write saves the announcement, with this process's environment.
 func (a Announcement) Write(home string) error {
-	a.Ambient = a.ambient()
+	a.Variables = a.hashVariables()
 	text, err := json.Marshal(a)
 	if err != nil {
 		return err
@@ -49,13 +51,22 @@ func ReadAnnouncement(home string) (a Announcement, err error) {
 	return a, err
 }
 
-// Config logs in as the owner, with this process's folder and environment.
-func (a Announcement) Config() (Config, error) {
-	folder, err := os.Getwd()
-	return Config{
-		Address: a.Address, User: exec.Owner{}.Name(), Password: a.Token, IsOwner: true, TLS: a.TLS(), Folder: folder, Environment: environment(),
-	}, err
+// CheckReady asks the server whether it takes statements.
+func (a Announcement) CheckReady() error {
+	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{TLSClientConfig: a.TLS()}}
+	answer, err := client.Get(a.Console + "/readyz")
+	if err != nil {
+		return err
+	}
+	defer answer.Body.Close()
+	if answer.StatusCode != http.StatusOK {
+		return fmt.Errorf("the server is not ready: %s", answer.Status)
+	}
+	return nil
 }
+
+// ErrOtherCertificate says that another program has the server's address.
+var ErrOtherCertificate = errors.New("its certificate is not that of this home folder's server")
 
 // TLS trusts the server's very certificate, which is more than a name and an
 // authority prove. It is nil when the server has none.
@@ -65,33 +76,24 @@ func (a Announcement) TLS() *tls.Config {
 	}
 	return &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(state tls.ConnectionState) error {
 		if !bytes.Equal(state.PeerCertificates[0].Raw, a.Certificate) {
-			return errors.New("its certificate is not that of this home folder's server")
+			return ErrOtherCertificate
 		}
 		return nil
 	}}
 }
 
-func environment() map[string]string {
-	variables := map[string]string{}
-	for _, assignment := range os.Environ() {
-		name, value, _ := strings.Cut(assignment, "=")
-		variables[name] = value
-	}
-	return variables
-}
-
-// isAmbient is true of the variables that drivers read on their own, to learn
+// isReadByDrivers is true of the variables that drivers read on their own, to learn
 // where to connect and as whom.
-func isAmbient(name string) bool {
-	return slices.ContainsFunc([]string{"AWS_", "AZURE_", "PG", "MYSQL_", "HADOOP_", "KRB5", "ORACLE_", "TNS_", "DATABRICKS_", "SSL_CERT_"},
-		func(prefix string) bool { return strings.HasPrefix(name, prefix) }) ||
-		name == "HOME" || strings.HasSuffix(strings.ToUpper(name), "_PROXY")
+func isReadByDrivers(name string) bool {
+	prefixes := []string{"AWS_", "AZURE_", "PG", "MYSQL_", "HADOOP_", "KRB5", "ORACLE_", "TNS_", "DATABRICKS_", "SSL_CERT_"}
+	hasPrefix := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return hasPrefix || name == "HOME" || strings.HasSuffix(strings.ToUpper(name), "_PROXY")
 }
 
-func (a Announcement) ambient() map[string]string {
+func (a Announcement) hashVariables() map[string]string {
 	hashes := map[string]string{}
-	for name, value := range environment() {
-		if isAmbient(name) && value != "" {
+	for name, value := range Assignments(os.Environ()) {
+		if isReadByDrivers(name) && value != "" {
 			hashes[name] = fmt.Sprintf("%x", sha256.Sum256([]byte(a.Token+value)))
 		}
 	}
@@ -101,7 +103,7 @@ func (a Announcement) ambient() map[string]string {
 // Differences names the variables by which this process would connect
 // elsewhere than the server, or as somebody else.
 func (a Announcement) Differences() []string {
-	own, either := a.ambient(), a.ambient()
-	maps.Copy(either, a.Ambient)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(either)), func(name string) bool { return own[name] == a.Ambient[name] })
+	own, either := a.hashVariables(), a.hashVariables()
+	maps.Copy(either, a.Variables)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(either)), func(name string) bool { return own[name] == a.Variables[name] })
 }

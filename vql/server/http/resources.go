@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/worker/history"
 )
 
@@ -18,11 +19,11 @@ type load struct {
 func loadOf(record history.Record) load { return load{record, record.Took().Seconds()} }
 
 func (c call) listLoads() error {
-	most, err := strconv.Atoi(cmp.Or(c.r.URL.Query().Get("limit"), "100"))
-	if err != nil || most < 1 || most > 10_000 {
-		return badRequest("limit takes a number from 1 to 10000")
+	limit, err := strconv.Atoi(cmp.Or(c.r.URL.Query().Get("limit"), "100"))
+	if err != nil || limit < 1 || limit > 10_000 {
+		return sessions.Errorf(sessions.BadMessage, "limit takes a number from 1 to 10000")
 	}
-	records, err := c.session.Loads(c.r.Context(), most)
+	records, err := c.session.Loads(c.r.Context(), limit)
 	if err != nil {
 		return err
 	}
@@ -46,7 +47,7 @@ func (c call) showLoad() error { return c.answerLoad(http.StatusOK, c.r.PathValu
 func (c call) submitLoad() error {
 	given, err := readJSON[struct {
 		VQL string `json:"vql"`
-	}](c.r, longestBody)
+	}](c.r, maxBody)
 	if err != nil {
 		return err
 	}
@@ -85,7 +86,7 @@ func (c call) setProperty() error {
 	given, err := readJSON[struct {
 		Key   string  `json:"key"`
 		Value *string `json:"value"`
-	}](c.r, longestBody)
+	}](c.r, maxBody)
 	if err != nil {
 		return err
 	}

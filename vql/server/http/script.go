@@ -43,13 +43,13 @@ func (s *stream) flush() error {
 	return err
 }
 
-func (c call) runVQL() error {
+func (c call) runScript() error {
 	given, err := readJSON[struct {
 		VQL     string `json:"vql"`
 		MaxRows int64  `json:"maxRows"`
 		// LostDatabase repeats the last answer's, since each request is a session of its own.
 		LostDatabase bool `json:"lostDatabase"`
-	}](c.r, longestBody)
+	}](c.r, maxBody)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (c call) runVQL() error {
 	}
 	out := &stream{w: c.w}
 	out.put(`{"results":[`)
-	err = c.runScript(given.VQL, given.MaxRows, out)
+	err = c.runStatements(given.VQL, given.MaxRows, out)
 	out.put(`],"database":`)
 	putJSON(out, c.session.Database())
 	if c.session.HasLostDatabase() {
@@ -66,7 +66,7 @@ func (c call) runVQL() error {
 	}
 	if err != nil {
 		out.put(`,"error":`)
-		putJSON(out, problemOf(err))
+		putJSON(out, briefError(err))
 	}
 	isLate := out.started
 	out.put("}\n")
@@ -75,7 +75,8 @@ func (c call) runVQL() error {
 	}
 	// A client that has gone cannot be told so.
 	_ = out.flush()
-	if _, _, isAPI := c.r.BasicAuth(); isAPI && isLate && err != nil {
+	_, _, isAPI := c.r.BasicAuth()
+	if isAPI && isLate && err != nil {
 		// The status said 200, so only a broken transfer stops a client that trusts it.
 		_ = http.NewResponseController(c.w).Flush()
 		panic(http.ErrAbortHandler)
@@ -83,7 +84,7 @@ func (c call) runVQL() error {
 	return nil
 }
 
-func (c call) runScript(script string, mostRows int64, out *stream) error {
+func (c call) runStatements(script string, maxRows int64, out *stream) error {
 	separator := ""
 	for statement, err := range syntax.Split("", strings.NewReader(script)) {
 		if err != nil {
@@ -91,7 +92,7 @@ func (c call) runScript(script string, mostRows int64, out *stream) error {
 		}
 		out.put(separator + "{")
 		separator = ","
-		r := &result{out: out, mostRows: mostRows, summary: summary{Line: statement.Pos.Line}}
+		r := &result{out: out, maxRows: maxRows, summary: summary{Line: statement.Pos.Line}}
 		outcome, err := c.session.Execute(c.r.Context(), statement, r)
 		r.Truncated = errors.Is(err, errEnoughRows)
 		if r.Truncated {
@@ -120,10 +121,10 @@ type summary struct {
 
 // result is the sink of one statement.
 type result struct {
-	out            *stream
-	printers       []column.Printer
-	rows, mostRows int64
-	hasRows        bool
+	out           *stream
+	printers      []column.Printer
+	rows, maxRows int64
+	hasRows       bool
 
 	mu sync.Mutex
 	summary
@@ -157,7 +158,7 @@ func (r *result) Columns(schema column.Schema) error {
 
 // Printing is for a client that takes all rows.
 func (r *result) Printing() (pipeline.Format, io.Writer) {
-	if r.mostRows > 0 {
+	if r.maxRows > 0 {
 		return nil, nil
 	}
 	return output.ByRow(r.appendRow), r
@@ -166,7 +167,7 @@ func (r *result) Printing() (pipeline.Format, io.Writer) {
 func (r *result) Rows(batch *column.Batch) error {
 	var text []byte
 	for row := range batch.Rows {
-		if r.rows == r.mostRows {
+		if r.rows == r.maxRows {
 			return errEnoughRows
 		}
 		r.rows, text = r.rows+1, r.appendRow(text[:0], batch, row)

@@ -3,20 +3,16 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"net"
-	"net/url"
 	"os"
 	"strings"
 
 	"golang.org/x/term"
 
-	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
-	"github.com/vqload/vqload/vql/native"
 	"github.com/vqload/vqload/vql/output"
+	"github.com/vqload/vqload/vql/server/api"
+	"github.com/vqload/vqload/vql/server/client"
 	"github.com/vqload/vqload/vql/shell"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/history"
@@ -46,20 +42,21 @@ func (f *serverFlags) withSession(g *globals, ownFiles bool, use func(executor) 
 	if config == nil {
 		return g.withEngine(func(engine *exec.Engine) error { return use(engine.NewSession(exec.Owner{})) })
 	}
-	client, err := native.Dial(context.Background(), *config)
-	if err != nil && config.IsOwner {
+	session, err := client.Dial(*config)
+	if err != nil && !f.isRemote() {
 		return fmt.Errorf("%w; --no-server works without it", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	defer client.Close()
-	return use(client)
+	defer session.Close()
+	return use(session)
 }
 
 func (f *serverFlags) isRemote() bool { return f.Server != "" && !f.NoServer }
 
 // findServer returns nil when this process is to do the work.
-func (f *serverFlags) findServer(g *globals, ownFiles bool) (*native.Config, error) {
+func (f *serverFlags) findServer(g *globals, ownFiles bool) (*client.Config, error) {
 	switch {
 	case f.isRemote() && ownFiles:
 		return nil, worker.Misuse("a server cannot open this process's streams by their paths; write - for standard input or output")
@@ -76,57 +73,31 @@ func (f *serverFlags) findServer(g *globals, ownFiles bool) (*native.Config, err
 	return homeServer(runtime)
 }
 
-func homeServer(runtime *load.Runtime) (*native.Config, error) {
+func homeServer(runtime *load.Runtime) (*client.Config, error) {
 	if !exec.IsServed(runtime) {
 		return nil, nil
 	}
-	found, err := native.ReadAnnouncement(runtime.Home)
+	found, err := api.ReadAnnouncement(runtime.Home)
 	if err != nil {
 		return nil, fmt.Errorf("find the home folder's server: %w; --no-server works without it", err)
 	}
-	if differences := found.Differences(); len(differences) > 0 {
-		output.NewMonitor(os.Stderr).Notice(fmt.Sprintf("working in this process, since the server's environment differs in %s; to work with the server's, add --server %s",
-			strings.Join(differences, ", "), found.Address))
+	differences := strings.Join(found.Differences(), ", ")
+	if differences != "" {
+		const notice = "working in this process, since the server's environment differs in %s; to work with the server's, add --server %s"
+		output.NewMonitor(os.Stderr).Notice(fmt.Sprintf(notice, differences, found.Address))
 		return nil, nil
 	}
-	config, err := found.Config()
+	config, err := client.HomeConfig(found)
 	return &config, err
 }
 
-func (f *serverFlags) named() (*native.Config, error) {
-	text := f.Server
-	if !strings.Contains(text, "://") {
-		text = "postgres://" + text
-	}
-	// The parser's message would repeat a password.
-	address, err := url.Parse(text)
-	if err != nil || address.Hostname() == "" || address.RawQuery != "" || !strings.HasPrefix(address.Scheme, "postgres") {
-		return nil, worker.Misuse("--server takes [USER@]HOST[:PORT][/DATABASE], with the port of the server's --listen")
-	}
-	config := &native.Config{
-		Address: net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "9996")),
-		User:    cmp.Or(address.User.Username(), auth.Admin), Database: strings.Trim(address.Path, "/"),
-	}
-	config.Folder, err = os.Getwd()
-	if err != nil {
-		return nil, err
-	}
-	if f.ServerCA != "" {
-		trusted, err := os.ReadFile(f.ServerCA)
-		if err != nil {
-			return nil, err
-		}
-		config.TLS = (&tls.Config{RootCAs: x509.NewCertPool()})
-		if !config.TLS.RootCAs.AppendCertsFromPEM(trusted) {
-			return nil, worker.Misuse("--server-ca: %s holds no PEM certificate", f.ServerCA)
-		}
-	}
-	given, _ := address.User.Password()
-	config.Password = cmp.Or(given, os.Getenv("VQLOAD_PASSWORD"))
-	if config.Password == "" {
+func (f *serverFlags) named() (*client.Config, error) {
+	config, err := client.ParseConfig(f.Server, f.ServerCA)
+	config.Password = cmp.Or(config.Password, os.Getenv("VQLOAD_PASSWORD"))
+	if err == nil && config.Password == "" {
 		config.Password, err = askPassword(config.User)
 	}
-	return config, err
+	return &config, err
 }
 
 func askPassword(user string) (string, error) {

@@ -1,0 +1,117 @@
+// Package api is what a server and its clients agree on: the messages of a
+// session over HTTP, and the file that announces a home folder's server.
+package api
+
+import (
+	"errors"
+
+	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/server/sessions"
+	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+// OutputType is the media type of the parts of an answer that hold printed rows. Every other part is an Event.
+const OutputType = "application/octet-stream"
+
+// Session is a line of the answer that holds a session open. The first has the Token, and the last the Error that ended it.
+type Session struct {
+	Token string `json:"token,omitempty"`
+	Error *Error `json:"error,omitempty"`
+}
+
+// Event is a part of the answer to a statement or a load. One of its fields is set.
+type Event struct {
+	Notice string `json:"notice,omitempty"`
+	// Progress comes when a load starts, and regularly until it has Ended.
+	Progress   *Progress     `json:"progress,omitempty"`
+	Ended      *Load         `json:"ended,omitempty"`
+	Columns    column.Schema `json:"columns,omitempty"`
+	WantsInput bool          `json:"wantsInput,omitempty"`
+	// Result is the last event. An answer without it was cut off.
+	Result *Result `json:"result,omitempty"`
+}
+
+// Progress is the state of a running load.
+type Progress struct {
+	ID string `json:"id"`
+	pipeline.Snapshot
+}
+
+// Load is a load's record, with the one field that the record's own JSON leaves out.
+type Load struct {
+	history.Record
+	AlreadyDone bool `json:"alreadyDone,omitempty"`
+}
+
+// NewLoad wraps a record for sending.
+func NewLoad(record history.Record) *Load { return &Load{record, record.Earlier} }
+
+// Restore returns the record that was sent.
+func (l Load) Restore() history.Record {
+	l.Earlier = l.AlreadyDone
+	return l.Record
+}
+
+// Result says how a statement or a load ended, and in which database the session is now.
+type Result struct {
+	exec.Outcome
+	Load         *Load  `json:"load,omitempty"`
+	Database     string `json:"database"`
+	Error        *Error `json:"error,omitempty"`
+	SessionEnded bool   `json:"sessionEnded,omitempty"`
+}
+
+// Error carries those parts of an error that decide a client's messages and exit status.
+type Error struct {
+	Code    sessions.SQLState `json:"code"`
+	Message string            `json:"message"`
+	// Line and Column are those of a syntax error.
+	Line         int      `json:"line,omitempty"`
+	Column       int      `json:"column,omitempty"`
+	TargetExists bool     `json:"targetExists,omitempty"`
+	Details      *Details `json:"details,omitempty"`
+}
+
+// Details are the fields of a worker.Error.
+type Details struct {
+	Code      worker.Code `json:"code"`
+	Place     string      `json:"place,omitempty"`
+	Cause     string      `json:"cause"`
+	Hint      worker.Hint `json:"hint,omitzero"`
+	Retryable bool        `json:"retryable"`
+}
+
+// NewError describes an error for sending. It returns nil for nil.
+func NewError(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	e := &Error{Code: sessions.Code(err), Message: err.Error(), TargetExists: errors.Is(err, pipeline.ErrExists)}
+	if wrong, found := errors.AsType[*syntax.Error](err); found {
+		e.Line, e.Column = wrong.Pos.Line, wrong.Pos.Column
+	}
+	if failure, found := errors.AsType[*worker.Error](err); found {
+		e.Details = &Details{failure.Code, failure.Place, failure.Err.Error(), failure.Hint, failure.Retryable}
+	}
+	return e
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Unwrap lets a client examine the error as it would one of its own process.
+func (e *Error) Unwrap() (causes []error) {
+	if d := e.Details; d != nil {
+		causes = append(causes, &worker.Error{Code: d.Code, Place: d.Place, Err: errors.New(d.Cause), Hint: d.Hint, Retryable: d.Retryable})
+	}
+	if e.Line > 0 {
+		causes = append(causes, &syntax.Error{Pos: syntax.Position{Line: e.Line, Column: e.Column}})
+	}
+	if e.TargetExists {
+		causes = append(causes, pipeline.ErrExists)
+	}
+	return causes
+}
