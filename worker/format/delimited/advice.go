@@ -9,20 +9,16 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 // The options that hints name without a value.
 var (
-	delimiterOption        = worker.Option(properties.ReadDelimiter.Declaration, "")
-	rowSeparatorOption     = worker.Option(properties.ReadRowSeparator.Declaration, "")
-	quoteOption            = worker.Option(properties.ReadQuote.Declaration, "")
-	escapeOption           = worker.Option(properties.ReadEscape.Declaration, "")
-	encodingOption         = worker.Option(properties.ReadEncoding.Declaration, "")
-	dateFormatOption       = worker.Option(properties.ReadDateFormat.Declaration, "")
-	decimalSeparatorOption = worker.Option(properties.ReadDecimalSeparator.Declaration, "")
-	nullValueOption        = worker.Option(properties.ReadNullValue.Declaration, "")
-	// declaredColumns is where a user gives the types of a source.
-	declaredColumns = worker.Hint{CommandLine: "--schema", VQL: "the columns of a base view"}
+	delimiterOption    = worker.Option(properties.ReadDelimiter.Declaration, "")
+	rowSeparatorOption = worker.Option(properties.ReadRowSeparator.Declaration, "")
+	quoteOption        = worker.Option(properties.ReadQuote.Declaration, "")
+	escapeOption       = worker.Option(properties.ReadEscape.Declaration, "")
+	encodingOption     = worker.Option(properties.ReadEncoding.Declaration, "")
 )
 
 // badInput is the error for text that cannot be set aside as a bad row.
@@ -74,7 +70,7 @@ func escapeHint() worker.Hint {
 }
 
 func (o *options) undecodableAt(place, what string, text []byte, charset properties.Charset) error {
-	return badInput(place, what+" "+undecodable(text, charset), o.encodingHint(charset))
+	return badInput(place, what+" "+textfile.ExplainInvalid(text, charset), o.encodingHint(charset))
 }
 
 // encodingHint suggests no encoding, because a wrong one mostly reads without an error.
@@ -87,12 +83,4 @@ func (o *options) encodingHint(charset properties.Charset) worker.Hint {
 		return worker.Hintf("find out which encoding the file was saved in, and name it with %s", option)
 	}
 	return worker.Hintf("the file is damaged or has another encoding, which %s names", option)
-}
-
-// hint says which option settles a spelling.
-func (r *rivals) hint() worker.Hint {
-	if r.numbers {
-		return decimalSeparatorOption
-	}
-	return dateFormatOption
 }

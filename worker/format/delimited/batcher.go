@@ -12,6 +12,8 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/infer"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -34,8 +36,7 @@ type batcher struct {
 	data, copied []byte
 	// checkAll is true when there may be quotes in a column that has had none.
 	checkAll bool
-	// text and respelt hold a column on its way to its type.
-	text, respelt column.Vector
+	scratch  infer.Scratch
 	// emptyRows counts the rows of only delimiters.
 	emptyRows int64
 	skipped   skipCounts
@@ -46,14 +47,14 @@ type batcher struct {
 	line    int64
 }
 
-func newBatcher(s *source, plan []columnPlan) *batcher {
+func newBatcher(s *source, plans []infer.Plan) *batcher {
 	b := &batcher{source: s}
 	b.batch.Origin, b.grid.pads = b, s.options.padRows
-	for _, p := range plan {
-		c := newColumnReader(p)
+	for at, plan := range plans {
+		c := columnReader{Parser: infer.NewParser(plan, &b.scratch), field: s.fields[at]}
 		b.columns = append(b.columns, c)
-		if !p.spare {
-			b.batch.Columns = append(b.batch.Columns, c.values)
+		if !plan.MustBeEmpty {
+			b.batch.Columns = append(b.batch.Columns, c.Values)
 		}
 	}
 	return b
@@ -112,10 +113,13 @@ func (b *batcher) fill() error {
 	}
 	b.findQuoted()
 	for i := range b.columns {
-		if c := &b.columns[i]; !c.unused {
-			if err := c.read(b); err != nil {
-				return err
-			}
+		c := &b.columns[i]
+		if c.Unused {
+			continue
+		}
+		c.readText(b, c.Start(b.batch.Rows))
+		if err := c.Parse(&b.batch); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -186,7 +190,7 @@ func (b *batcher) takeRows() error {
 func (b *batcher) takeOddRow(row gridRow, mostEmpty int, suspect bool) error {
 	g, o := &b.grid, b.source.options
 	line, fields := g.line(row), int(row.fields)
-	if b.chunk.layout.rejects && bytes.HasPrefix(bytes.TrimPrefix(line, []byte(byteOrderMark)), []byte(pipeline.RejectColumn)) {
+	if b.chunk.layout.rejects && bytes.HasPrefix(bytes.TrimPrefix(line, []byte(textfile.BOM)), []byte(pipeline.RejectColumn)) {
 		g.rows = append(g.rows, row)
 		return &worker.Error{
 			Code: worker.CodeBadInput, Place: b.Place(len(g.rows) - 1), Err: errors.New("the rejected rows of another input start here"),
@@ -274,7 +278,7 @@ func (b *batcher) findInvalid() error {
 		}
 		for _, c := range b.columns {
 			if value := b.grid.field(row, l.order[c.field]); !utf8.Valid(value) {
-				reason := undecodable(value, l.charset)
+				reason := textfile.ExplainInvalid(value, l.charset)
 				b.setAside(at, column.Fault{Column: c.Name, Value: string(value), Reason: reason, Hint: o.encodingHint(l.charset)})
 				break
 			}

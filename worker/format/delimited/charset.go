@@ -3,27 +3,11 @@ package delimited
 import (
 	"bytes"
 	"io"
-	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
-
-const byteOrderMark = "\uFEFF"
-
-// bodyEncoding returns the encoding of the text after the start of a file, and
-// whether a byte order mark comes before that.
-func bodyEncoding(charset properties.Charset) (_ encoding.Encoding, marked bool) {
-	if charset.Name == "UTF-16" {
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), true
-	}
-	return charset.Encoding, false
-}
-
-func isUnicode(charset properties.Charset) bool { return strings.HasPrefix(charset.Name, "UTF-") }
 
 // Decode returns a file that was written in the dialect as UTF-8, without its
 // byte order mark, for a database that cannot read the charset.
@@ -34,23 +18,10 @@ func (d Dialect) Decode(file io.Reader) io.Reader {
 	return d.Charset.Encoding.NewDecoder().Reader(file)
 }
 
-// announcedCharset returns the charset and length of a byte order mark, or 0.
-func announcedCharset(start []byte) (properties.Charset, int) {
-	for _, known := range [...]struct{ mark, name string }{
-		{byteOrderMark, "UTF-8"}, {"\xFF\xFE\x00\x00", "UTF-32LE"}, {"\x00\x00\xFE\xFF", "UTF-32BE"}, {"\xFF\xFE", "UTF-16LE"}, {"\xFE\xFF", "UTF-16BE"},
-	} {
-		if bytes.HasPrefix(start, []byte(known.mark)) {
-			charset, _ := properties.ParseCharset(known.name)
-			return charset, len(known.mark)
-		}
-	}
-	return properties.Charset{}, 0
-}
-
 // newRoundTrip returns a test of whether a text reads back unchanged from the
 // charset. Many goroutines may call it at once.
 func newRoundTrip(charset properties.Charset) func(text []byte) bool {
-	if isUnicode(charset) {
+	if textfile.IsUnicode(charset) {
 		return func([]byte) bool { return true }
 	}
 	survives := func(text []byte) bool {

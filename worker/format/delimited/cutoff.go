@@ -7,6 +7,7 @@ import (
 
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/infer"
 )
 
 // Many whole files lack a last line end, so it takes a second sign to call one cut off.
@@ -106,7 +107,7 @@ func (c *lastCell) add(other string) {
 		c.usual = kindOf(c.text) != wordCell || len(c.text) >= len("false")
 	case kind == timeCell:
 		// Only in a form such as 2024-01-31 are all dates equally long.
-		c.usual = !isDigit(rune(c.text[0])) || len(c.text) >= len(other) || countDigits([]byte(other)) != len("2024")
+		c.usual = !isDigit(rune(c.text[0])) || len(c.text) >= len(other) || infer.CountDigits([]byte(other)) != len("2024")
 	default:
 		own, isNumber := placesOf(c.text)
 		places, _ := placesOf(other)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 // byte is read twice, and where a row starts is known and never guessed.
 type cutter struct {
 	options *options
-	content *content
+	content *textfile.Text
 	layout  *layout
 	// habits are looked at only if a row has surplus fields.
 	habits func() rowHabits
@@ -56,14 +58,14 @@ func newHandover() *handover {
 	return &handover{cut: make(chan struct{}), counted: make(chan struct{})}
 }
 
-func newCutter(o *options, c *content, l *layout) *cutter {
+func newCutter(o *options, c *textfile.Text, l *layout) *cutter {
 	start := newHandover()
 	start.line = l.line
 	close(start.cut)
 	close(start.counted)
 	cut := &cutter{options: o, content: c, layout: l, last: start}
 	// Every pass has read at least this much, so all come to the same result.
-	head := c.head[:min(len(c.head), smallHead/2)]
+	head := c.Head[:min(len(c.Head), smallHead/2)]
 	isWhole := len(head) < smallHead/2
 	cut.habits = sync.OnceValue(func() rowHabits { return o.rowShape(l).habitsOf(head, isWhole) })
 	cut.head = head
@@ -73,7 +75,7 @@ func newCutter(o *options, c *content, l *layout) *cutter {
 
 func (c *cutter) release() {
 	if c.users.Add(-1) == 0 {
-		c.content.close()
+		c.content.Close()
 	}
 }
 
@@ -94,49 +96,26 @@ type chunk struct {
 
 // piece is a claim on the next bytes of a file.
 type piece struct {
+	textfile.Claim
 	cutter        *cutter
 	before, after *handover
-	// buffer ends with the piece, whose last unread bytes lie at offset in the file.
+	// buffer has the headroom, and then the piece.
 	buffer []byte
-	unread int
-	offset int64
+	// stored is as in chunk.
 	stored int64
-	isLast bool
 }
 
-// claim takes the next piece into a buffer. Calls do not overlap. A stream is
-// read here, and a plain file in finish.
+// claim takes the next piece into a buffer. Calls do not overlap.
 func (c *cutter) claim(buffer []byte, size int) (*piece, error) {
-	from := c.content
-	if from.stream == nil {
-		size = int(min(int64(size), from.left()))
-	} else if from.ended {
-		size = min(size, len(from.head))
+	size = int(min(int64(size), c.content.Left()))
+	buffer = textfile.Grow(buffer[:0], headroom+size+slack)[:headroom+size]
+	claim, err := c.content.Claim(buffer[headroom:])
+	if err != nil {
+		return nil, err
 	}
-	p := &piece{cutter: c, before: c.last, after: newHandover(), offset: from.offset}
-	p.buffer = grown(buffer[:0], headroom+size+slack)[:headroom+size]
-	filled := copy(p.buffer[headroom:], from.head)
-	from.head = from.head[filled:]
-	var position int64
-	if from.stream == nil {
-		p.unread = size - filled
-		from.offset += int64(p.unread)
-		position, from.ended = from.offset-int64(len(from.head)), from.offset == from.file.Entry.Size
-	} else {
-		if filled < size {
-			n, err := from.readStream(p.buffer[headroom+filled:])
-			if err != nil {
-				return nil, err
-			}
-			p.buffer = p.buffer[:headroom+filled+n]
-		}
-		position = from.taken.Load()
-	}
-	c.spent = from.ended && len(from.head) == 0
-	if c.spent {
-		position = max(position, from.file.Entry.Size)
-	}
-	p.isLast, p.stored, c.claimed, c.last = c.spent, position-c.claimed, position, p.after
+	p := &piece{Claim: claim, cutter: c, before: c.last, after: newHandover(), buffer: buffer[:headroom+claim.Size]}
+	p.stored = claim.Position - c.claimed
+	c.spent, c.claimed, c.last = claim.IsLast, claim.Position, p.after
 	c.users.Add(1)
 	return p, nil
 }
@@ -144,7 +123,7 @@ func (c *cutter) claim(buffer []byte, size int) (*piece, error) {
 // finish reads the piece, and turns it into a chunk.
 func (p *piece) finish(ctx context.Context) (chunk, error) {
 	c := p.cutter
-	err := c.content.readAt(p.buffer[len(p.buffer)-p.unread:], p.offset)
+	err := p.Read()
 	c.release()
 	text, err := p.cut(ctx, err)
 	p.after.failed = err
@@ -159,10 +138,10 @@ func (p *piece) finish(ctx context.Context) (chunk, error) {
 	p.after.line = p.before.line + int64(lines)
 	close(p.after.counted)
 	if p.before.tooLong != nil {
-		return chunk{}, p.before.tooLong(place(c.layout.file, p.before.line))
+		return chunk{}, p.before.tooLong(c.layout.file.Place(p.before.line))
 	}
-	whole := chunk{layout: c.layout, habits: c.habits, head: c.head, text: text, line: p.before.line, stored: p.stored, isLast: p.isLast}
-	if p.isLast {
+	whole := chunk{layout: c.layout, habits: c.habits, head: c.head, text: text, line: p.before.line, stored: p.stored, isLast: p.IsLast}
+	if p.IsLast {
 		err = c.dropFooter(&whole)
 	}
 	return whole, err
@@ -174,7 +153,7 @@ func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
 	}
 	// The search is long where it finds nothing, so it comes before this piece's turn.
 	s, own := p.cutter.layout.syntax, len(p.buffer)-headroom
-	unquoted := !p.isLast && !bytes.Contains(p.buffer[headroom:], s.quote)
+	unquoted := !p.IsLast && !bytes.Contains(p.buffer[headroom:], s.quote)
 	if err := await(ctx, p.before.cut); err != nil {
 		return nil, err
 	}
@@ -184,7 +163,7 @@ func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
 	}
 	text := p.join(p.before.unfinished)
 	p.before.unfinished = nil
-	if p.isLast {
+	if p.IsLast {
 		return text, nil
 	}
 	if unquoted && !bytes.Contains(text[:min(len(text)-own+len(s.quote), len(text))], s.quote) {
@@ -249,15 +228,6 @@ func (p *piece) join(unfinished []byte) []byte {
 func (p *piece) withRoom(row []byte, more int) []byte {
 	size := len(row) + more + slack
 	return append(make([]byte, 0, max(size, min(4*size, p.cutter.options.mostRowBytes+2*more))), row...)
-}
-
-// grown is slices.Grow without the clearing, which would make the caller wait
-// for every page of memory that is fresh from the system.
-func grown[T any](s []T, more int) []T {
-	if cap(s)-len(s) >= more {
-		return s
-	}
-	return append(make([]T, 0, max(len(s)+more, cap(s)+cap(s)/4)), s...)
 }
 
 func await(ctx context.Context, done <-chan struct{}) error {

@@ -21,7 +21,7 @@ const (
 
 // choosesEmptyRows is false where the option or the dialect leaves no choice.
 func (s *source) choosesEmptyRows() bool {
-	return !properties.ReadSkipEmptyRows.IsSet(s.settings) && !s.options.staged && len(s.columns) > 1
+	return !properties.ReadSkipEmptyRows.IsSet(s.settings) && !s.options.staged && len(s.fields) > 1
 }
 
 // emptyRowTally is what the sample shows of empty rows.
@@ -53,7 +53,7 @@ func (s *source) judgeEmptyRows(sample emptyRowTally) {
 	o, signs := s.options, s.table.sheetSigns
 	// Cleared cells leave empty rows below a sheet's table. But a pair of
 	// columns, such as a position, may well be NULL together and sort last.
-	if sample.complete && sample.trailing > 1 && len(s.columns) > 2 {
+	if sample.complete && sample.trailing > 1 && len(s.fields) > 2 {
 		signs++
 	}
 	keyed := sample.filled > 0 && slices.Contains(sample.gaps, false)

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 func TestNoRowOfOnlyDelimitersIsDroppedUnseen(t *testing.T) {
@@ -22,25 +24,25 @@ func TestNoRowOfOnlyDelimitersIsDroppedUnseen(t *testing.T) {
 		notice         string
 	}{
 		"CRLF":                       {text: withCRLF, rows: 2, faults: 2},
-		"a byte order mark":          {text: byteOrderMark + plain, rows: 2, faults: 2},
+		"a byte order mark":          {text: textfile.BOM + plain, rows: 2, faults: 2},
 		"semicolons":                 {text: strings.ReplaceAll(plain, ",", ";"), rows: 2, faults: 2},
-		"a byte order mark and CRLF": {text: byteOrderMark + withCRLF, rows: 2, notice: skipped},
+		"a byte order mark and CRLF": {text: textfile.BOM + withCRLF, rows: 2, notice: skipped},
 		"semicolons and CRLF":        {text: strings.ReplaceAll(withCRLF, ",", ";"), rows: 2, notice: skipped},
 		"a title":                    {text: "Report\n" + plain, rows: 2, notice: skipped},
 		"a title, declared":          {text: "Report\n" + plain, declared: "k int, v text", rows: 2, notice: skipped},
-		"beyond the sample":          {text: byteOrderMark + "k,v\r\n" + late + ",\r\n,\r\n", rows: 300, notice: skipped},
+		"beyond the sample":          {text: textfile.BOM + "k,v\r\n" + late + ",\r\n,\r\n", rows: 300, notice: skipped},
 		"as a database saves":        {text: plain, rows: 2, faults: 2},
 		"the same, late":             {text: "k,v\n" + late + ",\n", rows: 300, faults: 1},
 		"no column always filled":    {text: "k;v\n1;\n;\n;b\n;\n", rows: 4, notice: read},
 		"declared":                   {text: plain, declared: "k int, v text", rows: 4, notice: read},
-		"declared, one sign":         {text: byteOrderMark + plain, declared: "k int, v text", rows: 2, faults: 2},
-		"declared, two signs":        {text: byteOrderMark + strings.ReplaceAll(plain, ",", ";"), declared: "k int, v text", rows: 2, notice: skipped},
-		"declared as text":           {text: byteOrderMark + withCRLF, declared: "k text, v text", rows: 2, notice: skipped},
+		"declared, one sign":         {text: textfile.BOM + plain, declared: "k int, v text", rows: 2, faults: 2},
+		"declared, two signs":        {text: textfile.BOM + strings.ReplaceAll(plain, ",", ";"), declared: "k int, v text", rows: 2, notice: skipped},
+		"declared as text":           {text: textfile.BOM + withCRLF, declared: "k text, v text", rows: 2, notice: skipped},
 		"where the sample ends":      {text: "k,v,w\r\n" + strings.Repeat("a,1,2\r\n", 100) + strings.Repeat(",,\r\n", 270_000) + "b,3,4\r\n", declared: "k text, v int, w int", rows: 101, faults: 270_000},
 		"below a table":              {text: "k,v,w\r\n1,a,\r\n,,\r\n,,\r\n", rows: 1, notice: skipped},
 		"below a declared table":     {text: "k,v,w\n1,a,\n,,\n,,\n", declared: "k int, v text, w text", rows: 1, faults: 2},
 		"below a pair":               {text: "x,y\n1,2\n,\n,\n", rows: 1, faults: 2},
-		"told to keep":               {text: byteOrderMark + plain, given: settings{"skip_empty_rows": "false"}, rows: 4},
+		"told to keep":               {text: textfile.BOM + plain, given: settings{"skip_empty_rows": "false"}, rows: 4},
 		"told to skip":               {text: plain, given: settings{"skip_empty_rows": "true"}, rows: 2},
 		"one column":                 {text: "k\r\n1\r\n\r\n2\r\n", rows: 3},
 	} {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 // leadingWords returns the first records, if they have no value and rows with values follow.
@@ -19,12 +20,12 @@ func leadingWords(records []record) []record {
 }
 
 // mayStartWithHeader is a quick look at the first few records, which spares most files a closer one.
-func mayStartWithHeader(s *syntax, c *content, mostCells int) bool {
-	first := s.records(c.head, c.ended, mostCells, 1)
+func mayStartWithHeader(s *syntax, c *textfile.Text, mostCells int) bool {
+	first := s.records(c.Head, c.Ended, mostCells, 1)
 	if len(first) == 0 || first[0].hasValue() && first[0].cells[0] != "" {
 		return false
 	}
-	records := s.records(c.head, c.ended, mostCells, mostHeaderRows+1)
+	records := s.records(c.Head, c.Ended, mostCells, mostHeaderRows+1)
 	return slices.ContainsFunc(records, record.hasValue) || repeatsHeading(records[0], records[1:])
 }
 
@@ -130,8 +131,8 @@ func (g guess) extraHeader(count int, header bool) (extra nonRows) {
 	return extra
 }
 
-// headerHint is the advice for a word that does not fit its declared type, in the first rows of a file.
-func (b *batcher) headerHint(row int, value []byte) worker.Hint {
+// Advise implements infer.Adviser for a word that does not fit its declared type, in the first rows of a file.
+func (b *batcher) Advise(row int, value []byte) worker.Hint {
 	l := b.chunk.layout
 	switch {
 	case b.chunk.line != l.line:

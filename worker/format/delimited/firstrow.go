@@ -96,7 +96,7 @@ func (o *options) hasDeclaredNames(r record) bool {
 	}
 	for at, col := range o.declared[:min(len(o.declared), len(r.cells))] {
 		cell := r.cells[at]
-		if !holdsAnything(col) && (!areNames([]string{cell}) || o.nullsOf(col.Name).has([]byte(cell))) {
+		if !holdsAnything(col) && (!areNames([]string{cell}) || o.values.NullsOf(col.Name).Has([]byte(cell))) {
 			return false
 		}
 	}

@@ -53,7 +53,7 @@ func (c *cutter) dropFooter(last *chunk) error {
 		} else if swallowed := c.options.rowShape(c.layout).swallowed(row); swallowed > 0 && !c.options.quoteGiven {
 			line := last.line + int64(bytes.Count(last.text[:len(last.text)-len(rest)], s.lineEnd))
 			fault := c.options.strayQuote(row, swallowed)
-			return badInput(place(c.layout.file, line), fault.Reason, fault.Hint)
+			return badInput(c.layout.file.Place(line), fault.Reason, fault.Hint)
 		}
 		rest = after
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/format"
+	"github.com/vqload/vqload/worker/format/infer"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -34,8 +35,7 @@ var CSVFormat = &format.Format{
 		properties.ReadRowSeparator.Declaration, properties.ReadHeader.Declaration, properties.ReadEncoding.Declaration,
 		properties.ReadSkipRows.Declaration, properties.ReadSkipAfterHeader.Declaration, properties.ReadSkipLastRows.Declaration,
 		properties.ReadSkipRepeatedHeaders.Declaration, properties.ReadSkipEmptyRows.Declaration, properties.ReadPadRows.Declaration,
-	}, []*properties.Declaration{properties.ReadDateFormat.Declaration, properties.ReadCenturyStart.Declaration,
-		properties.ReadDecimalSeparator.Declaration, properties.ReadNullValue.Declaration, properties.ReadNullValues.Declaration}...),
+	}, infer.Properties...),
 	Open:   Open,
 	Writer: &format.Writer{NewEncoding: encodingOf(CSV()), ReadBack: readBackCSV, PrepareAppend: prepareAppendCSV},
 }

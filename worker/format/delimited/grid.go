@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 // mostWindow bounds the text that is indexed at once, unless one row is longer.
@@ -111,7 +112,7 @@ func (g *grid) indexWindow(window []byte, most int) {
 	first := len(g.bounds)
 	g.bounds = append(g.bounds, ^uint32(0))
 	if cap(g.bounds)-len(g.bounds) < len(window)+positionSlack {
-		g.bounds = grown(g.bounds, g.roomFor(window)+positionSlack)
+		g.bounds = textfile.Grow(g.bounds, g.roomFor(window)+positionSlack)
 	}
 	separators, lineFeeds := native.listSeparators(g.bounds[first+1:cap(g.bounds)], g.masks)
 	g.bounds = g.bounds[:first+1+separators]

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/infer"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -91,7 +92,7 @@ func namesMatched(wanted, cells []string) (n int) {
 func (s *source) otherHeader(g guess, r record, found int) error {
 	if found >= 0 {
 		line := g.lineOf(g.records[found])
-		return g.ask(g.records[found], fmt.Sprintf("the header of %s comes only here, and the lines above it may be rows", s.first.name),
+		return g.ask(g.records[found], fmt.Sprintf("the header of %s comes only here, and the lines above it may be rows", s.first.Name),
 			worker.Hintf("move the header to the top, or load this file by itself with %s to leave those lines out", withSkipRows(line-1)))
 	}
 	missing := func(wanted, among []string) (names []string) {
@@ -104,18 +105,18 @@ func (s *source) otherHeader(g guess, r record, found int) error {
 	}
 	var differences []string
 	if lacks := missing(s.table.names, r.cells); lacks != nil {
-		differences = append(differences, "lacks "+listOf(lacks))
+		differences = append(differences, "lacks "+infer.ListOf(lacks))
 	}
 	if adds := missing(r.cells, s.table.names); adds != nil {
-		differences = append(differences, "adds "+listOf(adds))
+		differences = append(differences, "adds "+infer.ListOf(adds))
 	}
 	hint := worker.Hintf("load files with other columns or another delimiter separately")
 	if !s.options.headerGiven && !s.table.titled && r.width() == len(s.table.names) {
 		hint = worker.Hintf("%s, or give %s if the files have no header", hint, withHeader(false))
 	}
 	return &worker.Error{
-		Code: worker.CodeBadInput, Place: place(g.layout.file, g.lineOf(r)), Hint: hint,
-		Err: fmt.Errorf("the header differs from that of %s: it %s", s.first.name, strings.Join(differences, " and ")),
+		Code: worker.CodeBadInput, Place: g.layout.file.Place(g.lineOf(r)), Hint: hint,
+		Err: fmt.Errorf("the header differs from that of %s: it %s", s.first.Name, strings.Join(differences, " and ")),
 	}
 }
 
@@ -130,13 +131,4 @@ func shownNames(cells []string) string {
 		shown = append(shown, "...")
 	}
 	return strings.Join(shown, ", ")
-}
-
-// listOf joins the first few of some items.
-func listOf(items []string) string {
-	const most = 20
-	if len(items) <= most {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
 }

@@ -28,7 +28,7 @@ import (
 const null = workertest.Null
 
 type (
-	Input = format.Input
+	Input    = format.Input
 	rows     = workertest.Rows
 	settings = map[string]string
 )

@@ -9,12 +9,14 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/infer"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // layout is how one file holds the source's fields.
 type layout struct {
-	file    *file
+	file    *textfile.File
 	charset properties.Charset
 	syntax  *syntax
 	width   int
@@ -48,55 +50,55 @@ type table struct {
 	headerLine int64
 	charset    properties.Charset
 	marked     bool
-	// inherited are the spellings of the file that a reject file came from.
-	inherited []spelling
+	// notes are the notations of the file that a reject file came from.
+	notes infer.Notes
 }
 
 var errEmpty = errors.New("the file has no rows")
 
 // preamble opens the layout of a file, and skips the lines before its table. It
 // returns the delimiter that those lines announce, if any.
-func (o *options) preamble(c *content) (l *layout, rowEnds []string, delimiter string, err error) {
-	l = &layout{file: c.file, charset: c.charset, line: 1}
+func (o *options) preamble(c *textfile.Text) (l *layout, rowEnds []string, delimiter string, err error) {
+	l = &layout{file: c.File, charset: c.Charset, line: 1}
 	rowEnds = o.rowEnds
 	if rowEnds == nil {
-		rowEnds = sniffRowEnds(c.head, o.quote)
+		rowEnds = sniffRowEnds(c.Head, o.quote)
 	}
-	rest, rejects := bytes.CutPrefix(bytes.TrimPrefix(c.head, []byte(o.quote)), []byte(pipeline.RejectColumn))
-	l.rejects = rejects && countLetters(rest) == 0 && !bytes.HasPrefix(rest, []byte("_"))
+	rest, rejects := bytes.CutPrefix(bytes.TrimPrefix(c.Head, []byte(o.quote)), []byte(pipeline.RejectColumn))
+	l.rejects = rejects && infer.CountLetters(rest) == 0 && !bytes.HasPrefix(rest, []byte("_"))
 	if l.rejects {
 		rest = bytes.TrimPrefix(rest, []byte(o.quote))
 		return l, rowEnds, string(rest[:min(1, len(rest))]), nil
 	}
 	skip := o.skipRows
 	// Excel's way to name the delimiter.
-	named, announces := bytes.CutPrefix(c.head, []byte("sep="))
+	named, announces := bytes.CutPrefix(c.Head, []byte("sep="))
 	if !o.staged && announces && len(named) > 1 && named[0] < utf8.RuneSelf && (named[1] == '\r' || named[1] == '\n') {
 		delimiter, skip = string(named[:1]), max(skip, 1)
 	}
 	lines := newSyntax(nil, rowEnds, "")
-	for ; skip > 0 && (len(c.head) > 0 || !c.ended); skip-- {
+	for ; skip > 0 && (len(c.Head) > 0 || !c.Ended); skip-- {
 		var next int
 		err = o.withHead(c, l, func() bool {
-			_, next, _ = lines.field(c.head, 0)
-			return next < len(c.head)
+			_, next, _ = lines.field(c.Head, 0)
+			return next < len(c.Head)
 		})
 		if err != nil {
 			return nil, nil, "", err
 		}
-		c.head, l.line = bytes.TrimPrefix(c.head[next:], []byte(byteOrderMark)), l.line+1
+		c.Head, l.line = bytes.TrimPrefix(c.Head[next:], []byte(textfile.BOM)), l.line+1
 	}
 	return l, rowEnds, delimiter, nil
 }
 
 // withHead lengthens the head until it is enough, or the whole text.
-func (o *options) withHead(c *content, l *layout, enough func() bool) error {
-	for !enough() && !c.ended {
-		if len(c.head) > o.mostRowBytes+smallHead {
-			return o.tooLongAt(place(c.file, l.line))
+func (o *options) withHead(c *textfile.Text, l *layout, enough func() bool) error {
+	for !enough() && !c.Ended {
+		if len(c.Head) > o.mostRowBytes+smallHead {
+			return o.tooLongAt(c.File.Place(l.line))
 		}
 		// Growing in a few steps leaves little garbage on the way to the limit.
-		if err := c.extend(min(8*len(c.head), o.mostRowBytes) + 2*smallHead); err != nil {
+		if err := c.Extend(min(8*len(c.Head), o.mostRowBytes) + 2*smallHead); err != nil {
 			return err
 		}
 	}
@@ -104,14 +106,14 @@ func (o *options) withHead(c *content, l *layout, enough func() bool) error {
 }
 
 // skip drops the start of the head, and counts its lines.
-func (l *layout) skip(c *content, size int) (lines int64) {
-	lines = int64(bytes.Count(c.head[:size], l.syntax.lineEnd))
-	l.line, c.head = l.line+lines, c.head[size:]
+func (l *layout) skip(c *textfile.Text, size int) (lines int64) {
+	lines = int64(bytes.Count(c.Head[:size], l.syntax.lineEnd))
+	l.line, c.Head = l.line+lines, c.Head[size:]
 	return lines
 }
 
 // sniff finds the table in the first file.
-func (s *source) sniff(c *content) (*table, error) {
+func (s *source) sniff(c *textfile.Text) (*table, error) {
 	g, err := s.options.sniffSyntax(c)
 	if err != nil {
 		return nil, err
@@ -136,7 +138,7 @@ func (s *source) sniff(c *content) (*table, error) {
 	first := g.records[at]
 	t := &table{
 		syntax: g.syntax, header: g.header || at > 0, titled: at > 0, headerLine: g.lineOf(first),
-		charset: c.charset, marked: c.marked,
+		charset: c.Charset, marked: c.HasBOM,
 	}
 	if !g.headerGiven && at == 0 {
 		verdict, why := g.judge(at)
@@ -149,7 +151,7 @@ func (s *source) sniff(c *content) (*table, error) {
 		t.header, t.doubt = true, g.sentenceDoubt()
 	}
 	s.options.mostlyQuoted = g.isMostlyQuoted()
-	endsInCRLF := bytes.HasSuffix(c.head[:first.next], []byte("\r\n"))
+	endsInCRLF := bytes.HasSuffix(c.Head[:first.next], []byte("\r\n"))
 	for _, sign := range []bool{t.marked, t.headerLine > 1, g.delimiter() == ";", endsInCRLF} {
 		if sign {
 			t.sheetSigns++
@@ -157,7 +159,7 @@ func (s *source) sniff(c *content) (*table, error) {
 	}
 	t.names = first.cells
 	if g.layout.rejects {
-		t.names, t.inherited = t.names[1:], notedIn(c.head)
+		t.names, t.notes = t.names[1:], infer.NotesIn(c.Head)
 	}
 	if !t.header {
 		t.names = g.namesOfRows(g.records)
@@ -168,7 +170,7 @@ func (s *source) sniff(c *content) (*table, error) {
 }
 
 // sniffSyntax reads the start of a file by its delimiter.
-func (o *options) sniffSyntax(c *content) (guess, error) {
+func (o *options) sniffSyntax(c *textfile.Text) (guess, error) {
 	l, rowEnds, announced, err := o.preamble(c)
 	if err != nil {
 		return guess{}, err
@@ -191,7 +193,7 @@ func (o *options) sniffSyntax(c *content) (guess, error) {
 	err = o.withHead(c, l, func() bool {
 		for i, fieldEnds := range choices {
 			guesses[i] = o.newGuess(c, l).in(o.syntax(fieldEnds, rowEnds))
-			if guesses[i].isEmpty() && !c.ended {
+			if guesses[i].isEmpty() && !c.Ended {
 				return false
 			}
 		}
@@ -211,15 +213,15 @@ func (o *options) sniffSyntax(c *content) (guess, error) {
 }
 
 // checkText refuses a first line that shows the file to be misread.
-func (g guess) checkText(c *content, first record) error {
-	at, text := place(c.file, g.lineOf(first)), c.head[first.start:first.next]
+func (g guess) checkText(c *textfile.Text, first record) error {
+	at, text := c.File.Place(g.lineOf(first)), c.Head[first.start:first.next]
 	wide := len(text) > 3 && (text[0] == 0 && text[2] == 0 || text[1] == 0 && text[3] == 0)
 	switch {
-	case wide && c.charset.IsUTF8() && !g.staged && !g.syntax.marks[0]:
-		return badInput(at, "the text has a NUL in every other byte, as UTF-16 does", g.encodingHint(c.charset))
+	case wide && c.Charset.IsUTF8() && !g.staged && !g.syntax.marks[0]:
+		return badInput(at, "the text has a NUL in every other byte, as UTF-16 does", g.encodingHint(c.Charset))
 	case g.declared == nil && (g.header || !g.headerGiven) && (bytes.HasPrefix(text, []byte(`{"`)) || bytes.HasPrefix(text, []byte(`[{"`))):
 		return &worker.Error{
-			Code: worker.CodeBadInput, Err: fmt.Errorf("%s is JSON", c.file.name), Hint: worker.Hintf("convert it to CSV or Parquet"),
+			Code: worker.CodeBadInput, Err: fmt.Errorf("%s is JSON", c.File.Name), Hint: worker.Hintf("convert it to CSV or Parquet"),
 		}
 	case first.unclosed:
 		return g.neverClosedAt(at, text)
@@ -232,11 +234,11 @@ func (g guess) checkText(c *content, first record) error {
 	return nil
 }
 
-func (g guess) checkHeader(c *content, header record) error {
-	at, text := place(c.file, g.lineOf(header)), c.head[header.start:header.next]
+func (g guess) checkHeader(c *textfile.Text, header record) error {
+	at, text := c.File.Place(g.lineOf(header)), c.Head[header.start:header.next]
 	switch {
 	case !utf8.Valid(text):
-		return g.undecodableAt(at, "the header", text, c.charset)
+		return g.undecodableAt(at, "the header", text, c.Charset)
 	case header.unclosed:
 		return g.neverClosedAt(at, text)
 	case header.misquoted:
@@ -259,7 +261,7 @@ func (o *options) namesOfRows(records []record) []string {
 }
 
 // layOut skips to the first row of a file, and binds its header to the table's.
-func (s *scan) layOut(c *content) (*layout, error) {
+func (s *scan) layOut(c *textfile.Text) (*layout, error) {
 	o := s.options
 	l, rowEnds, _, err := o.preamble(c)
 	if err != nil {
@@ -282,7 +284,7 @@ func (s *scan) layOut(c *content) (*layout, error) {
 		g := o.newGuess(c, l).in(l.syntax)
 		l.extraRows = extraHeaderRows(s.table.names, g.records)
 		l.extra = g.extraHeader(l.extraRows, s.table.header)
-	} else if c.file == s.first && s.table.header {
+	} else if c.File == s.first && s.table.header {
 		// One file shows this for all, and a folder of small ones is spared the look.
 		g := o.newGuess(c, l).in(l.syntax)
 		l.extraRows = labelledHeaderRows(g.records)
@@ -292,13 +294,13 @@ func (s *scan) layOut(c *content) (*layout, error) {
 }
 
 // skipHeader skips a file's title, its header, and the rows below that which the user names.
-func (s *scan) skipHeader(c *content, l *layout) error {
+func (s *scan) skipHeader(c *textfile.Text, l *layout) error {
 	header, found, err := s.findHeader(c, l)
 	if err != nil {
 		return err
 	}
 	if !found {
-		s.skip("blank line", l.skip(c, len(c.head)))
+		s.skip("blank line", l.skip(c, len(c.Head)))
 		return nil
 	}
 	s.skip("title line", l.skip(c, header.start))
@@ -307,7 +309,7 @@ func (s *scan) skipHeader(c *content, l *layout) error {
 		return nil
 	}
 	// The rows below a long header are long too.
-	if err := c.extend(min(fewestRecords*(header.next-header.start), sampleBytes)); err != nil {
+	if err := c.Extend(min(fewestRecords*(header.next-header.start), sampleBytes)); err != nil {
 		return err
 	}
 	headers := []record{header}
@@ -320,7 +322,7 @@ func (s *scan) skipHeader(c *content, l *layout) error {
 			break
 		}
 		if extra[0].unclosed {
-			return s.options.neverClosedAt(place(l.file, l.line), c.head[extra[0].start:])
+			return s.options.neverClosedAt(l.file.Place(l.line), c.Head[extra[0].start:])
 		}
 		s.skip("blank line", l.skip(c, extra[0].start))
 		l.skip(c, extra[0].next-extra[0].start)
@@ -340,16 +342,16 @@ func (s *scan) skipHeader(c *content, l *layout) error {
 }
 
 // firstRecords reads up to so many records, and at least one unless the text ends.
-func (o *options) firstRecords(c *content, l *layout, most int) (records []record, err error) {
+func (o *options) firstRecords(c *textfile.Text, l *layout, most int) (records []record, err error) {
 	err = o.withHead(c, l, func() bool {
-		records = l.syntax.records(c.head, c.ended, o.mostColumns+1, most)
+		records = l.syntax.records(c.Head, c.Ended, o.mostColumns+1, most)
 		return len(records) > 0
 	})
 	return records, err
 }
 
 // findHeader finds the table's header in one of its files. An empty file has none.
-func (s *scan) findHeader(c *content, l *layout) (header record, found bool, err error) {
+func (s *scan) findHeader(c *textfile.Text, l *layout) (header record, found bool, err error) {
 	records, err := s.options.firstRecords(c, l, 1)
 	if err != nil || len(records) == 0 {
 		return record{}, false, err
@@ -358,8 +360,8 @@ func (s *scan) findHeader(c *content, l *layout) (header record, found bool, err
 		return records[0], true, nil
 	}
 	// The first file's title has been judged, and its header lies within this much.
-	judged := c.file == s.first
-	if err := c.extend(2 * mostSniffed); err != nil {
+	judged := c.File == s.first
+	if err := c.Extend(2 * mostSniffed); err != nil {
 		return record{}, false, err
 	}
 	var g guess

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -116,7 +117,7 @@ func (s *sheet) save() string {
 	case hasNumbers && s.damaged("units"):
 		header += s.perColumn(null, "kg", null)
 	}
-	text := oneOf(s.Rand, "", byteOrderMark) + top + header
+	text := oneOf(s.Rand, "", textfile.BOM) + top + header
 	repeatAt := -1
 	if header != "" && s.damaged("a repeated header") {
 		repeatAt = 1 + s.IntN(len(s.rows)-1)

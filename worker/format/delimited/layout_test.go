@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -146,7 +147,7 @@ func TestASecondTableIsFoundAtAnyDepth(t *testing.T) {
 func TestHeadersAndTotalsFarPastTheSampleKeepTheTypes(t *testing.T) {
 	const count = sampleBytes / 80
 	export := "id,note\n-,text\n" + strings.Repeat("1,"+strings.Repeat("x", 100)+"\n", count)
-	text := export + byteOrderMark + export + "Total,\n"
+	text := export + textfile.BOM + export + "Total,\n"
 	given := settings{"skip_after_header": "1"}
 	_, err := tableOf(t, inputOf(t, text, "", given))
 	require.ErrorContains(t, err, fmt.Sprintf("line %d: the row repeats the header", count+3))

@@ -8,6 +8,8 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/format"
+	"github.com/vqload/vqload/worker/format/infer"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 // options are what the user said about reading. The rest is sniffed.
@@ -32,14 +34,8 @@ type options struct {
 	padRows             bool
 	emptyRows           emptyRows
 
-	nulls nullTexts
-	// nullValues replace them for some columns, by name.
-	nullValues map[string]string
-	// numbers and dates are nil when they are not given.
-	numbers, dates spelling
-	century        century
-	// latestYear is as in columnPlan.
-	latestYear string
+	// values are the options for numbers, dates and NULLs.
+	values *infer.Options
 
 	mostRowBytes, mostColumns, concurrency int
 }
@@ -51,16 +47,15 @@ func newOptions(input format.Input, staged bool) (*options, error) {
 		header: properties.ReadHeader.Of(s), headerGiven: staged || properties.ReadHeader.IsSet(s),
 		skipRows: properties.ReadSkipRows.Of(s), skipGiven: staged || properties.ReadSkipRows.IsSet(s),
 		skipLastRows: properties.ReadSkipLastRows.Of(s), padRows: properties.ReadPadRows.Of(s), escape: properties.ReadEscape.Of(s),
-		quoteGiven: staged || properties.ReadQuote.IsSet(s), nulls: nullTextsOf(s), nullValues: input.NullValues,
+		quoteGiven:   staged || properties.ReadQuote.IsSet(s),
 		mostRowBytes: int(properties.MaxRowSize.Of(s)), mostColumns: properties.MaxColumns.Of(s), concurrency: properties.Concurrency.Of(s),
 	}
 	if properties.ReadSkipEmptyRows.Of(s) {
 		o.emptyRows = blankRows
 	}
-	if properties.ReadDecimalSeparator.IsSet(s) {
-		o.numbers = numberSpelling(properties.ReadDecimalSeparator.Of(s)[0])
-	}
-	if err := o.takeDates(s); err != nil {
+	var err error
+	o.values, err = infer.OptionsOf(input)
+	if err != nil {
 		return nil, err
 	}
 	return o, o.takeMarks(input)
@@ -114,14 +109,14 @@ func (o *options) checkMarks(fieldEnd, rowEnd string) error {
 		mark{o.quote, quoteOption}, mark{o.escape, escapeOption})
 }
 
-// fingerprint changes with every option that can change the rows.
+// fingerprint changes with every option that can change the rows. Stored records
+// hold a hash of this text, so its form must stay as it is.
 func (o *options) fingerprint() string {
-	text := fmt.Sprintf("%q %t %q %q %d %d %t %d %#v %q %v %v", o.quote, o.quoteGiven, o.escape, o.charset.Name, o.skipRows, o.skipLastRows,
-		o.padRows, o.emptyRows, o.nulls, o.nullValues, o.numbers, o.dates)
-	if o.century != 0 {
-		text += fmt.Sprint(" ", o.century)
-	}
-	return text
+	return fmt.Sprintf("%q %t %q %q %d %d %t %d %s",
+		o.quote, o.quoteGiven, o.escape, o.charset.Name, o.skipRows, o.skipLastRows, o.padRows, o.emptyRows, o.values.Fingerprint())
 }
 
-func place(file *file, line int64) string { return fmt.Sprintf("%s, line %d", file.name, line) }
+func (o *options) decoding() textfile.Options {
+	ignoreBOM := o.staged && !textfile.IsUnicode(o.charset)
+	return textfile.Options{Charset: o.charset, IgnoreBOM: ignoreBOM, Concurrency: o.concurrency, Expected: "delimited text"}
+}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -25,7 +26,7 @@ func (b *batcher) Place(row int) string {
 		b.line -= int64(bytes.Count(text[at:b.counted], lineEnd))
 	}
 	b.counted = at
-	return place(b.chunk.layout.file, b.line)
+	return b.chunk.layout.file.Place(b.line)
 }
 
 // AppendRejectHeader names the fields even where the source does not, because
@@ -33,8 +34,8 @@ func (b *batcher) Place(row int) string {
 func (b *batcher) AppendRejectHeader(to []byte) []byte {
 	t := b.source.table
 	var line []byte
-	if _, marked := bodyEncoding(t.charset); marked || t.marked {
-		line = []byte(byteOrderMark)
+	if _, marked := textfile.BodyEncoding(t.charset); marked || t.marked {
+		line = []byte(textfile.BOM)
 	}
 	line = b.appendName(line, pipeline.RejectColumn)
 	for _, name := range t.names {
@@ -54,7 +55,7 @@ func (b *batcher) appendName(to []byte, name string) []byte {
 // they all load once the quote is removed or is said to be ordinary text.
 func (b *batcher) AppendReject(to []byte, row int, reason string) []byte {
 	s, line := b.grid.syntax, b.grid.line(b.grid.rows[row])
-	reason = strings.ToValidUTF8(reason, "?") + b.source.spellingNotes()
+	reason = strings.ToValidUTF8(reason, "?") + b.source.types.RejectNote()
 	swallows := func(f column.Fault) bool { return f.Row == row && f.Swallowed > 0 }
 	if !bytes.Contains(line, s.lineEnd) || !slices.ContainsFunc(b.batch.Faults, swallows) {
 		fields, _ := s.split(line)
@@ -86,29 +87,10 @@ func (b *batcher) appendFields(to, line []byte, fields [][]byte) []byte {
 		if at < len(fields) {
 			add(fields[at])
 		} else {
-			add(b.source.options.nullsOf(b.source.table.names[first]).spelling())
+			add(b.source.options.values.NullsOf(b.source.table.names[first]).Text())
 		}
 	}
 	return b.appendLine(to, line)
-}
-
-// notable are the spellings that a few rejected rows may not show by
-// themselves: 1.500 looks like one and a half. Their reasons say so.
-func notable() []spelling { return []spelling{decimalComma, dayFirst, monthFirst} }
-
-func noteOf(s spelling) string { return " (the source has " + s.String() + ")" }
-
-func (s *source) spellingNotes() (notes string) {
-	for _, one := range notable() {
-		if slices.Contains(s.table.inherited, one) || slices.ContainsFunc(s.columns, func(c *sourceColumn) bool { return c.spelling == one }) {
-			notes += noteOf(one)
-		}
-	}
-	return notes
-}
-
-func notedIn(rejects []byte) []spelling {
-	return slices.DeleteFunc(notable(), func(one spelling) bool { return !bytes.Contains(rejects, []byte(noteOf(one))) })
 }
 
 // appendLine ends a line, and encodes it as the source is. Only the reason can
@@ -123,7 +105,7 @@ func (b *batcher) appendLine(to, line []byte) []byte {
 	if t.charset.IsUTF8() {
 		return append(to, line...)
 	}
-	body, _ := bodyEncoding(t.charset)
+	body, _ := textfile.BodyEncoding(t.charset)
 	to, _, _ = transform.Append(encoding.ReplaceUnsupported(body.NewEncoder()), to, line)
 	return to
 }

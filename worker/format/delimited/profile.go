@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/infer"
 )
 
 // cellKind is what a cell looks like to a person. It tells headers from rows,
@@ -47,15 +48,7 @@ func kindOf(cell string) cellKind {
 	if strings.Trim(cell, "-.?*") == "" || slices.Contains(missingMarks, strings.ToLower(cell)) {
 		return missingCell
 	}
-	shape := column.ShapeOf([]byte(cell))
-	for _, order := range []spelling{dayFirst, monthFirst} {
-		if !hasDigit || shape.Kind != column.Text {
-			break
-		}
-		if text, how := order.respell(nil, []byte(cell)); how == respelt {
-			shape = column.ShapeOf(text)
-		}
-	}
+	shape := infer.ShapeOfDate([]byte(cell))
 	switch {
 	case shape.Kind == column.Text || shape.Special:
 		return wordCell

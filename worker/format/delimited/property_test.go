@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
@@ -42,7 +43,7 @@ func anyValues(marks string) map[string]*rapid.Generator[string] {
 	decimal := func(most int64, scale int) *rapid.Generator[string] {
 		return printed(rapid.Int64Range(-most, most), func(to []byte, n int64) []byte { return column.AppendDecimal(to, column.Int128From(n), scale) })
 	}
-	pieces := append(strings.Split(marks+"a \r\n\\\"0é", ""), `\N`, `\.`, "NULL", byteOrderMark, replacement, "雪", "😀", "ÿþ", "plain words")
+	pieces := append(strings.Split(marks+"a \r\n\\\"0é", ""), `\N`, `\.`, "NULL", textfile.BOM, "\uFFFD", "雪", "😀", "ÿþ", "plain words")
 	return map[string]*rapid.Generator[string]{
 		"text":           rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 6), func(p []string) string { return strings.Join(p, "") }),
 		"blob":           rapid.Map(rapid.SliceOfN(rapid.Byte(), 0, 4), func(b []byte) string { return fmt.Sprintf(`\x%x`, b) }),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/workertest"
 )
 
@@ -27,10 +28,10 @@ func TestFilesAsPeopleSaveThemReadTheSame(t *testing.T) {
 		"mixed line ends":         swap("day\n", "day\r\n"),
 		"no last line end":        strings.TrimSuffix(clean, "\n"),
 		"blank lines":             "\n" + swap("\n", "\n\n  \r\n"),
-		"UTF-8 mark":              byteOrderMark + clean,
-		"UTF-16LE":                encoded(t, byteOrderMark+clean, "UTF-16LE"),
-		"UTF-16BE":                encoded(t, byteOrderMark+clean, "UTF-16BE"),
-		"UTF-32LE":                encoded(t, byteOrderMark+clean, "UTF-32LE"),
+		"UTF-8 mark":              textfile.BOM + clean,
+		"UTF-16LE":                encoded(t, textfile.BOM+clean, "UTF-16LE"),
+		"UTF-16BE":                encoded(t, textfile.BOM+clean, "UTF-16BE"),
+		"UTF-32LE":                encoded(t, textfile.BOM+clean, "UTF-32LE"),
 		"a title":                 "Fees for 2024\n" + clean,
 		"a title with a comma":    "Fees, by day\n\n" + clean,
 		"a padded title":          "Fees,,,\n,,,\n" + clean,
@@ -158,7 +159,7 @@ func TestRefusalsNameThePlaceAndTheRemedy(t *testing.T) {
 		"UTF-16, unmarked":        {text: "k\x00,\x00v\x00\n\x00", want: []string{"--encoding"}},
 		"half a surrogate":        {text: "\xFF\xFEv\x00\n\x00\x00\xD8\n\x00", want: []string{"line 2", "UTF-16LE", "--encoding"}},
 		"not in the charset":      {text: "v\na\x81\n", given: settings{"encoding": "windows-1252"}, want: []string{"line 2", "windows-1252"}},
-		"a contrary mark":         {text: byteOrderMark + "v\n", given: settings{"encoding": "latin1"}, want: []string{"byte order mark", "--encoding"}},
+		"a contrary mark":         {text: textfile.BOM + "v\n", given: settings{"encoding": "latin1"}, want: []string{"byte order mark", "--encoding"}},
 		"an unclosed quote":       {text: "k,v\n1,a\n2,\"b\n3,c\n", want: []string{"line 3", "never closed"}},
 		"text after a quote":      {text: "k,v\n1,\"Big\" Jim\n", want: []string{"line 2", "column v", "closing quote"}},
 		"an old workbook":         {text: "\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1", want: []string{"save the sheet as CSV"}},

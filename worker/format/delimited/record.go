@@ -3,6 +3,8 @@ package delimited
 import (
 	"bytes"
 	"slices"
+
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 // record is a row that is looked at to find the layout.
@@ -65,8 +67,8 @@ func (s *syntax) records(head []byte, ended bool, mostCells, most int) (records 
 		const usualCells = 16
 		r, how := record{start: at, cells: make([]string, 0, usualCells)}, endOfField
 		// A file that was put below a title brings its byte order mark along.
-		if bytes.HasPrefix(head[at:], []byte(byteOrderMark)) {
-			at += len(byteOrderMark)
+		if bytes.HasPrefix(head[at:], []byte(textfile.BOM)) {
+			at += len(textfile.BOM)
 		}
 		for how == endOfField {
 			var end int

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 // repeatFinder knows the rows that repeat a file's header by one of their fields.
@@ -25,7 +26,7 @@ func newRepeatFinder(s *syntax, rows []record) *repeatFinder {
 	f.field = max(slices.IndexFunc(rows[0].cells, func(name string) bool { return name != "" }), 0)
 	for _, name := range rows[0].cells {
 		quoted := string(s.appendQuoted(nil, name))
-		for _, text := range []string{name, quoted, name + " ", " " + name, byteOrderMark + name, byteOrderMark + quoted} {
+		for _, text := range []string{name, quoted, name + " ", " " + name, textfile.BOM + name, textfile.BOM + quoted} {
 			if name != "" {
 				f.texts[text] = true
 				f.lengths[text[0]] |= 1 << (len(text) % 64)
@@ -54,7 +55,7 @@ func (f *repeatFinder) suspect(g *grid, row gridRow) (record, bool) {
 }
 
 func recordOf(g *grid, row gridRow) record {
-	records := g.syntax.records(bytes.TrimPrefix(g.line(row), []byte(byteOrderMark)), true, 2*g.width, 1)
+	records := g.syntax.records(bytes.TrimPrefix(g.line(row), []byte(textfile.BOM)), true, 2*g.width, 1)
 	if len(records) == 0 {
 		return record{}
 	}

@@ -7,9 +7,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/vqload/vqload/storage"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/infer"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -26,7 +29,7 @@ const (
 type scan struct {
 	*source
 	ctx       context.Context
-	plan      []columnPlan
+	plans     []infer.Plan
 	partBytes int64
 	batchRows int
 	// readers is 0 in a survey.
@@ -40,15 +43,15 @@ type scan struct {
 	emptyRows atomic.Int64
 
 	mu      sync.Mutex
-	waiting []*file
+	waiting []*textfile.File
 	large   *cutter
 	parts   int
 	failed  error
 }
 
-func (s *source) newScan(ctx context.Context, plan []columnPlan, options pipeline.ScanOptions) *scan {
+func (s *source) newScan(ctx context.Context, plans []infer.Plan, options pipeline.ScanOptions) *scan {
 	return &scan{
-		source: s, ctx: ctx, plan: plan, waiting: s.files, readers: options.Readers, notify: options.Notify,
+		source: s, ctx: ctx, plans: plans, waiting: s.files, readers: options.Readers, notify: options.Notify,
 		onSkip: options.Skip, onEmptyFile: options.EmptyFile,
 		partBytes: cmp.Or(options.PartBytes, pipeline.DefaultPartBytes), batchRows: cmp.Or(options.BatchRows, surveyBatchRows),
 	}
@@ -63,7 +66,7 @@ func (s *scan) skip(what string, lines int64) {
 
 func (s *scan) NewReader(context.Context) (pipeline.Reader, error) { return s.newReader(), nil }
 
-func (s *scan) newReader() *reader { return &reader{scan: s, batcher: newBatcher(s.source, s.plan)} }
+func (s *scan) newReader() *reader { return &reader{scan: s, batcher: newBatcher(s.source, s.plans)} }
 
 func (s *scan) Close() error {
 	count := s.emptyRows.Load()
@@ -83,21 +86,21 @@ func (s *scan) releaseLarge() {
 
 func (s *scan) isSpent() bool { return s.large == nil && len(s.waiting) == 0 }
 
-func (s *scan) openCutter(f *file, headBytes int) (*cutter, error) {
-	c, err := f.openContent(s.ctx, s.options, headBytes)
+func (s *scan) openCutter(f *textfile.File, headBytes int) (*cutter, error) {
+	c, err := f.Open(s.ctx, s.options.decoding(), headBytes)
 	if err != nil {
 		return nil, err
 	}
 	l, err := s.layOut(c)
 	if err != nil {
-		c.close()
+		c.Close()
 		return nil, err
 	}
 	return newCutter(s.options, c, l), nil
 }
 
 // claim returns the next part, which is either files or a piece.
-func (s *scan) claim(buffer []byte) (index int, small []*file, p *piece, err error) {
+func (s *scan) claim(buffer []byte) (index int, small []*textfile.File, p *piece, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failed != nil {
@@ -118,16 +121,16 @@ func (s *scan) claim(buffer []byte) (index int, small []*file, p *piece, err err
 
 // takeSmall takes the next files that make a part together. A compressed file
 // is taken whole up to a larger size, so that several can be unpacked at once.
-func (s *scan) takeSmall() []*file {
+func (s *scan) takeSmall() []*textfile.File {
 	count := 0
 	for room := s.partBytes; count < len(s.waiting); count++ {
 		f := s.waiting[count]
 		size := max(f.Entry.Size, smallHead)
-		if _, packed := f.extension(); packed {
+		if _, packed := textfile.Extension(f.Path); packed {
 			size *= packedRatio
 		}
 		alone := count == 0 && len(s.files) > 1
-		if f.recording != nil || f.Entry.Size > s.partBytes || size > room && !alone {
+		if f.IsPipe() || f.Entry.Size > s.partBytes || size > room && !alone {
 			break
 		}
 		room -= size
@@ -145,7 +148,7 @@ func (s *scan) claimPiece(buffer []byte) (p *piece, err error) {
 		}
 		s.waiting = s.waiting[1:]
 		if !s.samples {
-			storage.ReadAhead(s.large.content.stored, s.large.content.offset)
+			s.large.content.ReadAhead()
 		}
 	}
 	p, err = s.large.claim(buffer, s.pieceBytes())
@@ -160,10 +163,10 @@ func (s *scan) claimPiece(buffer []byte) (p *piece, err error) {
 func (s *scan) pieceBytes() int {
 	const leastShare = 8
 	from := s.large.content
-	if s.readers == 0 || from.stream != nil || len(s.waiting) > 0 {
+	if s.readers == 0 || !from.IsPlain() || len(s.waiting) > 0 {
 		return int(s.partBytes)
 	}
-	share := from.left() * 2 / int64(3*s.readers)
+	share := from.Left() * 2 / int64(3*s.readers)
 	return int(min(s.partBytes, max(share, s.partBytes/leastShare, sampleBytes)))
 }
 
@@ -172,7 +175,7 @@ type reader struct {
 	*batcher
 	buffer []byte
 	// The part is either small files or a chunk.
-	small []*file
+	small []*textfile.File
 	chunk chunk
 }
 
@@ -215,7 +218,7 @@ func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) e
 }
 
 // openSome opens the first file or, to overlap their delays, the first few remote ones.
-func (r *reader) openSome(files []*file) ([]*cutter, error) {
+func (r *reader) openSome(files []*textfile.File) ([]*cutter, error) {
 	if files[0].IsLocal() {
 		c, err := r.scan.openCutter(files[0], smallHead)
 		return []*cutter{c}, err
@@ -235,7 +238,7 @@ func (r *reader) openSome(files []*file) ([]*cutter, error) {
 	return cutters, cmp.Or(failures...)
 }
 
-func (r *reader) emitFile(ctx context.Context, f *file, c *cutter, emit func(*column.Batch) error) error {
+func (r *reader) emitFile(ctx context.Context, f *textfile.File, c *cutter, emit func(*column.Batch) error) error {
 	var rows int
 	count := func(batch *column.Batch) error {
 		rows += batch.Rows
@@ -254,7 +257,7 @@ func (r *reader) emitFile(ctx context.Context, f *file, c *cutter, emit func(*co
 		}
 	}
 	if rows == 0 && r.scan.onEmptyFile != nil {
-		r.scan.onEmptyFile(f.name)
+		r.scan.onEmptyFile(f.Name)
 	}
 	return nil
 }
@@ -275,3 +278,61 @@ func (r *reader) Close() error {
 	r.scan.skip("last row", r.skipped.last)
 	return nil
 }
+
+const surveyBatchRows = 512
+
+// ReadSample implements infer.Rows. It reads the first part that has rows.
+func (s *source) ReadSample(ctx context.Context, plans []infer.Plan, visit func(*column.Batch) error) (complete bool, err error) {
+	if s.tally == nil && !infer.AnyUsed(plans) {
+		return false, nil
+	}
+	scan := s.newScan(ctx, plans, pipeline.ScanOptions{PartBytes: sampleBytes, BatchRows: surveyBatchRows})
+	defer scan.Close()
+	scan.samples = true
+	reader := scan.newReader()
+	var rows, bytes int
+	for rows == 0 && err == nil {
+		err = reader.readNext(ctx, func(batch *column.Batch) error {
+			rows, bytes = rows+batch.Rows, bytes+reader.grid.size
+			if s.tally != nil {
+				s.tally.add(reader.batcher)
+			}
+			return visit(batch)
+		})
+	}
+	if rows > 0 {
+		s.rowBytes = bytes / rows
+	}
+	complete = scan.isSpent()
+	if pipeline.IsEnd(err) {
+		complete, err = true, nil
+	}
+	if s.tally != nil {
+		s.tally.complete = complete
+	}
+	return complete, err
+}
+
+// ReadAll implements infer.Rows.
+func (s *source) ReadAll(ctx context.Context, plans []infer.Plan, visit func(*column.Batch) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	scan := s.newScan(ctx, plans, pipeline.ScanOptions{PartBytes: pipeline.DefaultPartBytes, BatchRows: surveyBatchRows})
+	defer scan.Close()
+	for range s.options.concurrency {
+		group.Go(func() error { return worker.Safely(func() error { return scan.newReader().readRest(ctx, visit) }) })
+	}
+	return group.Wait()
+}
+
+func (r *reader) readRest(ctx context.Context, visit func(*column.Batch) error) (err error) {
+	for err == nil {
+		err = r.readNext(ctx, visit)
+	}
+	if pipeline.IsEnd(err) {
+		return nil
+	}
+	return err
+}
+
+// sampleBytes is the text that types and notations are first taken from.
+const sampleBytes = 1 << 20

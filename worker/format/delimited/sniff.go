@@ -11,6 +11,7 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 // guess is how the start of a file reads in one syntax.
@@ -23,8 +24,8 @@ type guess struct {
 	records []record
 }
 
-func (o *options) newGuess(c *content, l *layout) guess {
-	return guess{options: o, layout: l, head: c.head, ended: c.ended}
+func (o *options) newGuess(c *textfile.Text, l *layout) guess {
+	return guess{options: o, layout: l, head: c.Head, ended: c.Ended}
 }
 
 // in reads the same text in another syntax, without the last rows that the user leaves out.
@@ -53,7 +54,7 @@ func (g guess) lineOf(r record) int64 {
 
 // ask is the refusal to choose between two readings of a line.
 func (g guess) ask(r record, cause string, hint worker.Hint) error {
-	return &worker.Error{Code: worker.CodeAmbiguous, Place: place(g.layout.file, g.lineOf(r)), Err: errors.New(cause), Hint: hint}
+	return &worker.Error{Code: worker.CodeAmbiguous, Place: g.layout.file.Place(g.lineOf(r)), Err: errors.New(cause), Hint: hint}
 }
 
 // width is that of most rows.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -15,6 +14,8 @@ import (
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/format"
+	"github.com/vqload/vqload/worker/format/infer"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -22,13 +23,15 @@ type source struct {
 	settings *properties.Settings
 	options  *options
 	nonRows  nonRowOptions
-	files    []*file
+	files    textfile.Files
 	// first is the file that the table was taken from.
-	first *file
+	first *textfile.File
 	table *table
 	// inOrder is the layout.order of a file like the first.
-	inOrder  []int
-	columns  []*sourceColumn
+	inOrder []int
+	// fields has, for each column, its position in the header of the first file.
+	fields   []int
+	types    *infer.Table
 	rowBytes int
 	// tally is set while the first sample is read, if that is to decide on empty rows.
 	tally *emptyRowTally
@@ -36,7 +39,7 @@ type source struct {
 
 // Open finds out what the settings leave open, from the start of the text.
 func Open(ctx context.Context, input format.Input) (pipeline.Source, error) {
-	s := &source{settings: input.Settings, files: filesOf(ctx, input)}
+	s := &source{settings: input.Settings, files: textfile.FilesOf(ctx, input)}
 	if len(s.files) == 0 {
 		return nil, errors.New("there is no file to read")
 	}
@@ -49,25 +52,8 @@ func Open(ctx context.Context, input format.Input) (pipeline.Source, error) {
 	return s, nil
 }
 
-func filesOf(ctx context.Context, input format.Input) (files []*file) {
-	for _, stored := range input.Files {
-		f := &file{File: stored, name: stored.URI()}
-		if stored.Entry.IsStream {
-			// A pipe stays open from one pass to the next.
-			open := func() (io.ReadCloser, error) { return stored.Store.Open(context.WithoutCancel(ctx), stored.Path) }
-			f.recording = &recording{open: open, spoolDir: input.SpoolDir}
-		}
-		files = append(files, f)
-	}
-	if files == nil && input.Stdin != nil {
-		open := func() (io.ReadCloser, error) { return io.NopCloser(input.Stdin), nil }
-		return []*file{{name: "standard input", recording: &recording{open: open, spoolDir: input.SpoolDir}}}
-	}
-	return files
-}
-
 func (s *source) open(ctx context.Context, input format.Input) (err error) {
-	extension, _ := s.files[0].extension()
+	extension, _ := textfile.Extension(s.files[0].Path)
 	err = s.findTable(ctx, input, extension == datExtension)
 	if errors.Is(err, errNotStaged) {
 		err = s.findTable(ctx, input, false)
@@ -75,21 +61,18 @@ func (s *source) open(ctx context.Context, input format.Input) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, f := range s.files {
-		if input.Drain && f.recording != nil {
-			if err := f.recording.drain(ctx); err != nil {
-				return fmt.Errorf("%s: %w", f.name, err)
-			}
+	if input.Drain {
+		if err := s.files.Drain(ctx); err != nil {
+			return err
 		}
 	}
 	if err := s.bindColumns(); err != nil {
 		return err
 	}
-	s.decide()
 	if s.choosesEmptyRows() {
-		s.tally = &emptyRowTally{gaps: make([]bool, len(s.columns))}
+		s.tally = &emptyRowTally{gaps: make([]bool, len(s.fields))}
 	}
-	if err := s.sample(ctx); err != nil {
+	if err := s.types.Sample(ctx); err != nil {
 		return err
 	}
 	if s.tally != nil {
@@ -107,10 +90,10 @@ var errNotStaged = errors.New("the file is ordinary text")
 
 // isOrdinary is true of a .dat file that has none of the insert worker's
 // characters, unless the user has said what those are.
-func (s *source) isOrdinary(c *content) bool {
+func (s *source) isOrdinary(c *textfile.Text) bool {
 	marks := properties.FieldSeparator.Of(s.settings) + properties.QuoteCharacter.Of(s.settings)
-	return !properties.DelimitedIsSet(s.settings) && len(c.head) > 0 && !bytes.ContainsAny(c.head, marks) &&
-		(c.ended || bytes.ContainsAny(c.head, "\r\n"))
+	return !properties.DelimitedIsSet(s.settings) && len(c.Head) > 0 && !bytes.ContainsAny(c.Head, marks) &&
+		(c.Ended || bytes.ContainsAny(c.Head, "\r\n"))
 }
 
 // findTable sniffs the first file that is not empty.
@@ -128,7 +111,7 @@ func (s *source) findTable(ctx context.Context, input format.Input, staged bool)
 	}
 	blank := false
 	for _, s.first = range s.files {
-		c, err := s.first.openContent(ctx, o, sampleBytes+smallHead)
+		c, err := s.first.Open(ctx, o.decoding(), sampleBytes+smallHead)
 		if err != nil {
 			return err
 		}
@@ -137,11 +120,9 @@ func (s *source) findTable(ctx context.Context, input format.Input, staged bool)
 		} else {
 			s.table, err = s.sniff(c)
 		}
-		c.close()
-		if s.first.recording == nil {
-			s.first.known = c.raw
-		}
-		blank = blank || len(c.head) > 0
+		c.Close()
+		c.KeepStart()
+		blank = blank || len(c.Head) > 0
 		if !errors.Is(err, errEmpty) {
 			return err
 		}
@@ -152,8 +133,8 @@ func (s *source) findTable(ctx context.Context, input format.Input, staged bool)
 		names = numberedNames(1)
 		if !blank || !o.headerGiven || o.header {
 			return &worker.Error{
-				Code: worker.CodeTooFewRows, Err: fmt.Errorf("%s is empty, so its columns are not known", s.name()),
-				Hint: worker.Hintf("check the export that made it, or declare them in %s", declaredColumns),
+				Code: worker.CodeTooFewRows, Err: fmt.Errorf("%s is empty, so its columns are not known", s.files.Name()),
+				Hint: worker.Hintf("check the export that made it, or declare them in %s", infer.SchemaOption),
 			}
 		}
 	}
@@ -175,33 +156,29 @@ func (s *source) bindColumns() error {
 	for named > max(1, len(o.declared)) && header[named-1] == "" {
 		named--
 	}
-	for field, name := range uniqueNames(header) {
-		s.inOrder = append(s.inOrder, field)
-		s.columns = append(s.columns, &sourceColumn{Column: column.Column{Name: name}, field: field, spare: field >= named})
-	}
 	if o.declared != nil && len(o.declared) != named {
-		return badInput(place(s.first, s.table.headerLine),
+		return badInput(s.first.Place(s.table.headerLine),
 			fmt.Sprintf("the header has %s (%s), but the schema has %d",
-				worker.Count(named, "column"), listOf(header[:named]), len(o.declared)),
+				worker.Count(named, "column"), infer.ListOf(header[:named]), len(o.declared)),
 			worker.Hintf("declare every column, or check %s", delimiterOption))
 	}
 	byName := matchNames(o.declared.Names(), header[:named])
 	if err := s.checkPositions(byName); err != nil {
 		return err
 	}
-	for at, c := range s.columns {
-		switch {
-		case o.declared == nil:
-			c.inferred = newEvidence(o, column.Type{})
-		case c.spare:
-			c.fixed = newEvidence(o, textType)
-		default:
-			c.Column, c.fixed = o.declared[at], newEvidence(o, o.declared[at].Type)
-			if byName[at] >= 0 {
-				c.field = byName[at]
-			}
+	for field := range header {
+		s.inOrder = append(s.inOrder, field)
+	}
+	s.fields = slices.Clone(s.inOrder)
+	for at, field := range byName {
+		if field >= 0 {
+			s.fields[at] = field
 		}
 	}
+	s.types = infer.NewTable(o.values, infer.Source{
+		Rows: s, Name: s.files.Name(), Columns: uniqueNames(header), Unnamed: len(header) - named,
+		IsOneFile: len(s.files) == 1, Delimiter: s.table.syntax.fieldEnds[0], Notes: s.table.notes,
+	})
 	return nil
 }
 
@@ -211,7 +188,7 @@ func (s *source) checkPositions(byName []int) error {
 	declared := s.options.declared
 	for at, field := range byName {
 		if missing >= 0 && field >= 0 && field != at {
-			return badInput(place(s.first, s.table.headerLine),
+			return badInput(s.first.Place(s.table.headerLine),
 				fmt.Sprintf("the header lacks %s, and has %s as column %d where the schema has it as column %d",
 					declared[missing].Name, declared[at].Name, field+1, at+1),
 				worker.Hintf("use the header's names in the schema, or give %s %s to bind by position",
@@ -221,52 +198,48 @@ func (s *source) checkPositions(byName []int) error {
 	return nil
 }
 
-var _ pipeline.HeaderGuesser = inferredSource{}
+// inferredSource is a source without a declared schema.
+type inferredSource struct{ *source }
+
+var (
+	_ pipeline.Inferrer      = inferredSource{}
+	_ pipeline.HeaderGuesser = inferredSource{}
+)
+
+func (s inferredSource) Adopt(types []column.Type) error   { return s.types.Adopt(types) }
+func (s inferredSource) Confirm(ctx context.Context) error { return s.confirm(ctx) }
+func (s inferredSource) Settle(ctx context.Context) error  { return s.types.Settle(ctx) }
 
 // AcceptHeader ends any doubt about the header, whose names the target has.
 func (s inferredSource) AcceptHeader() { s.table.doubt = nil }
 
-func (s *source) name() string {
-	if len(s.files) == 1 {
-		return s.files[0].name
+func (s *source) confirm(ctx context.Context) error {
+	if s.table.doubt != nil {
+		return s.table.doubt
 	}
-	return s.files[0].name + " and " + worker.Count(len(s.files)-1, "more file")
+	return s.types.Confirm(ctx)
 }
 
-// shown returns the columns without the spare ones at the end.
-func (s *source) shown() []*sourceColumn {
-	columns := s.columns
-	for columns[len(columns)-1].spare {
-		columns = columns[:len(columns)-1]
-	}
-	return columns
-}
-
-func (s *source) schema() (schema column.Schema) {
-	for _, c := range s.shown() {
-		schema = append(schema, c.Column)
-	}
-	return schema
-}
+func (s *source) Close() error { return s.files.Close() }
 
 func (s *source) Info() pipeline.SourceInfo {
 	info := pipeline.SourceInfo{
-		Name: s.name(), Schema: s.schema(), Ordered: true, IsExport: true, IsVerbatim: true, RowBytes: s.rowBytes, Notices: s.notices(),
+		Name: s.files.Name(), Schema: s.types.Schema(), Ordered: true, IsExport: true, IsVerbatim: true, RowBytes: s.rowBytes, Notices: s.notices(),
 	}
 	var facts strings.Builder
 	for _, f := range s.files {
-		if f.recording != nil {
+		if f.IsPipe() {
 			info.Bytes = 0
 			return info
 		}
 		info.Bytes += f.Entry.Size
-		fmt.Fprintf(&facts, "%q %d %d\n", f.name, f.Entry.Size, f.Entry.Modified.UnixNano())
+		fmt.Fprintf(&facts, "%q %d %d\n", f.Name, f.Entry.Size, f.Entry.Modified.UnixNano())
 	}
 	syntax := s.table.syntax
 	fmt.Fprintf(&facts, "%q %q %t %s %v %x",
-		syntax.fieldEnds, syntax.rowEnds, s.table.header, s.options.fingerprint(), s.nonRows, xxh3.Hash(s.first.known))
+		syntax.fieldEnds, syntax.rowEnds, s.table.header, s.options.fingerprint(), s.nonRows, xxh3.Hash(s.first.Start))
 	info.Fingerprint = fmt.Sprintf("%x", xxh3.HashString128(facts.String()).Bytes())
-	if _, packed := s.first.extension(); !packed && s.rowBytes > 0 {
+	if _, packed := textfile.Extension(s.first.Path); !packed && s.rowBytes > 0 {
 		info.Rows = info.Bytes / int64(s.rowBytes)
 	}
 	return info
@@ -274,33 +247,15 @@ func (s *source) Info() pipeline.SourceInfo {
 
 func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeline.Scan, error) {
 	// Confirming is the caller's job, because it may change the schema.
-	promised := s.schema()
+	promised := s.types.Schema()
 	if err := s.confirm(ctx); err != nil {
 		return nil, err
 	}
-	if !slices.Equal(promised, s.schema()) {
-		return nil, fmt.Errorf("%s: %w", s.name(), pipeline.ErrSampleMisled)
+	if !slices.Equal(promised, s.types.Schema()) {
+		return nil, fmt.Errorf("%s: %w", s.files.Name(), pipeline.ErrSampleMisled)
 	}
-	plan, shown := make([]columnPlan, len(s.columns)), len(s.shown())
-	for i, c := range s.columns {
-		plan[i] = c.plan()
-		plan[i].spare, plan[i].unused = i >= shown, i < len(options.Unused) && options.Unused[i]
+	if !s.types.MayChange() {
+		s.files.StartLastPass()
 	}
-	if !slices.ContainsFunc(s.columns, (*sourceColumn).mayMislead) {
-		for _, f := range s.files {
-			if f.recording != nil {
-				f.recording.lastPass.Store(true)
-			}
-		}
-	}
-	return s.newScan(ctx, plan, options), nil
-}
-
-func (s *source) Close() (err error) {
-	for _, f := range s.files {
-		if f.recording != nil {
-			err = errors.Join(err, f.recording.Close())
-		}
-	}
-	return err
+	return s.newScan(ctx, s.types.Plans(options.Unused), options), nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/storage"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
 )
@@ -83,7 +84,7 @@ func TestCompressedFiles(t *testing.T) {
 }
 
 func TestFilesBindByName(t *testing.T) {
-	files := saved(t, "0.csv", "", "a.csv", "Day 1\n\nk,Unit Price\n1,2", "b.csv", byteOrderMark+"unit_price,K\r\n3.5,4\r\n",
+	files := saved(t, "0.csv", "", "a.csv", "Day 1\n\nk,Unit Price\n1,2", "b.csv", textfile.BOM+"unit_price,K\r\n3.5,4\r\n",
 		"c.csv", "k,Unit Price\n", "d.csv.gz", packed(t, "gz", "Day 4\nLate\nk,Unit Price\n5,6\n"))
 	schema, got, err := readInput(t.Context(), Input{Files: files})
 	require.NoError(t, err)
@@ -146,7 +147,7 @@ func TestRemoteFilesAreReadOnceInLargeRequests(t *testing.T) {
 }
 
 func TestAStreamIsReadOnce(t *testing.T) {
-	text, want := numbered(recordedInMemory / 80)
+	text, want := numbered(8 << 20 / 80)
 	input := Input{Stdin: strings.NewReader(text + "0.5,late\n"), SpoolDir: t.TempDir()}
 	source := opened(t, input)
 	require.Empty(t, source.Info().Fingerprint)
@@ -166,7 +167,7 @@ func TestAStreamIsReadOnce(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, got, len(want))
 	_, err = workertest.Read(t.Context(), source)
-	require.ErrorIs(t, err, errReadOnce)
+	require.ErrorContains(t, err, "a pipe can be read only once")
 }
 
 func TestABrokenStreamIsNoEnd(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -63,9 +64,9 @@ func NewFormat(schema column.Schema, dialect Dialect) (*Format, error) {
 		f.columns = append(f.columns, f.columnFormat(at))
 	}
 	var marked bool
-	f.body, marked = bodyEncoding(dialect.Charset)
+	f.body, marked = textfile.BodyEncoding(dialect.Charset)
 	if marked {
-		f.start = []byte(byteOrderMark)
+		f.start = []byte(textfile.BOM)
 	}
 	if err := f.appendHeader(); err != nil {
 		return nil, err
@@ -111,7 +112,7 @@ func (f *Format) lacking() string {
 
 // Checks make a bad row of each text that the charset cannot hold.
 func (f *Format) Checks() []pipeline.Check {
-	if isUnicode(f.dialect.Charset) {
+	if textfile.IsUnicode(f.dialect.Charset) {
 		return nil
 	}
 	var checks []pipeline.Check
@@ -156,7 +157,7 @@ func (f *Format) appendValue(to, value []byte, quoted bool) []byte {
 // PostgreSQL's end of data, or as a byte order mark.
 func (f *Format) isMistakable(value []byte) bool {
 	return len(value) == 0 || string(value) == f.dialect.Null || string(value) == `\.` ||
-		len(value) >= len(byteOrderMark) && string(value[:len(byteOrderMark)]) == byteOrderMark
+		len(value) >= len(textfile.BOM) && string(value[:len(textfile.BOM)]) == textfile.BOM
 }
 
 // NewEncoder returns an encoder for one goroutine.

@@ -1,8 +1,9 @@
-package delimited
+package infer
 
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,52 +12,50 @@ import (
 	"github.com/vqload/vqload/worker/column"
 )
 
-// explain finds the option that a value which does not fit its column may need.
-func (c *columnReader) explain(value []byte, reason string, asHeader worker.Hint) (string, worker.Hint) {
-	e := evidence{want: c.Type, numbers: rivals{numbers: true}}
-	switch r := e.wanted(); {
-	case asHeader != worker.Hint{}:
-		return reason, asHeader
-	case c.spare:
-	case c.isCode(value):
-		return column.CodeReason, worker.Hintf("make the column text or, if it is a number, declare that in %s", declaredColumns)
+// explain returns the reason for rejecting a value, and the option that may make it fit.
+func (p *Parser) explain(value []byte, reason string) (string, worker.Hint) {
+	looksNumeric := len(bytes.Trim(value, "-0123456789., ")) == 0
+	switch {
+	case p.MustBeEmpty:
+	case p.isCode(value):
+		return column.CodeReason, worker.Hintf("make the column text or, if it is a number, declare that in %s", SchemaOption)
 	case mayMeanNull(value):
-		return reason, c.nulls.hint()
-	case r == &e.others:
-		return c.explainMoment(value, reason)
-	case r == &e.numbers && len(bytes.Trim(value, "-0123456789., ")) == 0 && (c.spelling != nil || bytes.ContainsRune(value, ',')):
+		return reason, p.Nulls.hint()
+	case hasDate(p.Type):
+		return p.explainDate(value, reason)
+	case isNumber(p.Type) && looksNumeric && (p.notation != nil || bytes.ContainsRune(value, ',')):
 		return reason, worker.Hintf("check %s", decimalSeparatorOption)
-	case c.codes != nil && (c.Type.Kind == column.Int || c.Type.Kind == column.Long) && column.ShapeOf(value).IsNumber():
+	case p.codes != nil && (p.Type.Kind == column.Int || p.Type.Kind == column.Long) && column.ShapeOf(value).IsNumber():
 		return reason, worker.Hintf("mend it, or give the column a type that holds it%s", column.HowToRetype)
 	}
 	return reason, worker.Hint{}
 }
 
-func (c *columnReader) isCode(value []byte) bool {
-	if c.spelling != nil {
-		if respelled, how := c.spelling.respell(nil, value); how == respelt {
-			value = respelled
+func (p *Parser) isCode(value []byte) bool {
+	if p.notation != nil {
+		if normalized, result := p.notation.normalize(nil, value); result == rewritten {
+			value = normalized
 		}
 	}
-	return c.codes != nil && c.codes.Has(value, c.Type)
+	return p.codes != nil && p.codes.Has(value, p.Type)
 }
 
-func (c *columnReader) explainMoment(value []byte, reason string) (string, worker.Hint) {
-	digits := countDigits(value)
+func (p *Parser) explainDate(value []byte, reason string) (string, worker.Hint) {
+	digits := CountDigits(value)
 	if digits < len(value) && value[digits] != '.' || bytes.Count(value, []byte(".")) > 1 {
 		digits = 0
 	}
 	format, known := numericDateFormats[digits]
-	if known && (c.spelling == nil || !strings.HasSuffix(c.spelling.String(), format.meaning)) {
+	if known && (p.notation == nil || !strings.HasSuffix(p.notation.String(), format.meaning)) {
 		option := worker.Option(properties.ReadDateFormat.Declaration, format.name)
 		return reason, worker.Hintf("if it is %s, give %s", format.meaning, option)
 	}
 	switch {
 	case digits == len("42174"):
 		return reason, worker.Hintf("if it is a spreadsheet's number for a day, format the cell as a date and save the file again")
-	case c.spelling != nil && c.Type.Kind == column.Date:
-		return fmt.Sprintf("is no valid %s among %s", c.Type, c.spelling), worker.Hintf("mend it, or check %s", dateFormatOption)
-	case c.spelling == nil && len(value) >= 5 && value[4] == '-':
+	case p.notation != nil && p.Type.Kind == column.Date:
+		return fmt.Sprintf("is no valid %s among %s", p.Type, p.notation), worker.Hintf("mend it, or check %s", dateFormatOption)
+	case p.notation == nil && len(value) >= 5 && value[4] == '-':
 		return reason, worker.Hint{}
 	}
 	return reason, worker.Hintf("check %s", dateFormatOption)
@@ -76,8 +75,8 @@ func mayMeanNull(value []byte) bool {
 	return !bytes.ContainsAny(value, "0123456789") || bytes.Count(value, []byte("0")) >= 6 && len(bytes.Trim(value, "0-/.: T")) == 0
 }
 
-func (n nullTexts) hint() worker.Hint {
-	if len(n.words) > 0 {
+func (n NullTexts) hint() worker.Hint {
+	if len(n.Words) > 0 {
 		more := worker.Option(properties.ReadNullValues.Declaration, "")
 		more.CommandLine = "another " + nullValueOption.CommandLine
 		return worker.Hintf("if it means NULL, name it with %s", more)
@@ -89,32 +88,32 @@ func (n nullTexts) hint() worker.Hint {
 const dumpNull = `\N`
 
 // whyText returns the notice for an inferred text column that has mostly numbers or dates, or "".
-func (s *source) whyText(c *sourceColumn) string {
+func (t *Table) whyText(c *tableColumn) string {
 	e := c.inferred
 	if c.fixed != nil || c.Type != textType {
 		return ""
 	}
-	// Each look at the source asks this of every column, and a table may have thousands.
+	// The answer is kept, since every call of the source's Info asks this of each of what may be thousands of columns.
 	if known := c.why.Load(); known != nil && known.values == e.values {
 		return known.text
 	}
-	text := s.explainText(c)
+	text := t.explainText(c)
 	c.why.Store(&explanation{e.values, text})
 	return text
 }
 
-// explanation is why a column is text, going by so many values.
+// explanation is why a column is text, after so many of its values were seen.
 type explanation struct {
 	values int
 	text   string
 }
 
-func (s *source) explainText(c *sourceColumn) string {
+func (t *Table) explainText(c *tableColumn) string {
 	e := c.inferred
 	because := func(blamed example, hint worker.Hint) string {
 		return fmt.Sprintf("column %s is text because of %q at %s; %s", c.Name, blamed.value, blamed.place, hint)
 	}
-	nullHint := s.options.nullsOf(c.Name).hint()
+	nullHint := c.Nulls.hint()
 	if r := e.mostlyLike(); r != nil && r.misfit != nil {
 		switch value := []byte(r.misfit.value); {
 		case r.numbers && (column.Codes{}).Has(value, column.Type{Kind: column.Long}):
@@ -135,7 +134,7 @@ func (s *source) explainText(c *sourceColumn) string {
 	if at := slices.IndexFunc(e.first, func(one example) bool { return one.value == dumpNull }); at >= 0 {
 		return fmt.Sprintf(`column %s has the text \N at %s; %s`, c.Name, e.first[at].place, nullHint)
 	}
-	if formats := e.shortYearFormats(); formats != nil && s.options.dates == nil {
+	if formats := e.shortYearFormats(); formats != nil && t.options.dates == nil {
 		hint := worker.Hintf("if it is a date with a year of two digits, give %s, and %s unless the years lie between %d and now",
 			strings.Join(formats, " or "), centuryOption, usualCentury)
 		return because(e.first[0], hint)
@@ -153,12 +152,12 @@ func (e *evidence) count(passes func(value []byte) bool) (n int) {
 	return n
 }
 
-// mostlyLike returns the rivals that read at least half of the first values, or nil.
-func (e *evidence) mostlyLike() *rivals {
-	for _, r := range []*rivals{&e.others, &e.numbers} {
+// mostlyLike returns the contest in which a candidate reads at least half of the first values, or nil.
+func (e *evidence) mostlyLike() *contest {
+	for _, r := range []*contest{&e.others, &e.numbers} {
 		fitting := e.count(func(value []byte) bool {
-			return slices.ContainsFunc(r.readings, func(one reading) bool {
-				return r.read(&reading{spelling: one.spelling}, value, column.ShapeOf(value), false) != nil
+			return slices.ContainsFunc(r.list, func(one candidate) bool {
+				return r.read(&candidate{notation: one.notation}, value, column.ShapeOf(value), false) != nil
 			})
 		})
 		if fitting > 0 && 2*fitting >= len(e.first) {
@@ -172,12 +171,71 @@ func (e *evidence) mostlyLike() *rivals {
 func (e *evidence) shortYearFormats() (options []string) {
 	for _, order := range dateOrders {
 		dates := e.count(func(value []byte) bool {
-			date, how := dateOrder{order: order, given: true}.respell(nil, value)
-			return how == respelt && column.ShapeOf(date).Kind != column.Text
+			date, result := dateOrder{order: order, given: true}.normalize(nil, value)
+			return result == rewritten && column.ShapeOf(date).Kind != column.Text
 		})
 		if dates > 0 && dates == len(e.first) {
 			options = append(options, worker.Option(properties.ReadDateFormat.Declaration, order).String())
 		}
 	}
 	return options
+}
+
+// Notices say which notations and types were chosen for the user, and why a column is text.
+func (t *Table) Notices() (notices []string) {
+	var types, reasons []string
+	byNotation := map[string][]string{}
+	for _, c := range t.shown() {
+		if c.fixed == nil {
+			types = append(types, column.Schema{c.Column}.String())
+			if why := t.whyText(c); why != "" {
+				reasons = append(reasons, why)
+			}
+		}
+		r := c.evidence().leading()
+		if c.notation != nil && c.ambiguity == nil && r.isGuessed() && (r.list[0].rewritten || r.list[1].rewritten) {
+			chosen := fmt.Sprintf("%s (%s)", c.notation, r.hint())
+			byNotation[chosen] = append(byNotation[chosen], c.Name)
+		}
+	}
+	for _, chosen := range slices.Sorted(maps.Keys(byNotation)) {
+		notices = append(notices, "reading "+ListOf(byNotation[chosen])+" with "+chosen)
+	}
+	if types != nil {
+		notices = append(notices, "inferred the types (--schema): "+ListOf(types))
+	}
+	const mostExplained = 5
+	return append(notices, reasons[:min(len(reasons), mostExplained)]...)
+}
+
+// ListOf joins the first few of some items, for a message.
+func ListOf(items []string) string {
+	const most = 20
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+}
+
+// Notes are notations that a source is known to have. The reasons in a reject file
+// name them, since its few rows may not show them: 1.500 looks like one and a half.
+type Notes []notation
+
+var notable = Notes{decimalComma, dayFirst, monthFirst}
+
+func noteOf(n notation) string { return " (the source has " + n.String() + ")" }
+
+// RejectNote returns the text to add to each reason in a reject file.
+func (t *Table) RejectNote() (text string) {
+	for _, n := range notable {
+		if slices.Contains(t.source.Notes, n) || slices.ContainsFunc(t.columns, func(c *tableColumn) bool { return c.notation == n }) {
+			text += noteOf(n)
+		}
+	}
+	return text
+}
+
+// NotesIn finds what RejectNote wrote in the text of a reject file.
+func NotesIn(rejects []byte) Notes {
+	return slices.DeleteFunc(slices.Clone(notable), func(n notation) bool { return !bytes.Contains(rejects, []byte(noteOf(n))) })
 }

@@ -1,19 +1,19 @@
-package delimited
+package textfile
 
 import (
 	"bytes"
-	"errors"
-	"unicode/utf8"
 
 	"github.com/vqload/vqload/worker"
 )
 
-// binaryFormat is a well-known kind of file that is not delimited text.
+// binaryFormat is a well-known kind of file that is not text.
 type binaryFormat struct {
-	// signature is at the offset, and the first bytes hold the clue.
+	// The file has the signature at the offset, and the clue, if any, anywhere in its first bytes.
 	signature, clue string
 	offset          int
 	name, advice    string
+	// isWord marks a signature that a text may start with too.
+	isWord bool
 }
 
 const (
@@ -27,7 +27,7 @@ var binaryFormats = []binaryFormat{
 	{signature: "\x5D\x00\x00", clue: "\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF", name: "compressed with lzma", advice: unpackIt},
 	{signature: "\x04\x22\x4D\x18", name: "compressed with lz4", advice: unpackIt},
 	{signature: "\x02\x21\x4C\x18", name: "compressed with lz4", advice: unpackIt},
-	{signature: "LZIP\x01", name: "compressed with lzip", advice: unpackIt},
+	{signature: "LZIP\x01", isWord: true, name: "compressed with lzip", advice: unpackIt},
 	{signature: "\x89LZO\x00", name: "compressed with lzop", advice: unpackIt},
 	{signature: "\xFF\x06\x00\x00sNaPpY", name: "compressed with Snappy", advice: unpackIt},
 	{signature: "\x1F\x9D", name: "compressed with Unix compress", advice: unpackIt},
@@ -38,33 +38,32 @@ var binaryFormats = []binaryFormat{
 	{signature: "PK\x03\x04", clue: "[Content_Types].xml", name: "an Excel workbook (xlsx) or another Office document", advice: saveSheet},
 	{signature: "mimetypeapplication/vnd.oasis.opendocument", offset: 30, name: "an OpenDocument file (ods)", advice: saveSheet},
 	{signature: "\xD0\xCF\x11\xE0", name: "an Excel workbook (xls) or another Office document", advice: saveSheet},
-	{signature: "PAR1\x15", name: "a Parquet file", advice: "load it unpacked, apart from text files, and named .parquet"},
-	{signature: "ORC", name: "an ORC file", advice: convertIt},
-	{signature: "Obj\x01", clue: "avro.", name: "an Avro file", advice: convertIt},
+	{signature: "PAR1\x15", isWord: true, name: "a Parquet file", advice: "load it unpacked, apart from text files, and named .parquet"},
+	{signature: "ORC", isWord: true, name: "an ORC file", advice: convertIt},
+	{signature: "Obj\x01", isWord: true, clue: "avro.", name: "an Avro file", advice: convertIt},
 	{signature: "ARROW1\x00", name: "an Arrow file", advice: convertIt},
-	{signature: "SEQ\x06", name: "a Hadoop sequence file", advice: convertIt},
+	{signature: "SEQ\x06", isWord: true, name: "a Hadoop sequence file", advice: convertIt},
 	{signature: "\x89HDF\r\n", name: "an HDF5 file", advice: convertIt},
 	{signature: "$FL2@(#)", name: "an SPSS file", advice: convertIt},
 	{signature: "<stata_dta>", name: "a Stata file", advice: convertIt},
 	{signature: "SQLite format 3\x00", name: "an SQLite database", advice: "export the table as CSV"},
-	{signature: "DUCK", offset: 8, name: "a DuckDB database", advice: "export the table as Parquet"},
-	{signature: "PGDMP", name: "an archive of pg_dump", advice: "restore it with pg_restore, and load from that database"},
+	{signature: "DUCK", isWord: true, offset: 8, name: "a DuckDB database", advice: "export the table as Parquet"},
+	{signature: "PGDMP", isWord: true, name: "an archive of pg_dump", advice: "restore it with pg_restore, and load from that database"},
 	{signature: "PGCOPY\n\xFF", name: "in the binary format of PostgreSQL's COPY", advice: "export it with FORMAT csv"},
 	{signature: "version https://git-lfs.github.com/spec/", name: "a Git LFS pointer", advice: "get the file itself with git lfs pull"},
 	{signature: "%PDF-", name: "a PDF document", advice: "get the table as CSV"},
 	{signature: "\x89PNG\r\n", name: "a PNG image", advice: "check the path"},
 	{signature: "\xFF\xD8\xFF", name: "a JPEG image", advice: "check the path"},
-	{signature: "GIF8", name: "a GIF image", advice: "check the path"},
+	{signature: "GIF8", isWord: true, name: "a GIF image", advice: "check the path"},
 	{signature: "\x7FELF", name: "a program", advice: "check the path"},
 }
 
-// refuseBinary names a file that its first bytes show not to be text.
-func refuseBinary(name string, head []byte) error {
-	head = head[:min(len(head), smallHead)]
-	for _, format := range binaryFormats {
-		if format.matches(head) {
-			cause := errors.New(name + " is " + format.name + ", not delimited text")
-			return &worker.Error{Code: worker.CodeBadInput, Err: cause, Hint: worker.Hintf("%s", format.advice)}
+// refuseBinary names a file whose first bytes show that it is not the text that was expected.
+func refuseBinary(name, expected string, head []byte) error {
+	head = head[:min(len(head), 16<<10)]
+	for _, known := range binaryFormats {
+		if known.matches(head) {
+			return worker.Errorf(worker.CodeBadInput, "%s is %s, not %s", name, known.name, expected).WithHint("%s", known.advice)
 		}
 	}
 	return nil
@@ -74,9 +73,8 @@ func (f binaryFormat) matches(head []byte) bool {
 	if !bytes.HasPrefix(head[min(f.offset, len(head)):], []byte(f.signature)) || !bytes.Contains(head, []byte(f.clue)) {
 		return false
 	}
-	// A text may well start with a short word such as ORC. A binary file has NULs too, and control characters next to the word.
+	// Unlike a text that starts with a word such as ORC, a binary file has NULs, and control characters near the word.
 	const near = 32
-	isWord := len(f.signature) <= len("PGDMP") && utf8.ValidString(f.signature) && countLetters([]byte(f.signature)) >= 3
 	isControl := func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }
-	return !isWord || bytes.IndexByte(head, 0) >= 0 && bytes.ContainsFunc(head[:min(len(head), near)], isControl)
+	return !f.isWord || bytes.IndexByte(head, 0) >= 0 && bytes.ContainsFunc(head[:min(len(head), near)], isControl)
 }

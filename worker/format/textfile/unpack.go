@@ -1,4 +1,4 @@
-package delimited
+package textfile
 
 import (
 	"archive/tar"
@@ -28,15 +28,15 @@ type packing struct {
 	// signatures are the alternatives for the bytes at the offset. A ? is any byte.
 	signatures []string
 	offset     int
-	open       func(*content) (io.Reader, error)
+	open       func(*Text) (io.Reader, error)
 }
 
 var packings = []packing{
-	{extensions: []string{".gz", ".gzip", ".tgz"}, signatures: []string{"\x1f\x8b\x08"}, open: (*content).gunzip},
-	{extensions: []string{".zst", ".zstd"}, signatures: []string{"\x28\xb5\x2f\xfd", "\x50\x2a\x4d\x18"}, open: (*content).unzstd},
-	{extensions: []string{".bz2"}, signatures: []string{"BZh?1AY&SY", "BZh?\x17\x72\x45\x38\x50\x90"}, open: (*content).bunzip},
-	{extensions: []string{".zip"}, signatures: []string{"PK\x03\x04", "PK\x05\x06"}, open: (*content).unzip},
-	{extensions: []string{".tar"}, signatures: []string{"ustar\x00", "ustar  \x00"}, offset: 257, open: (*content).untar},
+	{extensions: []string{".gz", ".gzip", ".tgz"}, signatures: []string{"\x1f\x8b\x08"}, open: (*Text).gunzip},
+	{extensions: []string{".zst", ".zstd"}, signatures: []string{"\x28\xb5\x2f\xfd", "\x50\x2a\x4d\x18"}, open: (*Text).unzstd},
+	{extensions: []string{".bz2"}, signatures: []string{"BZh?1AY&SY", "BZh?\x17\x72\x45\x38\x50\x90"}, open: (*Text).bunzip},
+	{extensions: []string{".zip"}, signatures: []string{"PK\x03\x04", "PK\x05\x06"}, open: (*Text).unzip},
+	{extensions: []string{".tar"}, signatures: []string{"ustar\x00", "ustar  \x00"}, offset: 257, open: (*Text).untar},
 }
 
 func packingNamed(extension string) (packing, bool) {
@@ -57,59 +57,59 @@ func (p packing) compare(head []byte) (has, cutOff bool) {
 	return has, cutOff && !has
 }
 
-// unpack goes by the first bytes, because names and pipes may not tell.
-func (c *content) unpack(headBytes int) error {
-	if named, found := packingNamed(strings.ToLower(path.Ext(c.file.Path))); found {
-		if _, cutOff := named.compare(c.head); cutOff {
-			return c.failed(io.ErrUnexpectedEOF)
+// unpack removes each layer of compression or archive. It goes by the first bytes, because a name may not tell, and a pipe has none.
+func (t *Text) unpack(expected string, headBytes int) error {
+	if named, found := packingNamed(strings.ToLower(path.Ext(t.File.Path))); found {
+		if _, cutOff := named.compare(t.Head); cutOff {
+			return t.failed(io.ErrUnexpectedEOF)
 		}
 	}
 	const mostLayers = 4
 	for range mostLayers {
-		if err := refuseBinary(c.file.name, c.head); err != nil {
+		if err := refuseBinary(t.File.Name, expected, t.Head); err != nil {
 			return err
 		}
 		at := slices.IndexFunc(packings, func(p packing) bool {
-			has, _ := p.compare(c.head)
+			has, _ := p.compare(t.Head)
 			return has
 		})
 		if at < 0 {
 			return nil
 		}
-		inner, err := packings[at].open(c)
+		inner, err := packings[at].open(t)
 		if err != nil {
-			return c.failed(err)
+			return t.failed(err)
 		}
-		if err := c.become(inner, headBytes); err != nil {
+		if err := t.readFrom(inner, headBytes); err != nil {
 			return err
 		}
 	}
-	return badInput(c.file.name, "the file is packed many times over", worker.Hintf("unpack it first"))
+	return t.refuse("the file is packed many times over", worker.Hintf("unpack it first"))
 }
 
-func (c *content) gunzip() (io.Reader, error) {
-	return gzip.NewReader(bufio.NewReaderSize(c.rest(), 64<<10))
+func (t *Text) gunzip() (io.Reader, error) {
+	return gzip.NewReader(bufio.NewReaderSize(t.Rest(), 64<<10))
 }
 
-func (c *content) bunzip() (io.Reader, error) { return bzip2.NewReader(c.rest()), nil }
+func (t *Text) bunzip() (io.Reader, error) { return bzip2.NewReader(t.Rest()), nil }
 
 // unzstd asks for a concurrency of one, which leaves no goroutines to close.
-func (c *content) unzstd() (io.Reader, error) {
-	return zstd.NewReader(c.rest(), zstd.WithDecoderConcurrency(1))
+func (t *Text) unzstd() (io.Reader, error) {
+	return zstd.NewReader(t.Rest(), zstd.WithDecoderConcurrency(1))
 }
 
 // isHidden is true of what archivers add by themselves, such as ._orders.csv.
 func isHidden(member string) bool { return strings.HasPrefix(path.Base(member), ".") }
 
-func (c *content) unzip() (io.Reader, error) {
-	var whole io.ReaderAt = c.stored
+func (t *Text) unzip() (io.Reader, error) {
+	var whole io.ReaderAt = t.stored
 	switch {
-	case c.stream != nil:
+	case t.stream != nil:
 		return nil, errors.New("a zip archive cannot be read from a pipe or from inside another archive; save it, and name that file")
-	case c.ended:
-		whole = bytes.NewReader(c.head)
+	case t.Ended:
+		whole = bytes.NewReader(t.Head)
 	}
-	archive, err := zip.NewReader(whole, c.file.Entry.Size)
+	archive, err := zip.NewReader(whole, t.File.Entry.Size)
 	if errors.Is(err, zip.ErrFormat) {
 		// The list of its files is at the end.
 		return nil, fmt.Errorf("%w: %w", err, io.ErrUnexpectedEOF)
@@ -122,10 +122,10 @@ func (c *content) unzip() (io.Reader, error) {
 		return nil, fmt.Errorf("it is a zip archive of %d files; unpack it or, if it is a workbook, save the sheet as CSV", len(members))
 	}
 	archive.RegisterDecompressor(zip.Deflate, func(packed io.Reader) io.ReadCloser {
-		return flate.NewReader(bufio.NewReaderSize(c.counted(packed), c.requestBytes()))
+		return flate.NewReader(bufio.NewReaderSize(t.counted(packed), t.requestBytes()))
 	})
 	member, err := members[0].Open()
-	return bufio.NewReaderSize(member, c.requestBytes()), err
+	return bufio.NewReaderSize(member, t.requestBytes()), err
 }
 
 // tarMember reads the only file of a tar archive. That it is the only one shows at its end.
@@ -138,9 +138,9 @@ type tarMember struct {
 	end  error
 }
 
-func (c *content) untar() (io.Reader, error) {
+func (t *Text) untar() (io.Reader, error) {
 	m := &tarMember{}
-	m.from = countingReader{c.rest(), &m.read}
+	m.from = countingReader{t.Rest(), &m.read}
 	m.archive = tar.NewReader(m.from)
 	var err error
 	m.name, err = m.next()

@@ -1,4 +1,4 @@
-package delimited
+package textfile
 
 import (
 	"io"
@@ -29,7 +29,7 @@ func markedInvalid(raw string) string {
 
 func TestCharactersAcrossSegmentsAreDecodedWhole(t *testing.T) {
 	for name, unit := range map[string]string{
-		"UTF-16LE": "😀", "UTF-16BE": "😀" + byteOrderMark + replacement + "x", "UTF-32LE": "😀", "windows-1252": "€", "Shift_JIS": "雪", "ISO-2022-JP": "雪",
+		"UTF-16LE": "😀", "UTF-16BE": "😀" + BOM + replacement + "x", "UTF-32LE": "😀", "windows-1252": "€", "Shift_JIS": "雪", "ISO-2022-JP": "雪",
 	} {
 		want := "a" + strings.Repeat(unit, 5*segmentBytes/len(unit))
 		got, err := decoded(t, strings.NewReader(encoded(t, want, name)), name)
@@ -57,4 +57,13 @@ func TestOnlyInvalidBytesAreMarkedInvalid(t *testing.T) {
 			require.Equal(t, valid+markedInvalid(bad)+valid+markedInvalid(bad), got, name)
 		}
 	}
+}
+
+func encoded(t testing.TB, text, charset string) string {
+	t.Helper()
+	c, err := properties.ParseCharset(charset)
+	require.NoError(t, err)
+	text, err = c.Encoding.NewEncoder().String(text)
+	require.NoError(t, err)
+	return text
 }

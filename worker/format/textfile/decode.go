@@ -1,4 +1,4 @@
-package delimited
+package textfile
 
 import (
 	"bytes"
@@ -10,19 +10,62 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker"
 )
+
+// BOM is the byte order mark, in UTF-8.
+const BOM = "\uFEFF"
+
+var byteOrderMarks = [...]struct{ bytes, charset string }{
+	{BOM, "UTF-8"}, {"\xFF\xFE\x00\x00", "UTF-32LE"}, {"\x00\x00\xFE\xFF", "UTF-32BE"}, {"\xFF\xFE", "UTF-16LE"}, {"\xFE\xFF", "UTF-16BE"},
+}
+
+// IsUnicode is true of the charsets that have every character.
+func IsUnicode(charset properties.Charset) bool { return strings.HasPrefix(charset.Name, "UTF-") }
+
+// BodyEncoding returns the encoding of the text after the start of a file, and
+// whether a byte order mark comes before that.
+func BodyEncoding(charset properties.Charset) (_ encoding.Encoding, marked bool) {
+	if charset.Name == "UTF-16" {
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), true
+	}
+	return charset.Encoding, false
+}
+
+// decode takes the charset from a byte order mark, or else from the options.
+func (t *Text) decode(options Options, headBytes int) error {
+	t.Charset = options.Charset
+	for _, mark := range byteOrderMarks {
+		if options.IgnoreBOM || !bytes.HasPrefix(t.Head, []byte(mark.bytes)) {
+			continue
+		}
+		t.Charset, _ = properties.ParseCharset(mark.charset)
+		if !IsUnicode(options.Charset) {
+			reason := fmt.Sprintf("the byte order mark says %s, but the encoding is given as %s", t.Charset.Name, options.Charset.Name)
+			return t.refuse(reason, worker.Hintf("drop %s", worker.Option(properties.ReadEncoding.Declaration, "")))
+		}
+		t.HasBOM, t.Head = true, t.Head[len(mark.bytes):]
+		break
+	}
+	if t.Charset.IsUTF8() {
+		return nil
+	}
+	return t.readFrom(newDecoder(t.Rest(), t.Charset, options.Concurrency), headBytes)
+}
 
 const (
 	// segmentBytes is what one goroutine decodes at a time.
 	segmentBytes = 512 << 10
 	// replacement is what the decoders of x/text give for bytes they cannot read.
 	replacement = "\uFFFD"
-	// invalid takes its place there, and is not valid UTF-8. For a message, the
-	// bytes follow it as halves, each of which is added to halfByte.
+	// invalid takes its place, and is not valid UTF-8. So that a message can show the
+	// original bytes, they follow it, each half of a byte added to halfByte.
 	invalid  = "\xFF"
 	halfByte = 0x80
 )
@@ -45,8 +88,8 @@ type segment struct {
 	transformer transform.Transformer
 	// genuine is the replacement character in the charset, if that has one.
 	genuine []byte
-	// shifts is true of a charset in which escape sequences change what the bytes mean.
-	shifts bool
+	// isStateful is true of a charset in which escape sequences change what the bytes mean.
+	isStateful bool
 
 	buffer, text []byte
 	// read is how much of the segment made whole characters.
@@ -55,16 +98,16 @@ type segment struct {
 }
 
 func newDecoder(from io.Reader, charset properties.Charset, concurrency int) *decoder {
-	body, _ := bodyEncoding(charset)
-	if _, single := body.(*charmap.Charmap); !single && !isUnicode(charset) {
+	body, _ := BodyEncoding(charset)
+	if _, single := body.(*charmap.Charmap); !single && !IsUnicode(charset) {
 		// In other charsets, what a byte means depends on those before it.
 		concurrency = 1
 	}
 	genuine, _ := body.NewEncoder().Bytes([]byte(replacement))
-	shifts := strings.HasPrefix(charset.Name, "ISO-2022") || strings.HasPrefix(charset.Name, "HZ")
+	isStateful := strings.HasPrefix(charset.Name, "ISO-2022") || strings.HasPrefix(charset.Name, "HZ")
 	d := &decoder{from: from}
 	for range concurrency {
-		d.segments = append(d.segments, segment{transformer: body.NewDecoder(), genuine: genuine, shifts: shifts})
+		d.segments = append(d.segments, segment{transformer: body.NewDecoder(), genuine: genuine, isStateful: isStateful})
 	}
 	return d
 }
@@ -119,7 +162,7 @@ func (s *segment) decode(raw []byte, last bool) {
 	s.text = s.buffer[:written]
 	switch {
 	case !bytes.Contains(s.text, []byte(replacement)):
-	case s.shifts:
+	case s.isStateful:
 		s.text = bytes.ReplaceAll(s.text, []byte(replacement), []byte(invalid))
 	default:
 		s.markInvalid(raw, last)
@@ -156,9 +199,9 @@ func (s *segment) markInvalid(raw []byte, last bool) {
 	}
 }
 
-// undecodable is the reason for a text that is not valid UTF-8. It shows the
+// ExplainInvalid gives the reason for rejecting decoded text that is not valid UTF-8. It shows the
 // first bytes of the file that are at fault.
-func undecodable(text []byte, charset properties.Charset) string {
+func ExplainInvalid(text []byte, charset properties.Charset) string {
 	const mostBytes = 4
 	at := 0
 	for r, size := utf8.DecodeRune(text); size > 0 && (r != utf8.RuneError || size > 1); r, size = utf8.DecodeRune(text[at:]) {

@@ -1,37 +1,38 @@
-package delimited
+package infer
 
 import (
 	"bytes"
 	"fmt"
 )
 
-// spelling is a local way of writing numbers or dates.
-type spelling interface {
-	// respell appends a text, which has no spaces around it, as a column.Cast
-	// reads it. It appends nothing unless the outcome is respelt.
-	respell(to, text []byte) ([]byte, outcome)
+// notation is a regional way of writing numbers or dates.
+type notation interface {
+	// normalize appends a text in the form that a column.Cast reads. The text has no
+	// spaces around it. Nothing is appended unless the effect is rewritten.
+	normalize(to, text []byte) ([]byte, effect)
 	fmt.Stringer
 }
 
-type outcome uint8
+// effect is what normalize made of a text.
+type effect uint8
 
 const (
-	// asWritten leaves the text to the Cast, to take or to reject.
-	asWritten outcome = iota
-	respelt
-	// foreign is a text that the Cast would take for something else.
-	foreign
+	// unchanged leaves the text to the Cast, to take or to reject.
+	unchanged effect = iota
+	rewritten
+	// misleading is a text that is not in the notation, and that the Cast would take for another value.
+	misleading
 )
 
-// numberSpelling is the character before the fraction.
-type numberSpelling byte
+// decimalMark is the character before the fraction.
+type decimalMark byte
 
 const (
-	decimalPoint numberSpelling = '.'
-	decimalComma numberSpelling = ','
+	decimalPoint decimalMark = '.'
+	decimalComma decimalMark = ','
 )
 
-func (n numberSpelling) String() string {
+func (n decimalMark) String() string {
 	if n == decimalComma {
 		return "decimal commas"
 	}
@@ -43,35 +44,35 @@ var (
 	pointGroupings = []string{","}
 )
 
-func (n numberSpelling) respell(to, text []byte) ([]byte, outcome) {
+func (n decimalMark) normalize(to, text []byte) ([]byte, effect) {
 	groupings := pointGroupings
 	if n == decimalComma {
 		groupings = commaGroupings
 	}
 	digits := bytes.TrimPrefix(text, []byte("-"))
-	first := countDigits(digits)
+	first := CountDigits(digits)
 	if first == len(digits) || n == decimalPoint && digits[first] != ',' {
-		return to, asWritten
+		return to, unchanged
 	}
 	rest := digits[first:]
 	out := append(to, text[:len(text)-len(rest)]...)
 	if 0 < first && first <= 3 && digits[0] != '0' {
 		out, rest = appendGroups(out, rest, groupings)
 	}
-	if len(rest) > 1 && rest[0] == byte(n) && countDigits(rest[1:]) > 0 {
-		end := 1 + countDigits(rest[1:])
+	if len(rest) > 1 && rest[0] == byte(n) && CountDigits(rest[1:]) > 0 {
+		end := 1 + CountDigits(rest[1:])
 		out = append(append(out, '.'), rest[1:]...)
 		if end == len(rest) || rest[end]|0x20 == 'e' {
-			return out, respelt
+			return out, rewritten
 		}
 	}
 	switch {
 	case len(rest) == 0:
-		return out, respelt
+		return out, rewritten
 	case n == decimalComma && bytes.IndexByte(text, '.') >= 0:
-		return to, foreign
+		return to, misleading
 	}
-	return to, asWritten
+	return to, unchanged
 }
 
 // appendGroups appends the groups of three digits at the start of a text.
@@ -82,7 +83,7 @@ func appendGroups(to, text []byte, groupings []string) (_, rest []byte) {
 		}
 		for {
 			group, found := bytes.CutPrefix(text, []byte(grouping))
-			if !found || countDigits(group) != 3 {
+			if !found || CountDigits(group) != 3 {
 				return to, text
 			}
 			to, text = append(to, group[:3]...), group[3:]
@@ -91,14 +92,16 @@ func appendGroups(to, text []byte, groupings []string) (_, rest []byte) {
 	return to, text
 }
 
-func countDigits(text []byte) (n int) {
+// CountDigits counts the digits at the start of a text.
+func CountDigits(text []byte) (n int) {
 	for n < len(text) && text[n]-'0' <= 9 {
 		n++
 	}
 	return n
 }
 
-func countLetters(text []byte) (n int) {
+// CountLetters counts the ASCII letters at the start of a text.
+func CountLetters(text []byte) (n int) {
 	for n < len(text) && text[n]|0x20-'a' < 26 {
 		n++
 	}
