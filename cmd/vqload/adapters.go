@@ -8,6 +8,7 @@ import (
 	"github.com/vqload/vqload/adapters/mysql"
 	"github.com/vqload/vqload/adapters/oracle"
 	"github.com/vqload/vqload/adapters/postgresql"
+	"github.com/vqload/vqload/adapters/spark"
 	"github.com/vqload/vqload/adapters/sqlserver"
 	"github.com/vqload/vqload/adapters/trino"
 )
@@ -22,7 +23,7 @@ func allAdapters() []adapters.Adapter {
 		sqlserver.Adapter(),
 		hive.Adapter(),
 		hive.ImpalaAdapter(),
-		hive.SparkAdapter(),
+		spark.Adapter(),
 		postgresql.Adapter(),
 		trino.Adapter(),
 		trino.Presto(),

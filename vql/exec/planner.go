@@ -26,17 +26,18 @@ func (x *execution) prepareQuery(ctx context.Context, database string, q *syntax
 
 func (x *execution) environment(ctx context.Context) query.Environment {
 	return query.Environment{
+		Scope:   x.Runtime.ScopeOf(ctx),
 		Runtime: x.Runtime, Overrides: x.overrides, Load: x.move, Notice: x.sink.Notice, Engine: x.queryEngine,
-		Moves: x.movesOf(x.database, x.moves), Share: shareOf(ctx), BadRowHint: x.rowHint().VQL,
+		MovementPlan: x.movesOf(x.database, x.moves), Share: shareOf(ctx), BadRowHint: x.rowHint().VQL,
 	}
 }
 
-func (x *execution) movesOf(database string, given []syntax.Move) query.Moves {
+func (x *execution) movesOf(database string, given []syntax.Move) query.MovementPlan {
 	// A dry run writes to nobody else's database.
 	if x.dryRun {
 		return nil
 	}
-	moves := query.Moves{}
+	moves := query.MovementPlan{}
 	for _, move := range given {
 		var to query.Destination
 		if move.To != nil {

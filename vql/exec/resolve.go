@@ -139,7 +139,7 @@ func (x *execution) rowsAt(at lineage.Location, what string) query.Input {
 func (x *execution) derived(name catalog.Name, stored *syntax.Select) query.Input {
 	q := stored.Query
 	return query.Input{
-		Inline: &query.Definition{Query: q, Catalog: &names{x: x, database: name.Database}, Moves: x.movesOf(name.Database, stored.Context.Moves)},
+		Inline: &query.Definition{Query: q, Catalog: &names{x: x, database: name.Database}, MovementPlan: x.movesOf(name.Database, stored.Context.Moves)},
 		Open:   func(ctx context.Context) (pipeline.Source, error) { return x.openQuery(ctx, name.Database, q) },
 		Columns: func(ctx context.Context) (column.Schema, error) {
 			columns, _, err := x.check(ctx, name.Database, q)

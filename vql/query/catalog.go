@@ -45,13 +45,13 @@ type Input struct {
 type Definition struct {
 	Query   *syntax.Query
 	Catalog Catalog
-	// Moves is the view's own DATAMOVEMENTPLAN, for the views beneath it.
-	Moves Moves
+	// MovementPlan is the view's own DATAMOVEMENTPLAN, for the views beneath it.
+	MovementPlan MovementPlan
 }
 
-// Moves is a DATAMOVEMENTPLAN: where each view is to go, by its full name.
+// MovementPlan is a DATAMOVEMENTPLAN: where each view is to go, by its full name.
 // A view that is to stay has nil.
-type Moves map[string]Destination
+type MovementPlan map[string]Destination
 
 // Destination finds the data source that a view moves to.
 type Destination func(context.Context) (load.Connection, error)

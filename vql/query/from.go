@@ -291,7 +291,7 @@ func (s *scope) input(ctx context.Context, in Input) (*relation, error) {
 		if err != nil {
 			return nil, within("view "+in.Name, err)
 		}
-		r.view, r.moves = in.Name, in.Inline.Moves
+		r.view, r.moves = in.Name, in.Inline.MovementPlan
 		return r, nil
 	}
 	s.inputs = append(s.inputs, in)

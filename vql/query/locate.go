@@ -52,7 +52,7 @@ func (x *execution) locate(ctx context.Context, leaf *relation) (pipeline.Source
 	if err != nil || at.family == basic && stored.Relation.SQL != "" {
 		return nil, err
 	}
-	source, err := x.Runtime.OpenRelation(ctx, stored.Connection, stored.Relation, x.Overrides)
+	source, err := x.Scope.OpenRelation(ctx, stored.Connection, stored.Relation, x.Overrides)
 	switch {
 	case errors.Is(err, adapters.ErrNoTable) && x.explaining:
 		x.tables[leaf] = plainTable(at, stored.Relation.Table, leaf, func(c *attribute) string { return c.Name })

@@ -11,9 +11,9 @@ import (
 // checkMoves refuses a statement's plan for a view that it does not read. A
 // view's own plan may name one that a cache has since come to hide.
 func (x *execution) checkMoves(root *relation) error {
-	unknown := maps.Clone(x.Moves)
+	unknown := maps.Clone(x.MovementPlan)
 	root.each(func(r *relation) { delete(unknown, r.view) })
-	maps.DeleteFunc(unknown, func(view string, _ Destination) bool { return x.Moves[view] == nil })
+	maps.DeleteFunc(unknown, func(view string, _ Destination) bool { return x.MovementPlan[view] == nil })
 	if len(unknown) > 0 {
 		return fmt.Errorf("DATAMOVEMENTPLAN names %s, which the query does not read", strings.Join(slices.Sorted(maps.Keys(unknown)), " and "))
 	}
@@ -21,13 +21,13 @@ func (x *execution) checkMoves(root *relation) error {
 }
 
 func (x *execution) isPlanned(root *relation) bool {
-	planned := len(x.Moves) > 0
+	planned := len(x.MovementPlan) > 0
 	root.each(func(r *relation) { planned = planned || len(r.moves) > 0 })
 	return planned
 }
 
 // moveAsPlanned moves inner views first. An outer plan beats an inner one.
-func (x *execution) moveAsPlanned(ctx context.Context, r *relation, outer Moves) error {
+func (x *execution) moveAsPlanned(ctx context.Context, r *relation, outer MovementPlan) error {
 	moves := outer
 	if len(r.moves) > 0 {
 		moves = maps.Clone(r.moves)

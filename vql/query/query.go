@@ -34,8 +34,8 @@ type Environment struct {
 	// Load fills a scratch table, as Runtime.Load does.
 	Load   func(context.Context, load.Spec) error
 	Notice func(text string)
-	// Moves is the statement's plan, which beats those of its views.
-	Moves Moves
+	// MovementPlan is the statement's plan, which beats those of its views.
+	MovementPlan MovementPlan
 	// Engine, when it gives a connection, runs what spans data sources.
 	Engine func(context.Context) (*load.Connection, error)
 	// Share is nil unless the query feeds one of several loads of a run.

@@ -53,7 +53,7 @@ func (x *execution) open(ctx context.Context, q *Query) (pipeline.Source, error)
 	if row := constantsOf(q.root); row != nil && !x.explaining {
 		return pipeline.NewValues("the result", q.Schema(), [][]*string{row}), nil
 	}
-	if p := x.streamed(q.root); p != nil && len(p.tests) == 0 && len(x.Moves) == 0 {
+	if p := x.streamed(q.root); p != nil && len(p.tests) == 0 && len(x.MovementPlan) == 0 {
 		if source, done, err := x.project(ctx, p); done || err != nil {
 			return source, err
 		}
@@ -75,7 +75,7 @@ func (x *execution) open(ctx context.Context, q *Query) (pipeline.Source, error)
 	if p := x.streamed(q.root); p != nil && x.tables[p.leaf] == nil && !x.isPlanned(q.root) {
 		return x.sift(ctx, p)
 	}
-	if err := x.moveAsPlanned(ctx, q.root, x.Moves); err != nil {
+	if err := x.moveAsPlanned(ctx, q.root, x.MovementPlan); err != nil {
 		return nil, err
 	}
 	schema := schemaOf(q.root.columns)
@@ -311,7 +311,7 @@ func (x *execution) move(ctx context.Context, r *relation, to *site) error {
 			source = withWholeRejects(source, names)
 		}
 		var drop func() error
-		name, drop, err = x.Runtime.Scratch(ctx, to.Connection)
+		name, drop, err = x.Scope.Scratch(ctx, to.Connection)
 		if err != nil {
 			return err
 		}
@@ -413,7 +413,7 @@ func (x *execution) read(ctx context.Context, at *site, from adapters.Relation, 
 	overrides := maps.Clone(x.Overrides)
 	// The split column is one of a table, which the query may not have.
 	delete(overrides, properties.SplitColumn.Key)
-	source, err := x.Runtime.OpenRelation(ctx, at.Connection, from, overrides)
+	source, err := x.Scope.OpenRelation(ctx, at.Connection, from, overrides)
 	if err != nil {
 		return nil, err
 	}

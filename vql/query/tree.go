@@ -32,7 +32,7 @@ type relation struct {
 	positions map[*attribute]int
 	// view names the view that this is the whole of, if any.
 	view  string
-	moves Moves
+	moves MovementPlan
 
 	input *input
 
