@@ -15,8 +15,8 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// mostCountedBytes bounds a text file that is read only to count its rows.
-const mostCountedBytes = 16 << 20
+// maxCountedBytes bounds a text file that is read only to count its rows.
+const maxCountedBytes = 16 << 20
 
 // countRemoved counts the rows that a replace takes away, while the new ones are
 // written. The function that it returns waits, and tells the user. Old files that
@@ -25,7 +25,7 @@ func (t *Target) countRemoved(ctx context.Context, run *pipeline.Run, request pi
 	if len(old) == 0 || request.Mode == pipeline.Append {
 		return func() {}
 	}
-	if size := old[0].Entry.Size; t.format.Writer.CountRows == nil && size > mostCountedBytes {
+	if size := old[0].Entry.Size; t.format.Writer.CountRows == nil && size > maxCountedBytes {
 		return func() {
 			run.Notify(fmt.Sprintf("the old %s has %s, whose rows were not counted", t.Name(), humanize.IBytes(uint64(size))))
 		}

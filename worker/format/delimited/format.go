@@ -1,5 +1,19 @@
 // Package delimited reads and writes delimited text: CSV as people save it,
 // and the .dat files of the delimited-file insert worker.
+//
+// Reading has these stages, whose names start the names of the files:
+//
+//  1. Package textfile unpacks each file, and decodes it to UTF-8.
+//  2. sniff finds the delimiter, the title and the header in the start of the first file.
+//     The result is a syntax, and a table that all files share.
+//  3. layout finds where the rows of each file start, and the order of its columns.
+//  4. scan hands out parts to goroutines, and split cuts a large file at the ends of rows.
+//  5. index finds the fields of a batch of rows.
+//  6. check drops the lines that are not rows, and rejects the rows that are damaged.
+//  7. batch takes each column's text out of its quotes, and package infer converts it.
+//
+// A guess never drops a row or changes a value. Where the text leaves a doubt, the
+// row or the load fails with the option that settles it.
 package delimited
 
 import (

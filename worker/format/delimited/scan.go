@@ -25,14 +25,14 @@ const (
 	opensAhead = 16
 )
 
-// scan deals out parts: some small files, or a piece of a large one.
+// scan hands out the parts of one pass. A part is some small files, or a piece of a large one.
 type scan struct {
 	*source
 	ctx       context.Context
 	plans     []infer.Plan
 	partBytes int64
 	batchRows int
-	// readers is 0 in a survey.
+	// readers is 0 in a pass that only infers types.
 	readers     int
 	notify      func(string)
 	onSkip      func(what string, lines int64)
@@ -44,7 +44,7 @@ type scan struct {
 
 	mu      sync.Mutex
 	waiting []*textfile.File
-	large   *cutter
+	large   *splitter
 	parts   int
 	failed  error
 }
@@ -57,7 +57,7 @@ func (s *source) newScan(ctx context.Context, plans []infer.Plan, options pipeli
 	}
 }
 
-// skip counts lines that are not rows. A survey counts none.
+// skip counts lines that are not rows. A pass that only infers types counts none.
 func (s *scan) skip(what string, lines int64) {
 	if s.onSkip != nil && lines > 0 {
 		s.onSkip(what, lines)
@@ -70,7 +70,7 @@ func (s *scan) newReader() *reader { return &reader{scan: s, batcher: newBatcher
 
 func (s *scan) Close() error {
 	count := s.emptyRows.Load()
-	if count > 0 && s.notify != nil && s.isSpent() && s.ctx.Err() == nil && s.choosesEmptyRows() && s.options.emptyRows != doubtfulRows {
+	if count > 0 && s.notify != nil && s.isDone() && s.ctx.Err() == nil && s.choosesEmptyRows() && s.options.emptyRows != doubtfulRows {
 		s.notify(s.emptyRowNotice(count))
 	}
 	s.releaseLarge()
@@ -84,9 +84,9 @@ func (s *scan) releaseLarge() {
 	}
 }
 
-func (s *scan) isSpent() bool { return s.large == nil && len(s.waiting) == 0 }
+func (s *scan) isDone() bool { return s.large == nil && len(s.waiting) == 0 }
 
-func (s *scan) openCutter(f *textfile.File, headBytes int) (*cutter, error) {
+func (s *scan) openSplitter(f *textfile.File, headBytes int) (*splitter, error) {
 	c, err := f.Open(s.ctx, s.options.decoding(), headBytes)
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (s *scan) openCutter(f *textfile.File, headBytes int) (*cutter, error) {
 		c.Close()
 		return nil, err
 	}
-	return newCutter(s.options, c, l), nil
+	return newSplitter(s.options, c, l), nil
 }
 
 // claim returns the next part, which is either files or a piece.
@@ -106,7 +106,7 @@ func (s *scan) claim(buffer []byte) (index int, small []*textfile.File, p *piece
 	if s.failed != nil {
 		return 0, nil, nil, s.failed
 	}
-	if s.isSpent() {
+	if s.isDone() {
 		return 0, nil, nil, io.EOF
 	}
 	if s.large == nil {
@@ -142,7 +142,7 @@ func (s *scan) takeSmall() []*textfile.File {
 
 func (s *scan) claimPiece(buffer []byte) (p *piece, err error) {
 	if s.large == nil {
-		s.large, err = s.openCutter(s.waiting[0], smallHead)
+		s.large, err = s.openSplitter(s.waiting[0], smallHead)
 		if err != nil {
 			return nil, err
 		}
@@ -152,7 +152,7 @@ func (s *scan) claimPiece(buffer []byte) (p *piece, err error) {
 		}
 	}
 	p, err = s.large.claim(buffer, s.pieceBytes())
-	if err == nil && s.large.spent {
+	if err == nil && s.large.done {
 		s.releaseLarge()
 	}
 	return p, err
@@ -161,13 +161,13 @@ func (s *scan) claimPiece(buffer []byte) (p *piece, err error) {
 // pieceBytes tapers towards the end of the last file, so that no core is left
 // to finish a whole part alone, and little is left to write after them.
 func (s *scan) pieceBytes() int {
-	const leastShare = 8
+	const minShare = 8
 	from := s.large.content
 	if s.readers == 0 || !from.IsPlain() || len(s.waiting) > 0 {
 		return int(s.partBytes)
 	}
 	share := from.Left() * 2 / int64(3*s.readers)
-	return int(min(s.partBytes, max(share, s.partBytes/leastShare, sampleBytes)))
+	return int(min(s.partBytes, max(share, s.partBytes/minShare, sampleBytes)))
 }
 
 type reader struct {
@@ -200,8 +200,8 @@ func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) e
 		return r.emitChunk(ctx, r.chunk, r.scan.batchRows, emit)
 	}
 	for files := r.small; len(files) > 0; {
-		cutters, err := r.openSome(files)
-		for i, c := range cutters {
+		splitters, err := r.openSome(files)
+		for i, c := range splitters {
 			if err == nil {
 				err = r.emitFile(ctx, files[i], c, emit)
 			}
@@ -212,39 +212,39 @@ func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) e
 		if err != nil {
 			return err
 		}
-		files = files[len(cutters):]
+		files = files[len(splitters):]
 	}
 	return nil
 }
 
 // openSome opens the first file or, to overlap their delays, the first few remote ones.
-func (r *reader) openSome(files []*textfile.File) ([]*cutter, error) {
+func (r *reader) openSome(files []*textfile.File) ([]*splitter, error) {
 	if files[0].IsLocal() {
-		c, err := r.scan.openCutter(files[0], smallHead)
-		return []*cutter{c}, err
+		c, err := r.scan.openSplitter(files[0], smallHead)
+		return []*splitter{c}, err
 	}
 	files = files[:min(len(files), opensAhead)]
-	cutters, failures := make([]*cutter, len(files)), make([]error, len(files))
+	splitters, failures := make([]*splitter, len(files)), make([]error, len(files))
 	var opening sync.WaitGroup
 	for i, f := range files {
 		opening.Go(func() {
 			failures[i] = worker.Safely(func() (err error) {
-				cutters[i], err = r.scan.openCutter(f, max(int(f.Entry.Size), smallHead))
+				splitters[i], err = r.scan.openSplitter(f, max(int(f.Entry.Size), smallHead))
 				return err
 			})
 		})
 	}
 	opening.Wait()
-	return cutters, cmp.Or(failures...)
+	return splitters, cmp.Or(failures...)
 }
 
-func (r *reader) emitFile(ctx context.Context, f *textfile.File, c *cutter, emit func(*column.Batch) error) error {
+func (r *reader) emitFile(ctx context.Context, f *textfile.File, c *splitter, emit func(*column.Batch) error) error {
 	var rows int
 	count := func(batch *column.Batch) error {
 		rows += batch.Rows
 		return emit(batch)
 	}
-	for !c.spent {
+	for !c.done {
 		p, err := c.claim(r.buffer, int(min(r.scan.partBytes, sampleBytes)))
 		if err != nil {
 			return err
@@ -293,9 +293,9 @@ func (s *source) ReadSample(ctx context.Context, plans []infer.Plan, visit func(
 	var rows, bytes int
 	for rows == 0 && err == nil {
 		err = reader.readNext(ctx, func(batch *column.Batch) error {
-			rows, bytes = rows+batch.Rows, bytes+reader.grid.size
+			rows, bytes = rows+batch.Rows, bytes+reader.index.size
 			if s.tally != nil {
-				s.tally.add(reader.batcher)
+				s.tally.add(&reader.rowChecker)
 			}
 			return visit(batch)
 		})
@@ -303,7 +303,7 @@ func (s *source) ReadSample(ctx context.Context, plans []infer.Plan, visit func(
 	if rows > 0 {
 		s.rowBytes = bytes / rows
 	}
-	complete = scan.isSpent()
+	complete = scan.isDone()
 	if pipeline.IsEnd(err) {
 		complete, err = true, nil
 	}

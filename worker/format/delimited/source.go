@@ -1,7 +1,6 @@
 package delimited
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +21,7 @@ import (
 type source struct {
 	settings *properties.Settings
 	options  *options
-	nonRows  nonRowOptions
+	nonData  nonDataOptions
 	files    textfile.Files
 	// first is the file that the table was taken from.
 	first *textfile.File
@@ -37,7 +36,8 @@ type source struct {
 	tally *emptyRowTally
 }
 
-// Open finds out what the settings leave open, from the start of the text.
+// Open sniffs what the settings leave open, from the start of the text. A .dat file is read
+// by the insert worker's properties instead. Without a schema, the source is a pipeline.Inferrer.
 func Open(ctx context.Context, input format.Input) (pipeline.Source, error) {
 	s := &source{settings: input.Settings, files: textfile.FilesOf(ctx, input)}
 	if len(s.files) == 0 {
@@ -55,7 +55,7 @@ func Open(ctx context.Context, input format.Input) (pipeline.Source, error) {
 func (s *source) open(ctx context.Context, input format.Input) (err error) {
 	extension, _ := textfile.Extension(s.files[0].Path)
 	err = s.findTable(ctx, input, extension == datExtension)
-	if errors.Is(err, errNotStaged) {
+	if errors.Is(err, errNotDAT) {
 		err = s.findTable(ctx, input, false)
 	}
 	if err != nil {
@@ -83,119 +83,6 @@ func (s *source) open(ctx context.Context, input format.Input) (err error) {
 		return nil
 	}
 	return s.confirm(ctx)
-}
-
-// errNotStaged is for a .dat file that is not in the insert worker's dialect.
-var errNotStaged = errors.New("the file is ordinary text")
-
-// isOrdinary is true of a .dat file that has none of the insert worker's
-// characters, unless the user has said what those are.
-func (s *source) isOrdinary(c *textfile.Text) bool {
-	marks := properties.FieldSeparator.Of(s.settings) + properties.QuoteCharacter.Of(s.settings)
-	return !properties.DelimitedIsSet(s.settings) && len(c.Head) > 0 && !bytes.ContainsAny(c.Head, marks) &&
-		(c.Ended || bytes.ContainsAny(c.Head, "\r\n"))
-}
-
-// findTable sniffs the first file that is not empty.
-func (s *source) findTable(ctx context.Context, input format.Input, staged bool) error {
-	o, err := newOptions(input, staged)
-	if err != nil {
-		return err
-	}
-	s.options, s.nonRows = o, nonRowOptionsOf(s.settings, staged)
-	if s.nonRows.afterHeader > 0 && properties.ReadHeader.IsSet(s.settings) && !o.header {
-		return &worker.Error{
-			Code: worker.CodeUsage, Err: errors.New("rows cannot be skipped after the header of a source that has none"),
-			Hint: worker.Hintf("give %s instead", worker.Option(properties.ReadSkipRows.Declaration, "")),
-		}
-	}
-	blank := false
-	for _, s.first = range s.files {
-		c, err := s.first.Open(ctx, o.decoding(), sampleBytes+smallHead)
-		if err != nil {
-			return err
-		}
-		if staged && s.isOrdinary(c) {
-			err = errNotStaged
-		} else {
-			s.table, err = s.sniff(c)
-		}
-		c.Close()
-		c.KeepStart()
-		blank = blank || len(c.Head) > 0
-		if !errors.Is(err, errEmpty) {
-			return err
-		}
-	}
-	// Blank lines are the NULLs of a single column.
-	names := o.declared.Names()
-	if o.declared == nil {
-		names = numberedNames(1)
-		if !blank || !o.headerGiven || o.header {
-			return &worker.Error{
-				Code: worker.CodeTooFewRows, Err: fmt.Errorf("%s is empty, so its columns are not known", s.files.Name()),
-				Hint: worker.Hintf("check the export that made it, or declare them in %s", infer.SchemaOption),
-			}
-		}
-	}
-	fieldEnds, rowEnds := o.fieldEnds, o.rowEnds
-	if fieldEnds == nil {
-		fieldEnds = sniffedDelimiters[:1]
-	}
-	if rowEnds == nil {
-		rowEnds = lineEnds
-	}
-	s.table = &table{syntax: o.syntax(fieldEnds, rowEnds), names: names, header: o.header, charset: o.charset}
-	return nil
-}
-
-// bindColumns makes a column of each field.
-func (s *source) bindColumns() error {
-	o, header := s.options, s.table.names
-	named := len(header)
-	for named > max(1, len(o.declared)) && header[named-1] == "" {
-		named--
-	}
-	if o.declared != nil && len(o.declared) != named {
-		return badInput(s.first.Place(s.table.headerLine),
-			fmt.Sprintf("the header has %s (%s), but the schema has %d",
-				worker.Count(named, "column"), infer.ListOf(header[:named]), len(o.declared)),
-			worker.Hintf("declare every column, or check %s", delimiterOption))
-	}
-	byName := matchNames(o.declared.Names(), header[:named])
-	if err := s.checkPositions(byName); err != nil {
-		return err
-	}
-	for field := range header {
-		s.inOrder = append(s.inOrder, field)
-	}
-	s.fields = slices.Clone(s.inOrder)
-	for at, field := range byName {
-		if field >= 0 {
-			s.fields[at] = field
-		}
-	}
-	s.types = infer.NewTable(o.values, infer.Source{
-		Rows: s, Name: s.files.Name(), Columns: uniqueNames(header), Unnamed: len(header) - named,
-		IsOneFile: len(s.files) == 1, Delimiter: s.table.syntax.fieldEnds[0], Notes: s.table.notes,
-	})
-	return nil
-}
-
-// checkPositions refuses to bind by position where a name says otherwise.
-func (s *source) checkPositions(byName []int) error {
-	missing := slices.Index(byName, -1)
-	declared := s.options.declared
-	for at, field := range byName {
-		if missing >= 0 && field >= 0 && field != at {
-			return badInput(s.first.Place(s.table.headerLine),
-				fmt.Sprintf("the header lacks %s, and has %s as column %d where the schema has it as column %d",
-					declared[missing].Name, declared[at].Name, field+1, at+1),
-				worker.Hintf("use the header's names in the schema, or give %s %s to bind by position",
-					withSkipRows(s.table.headerLine), withHeader(false)))
-		}
-	}
-	return nil
 }
 
 // inferredSource is a source without a declared schema.
@@ -237,7 +124,7 @@ func (s *source) Info() pipeline.SourceInfo {
 	}
 	syntax := s.table.syntax
 	fmt.Fprintf(&facts, "%q %q %t %s %v %x",
-		syntax.fieldEnds, syntax.rowEnds, s.table.header, s.options.fingerprint(), s.nonRows, xxh3.Hash(s.first.Start))
+		syntax.delimiters, syntax.rowEnds, s.table.header, s.options.fingerprint(), s.nonData, xxh3.Hash(s.first.Start))
 	info.Fingerprint = fmt.Sprintf("%x", xxh3.HashString128(facts.String()).Bytes())
 	if _, packed := textfile.Extension(s.first.Path); !packed && s.rowBytes > 0 {
 		info.Rows = info.Bytes / int64(s.rowBytes)
@@ -258,4 +145,39 @@ func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeli
 		s.files.StartLastPass()
 	}
 	return s.newScan(ctx, s.types.Plans(options.Unused), options), nil
+}
+
+// notices say what was chosen for the user, and what overrides each choice.
+func (s *source) notices() (notices []string) {
+	if choices := s.choices(); choices != nil {
+		notices = append(notices, "reading "+s.files.Name()+" with "+strings.Join(choices, ", "))
+	}
+	if ends := s.options.delimiters; len(ends) == 1 && s.options.declared == nil && len(s.fields) == 1 {
+		notices = append(notices, fmt.Sprintf("the first row has no %s, so the table has one column; if it should have more, check %s",
+			symbol{text: ends[0]}, delimiterOption))
+	}
+	return append(notices, s.types.Notices()...)
+}
+
+func (s *source) choices() (choices []string) {
+	o, t := s.options, s.table
+	add := func(choice string, option *properties.Declaration) {
+		choices = append(choices, choice+" ("+worker.Option(option, "").String()+")")
+	}
+	if o.delimiters == nil {
+		add("the delimiter "+symbol{text: t.syntax.delimiters[0]}.String(), properties.ReadDelimiter.Declaration)
+	}
+	if t.marked && !t.charset.IsUTF8() && o.charset.IsUTF8() {
+		add("the encoding "+t.charset.Name, properties.ReadEncoding.Declaration)
+	}
+	if t.titled {
+		add(worker.Count(t.headerLine-1, "line")+" skipped", properties.ReadSkipRows.Declaration)
+	}
+	switch {
+	case t.header && (!o.headerGiven || t.titled):
+		add("the header "+showCells(t.names), properties.ReadHeader.Declaration)
+	case !o.headerGiven:
+		add("no header", properties.ReadHeader.Declaration)
+	}
+	return choices
 }

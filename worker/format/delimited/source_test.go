@@ -227,7 +227,7 @@ func TestAnUnclosedQuoteMakesLittleGarbage(t *testing.T) {
 }
 
 func TestRowsLongerThanAWindow(t *testing.T) {
-	long := strings.Repeat("a\"\n,", mostWindow/3)
+	long := strings.Repeat("a\"\n,", maxWindow/3)
 	text := "k,v\n1,\"" + strings.ReplaceAll(long, `"`, `""`) + "\"\n2,b\n"
 	got, err := scanned(t.Context(), opened(t, inputOf(t, text, "", nil)), twoReaders)
 	require.NoError(t, err)

@@ -5,18 +5,19 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/vqload/vqload/worker"
 )
 
-// syntax is how a text falls into rows and fields.
+// syntax is the rules that split a text into rows and fields.
 //
 // A quote opens a value only at the start of a field; elsewhere, as in 5", it
 // is an ordinary character. Inside a value it is doubled, or else closes it.
 // Where two separators match, the longer one counts.
 type syntax struct {
-	// fieldEnds and rowEnds are the alternatives, the usual one first.
-	fieldEnds, rowEnds []string
+	// delimiters and rowEnds are the alternatives, the usual one first.
+	delimiters, rowEnds []string
 	// quote is empty when nothing is quoted.
 	quote []byte
 	// escape is empty when nothing is escaped. Escapable are the characters that it acts on.
@@ -41,11 +42,11 @@ type separator struct {
 
 var lineEnds = []string{"\n", "\r\n"}
 
-func newSyntax(fieldEnds, rowEnds []string, quote string) *syntax {
-	s := &syntax{fieldEnds: fieldEnds, rowEnds: rowEnds, quote: []byte(quote), lineEnd: []byte(rowEnds[0])}
-	all := slices.Concat(fieldEnds, rowEnds)
+func newSyntax(delimiters, rowEnds []string, quote string) *syntax {
+	s := &syntax{delimiters: delimiters, rowEnds: rowEnds, quote: []byte(quote), lineEnd: []byte(rowEnds[0])}
+	all := slices.Concat(delimiters, rowEnds)
 	for at, text := range all {
-		s.separators = append(s.separators, separator{text, at >= len(fieldEnds)})
+		s.separators = append(s.separators, separator{text, at >= len(delimiters)})
 		s.starts[text[0]] = true
 	}
 	slices.SortStableFunc(s.separators, func(a, b separator) int { return cmp.Compare(len(b.text), len(a.text)) })
@@ -53,8 +54,8 @@ func newSyntax(fieldEnds, rowEnds []string, quote string) *syntax {
 	if strings.Contains(rowEnds[0], "\n") {
 		s.lineEnd = []byte("\n")
 	}
-	s.simple = len(fieldEnds) == 1 && len(fieldEnds[0]) == 1 && len(quote) <= 1 &&
-		(slices.Equal(rowEnds, lineEnds) || slices.Equal(rowEnds, []string{"\r\n", "\n"})) && !strings.Contains(fieldEnds[0]+quote, "\r")
+	s.simple = len(delimiters) == 1 && len(delimiters[0]) == 1 && len(quote) <= 1 &&
+		(slices.Equal(rowEnds, lineEnds) || slices.Equal(rowEnds, []string{"\r\n", "\n"})) && !strings.Contains(delimiters[0]+quote, "\r")
 	return s
 }
 
@@ -143,10 +144,10 @@ func (s *syntax) lenientField(text []byte, at int) (end, next int, how ending) {
 // split returns the fields of the first row of a text as they were written, and the text after it.
 func (s *syntax) split(text []byte) (fields [][]byte, rest []byte) {
 	// Past so many, the last one takes the rest of the row, which bounds the memory.
-	const mostFields = 1 << 20
+	const maxFields = 1 << 20
 	for start, at := 0, 0; ; {
 		end, next, how := s.lenientField(text, at)
-		if len(fields) < mostFields || how != endOfField {
+		if len(fields) < maxFields || how != endOfField {
 			fields, start = append(fields, text[start:end]), next
 		}
 		if how != endOfField {
@@ -197,13 +198,13 @@ func (s *syntax) appendQuoted(to []byte, value string) []byte {
 	case len(s.escape) > 0:
 		return s.appendEscaped(to, value)
 	case len(s.quote) == 0:
-		return append(to, s.withoutMarks(value)...)
+		return append(to, s.withoutSymbols(value)...)
 	}
 	return append(to, worker.Enclose(value, string(s.quote))...)
 }
 
-// withoutMarks leaves what reads as one field, with quotes or without.
-func (s *syntax) withoutMarks(value string) string {
+// withoutSymbols leaves what reads as one field, with quotes or without.
+func (s *syntax) withoutSymbols(value string) string {
 	return strings.Map(func(r rune) rune {
 		if s.starts[string(r)[0]] || string(r) == string(s.quote) {
 			return -1
@@ -315,13 +316,129 @@ func (s *syntax) startsField(text []byte, end int) bool {
 	return starts
 }
 
-// syntax returns the syntax that has these separators and the user's other marks.
-func (o *options) syntax(fieldEnds, rowEnds []string) *syntax {
-	s := newSyntax(fieldEnds, rowEnds, o.quote)
-	if o.escape != "" {
-		s.escape, s.simple = []byte(o.escape), false
-		s.escapable = strings.Join(slices.Concat(fieldEnds, rowEnds), "") + "\r\n" + o.quote + o.escape
-		s.starts[o.escape[0]], s.marks = true, byteSetOf(s.escapable)
+// lastRows finds up to so many rows at the end of a text of whole rows, and
+// returns where they start. Blank lines do not count.
+func (s *syntax) lastRows(text []byte, most int) (start, count int) {
+	if most == 0 {
+		return len(text), 0
 	}
-	return s
+	for from, reach := len(text), 1<<10; ; reach *= 4 {
+		from = s.resumeBefore(text, from-reach)
+		var starts []int
+		for rest := text[from:]; len(rest) > 0; {
+			at := len(text) - len(rest)
+			var fields [][]byte
+			// Reading resumes inside a row, unless it is at the very start.
+			fields, rest = s.split(rest)
+			if !isBlankLine(fields) && (at > from || from == 0) {
+				starts = append(starts, at)
+			}
+		}
+		count = min(most, len(starts))
+		if count == most || from == 0 {
+			return append(starts, len(text))[len(starts)-count], count
+		}
+	}
+}
+
+func (s *syntax) isFilled(field []byte) bool {
+	field = bytes.TrimSpace(field)
+	return len(field) > 0 && (len(field) != 2*len(s.quote) || bytes.Count(field, s.quote) != 2)
+}
+
+func isBlankLine(fields [][]byte) bool {
+	return len(fields) == 1 && len(bytes.TrimSpace(fields[0])) == 0
+}
+
+// An escape makes the character after it part of the value, inside quotes and
+// outside, if that is a quote, an escape, or part of a separator or line end.
+// Before any other character it is ordinary text, as in C:\temp and \N.
+
+// escapeAt returns the length of the escape at text[at] with its character, or 0.
+func (s *syntax) escapeAt(text []byte, at int) int {
+	if len(s.escape) == 0 || text[at] != s.escape[0] || !bytes.HasPrefix(text[at:], s.escape) {
+		return 0
+	}
+	r, size := utf8.DecodeRune(text[at+len(s.escape):])
+	if r == utf8.RuneError || !strings.ContainsRune(s.escapable, r) {
+		return 0
+	}
+	return len(s.escape) + size
+}
+
+// endsInEscape reports whether a mark that followed the text would be escaped.
+func (s *syntax) endsInEscape(text []byte) (odd bool) {
+	for len(s.escape) > 0 && bytes.HasSuffix(text, s.escape) {
+		text, odd = text[:len(text)-len(s.escape)], !odd
+	}
+	return odd
+}
+
+// fieldAmongEscapes is field for a syntax that has an escape, which keeps the cost of escapes out of the usual loop.
+func (s *syntax) fieldAmongEscapes(text []byte, at int) (end, next int, how ending) {
+	quoted := s.quoteAt(text, at)
+	if quoted {
+		at += len(s.quote)
+	}
+	for at < len(text) {
+		if !s.marks[text[at]] {
+			at++
+			continue
+		}
+		switch size, endsRow := s.separatorAt(text, at); {
+		case !quoted && endsRow:
+			return at, at + size, endOfRow
+		case !quoted && size > 0:
+			return at, at + size, endOfField
+		case !quoted || !s.quoteAt(text, at):
+			at += max(s.escapeAt(text, at), 1)
+		case s.quoteAt(text, at+len(s.quote)):
+			at += 2 * len(s.quote)
+		default:
+			at, quoted = at+len(s.quote), false
+		}
+	}
+	if quoted {
+		return len(text), len(text), unclosed
+	}
+	return len(text), len(text), endOfText
+}
+
+// unescape writes the value of a field over its start.
+func (s *syntax) unescape(field []byte) (value []byte, ok bool) {
+	quoted, at := s.quoteAt(field, 0), 0
+	if quoted {
+		at = len(s.quote)
+	} else if !bytes.Contains(field, s.escape) {
+		return field, true
+	}
+	for value = field[:0]; at < len(field); {
+		switch size := s.escapeAt(field, at); {
+		case size > 0:
+			value, at = append(value, field[at+len(s.escape):at+size]...), at+size
+		case !quoted || !s.quoteAt(field, at):
+			value, at = append(value, field[at]), at+1
+		case s.quoteAt(field, at+len(s.quote)):
+			value, at = append(value, s.quote...), at+2*len(s.quote)
+		default:
+			return value, len(bytes.TrimLeft(field[at+len(s.quote):], " ")) == 0
+		}
+	}
+	return value, !quoted
+}
+
+// appendEscaped appends a value between quotes, if there are any.
+func (s *syntax) appendEscaped(to []byte, value string) []byte {
+	special := s.escapable
+	if len(s.quote) > 0 {
+		special = string(s.quote) + string(s.escape)
+	}
+	to = append(to, s.quote...)
+	for _, r := range value {
+		if strings.ContainsRune(special, r) {
+			to = append(to, s.escape...)
+		}
+		to = utf8.AppendRune(to, r)
+	}
+	return append(to, s.quote...)
 }

@@ -48,7 +48,7 @@ type columnFormat struct {
 }
 
 // NewFormat returns the format of files with the given columns. It fails for a
-// dialect that contradicts itself, or whose charset cannot spell the header.
+// dialect that contradicts itself, or whose charset cannot hold the header.
 func NewFormat(schema column.Schema, dialect Dialect) (*Format, error) {
 	if err := dialect.check(); err != nil {
 		return nil, err

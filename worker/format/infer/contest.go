@@ -23,8 +23,8 @@ type candidate struct {
 type example struct{ value, place string }
 
 func newExample(value []byte, place string) *example {
-	const mostShown = 64
-	return &example{string(value[:min(len(value), mostShown)]), place}
+	const maxShown = 64
+	return &example{string(value[:min(len(value), maxShown)]), place}
 }
 
 // contest finds the notation of a column's numbers, or of its dates. Its candidates

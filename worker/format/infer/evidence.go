@@ -10,7 +10,7 @@ import (
 // shapeSummary sums up the shapes of some values.
 type shapeSummary struct {
 	kinds                    uint16
-	whole, scale, leastScale int
+	whole, scale, minScale int
 	// Each of these is true once it holds for one value. The first three are as in column.Shape.
 	// A finite number is not special, and a fractional one is neither whole nor like a code.
 	inexact, special, codeLike, finite, fractional bool
@@ -20,10 +20,10 @@ func (t *shapeSummary) has(kind column.Kind) bool { return t.kinds>>kind&1 != 0 
 
 func (t *shapeSummary) add(s column.Shape) {
 	if t.kinds == 0 {
-		t.leastScale = s.Scale
+		t.minScale = s.Scale
 	}
 	t.kinds |= 1 << s.Kind
-	t.whole, t.scale, t.leastScale = max(t.whole, s.Whole), max(t.scale, s.Scale), min(t.leastScale, s.Scale)
+	t.whole, t.scale, t.minScale = max(t.whole, s.Whole), max(t.scale, s.Scale), min(t.minScale, s.Scale)
 	t.inexact, t.special, t.codeLike = t.inexact || s.Inexact, t.special || s.Special, t.codeLike || s.CodeLike
 	t.finite, t.fractional = t.finite || !s.Special, t.fractional || s.Kind != column.Long && !s.CodeLike
 }
@@ -49,7 +49,7 @@ func (t *shapeSummary) narrowest() column.Type {
 func (t *shapeSummary) fractionType() column.Type {
 	// Long fractions of uneven length are printed doubles, not amounts.
 	const floatingScale, narrowDigits, room = 10, 18, 2
-	floating := t.has(column.Double) || t.scale >= floatingScale && t.leastScale < t.scale
+	floating := t.has(column.Double) || t.scale >= floatingScale && t.minScale < t.scale
 	switch digits := t.whole + t.scale; {
 	case !t.finite, t.codeLike && !t.fractional:
 	case floating && !t.inexact:

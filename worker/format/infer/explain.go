@@ -204,8 +204,8 @@ func (t *Table) Notices() (notices []string) {
 	if types != nil {
 		notices = append(notices, "inferred the types (--schema): "+ListOf(types))
 	}
-	const mostExplained = 5
-	return append(notices, reasons[:min(len(reasons), mostExplained)]...)
+	const maxExplained = 5
+	return append(notices, reasons[:min(len(reasons), maxExplained)]...)
 }
 
 // ListOf joins the first few of some items, for a message.

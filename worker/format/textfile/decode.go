@@ -202,14 +202,14 @@ func (s *segment) markInvalid(raw []byte, last bool) {
 // ExplainInvalid gives the reason for rejecting decoded text that is not valid UTF-8. It shows the
 // first bytes of the file that are at fault.
 func ExplainInvalid(text []byte, charset properties.Charset) string {
-	const mostBytes = 4
+	const maxBytes = 4
 	at := 0
 	for r, size := utf8.DecodeRune(text); size > 0 && (r != utf8.RuneError || size > 1); r, size = utf8.DecodeRune(text[at:]) {
 		at += size
 	}
 	var source []byte
 	if charset.IsUTF8() {
-		for rest := text[at:]; len(rest) > 0 && rest[0] >= utf8.RuneSelf && len(source) < mostBytes; rest = rest[1:] {
+		for rest := text[at:]; len(rest) > 0 && rest[0] >= utf8.RuneSelf && len(source) < maxBytes; rest = rest[1:] {
 			source = append(source, rest[0])
 		}
 	} else {

@@ -64,8 +64,8 @@ func (t *Text) unpack(expected string, headBytes int) error {
 			return t.failed(io.ErrUnexpectedEOF)
 		}
 	}
-	const mostLayers = 4
-	for range mostLayers {
+	const maxLayers = 4
+	for range maxLayers {
 		if err := refuseBinary(t.File.Name, expected, t.Head); err != nil {
 			return err
 		}

@@ -10,22 +10,22 @@ import (
 	"github.com/vqload/vqload/worker"
 )
 
-const mostFooterRows = 12
+const maxFooterRows = 12
 
 // findFooter looks for totals and notes at the end of a file's last chunk.
-func (b *batcher) findFooter() (footer nonRows) {
-	s, text, width := b.grid.syntax, b.chunk.text, b.grid.width
+func (c *cursor) findFooter() (footer nonData) {
+	s, text, width := c.index.syntax, c.chunk.text, c.index.width
 	if s.endsInPlainRow(text, width) {
 		return footer
 	}
-	from, _ := s.lastRows(text, mostFooterRows+mostProfiled)
-	if width == 1 || len(text)-from > mostSniffed {
-		from, _ = s.lastRows(text, mostHeaderRows)
+	from, _ := s.lastRows(text, maxFooterRows+maxProfiled)
+	if width == 1 || len(text)-from > maxSniffed {
+		from, _ = s.lastRows(text, maxHeaderRows)
 	}
-	if len(text)-from > mostSniffed {
+	if len(text)-from > maxSniffed {
 		return footer
 	}
-	records := s.records(text[from:], true, width+1, mostRecords)
+	records := s.records(text[from:], true, width+1, maxRecords)
 	// Sentences are told from rows only where the rows have no space after a delimiter.
 	tight := slices.IndexFunc(records, record.hasSpaced)
 	count := 0
@@ -35,7 +35,7 @@ func (b *batcher) findFooter() (footer nonRows) {
 			continue
 		}
 		what := footerKind(r, records[:at])
-		if what == "" && s.isSentence(r) && len(records)-tight <= min(tight, mostHeaderRows) {
+		if what == "" && s.isSentence(r) && len(records)-tight <= min(tight, maxHeaderRows) {
 			what = "a note below the table"
 		}
 		if what == "" {
@@ -43,9 +43,9 @@ func (b *batcher) findFooter() (footer nonRows) {
 		}
 		count = len(records) - at
 		footer.start, footer.end = from+r.start, len(text)
-		footer.reason = fmt.Sprintf("the row (%s) looks like %s", shownNames(r.cells), what)
+		footer.reason = fmt.Sprintf("the row (%s) looks like %s", showCells(r.cells), what)
 	}
-	footer.hint = worker.Hintf("give %s to end the table above it, or %s to load it as data", b.skipLast(count), b.skipLast(0))
+	footer.hint = worker.Hintf("give %s to end the table above it, or %s to load it as data", c.withSkipLast(count), c.withSkipLast(0))
 	return footer
 }
 
@@ -65,7 +65,7 @@ func (s *syntax) endsInPlainRow(text []byte, width int) bool {
 		standsOut := s.isSentence(r) && !slices.ContainsFunc(s.records(text, true, width+1, 1), record.hasSpaced)
 		return r.width() == width && isPlainRow(r) && !standsOut
 	}
-	return whole && s.simple && len(line) <= mostSniffed && slices.ContainsFunc(s.records(line, true, width+1, 1), isPlain)
+	return whole && s.simple && len(line) <= maxSniffed && slices.ContainsFunc(s.records(line, true, width+1, 1), isPlain)
 }
 
 // isPlainRow is true of a row that is no footer, whatever stands above it.
@@ -121,8 +121,8 @@ func isTotalLabel(cell string) bool {
 }
 
 func isProse(cell string) bool {
-	const mostWordsInAName = 5
-	return strings.Contains(cell, ": ") || strings.HasPrefix(cell, "*") || len(strings.Fields(cell)) > mostWordsInAName
+	const maxWordsInAName = 5
+	return strings.Contains(cell, ": ") || strings.HasPrefix(cell, "*") || len(strings.Fields(cell)) > maxWordsInAName
 }
 
 // addsUp reports whether one of a row's numbers is the sum of several above it.
@@ -147,4 +147,27 @@ func addsUp(r record, above []record) bool {
 		}
 	}
 	return false
+}
+
+// footerFrom counts the rows from an uneven one to the end of its file, if they
+// may be a footer: few, below the first row, and none of them a full row.
+func (c *cursor) footerFrom(row indexedRow) (rows int) {
+	const maxFooterBytes = 8 << 10
+	start := c.at + c.index.start(row)
+	rest := c.chunk.text[start:]
+	if !c.chunk.isLast || len(rest) > maxFooterBytes || c.isFirstOfFile(row) {
+		return 0
+	}
+	for len(rest) > 0 {
+		var fields [][]byte
+		fields, rest = c.shape.split(rest)
+		switch {
+		case isBlankLine(fields):
+		case len(fields) == c.index.width && slices.ContainsFunc(fields[1:], c.shape.isFilled):
+			return 0
+		default:
+			rows++
+		}
+	}
+	return rows
 }

@@ -1,8 +1,10 @@
 package delimited
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"unicode/utf8"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
 
 // Quoting says which values a writer encloses in quotes. NULL never is.
@@ -26,7 +29,7 @@ const (
 	QuoteAll
 )
 
-// Dialect is how rows are spelt in a file that is written.
+// Dialect is how rows are written.
 type Dialect struct {
 	Charset                      properties.Charset
 	FieldSeparator, RowSeparator string
@@ -64,11 +67,11 @@ func DialectOf(settings *properties.Settings) (Dialect, error) {
 		return worker.Hintf("'%s'", p.KeyFor(settings.Adapter()))
 	}
 	field, row, quote := key(properties.FieldSeparator), key(properties.RowSeparator), key(properties.QuoteCharacter)
-	if err := checkMarks(mark{d.FieldSeparator, field}, mark{d.RowSeparator, row}, mark{d.Quote, quote}); err != nil {
+	if err := checkSymbols(symbol{d.FieldSeparator, field}, symbol{d.RowSeparator, row}, symbol{d.Quote, quote}); err != nil {
 		return d, err
 	}
 	survives := newRoundTrip(d.Charset)
-	for _, m := range []mark{{d.FieldSeparator, field}, {d.RowSeparator, row}, {d.Quote, quote}} {
+	for _, m := range []symbol{{d.FieldSeparator, field}, {d.RowSeparator, row}, {d.Quote, quote}} {
 		if !survives([]byte(m.text)) {
 			return d, fmt.Errorf("%s cannot be written in %s; change %s or '%s'",
 				m, d.Charset.Name, m.option, properties.Encoding.KeyFor(settings.Adapter()))
@@ -77,17 +80,17 @@ func DialectOf(settings *properties.Settings) (Dialect, error) {
 	return d, nil
 }
 
-// mark is a separator or a quote, with the option that sets it.
-type mark struct {
+// symbol is a separator or a quote, with the option that sets it.
+type symbol struct {
 	text   string
 	option worker.Hint
 }
 
-func (m mark) String() string { return "'" + properties.SpellSeparator(m.text) + "'" }
+func (m symbol) String() string { return "'" + properties.SpellSeparator(m.text) + "'" }
 
-// checkMarks refuses separators that cannot be told apart, or from the quote or escape.
-func checkMarks(field, row mark, characters ...mark) error {
-	for _, separator := range []mark{field, row} {
+// checkSymbols refuses separators that cannot be told apart, or from the quote or escape.
+func checkSymbols(field, row symbol, characters ...symbol) error {
+	for _, separator := range []symbol{field, row} {
 		for _, character := range characters {
 			if character.text != "" && strings.Contains(separator.text, character.text) {
 				return clash(separator, character, "the separator %s holds the quote or escape character %s")
@@ -106,7 +109,7 @@ func checkMarks(field, row mark, characters ...mark) error {
 	return nil
 }
 
-func clash(a, b mark, format string) error {
+func clash(a, b symbol, format string) error {
 	return &worker.Error{Code: worker.CodeUsage, Err: fmt.Errorf(format, a, b), Hint: worker.Hintf("change %s or %s", a.option, b.option)}
 }
 
@@ -121,8 +124,62 @@ func (d Dialect) check() error {
 	}
 	marks := d.FieldSeparator + d.RowSeparator + d.Quote
 	if strings.ContainsAny(d.Null, marks) || d.Backslashes && strings.Contains(marks, `\`) {
-		return fmt.Errorf("the database cannot tell the separators and quote %s from its own escapes; change them", mark{text: marks})
+		return fmt.Errorf("the database cannot tell the separators and quote %s from its own escapes; change them", symbol{text: marks})
 	}
-	return checkMarks(mark{d.FieldSeparator, worker.Hintf("the field separator")}, mark{d.RowSeparator, worker.Hintf("the row separator")},
-		mark{d.Quote, worker.Hintf("the quote")})
+	return checkSymbols(symbol{d.FieldSeparator, worker.Hintf("the field separator")}, symbol{d.RowSeparator, worker.Hintf("the row separator")},
+		symbol{d.Quote, worker.Hintf("the quote")})
+}
+
+// Decode returns a file that was written in the dialect as UTF-8, without its
+// byte order mark, for a database that cannot read the charset.
+func (d Dialect) Decode(file io.Reader) io.Reader {
+	if d.Charset.IsUTF8() {
+		return file
+	}
+	return d.Charset.Encoding.NewDecoder().Reader(file)
+}
+
+// newRoundTrip returns a test of whether a text reads back unchanged from the
+// charset. Many goroutines may call it at once.
+func newRoundTrip(charset properties.Charset) func(text []byte) bool {
+	if textfile.IsUnicode(charset) {
+		return func([]byte) bool { return true }
+	}
+	survives := func(text []byte) bool {
+		encoded, err := charset.Encoding.NewEncoder().Bytes(text)
+		if err != nil {
+			return false
+		}
+		decoded, err := charset.Encoding.NewDecoder().Bytes(encoded)
+		return err == nil && bytes.Equal(decoded, text)
+	}
+	var doubtful byteSet
+	for b := range doubtful {
+		doubtful[b] = b >= utf8.RuneSelf || !survives([]byte{byte(b)})
+	}
+	return func(text []byte) bool { return !doubtful.meets(text) || survives(text) }
+}
+
+// byteSet has true for each of its members.
+type byteSet [256]bool
+
+func byteSetOf(members string) (set byteSet) {
+	for _, b := range []byte(members) {
+		set[b] = true
+	}
+	return set
+}
+
+func (s *byteSet) meets(text []byte) bool {
+	for ; len(text) >= 4; text = text[4:] {
+		if s[text[0]] || s[text[1]] || s[text[2]] || s[text[3]] {
+			return true
+		}
+	}
+	for _, b := range text {
+		if s[b] {
+			return true
+		}
+	}
+	return false
 }

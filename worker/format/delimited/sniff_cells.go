@@ -1,6 +1,7 @@
 package delimited
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,7 +10,132 @@ import (
 
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/format/infer"
+	"github.com/vqload/vqload/worker/format/textfile"
 )
+
+// record is a row that is looked at to find the layout.
+type record struct {
+	// start and next are where it and the row after it begin.
+	start, next int
+	// cells are the values, without quotes and spaces around them.
+	cells []string
+	// misquoted is true when text follows a closing quote, or none comes.
+	misquoted, unclosed bool
+	// quoted is true when a value of one line stands in quotes.
+	quoted bool
+	// spaced counts the values that have a space between them and the delimiter.
+	spaced int
+}
+
+func (r record) isBlank() bool { return len(r.cells) == 1 && r.cells[0] == "" }
+
+func (r record) filled() (n int) {
+	for _, cell := range r.cells {
+		if cell != "" {
+			n++
+		}
+	}
+	return n
+}
+
+// span is the number of cells up to the last that is filled.
+func (r record) span() int {
+	n := len(r.cells)
+	for n > 0 && r.cells[n-1] == "" {
+		n--
+	}
+	return n
+}
+
+func (r record) values() (n int) {
+	for _, cell := range r.cells {
+		if kindOf(cell).isValue() {
+			n++
+		}
+	}
+	return n
+}
+
+func (r record) hasValue() bool {
+	return slices.ContainsFunc(r.cells, func(cell string) bool { return kindOf(cell).isValue() })
+}
+
+// The most that sniffing reads, after the few rows that it always needs.
+const (
+	minRecords = 8
+	maxRecords = 400
+	maxSniffed = 32 << 10
+)
+
+// records reads the first complete rows of a head, without the blank ones.
+func (s *syntax) records(head []byte, ended bool, maxCells, most int) (records []record) {
+	for at := 0; at < len(head) && len(records) < most && (at < maxSniffed || len(records) < minRecords); {
+		const usualCells = 16
+		r, how := record{start: at, cells: make([]string, 0, usualCells)}, endOfField
+		// A file that was put below a title brings its byte order mark along.
+		if bytes.HasPrefix(head[at:], []byte(textfile.BOM)) {
+			at += len(textfile.BOM)
+		}
+		for how == endOfField {
+			var end int
+			start := at
+			end, at, how = s.field(head, start)
+			// The field that the head cuts off may be huge, and is of no use.
+			if len(r.cells) <= maxCells && (ended || at < len(head)) {
+				r.add(s, head[start:end])
+			}
+		}
+		if !ended && (how != endOfRow || at == len(head)) {
+			break
+		}
+		r.next, r.unclosed = at, how == unclosed
+		if !r.isBlank() {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+func (r *record) add(s *syntax, field []byte) {
+	// Reading a value may rewrite it in place. Most have no mark that would.
+	value := field
+	if s.quoteAt(field, 0) || len(s.escape) > 0 {
+		value = bytes.Clone(field)
+	}
+	value, ok := s.value(value)
+	r.misquoted = r.misquoted || !ok
+	r.quoted = r.quoted || ok && s.quoteAt(field, 0) && !bytes.Contains(field, s.lineEnd)
+	if len(r.cells) > 0 && len(field) > 1 && field[0] == ' ' && field[1] != ' ' {
+		r.spaced++
+	}
+	r.cells = append(r.cells, string(bytes.TrimSpace(value)))
+}
+
+func (r record) hasSpaced() bool { return r.spaced > 0 }
+
+// isSentence is true of a line that starts with a word, and whose delimiters may all be its punctuation.
+func (s *syntax) isSentence(r record) bool {
+	return r.spaced > 0 && r.spaced == r.width()-1 && isPunctuation(s.delimiters[0]) && isWord(r.cells[0])
+}
+
+// usual returns the commonest measure in the later half of the records, which no title
+// reaches. Of two that are as common, it returns the larger.
+func usual(records []record, measure func(record) int) (commonest int) {
+	counts := map[int]int{}
+	for _, r := range records[len(records)/2:] {
+		n := measure(r)
+		if r.filled() == 0 {
+			continue
+		}
+		counts[n]++
+		if counts[n] > counts[commonest] || counts[n] == counts[commonest] && n > commonest {
+			commonest = n
+		}
+	}
+	return commonest
+}
+
+func (r record) width() int { return len(r.cells) }
 
 // cellKind is what a cell looks like to a person. It tells headers from rows,
 // and has no say in a column's type: $5 is a number here.
@@ -125,14 +251,14 @@ type columnProfile struct {
 // profile has an entry for each column.
 type profile []columnProfile
 
-const mostProfiled = 50
+const maxProfiled = 50
 
 // profileOf sums up the first of some rows. Empty and short rows say nothing
 // about the columns, and nor do copies of the row that is being judged.
 func profileOf(records []record, judged record) profile {
 	p, taken := make(profile, len(judged.cells)), 0
 	for _, r := range records {
-		if taken == mostProfiled {
+		if taken == maxProfiled {
 			break
 		}
 		if r.filled() == 0 || len(r.cells) == 1 && len(p) > 1 || slices.Equal(r.cells[:min(len(r.cells), len(p))], judged.cells) {
@@ -209,8 +335,8 @@ func (p profile) admits(r record) bool {
 	return true
 }
 
-// signs are what a row's cells say about it, beside the rows below it.
-type signs struct {
+// headerSigns are how a row's cells compare with the rows below it, which tells a header from data.
+type headerSigns struct {
 	// names counts the words above typed columns, and values the values that
 	// are like those below. These two weigh the most.
 	names, values int
@@ -221,11 +347,11 @@ type signs struct {
 	strange, familiar int
 	// gaps counts the empty cells, after the first, above columns that are always filled.
 	gaps int
-	// countsYears is true of a row with years in turn.
+	// countsYears is true of a row with consecutive years.
 	countsYears bool
 }
 
-func (p profile) signsOf(r record) (s signs) {
+func (p profile) compare(r record) (s headerSigns) {
 	for at, cell := range r.cells {
 		c, kind := &p[at], kindOf(cell)
 		unknown := c.values+len(c.words) == 0
@@ -249,12 +375,12 @@ func (p profile) signsOf(r record) (s signs) {
 			s.strange++
 		}
 	}
-	s.countsYears = s.values+s.periods > 1 && yearsInTurn(r) >= 0
+	s.countsYears = s.values+s.periods > 1 && consecutiveYears(r) >= 0
 	return s
 }
 
-// yearsInTurn finds neighbours such as 2019,2020 or 2000,2005,2010, or returns -1.
-func yearsInTurn(r record) int {
+// consecutiveYears finds neighbours such as 2019,2020 or 2000,2005,2010, or returns -1.
+func consecutiveYears(r record) int {
 	last, lastStep := 0, 0
 	for at, cell := range r.cells {
 		year, step := 0, 0

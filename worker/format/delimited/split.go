@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/format/textfile"
 )
 
@@ -17,25 +19,25 @@ const (
 	slack = 16
 )
 
-// cutter deals out a file as chunks of whole rows.
+// splitter cuts a file into chunks of whole rows.
 //
 // Goroutines read neighbouring pieces of the file at the same time. Then each
 // takes over the unfinished row of the piece before, and hands on its own. So no
 // byte is read twice, and where a row starts is known and never guessed.
-type cutter struct {
+type splitter struct {
 	options *options
 	content *textfile.Text
 	layout  *layout
-	// habits are looked at only if a row has surplus fields.
-	habits func() rowHabits
+	// endings are worked out only if a row has surplus fields.
+	endings func() rowEndings
 	// head is the start of the rows.
 	head []byte
 	// last is what the piece that was claimed last hands on.
 	last *handover
 	// claimed is how much of the stored file the pieces so far account for.
 	claimed int64
-	spent   bool
-	// users counts the dealer and the pieces that are being read.
+	done    bool
+	// users counts the scan and the pieces that are being read.
 	users atomic.Int32
 }
 
@@ -44,7 +46,7 @@ type cutter struct {
 type handover struct {
 	cut, counted chan struct{}
 	unfinished   []byte
-	// held is how much of that is whole rows, which may be the last ones that are to be skipped.
+	// held is how much of that is whole rows, held back because they may be the last rows to skip.
 	held int
 	// searched is how much after those is known to hold no row end.
 	searched int
@@ -58,22 +60,22 @@ func newHandover() *handover {
 	return &handover{cut: make(chan struct{}), counted: make(chan struct{})}
 }
 
-func newCutter(o *options, c *textfile.Text, l *layout) *cutter {
+func newSplitter(o *options, in *textfile.Text, l *layout) *splitter {
 	start := newHandover()
 	start.line = l.line
 	close(start.cut)
 	close(start.counted)
-	cut := &cutter{options: o, content: c, layout: l, last: start}
+	cut := &splitter{options: o, content: in, layout: l, last: start}
 	// Every pass has read at least this much, so all come to the same result.
-	head := c.Head[:min(len(c.Head), smallHead/2)]
+	head := in.Head[:min(len(in.Head), smallHead/2)]
 	isWhole := len(head) < smallHead/2
-	cut.habits = sync.OnceValue(func() rowHabits { return o.rowShape(l).habitsOf(head, isWhole) })
+	cut.endings = sync.OnceValue(func() rowEndings { return o.rowShape(l).endingsOf(head, isWhole) })
 	cut.head = head
 	cut.users.Store(1)
 	return cut
 }
 
-func (c *cutter) release() {
+func (c *splitter) release() {
 	if c.users.Add(-1) == 0 {
 		c.content.Close()
 	}
@@ -81,9 +83,9 @@ func (c *cutter) release() {
 
 // chunk is whole rows of one file.
 type chunk struct {
-	layout *layout
-	habits func() rowHabits
-	head   []byte
+	layout  *layout
+	endings func() rowEndings
+	head    []byte
 	// text has slack beyond its length.
 	text []byte
 	line int64
@@ -97,7 +99,7 @@ type chunk struct {
 // piece is a claim on the next bytes of a file.
 type piece struct {
 	textfile.Claim
-	cutter        *cutter
+	splitter      *splitter
 	before, after *handover
 	// buffer has the headroom, and then the piece.
 	buffer []byte
@@ -106,23 +108,23 @@ type piece struct {
 }
 
 // claim takes the next piece into a buffer. Calls do not overlap.
-func (c *cutter) claim(buffer []byte, size int) (*piece, error) {
+func (c *splitter) claim(buffer []byte, size int) (*piece, error) {
 	size = int(min(int64(size), c.content.Left()))
 	buffer = textfile.Grow(buffer[:0], headroom+size+slack)[:headroom+size]
 	claim, err := c.content.Claim(buffer[headroom:])
 	if err != nil {
 		return nil, err
 	}
-	p := &piece{Claim: claim, cutter: c, before: c.last, after: newHandover(), buffer: buffer[:headroom+claim.Size]}
+	p := &piece{Claim: claim, splitter: c, before: c.last, after: newHandover(), buffer: buffer[:headroom+claim.Size]}
 	p.stored = claim.Position - c.claimed
-	c.spent, c.claimed, c.last = claim.IsLast, claim.Position, p.after
+	c.done, c.claimed, c.last = claim.IsLast, claim.Position, p.after
 	c.users.Add(1)
 	return p, nil
 }
 
-// finish reads the piece, and turns it into a chunk.
+// finish reads the piece, waits for the one before it, and returns their whole rows.
 func (p *piece) finish(ctx context.Context) (chunk, error) {
-	c := p.cutter
+	c := p.splitter
 	err := p.Read()
 	c.release()
 	text, err := p.cut(ctx, err)
@@ -140,19 +142,20 @@ func (p *piece) finish(ctx context.Context) (chunk, error) {
 	if p.before.tooLong != nil {
 		return chunk{}, p.before.tooLong(c.layout.file.Place(p.before.line))
 	}
-	whole := chunk{layout: c.layout, habits: c.habits, head: c.head, text: text, line: p.before.line, stored: p.stored, isLast: p.IsLast}
+	whole := chunk{layout: c.layout, endings: c.endings, head: c.head, text: text, line: p.before.line, stored: p.stored, isLast: p.IsLast}
 	if p.IsLast {
 		err = c.dropFooter(&whole)
 	}
 	return whole, err
 }
 
+// cut returns the whole rows, and hands on the rest.
 func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
 	if failed != nil {
 		return nil, failed
 	}
-	// The search is long where it finds nothing, so it comes before this piece's turn.
-	s, own := p.cutter.layout.syntax, len(p.buffer)-headroom
+	// This search reads the whole piece if it has no quote, so it is done before waiting for the piece before.
+	s, own := p.splitter.layout.syntax, len(p.buffer)-headroom
 	unquoted := !p.IsLast && !bytes.Contains(p.buffer[headroom:], s.quote)
 	if err := await(ctx, p.before.cut); err != nil {
 		return nil, err
@@ -182,11 +185,11 @@ func (p *piece) cut(ctx context.Context, failed error) ([]byte, error) {
 
 // findRows returns the length of the rows that this piece keeps.
 func (p *piece) findRows(s *syntax, text []byte) int {
-	o, whole := p.cutter.options, p.before.held
+	o, whole := p.splitter.options, p.before.held
 	// The row may be complete but for the doubt about the last separator.
-	most := o.mostRowBytes + 2*len(s.separators[0].text)
+	most := o.maxRowBytes + 2*len(s.separators[0].text)
 	p.after.searched = p.before.searched
-	// A row of many pieces is searched only as it doubles.
+	// A row that spans many pieces is searched again only when it has doubled, which keeps the work linear.
 	if len(text)-whole >= min(2*p.before.searched, most) {
 		whole += s.wholeRows(text[whole:])
 		p.after.searched = len(text) - whole
@@ -195,7 +198,7 @@ func (p *piece) findRows(s *syntax, text []byte) int {
 		p.after.tooLong = o.tooLongAt
 		return whole
 	}
-	kept, _ := s.lastRows(text[:whole], p.cutter.skipsLast())
+	kept, _ := s.lastRows(text[:whole], p.splitter.skipsLast())
 	p.after.held = whole - kept
 	if p.after.held > most {
 		p.after.tooLong = o.footerTooLongAt
@@ -211,7 +214,7 @@ func (p *piece) join(unfinished []byte) []byte {
 		return text
 	}
 	own := p.buffer[headroom:]
-	if len(unfinished) >= min(len(own), mostWindow) {
+	if len(unfinished) >= min(len(own), maxWindow) {
 		if len(unfinished)+len(own)+slack > cap(unfinished) {
 			unfinished = p.withRoom(unfinished, len(own))
 		}
@@ -227,7 +230,7 @@ func (p *piece) join(unfinished []byte) []byte {
 // little garbage on the way to the limit.
 func (p *piece) withRoom(row []byte, more int) []byte {
 	size := len(row) + more + slack
-	return append(make([]byte, 0, max(size, min(4*size, p.cutter.options.mostRowBytes+2*more))), row...)
+	return append(make([]byte, 0, max(size, min(4*size, p.splitter.options.maxRowBytes+2*more))), row...)
 }
 
 func await(ctx context.Context, done <-chan struct{}) error {
@@ -237,4 +240,37 @@ func await(ctx context.Context, done <-chan struct{}) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// skipsLast is how many rows end the file without being a part of its table. A reject file has none.
+func (c *splitter) skipsLast() int {
+	if c.layout.rejects {
+		return 0
+	}
+	return c.options.skipLastRows
+}
+
+// dropFooter takes the last rows off the last chunk of a file.
+func (c *splitter) dropFooter(last *chunk) error {
+	s := c.layout.syntax
+	start, count := s.lastRows(last.text, c.skipsLast())
+	for rest := last.text[start:]; len(rest) > 0; {
+		fields, after := s.split(rest)
+		row := bytes.TrimRight(rest[:len(rest)-len(after)], "\r\n")
+		if isBlankLine(fields) {
+			last.skipped.blank++
+		} else if swallowed := c.options.rowShape(c.layout).swallowed(row); swallowed > 0 && !c.options.quoteGiven {
+			line := last.line + int64(bytes.Count(last.text[:len(last.text)-len(rest)], s.lineEnd))
+			fault := c.options.strayQuote(row, swallowed)
+			return badInput(c.layout.file.Place(line), fault.Reason, fault.Hint)
+		}
+		rest = after
+	}
+	last.text, last.skipped.last = last.text[:start], int64(count)
+	return nil
+}
+
+func (o *options) footerTooLongAt(place string) error {
+	return badInput(place, "the rows to skip at the end are together longer than the limit for one row",
+		worker.Hintf("lower %s, or raise '%s'", worker.Option(properties.ReadSkipLastRows.Declaration, ""), properties.MaxRowSize.Key))
 }

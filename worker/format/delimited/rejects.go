@@ -9,25 +9,15 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/infer"
 	"github.com/vqload/vqload/worker/format/textfile"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-var _ pipeline.Verbatim = (*batcher)(nil)
-
-// Place counts lines from the row that was asked about last, so that many bad
-// rows cost one pass over the text.
-func (b *batcher) Place(row int) string {
-	text, lineEnd := b.chunk.text, b.grid.syntax.lineEnd
-	at := b.at + b.grid.start(b.grid.rows[row])
-	if at >= b.counted {
-		b.line += int64(bytes.Count(text[b.counted:at], lineEnd))
-	} else {
-		b.line -= int64(bytes.Count(text[at:b.counted], lineEnd))
-	}
-	b.counted = at
-	return b.chunk.layout.file.Place(b.line)
-}
+var (
+	_ pipeline.Verbatim = (*batcher)(nil)
+	_ infer.Adviser     = (*batcher)(nil)
+)
 
 // AppendRejectHeader names the fields even where the source does not, because
 // the first name is what marks a reject file.
@@ -39,7 +29,7 @@ func (b *batcher) AppendRejectHeader(to []byte) []byte {
 	}
 	line = b.appendName(line, pipeline.RejectColumn)
 	for _, name := range t.names {
-		line = b.appendName(append(line, t.syntax.fieldEnds[0]...), name)
+		line = b.appendName(append(line, t.syntax.delimiters[0]...), name)
 	}
 	return b.appendLine(to, line)
 }
@@ -54,22 +44,22 @@ func (b *batcher) appendName(to []byte, name string) []byte {
 // AppendReject gives each row that a quote swallowed a reason of its own, so that
 // they all load once the quote is removed or is said to be ordinary text.
 func (b *batcher) AppendReject(to []byte, row int, reason string) []byte {
-	s, line := b.grid.syntax, b.grid.line(b.grid.rows[row])
+	s, line := b.index.syntax, b.index.line(b.index.rows[row])
 	reason = strings.ToValidUTF8(reason, "?") + b.source.types.RejectNote()
 	swallows := func(f column.Fault) bool { return f.Row == row && f.Swallowed > 0 }
 	if !bytes.Contains(line, s.lineEnd) || !slices.ContainsFunc(b.batch.Faults, swallows) {
 		fields, _ := s.split(line)
 		return b.appendFields(to, s.appendQuoted(nil, reason), fields)
 	}
-	s.lines(line, func(fields [][]byte) { to = b.appendFields(to, []byte(s.withoutMarks(reason)), fields) })
+	s.lines(line, func(fields [][]byte) { to = b.appendFields(to, []byte(s.withoutSymbols(reason)), fields) })
 	return to
 }
 
 // appendFields puts the fields of every file in the order of the first.
 func (b *batcher) appendFields(to, line []byte, fields [][]byte) []byte {
-	l, s := b.chunk.layout, b.grid.syntax
+	l, s := b.chunk.layout, b.index.syntax
 	add := func(field []byte) {
-		line = append(append(line, s.fieldEnds[0]...), field...)
+		line = append(append(line, s.delimiters[0]...), field...)
 		if s.endsInEscape(field) {
 			// It ended the file, and must not escape the separator that now follows.
 			line = append(line, s.escape...)

@@ -89,10 +89,10 @@ func namesMatched(wanted, cells []string) (n int) {
 
 // otherHeader refuses a file that does not start with the table's header. Found
 // is the record where that header stands, or -1.
-func (s *source) otherHeader(g guess, r record, found int) error {
+func (s *source) otherHeader(p preview, r record, found int) error {
 	if found >= 0 {
-		line := g.lineOf(g.records[found])
-		return g.ask(g.records[found], fmt.Sprintf("the header of %s comes only here, and the lines above it may be rows", s.first.Name),
+		line := p.lineOf(p.records[found])
+		return p.ambiguous(p.records[found], fmt.Sprintf("the header of %s comes only here, and the lines above it may be rows", s.first.Name),
 			worker.Hintf("move the header to the top, or load this file by itself with %s to leave those lines out", withSkipRows(line-1)))
 	}
 	missing := func(wanted, among []string) (names []string) {
@@ -115,20 +115,56 @@ func (s *source) otherHeader(g guess, r record, found int) error {
 		hint = worker.Hintf("%s, or give %s if the files have no header", hint, withHeader(false))
 	}
 	return &worker.Error{
-		Code: worker.CodeBadInput, Place: g.layout.file.Place(g.lineOf(r)), Hint: hint,
+		Code: worker.CodeBadInput, Place: p.layout.file.Place(p.lineOf(r)), Hint: hint,
 		Err: fmt.Errorf("the header differs from that of %s: it %s", s.first.Name, strings.Join(differences, " and ")),
 	}
 }
 
-// shownNames gives the start of a row for a message.
-func shownNames(cells []string) string {
-	const mostCells, mostCharacters = 8, 30
-	var shown []string
-	for _, cell := range cells[:min(len(cells), mostCells)] {
-		shown = append(shown, fmt.Sprintf("%.*q", mostCharacters, cell))
+// bindColumns makes a column of each field.
+func (s *source) bindColumns() error {
+	o, header := s.options, s.table.names
+	named := len(header)
+	for named > max(1, len(o.declared)) && header[named-1] == "" {
+		named--
 	}
-	if len(cells) > mostCells {
-		shown = append(shown, "...")
+	if o.declared != nil && len(o.declared) != named {
+		return badInput(s.first.Place(s.table.headerLine),
+			fmt.Sprintf("the header has %s (%s), but the schema has %d",
+				worker.Count(named, "column"), infer.ListOf(header[:named]), len(o.declared)),
+			worker.Hintf("declare every column, or check %s", delimiterOption))
 	}
-	return strings.Join(shown, ", ")
+	byName := matchNames(o.declared.Names(), header[:named])
+	if err := s.checkPositions(byName); err != nil {
+		return err
+	}
+	for field := range header {
+		s.inOrder = append(s.inOrder, field)
+	}
+	s.fields = slices.Clone(s.inOrder)
+	for at, field := range byName {
+		if field >= 0 {
+			s.fields[at] = field
+		}
+	}
+	s.types = infer.NewTable(o.values, infer.Source{
+		Rows: s, Name: s.files.Name(), Columns: uniqueNames(header), Unnamed: len(header) - named,
+		IsOneFile: len(s.files) == 1, Delimiter: s.table.syntax.delimiters[0], Notes: s.table.notes,
+	})
+	return nil
+}
+
+// checkPositions refuses to bind by position where a name says otherwise.
+func (s *source) checkPositions(byName []int) error {
+	missing := slices.Index(byName, -1)
+	declared := s.options.declared
+	for at, field := range byName {
+		if missing >= 0 && field >= 0 && field != at {
+			return badInput(s.first.Place(s.table.headerLine),
+				fmt.Sprintf("the header lacks %s, and has %s as column %d where the schema has it as column %d",
+					declared[missing].Name, declared[at].Name, field+1, at+1),
+				worker.Hintf("use the header's names in the schema, or give %s %s to bind by position",
+					withSkipRows(s.table.headerLine), withHeader(false)))
+		}
+	}
+	return nil
 }

@@ -5,13 +5,13 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
 )
 
-// A stray quote that opens a value swallows the rows up to the next quote. The
-// result may be valid CSV, so only its lines tell it from a value of several lines.
+// A quote that opens a value by mistake swallows the rows up to the next quote, and the
+// result may be valid CSV. This file tells that from a real value of several lines, by
+// whether the lines inside the value would be well-formed rows by themselves.
 
 // rowShape is what makes a line a well-formed row.
 type rowShape struct {
@@ -29,11 +29,6 @@ func (s rowShape) fits(fields [][]byte) bool {
 	return !slices.ContainsFunc(fields[s.width:], s.isFilled)
 }
 
-func (s *syntax) isFilled(field []byte) bool {
-	field = bytes.TrimSpace(field)
-	return len(field) > 0 && (len(field) != 2*len(s.quote) || bytes.Count(field, s.quote) != 2)
-}
-
 // physicalEnd is what would end a row, were it not inside quotes.
 func (s *syntax) physicalEnd() []byte {
 	if slices.Contains(s.rowEnds, string(s.lineEnd)) {
@@ -49,10 +44,6 @@ func (s *syntax) lines(row []byte, visit func(fields [][]byte)) {
 			visit(fields)
 		}
 	}
-}
-
-func isBlankLine(fields [][]byte) bool {
-	return len(fields) == 1 && len(bytes.TrimSpace(fields[0])) == 0
 }
 
 // rowsWithin counts the further rows in one that is known to be broken. Where
@@ -92,8 +83,8 @@ func (s rowShape) swallowed(row []byte) int {
 		all++
 	})
 	// A few lines may have the right number of delimiters by chance.
-	const mostByChance = 8
-	if !firstFits || !lastFits || 4*fitting < 3*all || likeness < 0 && all <= mostByChance || all == 2 && s.endsInWrappedText(own) {
+	const maxByChance = 8
+	if !firstFits || !lastFits || 4*fitting < 3*all || likeness < 0 && all <= maxByChance || all == 2 && s.endsInWrappedText(own) {
 		return 0
 	}
 	return all - 1
@@ -109,35 +100,35 @@ func (s *syntax) hasDoubledQuote(field []byte) bool {
 // stand alone as ditto marks. Files with other delimiters are often not quoted at all.
 func (s rowShape) endsInWrappedText(row [][]byte) bool {
 	first, _, wraps := bytes.Cut(row[len(row)-1], s.lineEnd)
-	return isPunctuation(s.fieldEnds[0]) && len(row) == s.width && wraps && len(bytes.TrimSpace(first)) > len(s.quote)
+	return isPunctuation(s.delimiters[0]) && len(row) == s.width && wraps && len(bytes.TrimSpace(first)) > len(s.quote)
 }
 
 func isPunctuation(delimiter string) bool { return delimiter == "," || delimiter == ";" }
 
-// findSuspects lists the delimiters inside quotes that are not punctuation.
-func (g *grid) findSuspects() {
-	text, punctuates := g.text, isPunctuation(g.syntax.fieldEnds[0])
-	for i := range g.masks {
-		for hidden := g.masks[i].quotes; hidden != 0; hidden &= hidden - 1 {
+// findSuspects lists the delimiters inside quotes, except for punctuation such as a comma before a space.
+func (x *fieldIndex) findSuspects() {
+	text, punctuates := x.text, isPunctuation(x.syntax.delimiters[0])
+	for i := range x.masks {
+		for hidden := x.masks[i].quotes; hidden != 0; hidden &= hidden - 1 {
 			at := i*blockSize + bits.TrailingZeros64(hidden)
 			if !punctuates || at+1 < len(text) && text[at+1] > ' ' {
-				g.suspects = append(g.suspects, uint32(at))
+				x.suspects = append(x.suspects, uint32(at))
 			}
 		}
 	}
 }
 
-// passSuspects reports whether the next row has any.
-func (g *grid) passSuspects(row gridRow) (found bool) {
-	for ; g.passed < len(g.suspects) && g.suspects[g.passed] < row.end; g.passed++ {
+// passSuspects moves past the suspects of the next row, and reports whether it has any.
+func (x *fieldIndex) passSuspects(row indexedRow) (found bool) {
+	for ; x.passed < len(x.suspects) && x.suspects[x.passed] < row.end; x.passed++ {
 		found = true
 	}
 	return found
 }
 
-// mayFit is a quick test, which spares most real values the others.
+// mayFit counts delimiters, which is enough to clear most real values.
 func (s rowShape) mayFit(line []byte) bool {
-	return !s.simple || s.pads || bytes.Count(line, []byte(s.fieldEnds[0])) >= s.width-1
+	return !s.simple || s.pads || bytes.Count(line, []byte(s.delimiters[0])) >= s.width-1
 }
 
 // hidesDelimiter reports whether a quoted value of several lines has a delimiter
@@ -146,7 +137,7 @@ func (s *syntax) hidesDelimiter(row []byte) bool {
 	for at := 0; at < len(row); {
 		end, next, _ := s.field(row, at)
 		if field := row[at:end]; s.quoteAt(field, 0) && bytes.Contains(field, s.lineEnd) {
-			if slices.ContainsFunc(s.fieldEnds, func(delimiter string) bool { return separates(field, delimiter) }) {
+			if slices.ContainsFunc(s.delimiters, func(delimiter string) bool { return separates(field, delimiter) }) {
 				return true
 			}
 		}
@@ -165,8 +156,8 @@ func separates(text []byte, delimiter string) bool {
 	}
 }
 
-// likeness compares a line with the row that holds it, where that has numbers or
-// dates. Each that the line has too counts for it, and each word against it.
+// likeness compares a line with the row that holds it, in the fields where that has a number
+// or a date. It adds a vote where the line has one too, and takes one off where it has a word.
 func (s rowShape) likeness(row, line [][]byte) (votes int) {
 	isTyped := func(field []byte) bool {
 		const longestTyped = 64
@@ -186,10 +177,9 @@ func (s rowShape) likeness(row, line [][]byte) (votes int) {
 
 func (o *options) strayQuote(row []byte, swallowed int) column.Fault {
 	hint := worker.Hintf("remove a stray quote, give %s if quotes are ordinary text, or give %s if the value has several lines",
-		worker.Option(properties.ReadQuote.Declaration, "none"), worker.Option(properties.ReadQuote.Declaration, o.quote))
+		withQuote("none"), withQuote(o.quote))
 	if o.mostlyQuoted {
-		hint = worker.Hintf("remove a stray quote, or give %s if the value has several lines",
-			worker.Option(properties.ReadQuote.Declaration, o.quote))
+		hint = worker.Hintf("remove a stray quote, or give %s if the value has several lines", withQuote(o.quote))
 	}
 	if o.seemsEscaped(row, o.quote) {
 		hint = escapeHint()

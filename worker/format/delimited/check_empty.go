@@ -8,20 +8,20 @@ import (
 	"github.com/vqload/vqload/worker"
 )
 
-// emptyRows says what a row of nothing but delimiters is. It is how a table
+// emptyRowMeaning says what a row of nothing but delimiters is. It is how a table
 // saves a row of NULLs, and how a spreadsheet saves a blank row.
-type emptyRows uint8
+type emptyRowMeaning uint8
 
 const (
-	nullRows emptyRows = iota
+	nullRows emptyRowMeaning = iota
 	blankRows
 	// doubtfulRows are bad rows, until the user says which they are.
 	doubtfulRows
 )
 
-// choosesEmptyRows is false where the option or the dialect leaves no choice.
+// choosesEmptyRows reports whether the meaning of empty rows is to be guessed from the sample.
 func (s *source) choosesEmptyRows() bool {
-	return !properties.ReadSkipEmptyRows.IsSet(s.settings) && !s.options.staged && len(s.fields) > 1
+	return !properties.ReadSkipEmptyRows.IsSet(s.settings) && !s.options.isDAT && len(s.fields) > 1
 }
 
 // emptyRowTally is what the sample shows of empty rows.
@@ -34,21 +34,21 @@ type emptyRowTally struct {
 	complete bool
 }
 
-func (t *emptyRowTally) add(b *batcher) {
-	for at, row := range b.grid.rows {
+func (t *emptyRowTally) add(b *rowChecker) {
+	for at, row := range b.index.rows {
 		if b.isEmpty(row) {
 			t.trailing++
 		} else if b.firsts[at] != 0 {
 			t.filled, t.trailing = t.filled+1, 0
 			for i, field := range b.chunk.layout.order {
-				t.gaps[i] = t.gaps[i] || len(b.grid.field(row, field)) == 0
+				t.gaps[i] = t.gaps[i] || len(b.index.field(row, field)) == 0
 			}
 		}
 	}
 }
 
-// judgeEmptyRows skips them on two signs of a spreadsheet, since databases save
-// with any one. Where every value may be NULL, all of a row's may.
+// judgeEmptyRows takes them for blank where the file shows two signs of a spreadsheet,
+// since a database's export may show any one. They are NULLs if every column has some.
 func (s *source) judgeEmptyRows(sample emptyRowTally) {
 	o, signs := s.options, s.table.sheetSigns
 	// Cleared cells leave empty rows below a sheet's table. But a pair of
@@ -56,24 +56,19 @@ func (s *source) judgeEmptyRows(sample emptyRowTally) {
 	if sample.complete && sample.trailing > 1 && len(s.fields) > 2 {
 		signs++
 	}
-	keyed := sample.filled > 0 && slices.Contains(sample.gaps, false)
+	hasKey := sample.filled > 0 && slices.Contains(sample.gaps, false)
 	switch {
-	case s.table.titled, keyed && signs > 1:
+	case s.table.titled, hasKey && signs > 1:
 		o.emptyRows = blankRows
-	case keyed && (signs > 0 || o.declared == nil):
+	case hasKey && (signs > 0 || o.declared == nil):
 		o.emptyRows = doubtfulRows
 	}
 }
 
-func emptyRowFlags() (skip, keep worker.Hint) {
-	option := properties.ReadSkipEmptyRows.Declaration
-	return worker.Option(option, "true"), worker.Option(option, "false")
-}
-
 func (s *source) emptyRowNotice(count int64) string {
-	skip, keep := emptyRowFlags()
+	rows := worker.Count(count, "row")
 	if s.options.emptyRows == blankRows {
-		return fmt.Sprintf("skipped %s of only delimiters as blank; to load such rows as NULLs, give %s", worker.Count(count, "row"), keep)
+		return fmt.Sprintf("skipped %s of only delimiters as blank; to load such rows as NULLs, give %s", rows, withKeepEmptyRows)
 	}
-	return fmt.Sprintf("read %s of only delimiters as NULLs; to leave such rows out, give %s", worker.Count(count, "row"), skip)
+	return fmt.Sprintf("read %s of only delimiters as NULLs; to leave such rows out, give %s", rows, withSkipEmptyRows)
 }

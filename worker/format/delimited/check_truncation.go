@@ -10,54 +10,54 @@ import (
 	"github.com/vqload/vqload/worker/format/infer"
 )
 
-// Many whole files lack a last line end, so it takes a second sign to call one cut off.
+// Many whole files lack a last line end, so one counts as cut off only if its last row shows a second sign.
 
 const mayBeCutOff = "the file may be cut off: it has no last line end, and "
 
-func ifWhole(hint worker.Hint) worker.Hint {
+func unlessCutOff(hint worker.Hint) worker.Hint {
 	return worker.Hintf("get the whole file again; if it is whole, %s", hint)
 }
 
-// endsUnended reports whether the grid's last row ends its file without a line end.
-func (b *batcher) endsUnended() bool {
-	g, text := &b.grid, b.chunk.text
-	if !b.chunk.isLast || len(g.rows) == 0 || b.chunk.layout.rejects || text[len(text)-1] == '\r' || text[len(text)-1] == '\n' {
+// lacksLastLineEnd reports whether the last indexed row ends its file without a line end.
+func (c *cursor) lacksLastLineEnd() bool {
+	index, text := &c.index, c.chunk.text
+	if !c.chunk.isLast || len(index.rows) == 0 || c.chunk.layout.rejects || text[len(text)-1] == '\r' || text[len(text)-1] == '\n' {
 		return false
 	}
-	last := g.rows[len(g.rows)-1]
-	return b.at+g.start(last)+len(g.line(last)) >= len(text)
+	last := index.rows[len(index.rows)-1]
+	return c.at+index.start(last)+len(index.line(last)) >= len(text)
 }
 
 // checkEnd looks at a last row that has no line end.
-func (b *batcher) checkEnd() error {
-	if !b.endsUnended() {
+func (c *rowChecker) checkEnd() error {
+	if !c.lacksLastLineEnd() {
 		return nil
 	}
-	g, row := &b.grid, len(b.grid.rows)-1
-	fields, _ := g.syntax.split(g.line(g.rows[row]))
-	if at := slices.IndexFunc(b.batch.Faults, func(f column.Fault) bool { return f.Row == row }); at >= 0 {
-		if fault := &b.batch.Faults[at]; len(fields) < g.width {
-			fault.Reason, fault.Hint = mayBeCutOff+fault.Reason, ifWhole(fault.Hint)
+	index, row := &c.index, len(c.index.rows)-1
+	fields, _ := index.syntax.split(index.line(index.rows[row]))
+	if at := slices.IndexFunc(c.batch.Faults, func(f column.Fault) bool { return f.Row == row }); at >= 0 {
+		if fault := &c.batch.Faults[at]; len(fields) < index.width {
+			fault.Reason, fault.Hint = mayBeCutOff+fault.Reason, unlessCutOff(fault.Hint)
 		}
 		return nil
 	}
 	// A closing quote shows that the value is whole.
-	value := lastValue(fields, g.width)
-	if !b.source.nonRows.findFooter || len(fields) > g.width || g.syntax.quoteAt(value, 0) ||
-		!slices.ContainsFunc(fields, g.syntax.isFilled) {
+	value := lastValue(fields, index.width)
+	if !c.source.nonData.findFooter || len(fields) > index.width || index.syntax.quoteAt(value, 0) ||
+		!slices.ContainsFunc(fields, index.syntax.isFilled) {
 		return nil
 	}
 	end := lastCell{text: string(value)}
-	end.compare(b.shape, b.chunk.text[:b.at+g.start(g.rows[row])])
-	if b.chunk.line != b.chunk.layout.line {
+	end.compare(c.shape, c.chunk.text[:c.at+index.start(index.rows[row])])
+	if c.chunk.line != c.chunk.layout.line {
 		// The last chunk may have hardly a row.
-		head := b.chunk.head
-		if whole := g.syntax.wholeRows(head); whole > 0 {
-			end.compare(b.shape, head[:whole])
+		head := c.chunk.head
+		if whole := index.syntax.wholeRows(head); whole > 0 {
+			end.compare(c.shape, head[:whole])
 		}
 	}
 	if sign := end.sign(); sign != "" {
-		return badInput(b.Place(row), mayBeCutOff+sign, ifWhole(worker.Hintf("give %s to load it as it is", b.skipLast(0))))
+		return badInput(c.Place(row), mayBeCutOff+sign, unlessCutOff(worker.Hintf("give %s to load it as it is", c.withSkipLast(0))))
 	}
 	return nil
 }
@@ -69,7 +69,7 @@ func lastValue(fields [][]byte, width int) []byte {
 	return bytes.TrimSpace(fields[width-1])
 }
 
-// lastCell is the last value of a file, beside those above it.
+// lastCell compares the last value of a file with the values above it.
 type lastCell struct {
 	text string
 	// usual is true once a value above shows that this one may be whole.
@@ -79,7 +79,7 @@ type lastCell struct {
 	words []string
 }
 
-// compare reads rows until one clears the value, which mostly the first does.
+// compare reads rows until one shows that the value may be whole, which the first one mostly does.
 func (c *lastCell) compare(s rowShape, rows []byte) {
 	for len(rows) > 0 && !c.usual {
 		var fields [][]byte
@@ -118,10 +118,10 @@ func (c *lastCell) add(other string) {
 
 // sign says how the value is unlike all above it, or nothing if it may be whole.
 func (c *lastCell) sign() string {
-	const fewestAbove = 2
+	const minAbove = 2
 	continues := func(word string) bool { return len(word) > len(c.text) && word[:len(c.text)] == c.text }
 	switch {
-	case c.usual || c.above < fewestAbove:
+	case c.usual || c.above < minAbove:
 	case c.text == "":
 		return "its last value is empty, as none above it is"
 	case c.words == nil:
@@ -132,7 +132,7 @@ func (c *lastCell) sign() string {
 	return ""
 }
 
-// placesOf counts the digits in the fraction of a plain number. It gives -1 for such as - and 30., which only start one.
+// placesOf counts the digits in the fraction of a plain number. It gives -1 for the mere start of one, such as "-" or "30.".
 func placesOf(text string) (places int, isNumber bool) {
 	number := []byte(text)
 	if len(bytes.Trim(number, "+-0123456789.,")) > 0 {
@@ -147,4 +147,17 @@ func placesOf(text string) (places int, isNumber bool) {
 		return 0, true
 	}
 	return places, true
+}
+
+// neverClosed is the error for a row that ends the file inside quotes.
+func (c *cursor) neverClosed(row int) error {
+	o, line := c.source.options, c.index.line(c.index.rows[row])
+	hint := o.quoteHint(line, "close it")
+	if footer := c.footerFrom(c.index.rows[row]); footer > 0 && !o.seemsEscaped(line, o.quote) {
+		hint = worker.Hintf("give %s if a footer starts here; if not, %s", c.withSkipLast(footer), hint)
+	}
+	if c.lacksLastLineEnd() && !bytes.Contains(line, c.index.syntax.lineEnd) {
+		return badInput(c.Place(row), mayBeCutOff+neverClosed, unlessCutOff(hint))
+	}
+	return badInput(c.Place(row), neverClosed, hint)
 }
