@@ -2,10 +2,10 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
-	"github.com/posener/complete"
-	"github.com/willabides/kongplete"
 )
 
 // completionCommand prints what makes a shell ask vqload for completions.
@@ -29,7 +29,32 @@ func (c *completionCommand) Run() error {
 	return err
 }
 
-// answerCompletion prints the choices and exits, when a shell is asking.
-func answerCompletion(parser *kong.Kong) {
-	kongplete.Complete(parser, kongplete.WithPredictor("file", complete.PredictFiles("*")))
+// completions returns the words that fit at the end of a command line. The shells offer the names of files by themselves.
+func completions(node *kong.Node, line string) []string {
+	words := strings.Split(strings.ReplaceAll(line, "=", " "), " ")
+	typed, previous := words[len(words)-1], words[max(len(words)-2, 0)]
+	var choices []string
+	for _, command := range node.Children {
+		if slices.Contains(words[:len(words)-1], command.Name) {
+			node, choices = command, nil
+			break
+		}
+		choices = append(choices, command.Name)
+	}
+	for _, argument := range node.Positional {
+		choices = append(choices, argument.EnumSlice()...)
+	}
+	for _, flag := range slices.Concat(node.AllFlags(true)...) {
+		if previous == "--"+flag.Name && !flag.IsBool() {
+			choices = flag.EnumSlice()
+			break
+		}
+		if strings.HasPrefix(typed, "-") {
+			choices = append(choices, "--"+flag.Name)
+		}
+		if strings.HasPrefix(typed, "-") && flag.Tag.Negatable != "" {
+			choices = append(choices, "--no-"+flag.Name)
+		}
+	}
+	return slices.DeleteFunc(choices, func(choice string) bool { return choice == "" || !strings.HasPrefix(choice, typed) })
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"strings"
@@ -12,17 +11,15 @@ import (
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// monitorSink shows a load, which has no rows to show.
-type monitorSink struct{ *output.Monitor }
-
-func (monitorSink) Columns(column.Schema) error            { return nil }
-func (monitorSink) Printing() (pipeline.Format, io.Writer) { return nil, nil }
-func (monitorSink) Rows(*column.Batch) error               { return nil }
+// monitorSink is a sink for a load, which yields no rows. The monitor's methods hide those that the printer embeds.
+type monitorSink struct {
+	*output.Monitor
+	exec.Printer
+}
 
 // Run loads.
 func (c *loadCommand) Run(g *globals) error {
@@ -38,7 +35,7 @@ func (c *loadCommand) Run(g *globals) error {
 	}
 	ownFiles := exec.IsOwnStream(c.Source) || exec.IsOwnStream(c.Target)
 	return c.withSession(g, ownFiles, func(s executor) error {
-		return c.report(s.Transfer(interruptible(), transfer, monitorSink{monitor}))
+		return c.report(s.Transfer(interruptible(), transfer, &monitorSink{Monitor: monitor}))
 	})
 }
 
@@ -67,7 +64,7 @@ func (c *loadCommand) report(record history.Record, err error) error {
 		}
 	}
 	if record.Rejected > 0 {
-		return exitError{status: exitRejected}
+		return exitStatus(exitRejected)
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ import (
 // loadCommand is the flags of `vqload load`. A flag with a property tag is
 // that property's value for this run.
 type loadCommand struct {
-	Source string `arg:"" predictor:"file" help:"A path or glob, - for standard input, an s3://, hdfs:// or abfs:// URI, a database URI, a data source or a view."`
-	Target string `arg:"" optional:"" predictor:"file" help:"A .parquet, .csv or .dat file, a folder/ of Parquet files, - for standard output, a database URI, or a data source. Default: the embedded database."`
+	Source string `arg:"" help:"A path or glob, - for standard input, an s3://, hdfs:// or abfs:// URI, a database URI, a data source or a view."`
+	Target string `arg:"" optional:"" help:"A ${extensions} file, a folder/ of ${folderFormat} files, - for standard output, a database URI, or a data source. Default: the embedded database."`
 
 	Table          string        `placeholder:"T" help:"Target table. Default: the name of the source file or table."`
 	SourceTable    string        `placeholder:"T" xor:"source" help:"Table to read from a source database."`

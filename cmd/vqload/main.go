@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/load"
 )
 
@@ -50,24 +52,38 @@ const (
 	exitRejected = 3
 )
 
-// exitError ends the program with a status. Err is nil when all has been said.
-type exitError struct {
-	status int
-	err    error
-}
+// exitStatus ends the program without a message, since the command has printed its own.
+type exitStatus int
 
-func (e exitError) Error() string { return fmt.Sprint(e.err) }
+func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
 func main() {
-	tuneCollector()
+	// Go's default of 100 slows a load down, and more than this makes a long one grow.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200)
+	}
 	os.Exit(execute(os.Args[1:]))
+}
+
+func newParser(c *cli) *kong.Kong {
+	variables := kong.Vars{"version": "vqload " + versionText(), "extensions": formats.TargetExtensions(), "folderFormat": formats.Folder.Name}
+	return kong.Must(c, kong.Name("vqload"), kong.Description("Bulk-loads files and databases, from the command line or from VQL."),
+		variables, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 }
 
 func execute(arguments []string) int {
 	var c cli
-	parser := kong.Must(&c, kong.Name("vqload"), kong.Description("Bulk-loads files and databases, from the command line or from VQL."),
-		kong.Vars{"version": "vqload " + versionText()}, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
-	answerCompletion(parser)
+	parser := newParser(&c)
+	// A shell asks for completions with these variables.
+	if line := os.Getenv("COMP_LINE"); line != "" {
+		if cursor, err := strconv.Atoi(os.Getenv("COMP_POINT")); err == nil {
+			line = line[:min(max(cursor, 0), len(line))]
+		}
+		for _, word := range completions(parser.Model.Node, line) {
+			fmt.Println(word)
+		}
+		return exitDone
+	}
 	command, err := parse(parser, arguments)
 	if err == nil {
 		err = c.profiled(func() error { return command.Run(&c.globals) })
@@ -75,15 +91,14 @@ func execute(arguments []string) int {
 	if err == nil {
 		return exitDone
 	}
-	exit := exitError{exitFailed, err}
+	if status, isReported := errors.AsType[exitStatus](err); isReported {
+		return int(status)
+	}
+	fmt.Fprintln(os.Stderr, "vqload:", err)
 	if worker.HasCode(err, worker.CodeUsage) {
-		exit.status = exitUsage
+		return exitUsage
 	}
-	errors.As(err, &exit)
-	if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "vqload:", exit.err)
-	}
-	return exit.status
+	return exitFailed
 }
 
 func (g *globals) profiled(run func() error) error {
@@ -157,10 +172,10 @@ func (g *globals) withEngine(use func(*exec.Engine) error) error {
 // back. A second one ends the process, and the next run clears up.
 func interruptible() context.Context {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, func() { time.AfterFunc(echoTime, stop) })
+	context.AfterFunc(ctx, func() { time.AfterFunc(signalGrace, stop) })
 	return ctx
 }
 
-// echoTime is how long a second signal counts as the first. Programs such as
+// signalGrace is how long a second signal counts as the first. Programs such as
 // timeout(1) signal both the process and its group.
-const echoTime = 500 * time.Millisecond
+const signalGrace = 500 * time.Millisecond

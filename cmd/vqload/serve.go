@@ -72,7 +72,8 @@ func (c *serveCommand) Run(g *globals) error {
 func (c *serveCommand) config(home string) (server.Config, error) {
 	options := &slog.HandlerOptions{Level: c.LogLevel}
 	config := server.Config{
-		Listen: c.Listen, HTTP: c.HTTP, AdminPassword: os.Getenv("VQLOAD_ADMIN_PASSWORD"), Log: slog.New(slog.NewJSONHandler(os.Stderr, options)),
+		Listen: c.Listen, HTTP: c.HTTP, AdminPassword: os.Getenv("VQLOAD_ADMIN_PASSWORD"),
+		Log: slog.New(slog.NewJSONHandler(os.Stderr, options)),
 		// Standard output keeps it out of the log.
 		ShowPassword: func(password string) { fmt.Println("The password of admin, which is not shown again:", password) },
 	}

@@ -15,7 +15,7 @@ type shellCommand struct{ scriptFlags }
 func (c *shellCommand) Run(g *globals) error {
 	return c.withRunner(g, func(runner *shell.Runner) error {
 		if !shell.IsTerminal(os.Stdin) || !shell.IsTerminal(os.Stdout) {
-			return runScripts(runner, []script{{text: os.Stdin}})
+			return runScripts(runner, []shell.Script{{Text: os.Stdin}})
 		}
 		runtime, err := g.openRuntime()
 		if err != nil {

@@ -12,21 +12,23 @@ import (
 // blockBytes lets a block be written out while it is still in the cache.
 const blockBytes = 256 << 10
 
-// unfiled completes a pipeline.Format that is only ever printed.
-type unfiled struct{}
+// printOnly completes a pipeline.Format that is only ever printed.
+type printOnly struct{}
 
-func (unfiled) Extension() string { return "" }
-func (unfiled) PartBytes() int64  { return pipeline.DefaultPartBytes }
+func (printOnly) Extension() string { return "" }
+func (printOnly) PartBytes() int64  { return pipeline.DefaultPartBytes }
+
+// RowPrinter appends the text of one row. It is called from many goroutines.
+type RowPrinter func(to []byte, batch *column.Batch, row int) []byte
 
 // ByRow returns the format that has nothing but each row's own text.
-// AppendRow is called from many goroutines.
-func ByRow(appendRow func(to []byte, batch *column.Batch, row int) []byte) pipeline.Format {
+func ByRow(appendRow RowPrinter) pipeline.Format {
 	return &byRow{appendRow: appendRow, blocks: sync.Pool{New: func() any { return new(text) }}}
 }
 
 type byRow struct {
-	unfiled
-	appendRow func([]byte, *column.Batch, int) []byte
+	printOnly
+	appendRow RowPrinter
 	blocks    sync.Pool
 }
 

@@ -4,36 +4,43 @@ import (
 	"math"
 
 	"github.com/vqload/vqload/worker/column"
-	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// newJSON prints one object per line.
-func newJSON(schema column.Schema) pipeline.Format {
-	// keys are each column's name, with the punctuation around it.
-	var keys [][]byte
+// jsonObjects prints one object per line.
+func jsonObjects(schema column.Schema) RowPrinter {
+	return jsonRows(schema, "{", "}\n", func(name string) []byte { return append(appendJSONString(nil, []byte(name)), ':') })
+}
+
+// JSONArrays prints each row as a comma and an array.
+func JSONArrays(schema column.Schema) RowPrinter {
+	return jsonRows(schema, ",[", "]", func(string) []byte { return nil })
+}
+
+func jsonRows(schema column.Schema, start, end string, key func(name string) []byte) RowPrinter {
+	// prefixes are what comes before each column's value.
+	var prefixes [][]byte
 	var printers []column.Printer
-	before := byte('{')
-	for _, col := range schema {
-		keys = append(keys, append(appendJSONString([]byte{before}, []byte(col.Name)), ':'))
-		printers = append(printers, NewJSONPrinter(col.Type))
-		before = ','
+	for _, field := range schema {
+		prefixes = append(prefixes, append([]byte(start), key(field.Name)...))
+		printers = append(printers, newJSONPrinter(field.Type))
+		start = ","
 	}
-	return ByRow(func(to []byte, batch *column.Batch, row int) []byte {
+	return func(to []byte, batch *column.Batch, row int) []byte {
 		for at, v := range batch.Columns {
-			to = append(to, keys[at]...)
+			to = append(to, prefixes[at]...)
 			if v.IsNull(row) {
 				to = append(to, "null"...)
 			} else {
 				to = printers[at](to, v, row)
 			}
 		}
-		return append(to, '}', '\n')
-	})
+		return append(to, end...)
+	}
 }
 
-// NewJSONPrinter prints values as JSON. Decimals, dates, times, blobs and
+// newJSONPrinter prints values as JSON. Decimals, dates, times, blobs and
 // floats that are not finite are strings.
-func NewJSONPrinter(t column.Type) column.Printer {
+func newJSONPrinter(t column.Type) column.Printer {
 	plain := column.NewPrinter(t)
 	quoted := func(to []byte, v *column.Vector, row int) []byte { return append(plain(append(to, '"'), v, row), '"') }
 	switch t.Kind {
@@ -67,7 +74,8 @@ func appendJSONString(to, text []byte) []byte {
 			continue
 		}
 		to, copied = append(to, text[copied:at]...), at+1
-		switch letter := escapeLetter(rune(c)); {
+		letter := escapeLetter(rune(c))
+		switch {
 		case c >= ' ':
 			to = append(to, '\\', c)
 		case letter != 0:

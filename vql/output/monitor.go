@@ -74,13 +74,9 @@ func (m *Monitor) Print(line string) {
 // Ended removes a load's bar and, unless it failed, prints its summary.
 func (m *Monitor) Ended(load history.Record) {
 	m.remove(func(w watched) bool { return w.id == load.ID })
-	if load.Error != "" || load.Status != history.Done && load.Status != history.DryRun {
-		return
+	for _, line := range Report(load) {
+		m.Print(line)
 	}
-	for _, reject := range load.Rejects {
-		m.Print("rejected: " + reject)
-	}
-	m.Print(Summary(load))
 }
 
 // Clear removes every bar.
@@ -123,7 +119,7 @@ func (m *Monitor) draw() {
 	m.drawn = true
 }
 
-// Bar spells a load's progress: rows, bytes, rate and time left.
+// Bar formats a load's progress: rows, bytes, rate and time left.
 func Bar(s pipeline.Snapshot, elapsed time.Duration) string {
 	const width = 16
 	figures := worker.Count(s.Read, "row") + "  " + humanize.IBytes(uint64(s.SourceBytes))

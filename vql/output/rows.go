@@ -26,7 +26,7 @@ func (f Format) For(schema column.Schema) (pipeline.Format, error) {
 	case Table:
 		return newTable(schema), nil
 	case JSON:
-		return newJSON(schema), nil
+		return ByRow(jsonObjects(schema)), nil
 	case CSV:
 		return delimited.NewFormat(schema, delimited.CSV())
 	}

@@ -11,8 +11,18 @@ import (
 	"github.com/vqload/vqload/worker/history"
 )
 
-// Summary says in one line what a load did that did not fail.
-func Summary(load history.Record) string {
+// Report returns the lines that tell a user what a load did. A load that failed has none, since its error tells.
+func Report(load history.Record) (lines []string) {
+	if load.Error != "" || load.Status != history.Done && load.Status != history.DryRun {
+		return nil
+	}
+	for _, reject := range load.Rejects {
+		lines = append(lines, "rejected: "+reject)
+	}
+	return append(lines, summary(load))
+}
+
+func summary(load history.Record) string {
 	rows, others := worker.Count(load.Written, "row"), otherRows(load)
 	switch {
 	case load.Earlier:
@@ -24,7 +34,7 @@ func Summary(load history.Record) string {
 	if took := load.Took().Seconds(); load.SourceBytes > 0 && took > 0 {
 		size = fmt.Sprintf("%s, %s/s, ", humanize.IBytes(uint64(load.SourceBytes)), humanize.IBytes(uint64(float64(load.SourceBytes)/took)))
 	}
-	return fmt.Sprintf("Loaded %s into %s in %s (%s%s)%s", rows, load.Into(), Duration(load.Took()), size, load.ID, others)
+	return fmt.Sprintf("Loaded %s into %s in %s (%s%s)%s", rows, load.Into(), formatDuration(load.Took()), size, load.ID, others)
 }
 
 // otherRows accounts for the rows and lines that are not among those loaded.
@@ -48,8 +58,8 @@ func otherRows(load history.Record) (text string) {
 	return text
 }
 
-// Duration spells a time with the digits that matter.
-func Duration(d time.Duration) string {
+// formatDuration keeps only the digits that matter.
+func formatDuration(d time.Duration) string {
 	switch {
 	case d >= time.Minute:
 		return d.Round(time.Second).String()

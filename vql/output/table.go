@@ -22,10 +22,10 @@ const (
 	widestColumn = 160
 )
 
-// table spells and measures cells as it encodes them. Only its file, which has
+// table formats and measures cells as it encodes them. Only its file, which has
 // seen all earlier rows, can pad them.
 type table struct {
-	unfiled
+	printOnly
 	schema   column.Schema
 	printers []column.Printer
 	blocks   sync.Pool
@@ -57,7 +57,7 @@ func (c *cells) add(at int, text []byte) {
 	start := len(c.text)
 	width := len(text) - start
 	if slices.ContainsFunc(text[start:], func(c byte) bool { return c < ' ' || c > '~' }) {
-		text = appendVisible(text[:start], string(text[start:]))
+		text = appendVisible(text[:start], string(text[start:]), "")
 		width = runewidth.StringWidth(string(text[start:]))
 	}
 	c.text, c.all = text, append(c.all, cell{len(text), width})
@@ -153,8 +153,9 @@ func (f *tableFile) appendRows(rows *cells) {
 			if at > 0 {
 				out = append(out, " |"...)
 			}
-			switch isNumber := f.schema[at].Type.Kind <= column.Decimal; {
-			case isNumber:
+			switch {
+			case f.schema[at].Type.Kind <= column.Decimal:
+				// Numbers are aligned to the right.
 				out = append(append(append(out, ' '), pad...), value...)
 			case at < len(row)-1:
 				out = append(append(append(out, ' '), value...), pad...)

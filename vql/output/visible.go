@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // escapeLetter returns the letter that stands for a character after a
@@ -26,30 +27,20 @@ func steersTerminal(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-func appendVisible(to []byte, text string) []byte {
+// appendVisible writes control characters as escapes, except for those in keep.
+func appendVisible(to []byte, text, keep string) []byte {
 	for _, r := range text {
-		switch letter := escapeLetter(r); {
-		case letter != 0:
-			to = append(to, '\\', letter)
-		case steersTerminal(r):
-			to = fmt.Appendf(to, `\u%04X`, r)
+		switch {
+		case !steersTerminal(r) || strings.ContainsRune(keep, r):
+			to = utf8.AppendRune(to, r)
+		case escapeLetter(r) != 0:
+			to = append(to, '\\', escapeLetter(r))
 		default:
-			to = append(to, string(r)...)
+			to = fmt.Appendf(to, `\u%04X`, r)
 		}
 	}
 	return to
 }
 
-// Visible spells out the control characters of a message, which may quote
-// data, except for its line ends and tabs.
-func Visible(message string) string {
-	var visible []byte
-	for message != "" {
-		end := strings.IndexAny(message, "\n\t")
-		if end < 0 {
-			return string(appendVisible(visible, message))
-		}
-		visible, message = append(appendVisible(visible, message[:end]), message[end]), message[end+1:]
-	}
-	return string(visible)
-}
+// Visible escapes the control characters of a message, which may quote data, except for its line ends and tabs.
+func Visible(message string) string { return string(appendVisible(nil, message, "\n\t")) }

@@ -114,7 +114,8 @@ func (s *Server) listen(flag, address string) (net.Listener, error) {
 		return nil, worker.Misuse("%s takes HOST:PORT: %w", flag, err)
 	}
 	if s.tls == nil && !at.IP.IsLoopback() {
-		return nil, worker.Misuse("%s %s is not a loopback address, so it needs TLS; give --tls-cert and --tls-key, or --tls-self-signed", flag, address)
+		return nil, worker.Misuse("%s %s is not a loopback address, so it needs TLS; "+
+			"give --tls-cert and --tls-key, or --tls-self-signed", flag, address)
 	}
 	listener, err := net.ListenTCP("tcp", at)
 	if err != nil {
@@ -142,7 +143,8 @@ func (s *Server) ensureAdmin(ctx context.Context, config Config) error {
 		password := config.AdminPassword
 		if admin.Hash != "" {
 			if password != "" && !auth.Matches(admin.Hash, password) {
-				config.Log.Warn("admin keeps the password that it has; VQLOAD_ADMIN_PASSWORD is for the first start, and ALTER USER changes it")
+				config.Log.Warn("admin keeps the password that it has; " +
+					"VQLOAD_ADMIN_PASSWORD is for the first start, and ALTER USER changes it")
 			}
 			return nil
 		}
@@ -168,16 +170,19 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	open, end := context.WithCancelCause(context.Background())
 	defer end(nil)
 	hangUp := func() { end(sessions.ErrStopping) }
-	site, commands := httpapi.New(s.service, s.Token), newHandOver(s.sessions.Addr())
+	site := httpapi.New(s.service, s.Token)
+	web, commands := s.newHTTPServer(open, site.All()), s.newHTTPServer(open, site.Sessions())
+	wire := &pgwire.Server{Service: s.service, TLS: s.tls, HandOver: func(conn net.Conn) {
+		_ = commands.Serve(s.secure(&singleListener{s.sessions, conn}))
+	}}
 	var parts sync.WaitGroup
 	defer parts.Wait()
+	parts.Go(func() { wire.Serve(open, s.sessions) })
 	parts.Go(func() {
-		(&pgwire.Server{Service: s.service, TLS: s.tls, HandOver: commands.offer}).Serve(open, s.sessions)
+		if err := web.Serve(s.secure(s.web)); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("the HTTP port has failed", "error", err)
+		}
 	})
-	var shutdowns sync.WaitGroup
-	drained := make(chan struct{})
-	shutdowns.Go(func() { s.serveHTTP(open, drained, commands, site.Sessions()) })
-	shutdowns.Go(func() { s.serveHTTP(open, drained, s.web, site.All()) })
 	parts.Go(func() { s.service.RunQueue(s.queue) })
 	parts.Go(s.maintain)
 	parts.Go(func() { s.service.Supervise(open) })
@@ -187,35 +192,48 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	log.Info("draining", "time", properties.ServerDrainTime.Of(s.service.Settings()).String())
 	// A client that reads very slowly could hold up a cancelled statement.
 	s.service.Drain(hurry, func() { time.AfterFunc(5*lastAnswerTime, hangUp) })
-	close(drained)
-	shutdowns.Wait()
+	last, cancel := context.WithTimeout(open, lastAnswerTime)
+	defer cancel()
+	_ = commands.Shutdown(last)
+	_ = web.Shutdown(last)
+	hangUp()
 	hangUp()
 	log.Info("stopped")
 }
 
-// serveHTTP serves until the drain has ended and the last answers are out. The end of open cuts that short.
-func (s *Server) serveHTTP(open context.Context, drained <-chan struct{}, listener net.Listener, handler http.Handler) {
+// newHTTPServer returns a server that hangs up when open ends.
+func (s *Server) newHTTPServer(open context.Context, handler http.Handler) *http.Server {
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(s.service.Log.Handler(), slog.LevelDebug),
 	}
-	defer server.Close()
-	if s.tls != nil {
-		listener = tls.NewListener(listener, s.tls)
-	}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			s.service.Log.Error("the HTTP port has failed", "error", err)
-		}
-	}()
-	select {
-	case <-drained:
-	case <-open.Done():
-	}
-	last, cancel := context.WithTimeout(open, lastAnswerTime)
-	defer cancel()
-	_ = server.Shutdown(last)
+	context.AfterFunc(open, func() { _ = server.Close() })
+	return server
 }
+
+func (s *Server) secure(listener net.Listener) net.Listener {
+	if s.tls == nil {
+		return listener
+	}
+	return tls.NewListener(listener, s.tls)
+}
+
+// singleListener gives an http.Server one connection of a port. The server goes on serving it after Serve has returned.
+type singleListener struct {
+	net.Listener
+	conn net.Conn
+}
+
+func (l *singleListener) Accept() (conn net.Conn, _ error) {
+	if l.conn == nil {
+		return nil, net.ErrClosed
+	}
+	conn, l.conn = l.conn, nil
+	return conn, nil
+}
+
+// Close leaves the port open.
+func (*singleListener) Close() error { return nil }
 
 // maintain cleans up at the start, and then once in each period.
 func (s *Server) maintain() {

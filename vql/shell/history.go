@@ -12,7 +12,7 @@ import (
 	"github.com/vqload/vqload/vql/syntax"
 )
 
-const mostRemembered = 2000
+const historyLength = 2000
 
 // savedHistory keeps what was typed in memory, and in a private file with its
 // secrets masked. The file has one quoted entry per line.
@@ -26,7 +26,7 @@ func openHistory(path string) savedHistory {
 	h := savedHistory{readline.NewInMemoryHistory(), path}
 	content, _ := os.ReadFile(path)
 	lines := strings.Split(string(content), "\n")
-	for _, line := range lines[max(len(lines)-mostRemembered, 0):] {
+	for _, line := range lines[max(len(lines)-historyLength, 0):] {
 		if entry, err := strconv.Unquote(line); err == nil {
 			_, _ = h.History.Write(entry)
 		}

@@ -11,11 +11,11 @@ import (
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/history"
-	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// printer is the sink of one statement.
+// printer is the sink of one statement. The monitor shows its notices and loads.
 type printer struct {
+	*output.Monitor
 	exec.Printer
 	runner *Runner
 	// reported says that the statement needs no further confirmation.
@@ -23,16 +23,12 @@ type printer struct {
 }
 
 func newPrinter(r *Runner) *printer {
-	return &printer{Printer: exec.Printer{Style: exec.Style{Format: r.Format, OnTerminal: IsTerminal(r.Out)}, Out: r.Out}, runner: r}
+	style := exec.Style{Format: r.Format, OnTerminal: IsTerminal(r.Out)}
+	return &printer{Monitor: r.Monitor, Printer: exec.Printer{Style: style, Out: r.Out}, runner: r}
 }
-
-func (p *printer) Started(id string, progress *pipeline.Progress) {
-	p.runner.Monitor.Started(id, progress)
-}
-func (p *printer) Notice(text string) { p.runner.Monitor.Notice(text) }
 
 func (p *printer) Ended(load history.Record) {
-	p.runner.Monitor.Ended(load)
+	p.Monitor.Ended(load)
 	p.reported = true
 }
 

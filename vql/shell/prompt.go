@@ -91,8 +91,8 @@ func (r *Runner) answer(ctx context.Context, text string) bool {
 	defer stop()
 	ctx, stop = signal.NotifyContext(alive, os.Interrupt)
 	defer stop()
-	r.Script(ctx, "", strings.NewReader(text))
-	r.Summarize()
+	r.runScript(ctx, "", strings.NewReader(text))
+	r.summarize()
 	return alive.Err() == nil
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/vqload/vqload/worker"
 )
 
-// Executor runs statements, one at a time. A *exec.Session is one.
+// Executor runs statements, one at a time. An *exec.Session is one.
 type Executor interface {
 	Execute(ctx context.Context, statement syntax.Raw, sink exec.Sink) (exec.Outcome, error)
 	// Database names the current database.
@@ -49,19 +49,20 @@ type Runner struct {
 	lost bool
 }
 
-// Script runs statements as they arrive, and prints their errors. It reports
+// runScript runs statements as they arrive, and prints their errors. It reports
 // whether to go on to another script.
-func (r *Runner) Script(ctx context.Context, name string, script io.Reader) bool {
+func (r *Runner) runScript(ctx context.Context, name string, script io.Reader) bool {
+	// After a failure, a file that has granted something is still read for its restrictions.
 	stopped := false
 	for statement, err := range syntax.Split(name, script) {
 		if err == nil && isExit(statement.Text) {
 			return false
 		}
-		if stopped && !restricts(statement) {
+		if stopped && !isRestriction(statement) {
 			continue
 		}
 		if err == nil {
-			err = r.statement(ctx, statement)
+			err = r.runStatement(ctx, statement)
 		}
 		if err == nil {
 			continue
@@ -88,40 +89,10 @@ func (r *Runner) Script(ctx context.Context, name string, script io.Reader) bool
 	return !stopped
 }
 
-func restricts(statement syntax.Raw) bool {
+func isRestriction(statement syntax.Raw) bool {
 	parsed, _ := statement.Parse()
 	_, is := parsed.(*syntax.Restriction)
 	return is
-}
-
-// foreseer is an Executor that can make use of knowing what is to come.
-type foreseer interface {
-	Foresee(statement syntax.Raw)
-	EndScript() error
-}
-
-// Foresee shows the executor a script that will be run. Its errors show then.
-func (r *Runner) Foresee(name string, script io.Reader) {
-	executor, ok := r.Executor.(foreseer)
-	if !ok {
-		return
-	}
-	for statement, err := range syntax.Split(name, script) {
-		if err != nil {
-			return
-		}
-		if expanded, err := statement.Expand(r.lookUp); err == nil {
-			executor.Foresee(expanded)
-		}
-	}
-}
-
-// EndScripts drops what the foreseen scripts kept for each other.
-func (r *Runner) EndScripts() error {
-	if executor, ok := r.Executor.(foreseer); ok {
-		return executor.EndScript()
-	}
-	return nil
 }
 
 func (r *Runner) explain(ctx context.Context, statement syntax.Raw, err error) string {
@@ -141,10 +112,10 @@ func (r *Runner) explain(ctx context.Context, statement syntax.Raw, err error) s
 	return fmt.Sprintf("%s, line %d: %s", statement.Pos.Filename, statement.Pos.Line, message)
 }
 
-func (r *Runner) statement(ctx context.Context, statement syntax.Raw) error {
+func (r *Runner) runStatement(ctx context.Context, statement syntax.Raw) error {
 	statement, err := statement.Expand(r.lookUp)
 	if err != nil {
-		return r.unfilled(ctx, statement.Unfilled(), err)
+		return r.reportUnfilled(ctx, statement.Unfilled(), err)
 	}
 	p := newPrinter(r)
 	outcome, err := r.Executor.Execute(ctx, statement, p)
@@ -169,11 +140,11 @@ func (r *Runner) statement(ctx context.Context, statement syntax.Raw) error {
 	return nil
 }
 
-// unfilled lets the session know of a failure, since a CONNECT or a restriction
+// reportUnfilled lets the session know of a failure, since a CONNECT or a restriction
 // that fails matters to later statements.
-func (r *Runner) unfilled(ctx context.Context, statement syntax.Raw, cause error) error {
+func (r *Runner) reportUnfilled(ctx context.Context, statement syntax.Raw, cause error) error {
 	_, err := r.Executor.Execute(ctx, statement, exec.Discard{})
-	if restricts(statement) || errors.Is(err, client.ErrLost) {
+	if isRestriction(statement) || errors.Is(err, client.ErrLost) {
 		return err
 	}
 	return cause
@@ -195,9 +166,9 @@ func (r *Runner) lookUp(key string) (string, error) {
 	return "${" + key + "}", nil
 }
 
-// Summarize says what was skipped and, where that did not end the run, how
+// summarize says what was skipped and, where that did not end the run, how
 // much failed.
-func (r *Runner) Summarize() {
+func (r *Runner) summarize() {
 	var total int64
 	var kinds []string
 	for _, kind := range slices.Sorted(maps.Keys(r.skipped)) {

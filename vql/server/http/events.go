@@ -1,7 +1,6 @@
 package http
 
 import (
-	"encoding/json"
 	"io"
 	"mime/multipart"
 	"net/http"
@@ -114,8 +113,7 @@ func (e *eventWriter) finish(result api.Result) {
 // The methods below need the lock.
 
 func (e *eventWriter) writeEvent(event api.Event) {
-	text, _ := json.Marshal(event)
-	e.writePart("application/json", text)
+	e.writePart("application/json", toJSON(event))
 }
 
 func (e *eventWriter) writePart(mediaType string, body []byte) {

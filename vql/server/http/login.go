@@ -109,8 +109,8 @@ func (s *Site) inSession(handle func(call) error) handler {
 		database = cmp.Or(r.URL.Query().Get("database"), database)
 		entered, err := s.service.Enter(r.Context(), user, hostOf(r), database)
 		if database == "" && errors.Is(err, exec.ErrDenied) {
-			return fmt.Errorf("%w: the request names no database, and %s may not connect to admin; add ?database= with one that you may use",
-				exec.ErrDenied, user.Name())
+			return fmt.Errorf("%w: the request names no database, and %s may not connect to admin; "+
+				"add ?database= with one that you may use", exec.ErrDenied, user.Name())
 		}
 		if err != nil {
 			return err

@@ -1,8 +1,10 @@
 package http
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -22,24 +24,22 @@ const flushAt = 64 << 10
 
 var errEnoughRows = errors.New("the client wants no more rows")
 
-// stream writes one JSON document as it comes about.
-type stream struct {
+// document is a JSON answer that is sent as it grows.
+type document struct {
+	bytes.Buffer
 	w       http.ResponseWriter
-	text    []byte
 	started bool
 }
 
-func (s *stream) put(text string) { s.text = append(s.text, text...) }
-
-// putJSON is for values that always have a JSON form.
-func putJSON[T any](s *stream, value T) {
+// toJSON is for values that always have a JSON form.
+func toJSON[T any](value T) []byte {
 	text, _ := json.Marshal(value)
-	s.text = append(s.text, text...)
+	return text
 }
 
-func (s *stream) flush() error {
-	_, err := s.w.Write(s.text)
-	s.text, s.started = s.text[:0], true
+func (d *document) flush() error {
+	d.started = true
+	_, err := d.WriteTo(d.w)
 	return err
 }
 
@@ -56,20 +56,18 @@ func (c call) runScript() error {
 	if given.LostDatabase {
 		c.session.LoseDatabase()
 	}
-	out := &stream{w: c.w}
-	out.put(`{"results":[`)
+	out := &document{w: c.w}
+	out.WriteString(`{"results":[`)
 	err = c.runStatements(given.VQL, given.MaxRows, out)
-	out.put(`],"database":`)
-	putJSON(out, c.session.Database())
+	fmt.Fprintf(out, `],"database":%s`, toJSON(c.session.Database()))
 	if c.session.HasLostDatabase() {
-		out.put(`,"lostDatabase":true`)
+		out.WriteString(`,"lostDatabase":true`)
 	}
 	if err != nil {
-		out.put(`,"error":`)
-		putJSON(out, briefError(err))
+		fmt.Fprintf(out, `,"error":%s`, toJSON(briefError(err)))
 	}
+	out.WriteString("}\n")
 	isLate := out.started
-	out.put("}\n")
 	if !isLate {
 		c.w.WriteHeader(statusOf(err))
 	}
@@ -84,13 +82,13 @@ func (c call) runScript() error {
 	return nil
 }
 
-func (c call) runStatements(script string, maxRows int64, out *stream) error {
+func (c call) runStatements(script string, maxRows int64, out *document) error {
 	separator := ""
 	for statement, err := range syntax.Split("", strings.NewReader(script)) {
 		if err != nil {
 			return err
 		}
-		out.put(separator + "{")
+		out.WriteString(separator + "{")
 		separator = ","
 		r := &result{out: out, maxRows: maxRows, summary: summary{Line: statement.Pos.Line}}
 		outcome, err := c.session.Execute(c.r.Context(), statement, r)
@@ -121,16 +119,15 @@ type summary struct {
 
 // result is the sink of one statement.
 type result struct {
-	out           *stream
-	printers      []column.Printer
+	exec.Discard
+	out           *document
+	appendRow     output.RowPrinter
 	rows, maxRows int64
 	hasRows       bool
 
 	mu sync.Mutex
 	summary
 }
-
-func (*result) Started(string, *pipeline.Progress) {}
 
 func (r *result) Notice(text string) {
 	r.mu.Lock()
@@ -146,13 +143,11 @@ func (r *result) Ended(load history.Record) {
 
 func (r *result) Columns(schema column.Schema) error {
 	columns := make(column.Schema, len(schema))
-	r.printers = make([]column.Printer, len(schema))
-	for i, col := range schema {
-		columns[i], r.printers[i] = column.Column{Name: col.Name, Type: col.Type}, output.NewJSONPrinter(col.Type)
+	for i, field := range schema {
+		columns[i] = column.Column{Name: field.Name, Type: field.Type}
 	}
-	r.out.put(`"columns":`)
-	putJSON(r.out, columns)
-	r.out.put(`,"rows":[`)
+	r.appendRow = output.JSONArrays(schema)
+	fmt.Fprintf(r.out, `"columns":%s,"rows":[`, toJSON(columns))
 	return nil
 }
 
@@ -170,27 +165,13 @@ func (r *result) Rows(batch *column.Batch) error {
 		if r.rows == r.maxRows {
 			return errEnoughRows
 		}
-		r.rows, text = r.rows+1, r.appendRow(text[:0], batch, row)
+		r.rows++
+		text = r.appendRow(text[:0], batch, row)
 		if _, err := r.Write(text); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// appendRow puts a comma before every row.
-func (r *result) appendRow(to []byte, batch *column.Batch, row int) []byte {
-	to = append(to, ',')
-	before := byte('[')
-	for i, v := range batch.Columns {
-		to, before = append(to, before), ','
-		if v.IsNull(row) {
-			to = append(to, "null"...)
-		} else {
-			to = r.printers[i](to, v, row)
-		}
-	}
-	return append(to, ']')
 }
 
 // Write takes whole rows, and drops the first one's comma.
@@ -199,23 +180,21 @@ func (r *result) Write(rows []byte) (n int, err error) {
 	if !r.hasRows {
 		rows, r.hasRows = rows[1:], true
 	}
-	r.out.text = append(r.out.text, rows...)
-	if len(r.out.text) >= flushAt {
+	r.out.Write(rows)
+	if r.out.Len() >= flushAt {
 		err = r.out.flush()
 	}
 	return n, err
 }
 
 func (r *result) end(outcome exec.Outcome, err error) {
-	if r.printers != nil {
-		r.out.put("],")
+	if r.appendRow != nil {
+		r.out.WriteString("],")
 	}
 	r.Command, r.RowCount, r.Rejected, r.Failed = outcome.Command, outcome.Rows, outcome.Rejected, err != nil
 	if outcome.Queued != "" {
 		r.Loads = append(r.Loads, outcome.Queued)
 	}
 	// The summary's fields join those of the object that is open.
-	at := len(r.out.text)
-	putJSON(r.out, r.summary)
-	r.out.text = append(r.out.text[:at], r.out.text[at+1:]...)
+	r.out.Write(toJSON(r.summary)[1:])
 }

@@ -25,10 +25,11 @@ type heldSession struct {
 	*sessions.Session
 	// busy is held while a statement or a load runs.
 	busy sync.Mutex
-	// running has its cancel function and its standard input, by the ID in the answer's Location.
+	// running is by the ID in the Location of an answer, so a late cancel cannot hit the next statement.
 	running sessions.Registry[string, running]
 }
 
+// running is what other requests need of a statement or a load.
 type running struct {
 	cancel context.CancelCauseFunc
 	input  *io.PipeWriter
@@ -87,7 +88,8 @@ func (h *heldSession) stream(w http.ResponseWriter, r *http.Request, work func(c
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(r.Context()))
 	defer cancel(nil)
 	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { writer.CloseWithError(context.Cause(ctx)) })
+	defer reader.Close()
+	defer context.AfterFunc(ctx, func() { writer.CloseWithError(context.Cause(ctx)) })()
 	id := rand.Text()
 	defer h.running.Add(id, running{cancel, writer})()
 	w.Header().Set("Location", "/api/session/running/"+id)
@@ -106,11 +108,11 @@ func (h *heldSession) execute(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
 	line, _ := strconv.Atoi(query.Get("line"))
 	column, _ := strconv.Atoi(query.Get("column"))
-	statement := syntax.Raw{Text: string(text), Pos: syntax.Position{Filename: query.Get("file"), Line: max(line, 1), Column: max(column, 1)}}
+	at := syntax.Position{Filename: query.Get("file"), Line: max(line, 1), Column: max(column, 1)}
 	h.stream(w, r, func(ctx context.Context, events *eventWriter) (api.Result, error) {
 		events.Format = cmp.Or(output.Format(query.Get("format")), output.Table)
 		events.OnTerminal = query.Get("terminal") == "true"
-		outcome, err := h.Execute(ctx, statement, events)
+		outcome, err := h.Execute(ctx, syntax.Raw{Text: string(text), Pos: at}, events)
 		return api.Result{Outcome: outcome}, err
 	})
 	return nil

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// longestMessage leaves room for a statement and its framing.
-	longestMessage = syntax.MaxStatementSize + 1<<16
+	// maxMessage leaves room for a statement and its framing.
+	maxMessage = syntax.MaxStatementSize + 1<<16
 	// flushAt is how much output is held back for one write.
 	flushAt = 64 << 10
 )
@@ -41,14 +41,28 @@ type connection struct {
 	portals    map[string]*portal
 
 	// mu guards the output, since notices come from any goroutine.
-	mu     sync.Mutex
-	out    []byte
-	broken error
+	mu       sync.Mutex
+	out      []byte
+	writeErr error
 }
 
+// message is a client's message. If it is invalid, its body may be nil.
 type message struct {
-	kind byte
-	body []byte
+	body    pgproto3.FrontendMessage
+	invalid error
+}
+
+var messageTypes = map[byte]func() pgproto3.FrontendMessage{
+	'p': func() pgproto3.FrontendMessage { return &pgproto3.PasswordMessage{} },
+	'Q': func() pgproto3.FrontendMessage { return &pgproto3.Query{} },
+	'P': func() pgproto3.FrontendMessage { return &pgproto3.Parse{} },
+	'B': func() pgproto3.FrontendMessage { return &pgproto3.Bind{} },
+	'D': func() pgproto3.FrontendMessage { return &pgproto3.Describe{} },
+	'E': func() pgproto3.FrontendMessage { return &pgproto3.Execute{} },
+	'C': func() pgproto3.FrontendMessage { return &pgproto3.Close{} },
+	'H': func() pgproto3.FrontendMessage { return &pgproto3.Flush{} },
+	'S': func() pgproto3.FrontendMessage { return &pgproto3.Sync{} },
+	'X': func() pgproto3.FrontendMessage { return &pgproto3.Terminate{} },
 }
 
 func newConnection(server *Server, conn net.Conn) *connection {
@@ -59,26 +73,38 @@ func newConnection(server *Server, conn net.Conn) *connection {
 }
 
 // readBody reads a length, and the bytes that it counts after itself.
-func readBody(in io.Reader, most uint32) ([]byte, error) {
+func readBody(in io.Reader, limit uint32) ([]byte, error) {
 	var length [4]byte
 	if _, err := io.ReadFull(in, length[:]); err != nil {
 		return nil, err
 	}
 	size := binary.BigEndian.Uint32(length[:]) - 4
-	if size > most {
-		return nil, sessions.Errorf(sessions.BadMessage, "a message is longer than %d bytes, or is not of the PostgreSQL protocol", most)
+	if size > limit {
+		return nil, sessions.Errorf(sessions.BadMessage, "a message is longer than %d bytes, or is not of the PostgreSQL protocol", limit)
 	}
 	body := make([]byte, size)
 	_, err := io.ReadFull(in, body)
 	return body, err
 }
 
-func (c *connection) read(most uint32) (m message, err error) {
-	m.kind, err = c.in.ReadByte()
-	if err == nil {
-		m.body, err = readBody(c.in, most)
+// read makes a new message each time. A pgproto3.Backend reuses its own, so it cannot read ahead.
+func (c *connection) read(limit uint32) (message, error) {
+	kind, err := c.in.ReadByte()
+	if err != nil {
+		return message{}, err
 	}
-	return m, err
+	text, err := readBody(c.in, limit)
+	if err != nil {
+		return message{}, err
+	}
+	if messageTypes[kind] == nil {
+		return message{invalid: sessions.Errorf(sessions.BadMessage, "vqload takes no message of type %q", kind)}, nil
+	}
+	m := message{body: messageTypes[kind]()}
+	if err := m.body.Decode(text); err != nil {
+		m.invalid = sessions.Errorf(sessions.BadMessage, "%w", err)
+	}
+	return m, nil
 }
 
 // listen reads ahead, so that a client that goes away cancels its statement.
@@ -89,7 +115,7 @@ func (c *connection) listen(ctx context.Context, leave context.CancelCauseFunc) 
 	c.messages = messages
 	go func() {
 		for {
-			m, err := c.read(longestMessage)
+			m, err := c.read(maxMessage)
 			if _, isRefusal := errors.AsType[*sessions.CodedError](err); isRefusal {
 				leave(err)
 			}
@@ -102,7 +128,7 @@ func (c *connection) listen(ctx context.Context, leave context.CancelCauseFunc) 
 			case <-ctx.Done():
 				return
 			}
-			if m.kind == 'X' {
+			if _, isGoodbye := m.body.(*pgproto3.Terminate); isGoodbye {
 				return
 			}
 		}
@@ -122,25 +148,18 @@ func (c *connection) next(ctx context.Context) (message, error) {
 	}
 }
 
-// begin starts a statement that a cancel request can end.
-func (c *connection) begin(ctx context.Context) (_ context.Context, end func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	c.cancel.Store(&cancel)
-	return ctx, func() { cancel(nil) }
-}
-
 // write appends to the output. A failure shows here or at the next flush.
 func (c *connection) write(appendTo func([]byte) ([]byte, error)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.broken == nil {
-		c.out, c.broken = appendTo(c.out)
+	if c.writeErr == nil {
+		c.out, c.writeErr = appendTo(c.out)
 	}
-	if c.broken == nil && len(c.out) >= flushAt {
-		_, c.broken = c.conn.Write(c.out)
+	if c.writeErr == nil && len(c.out) >= flushAt {
+		_, c.writeErr = c.conn.Write(c.out)
 		c.out = c.out[:0]
 	}
-	return c.broken
+	return c.writeErr
 }
 
 func (c *connection) send(messages ...pgproto3.BackendMessage) {
@@ -152,15 +171,15 @@ func (c *connection) send(messages ...pgproto3.BackendMessage) {
 func (c *connection) flush() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.broken == nil && len(c.out) > 0 {
-		_, c.broken = c.conn.Write(c.out)
+	if c.writeErr == nil && len(c.out) > 0 {
+		_, c.writeErr = c.conn.Write(c.out)
 	}
 	// An idle session keeps no large buffer.
 	c.out = c.out[:0]
 	if cap(c.out) > flushAt/4 {
 		c.out = nil
 	}
-	return c.broken
+	return c.writeErr
 }
 
 func (c *connection) ready() error {
@@ -175,10 +194,12 @@ func cString(text string) string {
 }
 
 func (c *connection) fail(severity string, err error) {
-	c.send(&pgproto3.ErrorResponse{Severity: severity, SeverityUnlocalized: severity, Code: string(sessions.Code(err)), Message: cString(err.Error())})
+	code, text := sessions.Code(err), cString(err.Error())
+	c.send(&pgproto3.ErrorResponse{Severity: severity, SeverityUnlocalized: severity, Code: string(code), Message: text})
 }
 
 func (c *connection) notify(text string) {
-	c.send(&pgproto3.NoticeResponse{Severity: "NOTICE", SeverityUnlocalized: "NOTICE", Code: string(sessions.Success), Message: cString(text)})
+	code := string(sessions.Success)
+	c.send(&pgproto3.NoticeResponse{Severity: "NOTICE", SeverityUnlocalized: "NOTICE", Code: code, Message: cString(text)})
 	_ = c.flush()
 }

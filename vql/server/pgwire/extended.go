@@ -11,8 +11,8 @@ import (
 	"github.com/vqload/vqload/worker/column"
 )
 
-// mostNamed bounds a session's prepared statements, and its portals.
-const mostNamed = 4096
+// maxNamed bounds a session's prepared statements, and its portals.
+const maxNamed = 4096
 
 // prepared is a statement with parameters. Its text may be empty.
 type prepared struct {
@@ -20,58 +20,35 @@ type prepared struct {
 	// types are 0 where the client left them open. Such a value comes as text,
 	// and takes the type of what it is compared with.
 	types []uint32
-	// promised are the columns that the client was told of.
-	promised column.Schema
+	// described are the columns that the client was told of.
+	described column.Schema
 }
 
 // portal is a statement with values. It runs once.
 type portal struct {
 	statement syntax.Raw
 	formats   []int16
-	promised  column.Schema
+	described column.Schema
 }
 
-func (c *connection) extended(ctx context.Context, m message) error {
-	ctx, end := c.begin(ctx)
-	defer end()
-	switch m.kind {
-	case 'P':
-		return c.parse(m)
-	case 'B':
-		return c.bind(m)
-	case 'D':
-		return c.describe(ctx, m)
-	case 'E':
-		return c.executePortal(ctx, m, false)
-	case 'C':
-		var closing pgproto3.Close
-		if err := decode(m, &closing); err != nil {
-			return err
-		}
-		if closing.ObjectType == 'S' {
-			delete(c.statements, closing.Name)
-		} else {
-			delete(c.portals, closing.Name)
-		}
-		c.send(&pgproto3.CloseComplete{})
-		return nil
+func (c *connection) close(m *pgproto3.Close) {
+	if m.ObjectType == 'S' {
+		delete(c.statements, m.Name)
+	} else {
+		delete(c.portals, m.Name)
 	}
-	return sessions.Errorf(sessions.BadMessage, "vqload takes no message of type %q", m.kind)
+	c.send(&pgproto3.CloseComplete{})
 }
 
-func (c *connection) parse(m message) error {
-	var parse pgproto3.Parse
-	if err := decode(m, &parse); err != nil {
-		return err
-	}
+func (c *connection) parse(parse *pgproto3.Parse) error {
 	statements, err := split(parse.Query)
 	switch {
 	case err != nil:
 		return err
 	case len(statements) > 1:
 		return sessions.Errorf(sessions.BadSyntax, "a prepared statement is one statement")
-	case len(c.statements) >= mostNamed:
-		return sessions.Errorf(sessions.Crowded, "a session keeps at most %d prepared statements; close some", mostNamed)
+	case len(c.statements) >= maxNamed:
+		return sessions.Errorf(sessions.Crowded, "a session keeps at most %d prepared statements; close some", maxNamed)
 	}
 	p := &prepared{types: parse.ParameterOIDs}
 	if len(statements) == 1 {
@@ -92,7 +69,8 @@ func (c *connection) preparedNamed(name string) (*prepared, error) {
 
 func (c *connection) portalNamed(name string) (*portal, error) {
 	if c.portals[name] == nil {
-		return nil, sessions.Errorf(sessions.NoSuchPortal, "there is no portal %q; one ends with its rows, or when another statement comes between two fetches", name)
+		return nil, sessions.Errorf(sessions.NoSuchPortal,
+			"there is no portal %q; one ends with its rows, or when another statement comes between two fetches", name)
 	}
 	return c.portals[name], nil
 }
@@ -105,19 +83,16 @@ func formatOf(formats []int16, at int) int16 {
 	return formats[min(at, len(formats)-1)]
 }
 
-func (c *connection) bind(m message) error {
-	var bind pgproto3.Bind
-	if err := decode(m, &bind); err != nil {
-		return err
-	}
+func (c *connection) bind(bind *pgproto3.Bind) error {
 	p, err := c.preparedNamed(bind.PreparedStatement)
 	switch {
 	case err != nil:
 		return err
 	case len(bind.Parameters) != len(p.types):
-		return sessions.Errorf(sessions.BadMessage, "the statement takes %d parameters, and %d were given", len(p.types), len(bind.Parameters))
-	case len(c.portals) >= mostNamed:
-		return sessions.Errorf(sessions.Crowded, "a session keeps at most %d portals; close some", mostNamed)
+		return sessions.Errorf(sessions.BadMessage, "the statement takes %d parameters, and %d were given",
+			len(p.types), len(bind.Parameters))
+	case len(c.portals) >= maxNamed:
+		return sessions.Errorf(sessions.Crowded, "a session keeps at most %d portals; close some", maxNamed)
 	}
 	values := make([]syntax.Literal, len(p.types))
 	for i, value := range bind.Parameters {
@@ -130,16 +105,12 @@ func (c *connection) bind(m message) error {
 	if err != nil {
 		return err
 	}
-	c.portals[bind.DestinationPortal] = &portal{statement, bind.ResultFormatCodes, p.promised}
+	c.portals[bind.DestinationPortal] = &portal{statement, bind.ResultFormatCodes, p.described}
 	c.send(&pgproto3.BindComplete{})
 	return nil
 }
 
-func (c *connection) describe(ctx context.Context, m message) error {
-	var describe pgproto3.Describe
-	if err := decode(m, &describe); err != nil {
-		return err
-	}
+func (c *connection) describe(ctx context.Context, describe *pgproto3.Describe) error {
 	if describe.ObjectType == 'S' {
 		return c.describePrepared(ctx, describe.Name)
 	}
@@ -152,13 +123,13 @@ func (c *connection) describe(ctx context.Context, m message) error {
 	if err != nil {
 		return err
 	}
-	if execute := (pgproto3.Execute{}); following.kind == 'E' && execute.Decode(following.body) == nil && execute.Portal == describe.Name {
-		return c.executePortal(ctx, following, true)
+	if execute := following.executes(describe.Name); execute != nil {
+		return c.executePortal(ctx, &result{extended: true, describes: true, fetch: execute})
 	}
 	c.putBack = &following
-	p.promised, err = c.columnsOf(ctx, p.statement)
+	p.described, err = c.columnsOf(ctx, p.statement)
 	if err == nil {
-		c.send(rowDescription(p.promised, p.formats))
+		c.send(rowDescription(p.described, p.formats))
 	}
 	return err
 }
@@ -177,10 +148,10 @@ func (c *connection) describePrepared(ctx context.Context, name string) error {
 		}
 		statement, err := p.statement.Bind(values)
 		if err == nil {
-			p.promised, err = c.columnsOf(ctx, statement)
+			p.described, err = c.columnsOf(ctx, statement)
 		}
 		if err == nil {
-			c.send(&pgproto3.ParameterDescription{ParameterOIDs: p.types}, rowDescription(p.promised, nil))
+			c.send(&pgproto3.ParameterDescription{ParameterOIDs: p.types}, rowDescription(p.described, nil))
 			return nil
 		}
 		if first == nil {
@@ -207,20 +178,25 @@ func (c *connection) columnsOf(ctx context.Context, raw syntax.Raw) (column.Sche
 	return c.session.Describe(ctx, statement)
 }
 
-func (c *connection) executePortal(ctx context.Context, m message, describes bool) error {
-	var execute pgproto3.Execute
-	if err := decode(m, &execute); err != nil {
-		return err
+// executes returns the message if it is an Execute of the portal.
+func (m message) executes(portal string) *pgproto3.Execute {
+	execute, isExecute := m.body.(*pgproto3.Execute)
+	if !isExecute || m.invalid != nil || execute.Portal != portal {
+		return nil
 	}
-	p, err := c.portalNamed(execute.Portal)
+	return execute
+}
+
+func (c *connection) executePortal(ctx context.Context, r *result) error {
+	p, err := c.portalNamed(r.fetch.Portal)
 	if err != nil {
 		return err
 	}
-	delete(c.portals, execute.Portal)
+	delete(c.portals, r.fetch.Portal)
 	if p.statement.Text != "" {
-		return c.execute(ctx, p, &result{extended: true, describes: describes, fetch: execute})
+		return c.execute(ctx, p, r)
 	}
-	if describes {
+	if r.describes {
 		c.send(&pgproto3.NoData{})
 	}
 	c.send(&pgproto3.EmptyQueryResponse{})

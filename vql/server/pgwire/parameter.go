@@ -7,7 +7,7 @@ import (
 	"github.com/vqload/vqload/vql/server/sessions"
 )
 
-// fixedParameters tell drivers how values are spelt.
+// fixedParameters tell drivers how values are written.
 func fixedParameters() map[string]string {
 	return map[string]string{
 		"server_version": "15.0 (vqload)", "server_encoding": "UTF8", "client_encoding": "UTF8",
@@ -19,27 +19,27 @@ func fixedParameters() map[string]string {
 // what changes nothing here, and refuses what it would have to ignore.
 func (c *connection) setParameter(name, value string) error {
 	plain := strings.NewReplacer("-", "", "_", "", " ", "", "'", "").Replace(strings.ToLower(value))
-	var taken []string
+	var accepted []string
 	switch name {
 	case "application_name", "extra_float_digits", "client_min_messages", "intervalstyle":
 		c.parameters[name] = cString(value)
 		return nil
 	case "client_encoding":
 		// SQL_ASCII asks for no conversion.
-		taken = []string{"utf8", "unicode", "sqlascii"}
+		accepted = []string{"utf8", "unicode", "sqlascii"}
 	case "datestyle":
-		taken = []string{"iso", "iso,mdy", "iso,dmy", "iso,ymd"}
+		accepted = []string{"iso", "iso,mdy", "iso,dmy", "iso,ymd"}
 	case "timezone":
-		taken = []string{"utc", "gmt", "etc/utc"}
+		accepted = []string{"utc", "gmt", "etc/utc"}
 	case "standard_conforming_strings":
-		taken = []string{"on"}
+		accepted = []string{"on"}
 	case "statement_timeout":
-		taken = []string{"0"}
+		accepted = []string{"0"}
 	default:
 		return sessions.Errorf(sessions.Unsupported, "there is no setting %s; a property's key goes in single quotes", name)
 	}
-	if !slices.Contains(taken, plain) {
-		return sessions.Errorf(sessions.Unsupported, "%s is always %s in vqload", name, strings.ToUpper(taken[0]))
+	if !slices.Contains(accepted, plain) {
+		return sessions.Errorf(sessions.Unsupported, "%s is always %s in vqload", name, strings.ToUpper(accepted[0]))
 	}
 	return nil
 }

@@ -15,31 +15,26 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// converse answers messages until the client leaves.
-func (c *connection) converse(ctx context.Context) error {
+// answerMessages goes on until the client leaves.
+func (c *connection) answerMessages(ctx context.Context) error {
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	c.listen(ctx, leave)
 	// After an error in the extended protocol, all is skipped up to Sync.
-	for skipping := false; ; {
+	skipping := false
+	for {
 		m, err := c.next(ctx)
-		switch {
-		case err != nil, m.kind == 'X':
+		if err != nil {
 			return err
-		case m.kind == 'S':
+		}
+		switch m.body.(type) {
+		case *pgproto3.Terminate:
+			return nil
+		case *pgproto3.Sync:
 			skipping, err = false, c.ready()
-		case skipping:
-		case m.kind == 'H':
-			err = c.flush()
-		case m.kind == 'Q':
-			if err := c.query(ctx, m); err != nil {
-				c.fail("ERROR", err)
-			}
-			err = c.ready()
 		default:
-			if failure := c.extended(ctx, m); failure != nil {
-				c.fail("ERROR", failure)
-				skipping, err = true, c.flush()
+			if !skipping {
+				skipping, err = c.answer(ctx, m)
 			}
 		}
 		if err != nil {
@@ -48,11 +43,47 @@ func (c *connection) converse(ctx context.Context) error {
 	}
 }
 
-func decode(m message, into pgproto3.FrontendMessage) error {
-	if err := into.Decode(m.body); err != nil {
-		return sessions.Errorf(sessions.BadMessage, "%v", err)
+// answer tells the client of a failure. Its own error is one of the connection.
+func (c *connection) answer(ctx context.Context, m message) (skipToSync bool, _ error) {
+	failure := m.invalid
+	if failure == nil {
+		failure = c.dispatch(ctx, m.body)
 	}
-	return nil
+	if failure != nil {
+		c.fail("ERROR", failure)
+	}
+	if _, isSimple := m.body.(*pgproto3.Query); isSimple {
+		return false, c.ready()
+	}
+	if failure != nil {
+		return true, c.flush()
+	}
+	return false, nil
+}
+
+// dispatch does what a message asks, in a context that a cancel request ends.
+func (c *connection) dispatch(ctx context.Context, body pgproto3.FrontendMessage) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	c.cancel.Store(&cancel)
+	switch m := body.(type) {
+	case *pgproto3.Query:
+		return c.query(ctx, m)
+	case *pgproto3.Parse:
+		return c.parse(m)
+	case *pgproto3.Bind:
+		return c.bind(m)
+	case *pgproto3.Describe:
+		return c.describe(ctx, m)
+	case *pgproto3.Execute:
+		return c.executePortal(ctx, &result{extended: true, fetch: m})
+	case *pgproto3.Close:
+		c.close(m)
+		return nil
+	case *pgproto3.Flush:
+		return c.flush()
+	}
+	return sessions.Errorf(sessions.BadMessage, "the session has already logged in")
 }
 
 func split(text string) (statements []syntax.Raw, err error) {
@@ -66,19 +97,13 @@ func split(text string) (statements []syntax.Raw, err error) {
 }
 
 // query is the simple protocol.
-func (c *connection) query(ctx context.Context, m message) error {
-	var query pgproto3.Query
-	if err := decode(m, &query); err != nil {
-		return err
-	}
+func (c *connection) query(ctx context.Context, query *pgproto3.Query) error {
 	statements, err := split(query.String)
 	if err == nil && len(statements) == 0 {
 		c.send(&pgproto3.EmptyQueryResponse{})
 	}
-	ctx, end := c.begin(ctx)
-	defer end()
 	for _, statement := range statements {
-		if err := c.execute(ctx, &portal{statement: statement}, &result{describes: true}); err != nil {
+		if err := c.execute(ctx, &portal{statement: statement}, &result{describes: true, fetch: &pgproto3.Execute{}}); err != nil {
 			return err
 		}
 	}
@@ -93,7 +118,7 @@ func (c *connection) execute(ctx context.Context, p *portal, r *result) error {
 		return nil
 	}
 	if err != nil {
-		return forPostgresOnly(p.statement, err)
+		return explainPsqlCommand(p.statement, err)
 	}
 	if r.describes && r.extended && r.encoders == nil {
 		c.send(&pgproto3.NoData{})
@@ -112,22 +137,25 @@ func (c *connection) execute(ctx context.Context, p *portal, r *result) error {
 	return nil
 }
 
-// forPostgresOnly rewords the error of a statement that psql wrote for its user.
-func forPostgresOnly(raw syntax.Raw, err error) error {
-	switch code := sessions.Code(err); {
+// explainPsqlCommand rewords the error of a statement that psql wrote for its user.
+func explainPsqlCommand(raw syntax.Raw, err error) error {
+	code := sessions.Code(err)
+	switch {
 	case code != sessions.BadSyntax && code != sessions.NotFound:
 	case strings.Contains(raw.Text, "pg_catalog."):
-		return sessions.Errorf(sessions.Unsupported, `vqload has no pg_catalog, which commands such as \d read; use LIST VIEWS ALL, LIST DATABASES or DESC name`)
+		return sessions.Errorf(sessions.Unsupported,
+			`vqload has no pg_catalog, which commands such as \d read; use LIST VIEWS ALL, LIST DATABASES or DESC name`)
 	case strings.HasPrefix(strings.ToUpper(raw.Text), "COPY "):
-		return sessions.Errorf(sessions.Unsupported, "vqload has no COPY; move rows with vqload load, which takes - for standard input and output")
+		return sessions.Errorf(sessions.Unsupported,
+			"vqload has no COPY; move rows with vqload load, which takes - for standard input and output")
 	}
 	return err
 }
 
-// housekeeping returns a statement that is about the connection rather than
-// for the session, or nil.
-func housekeeping(raw syntax.Raw) syntax.Statement {
-	if start := strings.ToUpper(raw.Text[:min(3, len(raw.Text))]); start != "SET" && start != "SHO" {
+// parseSetOrShow returns nil for other statements, which are not about the connection, and so saves parsing them twice.
+func parseSetOrShow(raw syntax.Raw) syntax.Statement {
+	start := strings.ToUpper(raw.Text[:min(3, len(raw.Text))])
+	if start != "SET" && start != "SHO" {
 		return nil
 	}
 	statement, _ := raw.Parse()
@@ -139,7 +167,7 @@ func shownColumn(show *syntax.Show) column.Schema {
 }
 
 func (c *connection) run(ctx context.Context, raw syntax.Raw, sink exec.Sink) (exec.Outcome, error) {
-	switch s := housekeeping(raw).(type) {
+	switch s := parseSetOrShow(raw).(type) {
 	case *syntax.SetSession:
 		values := make([]string, len(s.Values))
 		for i, value := range s.Values {
@@ -152,7 +180,8 @@ func (c *connection) run(ctx context.Context, raw syntax.Raw, sink exec.Sink) (e
 		if err != nil {
 			return exec.Outcome{}, err
 		}
-		return exec.Outcome{Rows: 1}, errors.Join(sink.Columns(columns), pipeline.Each(ctx, pipeline.NewValues("", columns, [][]*string{{&value}}), sink.Rows))
+		row := pipeline.NewValues("", columns, [][]*string{{&value}})
+		return exec.Outcome{Rows: 1}, errors.Join(sink.Columns(columns), pipeline.Each(ctx, row, sink.Rows))
 	}
 	return c.session.Execute(ctx, raw, sink)
 }

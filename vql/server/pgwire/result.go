@@ -20,10 +20,10 @@ type result struct {
 	ctx context.Context
 	*connection
 	portal *portal
-	// describes says that the client waits to be told the columns.
+	// describes says that the client waits to be described the columns.
 	extended, describes bool
 	// fetch is the latest Execute, and fetched counts its rows.
-	fetch   pgproto3.Execute
+	fetch   *pgproto3.Execute
 	fetched uint32
 	// abandoned says that the client wanted no more rows.
 	abandoned bool
@@ -35,34 +35,30 @@ func (*result) Started(string, *pipeline.Progress) {}
 func (r *result) Notice(text string) { r.notify(text) }
 
 func (r *result) Ended(load history.Record) {
-	if load.Error != "" || load.Status != history.Done && load.Status != history.DryRun {
-		return
+	for _, line := range output.Report(load) {
+		r.notify(line)
 	}
-	for _, reject := range load.Rejects {
-		r.notify("rejected: " + reject)
-	}
-	r.notify(output.Summary(load))
 }
 
 func (r *result) Columns(schema column.Schema) error {
-	told := r.portal.promised
-	if r.describes || told == nil {
-		told = schema
+	described := r.portal.described
+	if r.describes || described == nil {
+		described = schema
 	}
-	if len(told) != len(schema) {
-		return errColumnsChanged()
+	if len(described) != len(schema) {
+		return errColumnsChanged
 	}
 	r.encoders = make([]column.Printer, len(schema))
-	for i, col := range schema {
-		// Text is sent the same way in both formats, and any value can be spelt as text.
-		asText := told[i].Type.Kind == column.Text
+	for i, field := range schema {
+		// Text is sent the same way in both formats, and any value can be written as text.
+		asText := described[i].Type.Kind == column.Text
 		switch {
-		case !asText && told[i].Type.Kind != col.Type.Kind:
-			return errColumnsChanged()
+		case !asText && described[i].Type.Kind != field.Type.Kind:
+			return errColumnsChanged
 		case asText || formatOf(r.portal.formats, i) == pgproto3.TextFormat:
-			r.encoders[i] = textEncoder(col.Type)
+			r.encoders[i] = textEncoder(field.Type)
 		default:
-			r.encoders[i] = pgbinary.NewPrinter(col.Type)
+			r.encoders[i] = pgbinary.NewPrinter(field.Type)
 		}
 	}
 	if r.describes {
@@ -72,9 +68,8 @@ func (r *result) Columns(schema column.Schema) error {
 }
 
 // errColumnsChanged has the code on which drivers prepare a statement again.
-func errColumnsChanged() error {
-	return sessions.Errorf(sessions.Unsupported, "the columns are not those of the prepared statement; prepare it again, and CAST a parameter that is selected")
-}
+var errColumnsChanged = sessions.Errorf(sessions.Unsupported,
+	"the columns are not those of the prepared statement; prepare it again, and CAST a parameter that is selected")
 
 // Printing is for a client that takes all rows at once.
 func (r *result) Printing() (pipeline.Format, io.Writer) {
@@ -134,18 +129,19 @@ func (r *result) suspend() error {
 	r.send(&pgproto3.PortalSuspended{})
 	for {
 		m, err := r.next(r.ctx)
-		var more pgproto3.Execute
-		switch {
-		case err != nil:
-		case m.kind == 'S':
-			err = r.ready()
-		case m.kind == 'H':
-			err = r.flush()
-		case m.kind == 'E' && more.Decode(m.body) == nil && more.Portal == r.fetch.Portal:
+		if more := m.executes(r.fetch.Portal); more != nil {
 			r.fetch, r.fetched = more, 0
 			return nil
-		default:
-			r.putBack, err = &m, sessions.Cancellation("the client wants no more rows")
+		}
+		if err == nil {
+			switch m.body.(type) {
+			case *pgproto3.Sync:
+				err = r.ready()
+			case *pgproto3.Flush:
+				err = r.flush()
+			default:
+				r.putBack, err = &m, sessions.Cancellation("the client wants no more rows")
+			}
 		}
 		if err != nil {
 			// No message is waiting for an answer.

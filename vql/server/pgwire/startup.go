@@ -19,8 +19,8 @@ import (
 
 const (
 	loginTime = 30 * time.Second
-	// longestGreeting bounds what a stranger may send in one message.
-	longestGreeting = 10_000
+	// maxStartupMessage bounds what a client may send before it has logged in.
+	maxStartupMessage = 10_000
 )
 
 // What a first message may have in place of a protocol version.
@@ -33,7 +33,7 @@ const (
 // serve returns the error that the client is to hear last, if any. It calls
 // loggedIn after the login.
 func (c *connection) serve(ctx context.Context, loggedIn func()) error {
-	startup, err := c.greet()
+	startup, err := c.readStartup()
 	if startup == nil {
 		return err
 	}
@@ -58,18 +58,19 @@ func (c *connection) serve(ctx context.Context, loggedIn func()) error {
 	}
 	ctx, release := c.session.Within(ctx)
 	defer release()
-	return c.converse(ctx)
+	return c.answerMessages(ctx)
 }
 
-// greet agrees on encryption. It returns nil for a cancel request.
-func (c *connection) greet() (*pgproto3.StartupMessage, error) {
+// readStartup agrees on encryption. It returns nil for a cancel request.
+func (c *connection) readStartup() (*pgproto3.StartupMessage, error) {
 	for {
-		body, err := readBody(c.in, longestGreeting)
+		body, err := readBody(c.in, maxStartupMessage)
 		if err != nil || len(body) < 4 {
 			return nil, err
 		}
 		_, isEncrypted := c.conn.(*tls.Conn)
-		switch code := binary.BigEndian.Uint32(body); {
+		code := binary.BigEndian.Uint32(body)
+		switch {
 		case code == cancelCode:
 			if len(body) == 4+len(cancelKey{}) {
 				c.server.cancel(cancelKey(body[4:]))
@@ -146,12 +147,12 @@ func (c *connection) authenticate(ctx context.Context, host, name string) (exec.
 	if err := c.flush(); err != nil {
 		return nil, err
 	}
-	m, err := c.read(longestGreeting)
+	m, err := c.read(maxStartupMessage)
 	if err != nil {
 		return nil, err
 	}
-	var answer pgproto3.PasswordMessage
-	if m.kind != 'p' || answer.Decode(m.body) != nil {
+	answer, isPassword := m.body.(*pgproto3.PasswordMessage)
+	if !isPassword || m.invalid != nil {
 		return nil, sessions.Errorf(sessions.BadMessage, "a password was expected")
 	}
 	return c.server.Service.Authenticate(ctx, host, name, answer.Password)

@@ -18,9 +18,9 @@ var postgresTypes = [...]struct {
 	oid  uint32
 	size int16
 }{
-	column.Int: {pgtype.Int4OID, 4}, column.Long: {pgtype.Int8OID, 8}, column.Float: {pgtype.Float4OID, 4}, column.Double: {pgtype.Float8OID, 8},
-	column.Decimal: {pgtype.NumericOID, -1}, column.Boolean: {pgtype.BoolOID, 1}, column.Text: {pgtype.TextOID, -1}, column.Blob: {pgtype.ByteaOID, -1},
-	column.Date: {pgtype.DateOID, 4}, column.Time: {pgtype.TimeOID, 8},
+	column.Int: {pgtype.Int4OID, 4}, column.Long: {pgtype.Int8OID, 8}, column.Decimal: {pgtype.NumericOID, -1},
+	column.Float: {pgtype.Float4OID, 4}, column.Double: {pgtype.Float8OID, 8}, column.Boolean: {pgtype.BoolOID, 1},
+	column.Text: {pgtype.TextOID, -1}, column.Blob: {pgtype.ByteaOID, -1}, column.Date: {pgtype.DateOID, 4}, column.Time: {pgtype.TimeOID, 8},
 	column.Timestamp: {pgtype.TimestampOID, 8}, column.TimestampTZ: {pgtype.TimestamptzOID, 8},
 }
 
@@ -29,10 +29,10 @@ func rowDescription(schema column.Schema, formats []int16) pgproto3.BackendMessa
 		return &pgproto3.NoData{}
 	}
 	fields := make([]pgproto3.FieldDescription, len(schema))
-	for i, col := range schema {
-		t := col.Type
+	for i, field := range schema {
+		t := field.Type
 		fields[i] = pgproto3.FieldDescription{
-			Name: []byte(cString(col.Name)), DataTypeOID: postgresTypes[t.Kind].oid, DataTypeSize: postgresTypes[t.Kind].size,
+			Name: []byte(cString(field.Name)), DataTypeOID: postgresTypes[t.Kind].oid, DataTypeSize: postgresTypes[t.Kind].size,
 			TypeModifier: -1, Format: formatOf(formats, i),
 		}
 		if t.Kind == column.Decimal && t.Precision > 0 {
@@ -62,7 +62,7 @@ func literalOf(oid uint32, format int16, value []byte) (syntax.Literal, error) {
 	literal, text := sampleOf(oid, syntax.Literal{Kind: syntax.String}), string(value)
 	if format != pgproto3.TextFormat {
 		var err error
-		text, err = spell(oid, value)
+		text, err = binaryToText(oid, value)
 		if err != nil {
 			return literal, err
 		}
@@ -81,7 +81,7 @@ func literalOf(oid uint32, format int16, value []byte) (syntax.Literal, error) {
 	return literal, nil
 }
 
-// sampleOf returns some value of a type, or open when the type is.
+// sampleOf returns some value of a type. For text, and for a type that the client left open, it returns open.
 func sampleOf(oid uint32, open syntax.Literal) syntax.Literal {
 	switch oid {
 	case pgtype.BoolOID:
@@ -95,8 +95,8 @@ func sampleOf(oid uint32, open syntax.Literal) syntax.Literal {
 // typeMaps are costly to make, and not safe to share.
 var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}
 
-// spell turns a value in the binary format into text.
-func spell(oid uint32, value []byte) (string, error) {
+// binaryToText turns a value in the binary format into text.
+func binaryToText(oid uint32, value []byte) (string, error) {
 	if oid == pgtype.ByteaOID {
 		return `\x` + hex.EncodeToString(value), nil
 	}

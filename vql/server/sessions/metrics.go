@@ -35,12 +35,16 @@ func newMetrics(s *Service) *metrics {
 		return vector
 	}
 	m.statements = counters("vqload_statements_total", "Statements of clients.", "outcome", "done", "failed")
-	m.loads = counters("vqload_loads_total", "Loads that have ended.", "status", string(history.Done), string(history.Failed), string(history.Cancelled))
+	m.loads = counters("vqload_loads_total", "Loads that have ended.", "status",
+		string(history.Done), string(history.Failed), string(history.Cancelled))
 	m.rows = counters("vqload_rows_total", "Rows of the loads that were published.", "kind", "written", "rejected")
 	m.bytes = counters("vqload_bytes_total", "Bytes of the loads that have ended.", "kind", "read", "written")
 	m.time = counters("vqload_stage_seconds_total", "Time that loads spent in each stage.", "stage")
-	m.failedLogins = add.NewCounter(prometheus.CounterOpts{Name: "vqload_failed_logins_total", Help: "Logins with a wrong name or password."})
-	m.failedJobs = add.NewCounter(prometheus.CounterOpts{Name: "vqload_failed_background_loads_total", Help: "Queued statements that failed."})
+	counter := func(name, help string) prometheus.Counter {
+		return add.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	m.failedLogins = counter("vqload_failed_logins_total", "Logins with a wrong name or password.")
+	m.failedJobs = counter("vqload_failed_background_loads_total", "Queued statements that failed.")
 	m.running = add.NewGauge(prometheus.GaugeOpts{Name: "vqload_loads_running", Help: "Loads that are running."})
 	m.duration = add.NewHistogram(prometheus.HistogramOpts{
 		Name: "vqload_load_duration_seconds", Help: "Time that loads took.", Buckets: prometheus.ExponentialBuckets(0.05, 4, 10),
@@ -50,7 +54,8 @@ func newMetrics(s *Service) *metrics {
 		defer s.mu.Unlock()
 		return float64(s.sessions)
 	})
-	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "vqload_background_loads_pending", Help: "Queued statements that have not ended."}, s.pendingJobs)
+	pending := prometheus.GaugeOpts{Name: "vqload_background_loads_pending", Help: "Queued statements that have not ended."}
+	add.NewGaugeFunc(pending, s.pendingJobs)
 	return m
 }
 
@@ -100,5 +105,6 @@ func (s *Service) watch(load history.Record) {
 	if load.Error != "" {
 		level, log = slog.LevelWarn, log.With("error", load.Error)
 	}
-	log.Log(context.Background(), level, "load ended", "status", load.Status, "rows", load.Written, "rejected", load.Rejected, "seconds", load.Took().Seconds())
+	log.Log(context.Background(), level, "load ended",
+		"status", load.Status, "rows", load.Written, "rejected", load.Rejected, "seconds", load.Took().Seconds())
 }
