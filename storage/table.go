@@ -29,7 +29,12 @@ func (e *TableError) Error() string {
 var ErrUnfinished = errors.New("is being written, or its writer failed")
 
 // ErrPublishing is the ErrUnfinished of a folder into which a load is moving its files.
-var ErrPublishing = fmt.Errorf("%w: a load has begun to publish into it; wait for that load, or run it again with its execution ID", ErrUnfinished)
+var ErrPublishing = fmt.Errorf("%w: a load has begun to publish into it; "+
+	"wait for that load, or run it again with its execution ID", ErrUnfinished)
+
+// tableDataExtensions are those that the table formats allow for their data files. A file with
+// another extension is never part of such a table, whichever formats a load can read.
+var tableDataExtensions = []string{".parquet", ".orc", ".avro"}
 
 // The names that tell what a folder is.
 const (
@@ -51,7 +56,7 @@ var acidFolder = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(base|(delete_)?delta_0\d{6})_0\d{6}(_v?\d+)*$`)
 })
 
-// marks holds the paths of the telling names that a listing came across.
+// marks holds the paths of the names in a listing that may show what a folder is.
 type marks map[string]bool
 
 // note takes a file or a folder below base.
@@ -85,7 +90,7 @@ func (l Listing) RefuseTables(ctx context.Context) error {
 	for i, file := range l.Files {
 		paths[i] = file.Path
 	}
-	return survey{at: l.At, listed: l.match.base(), marks: l.marks}.refuseTables(ctx, paths)
+	return tableSearch{at: l.At, listed: l.match.base(), marks: l.marks}.refuseTables(ctx, paths)
 }
 
 func (l Listing) hasFilesIn(folder Location) bool {
@@ -97,13 +102,13 @@ func InnerLock(folder string) string { return path.Join(folder, "_lock") }
 
 // RefuseTableFile is Listing.RefuseTables for a file that is about to be written.
 func RefuseTableFile(ctx context.Context, file Location) error {
-	return survey{at: file, listed: file.Path}.refuseTables(ctx, []string{file.Path})
+	return tableSearch{at: file, listed: file.Path}.refuseTables(ctx, []string{file.Path})
 }
 
-// ListPlainFolder is Store.List for a folder that is to get Parquet files. It
+// ListPlainFolder is Store.List for a folder that is to get data files. It
 // refuses what Listing.RefuseTables does.
 func ListPlainFolder(ctx context.Context, folder Location) ([]Entry, error) {
-	s := survey{at: folder, listed: folder.Path, marks: marks{}}
+	s := tableSearch{at: folder, listed: folder.Path, marks: marks{}}
 	entries, err := walk(ctx, folder, func(below string) bool {
 		s.marks.note(folder.Path, below)
 		return true
@@ -111,15 +116,15 @@ func ListPlainFolder(ctx context.Context, folder Location) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	paths := []string{folder.Join("new.parquet").Path}
+	paths := []string{folder.Join("new" + tableDataExtensions[0]).Path}
 	for _, entry := range entries {
 		paths = append(paths, entry.Path)
 	}
 	return entries, s.refuseTables(ctx, paths)
 }
 
-// survey looks at the folders that lead to some files.
-type survey struct {
+// tableSearch looks for the metadata of a table in the folders that lead to some files.
+type tableSearch struct {
 	at Location
 	// listed is the path at and below which marks is complete.
 	listed string
@@ -127,100 +132,102 @@ type survey struct {
 }
 
 // refuseTables makes its requests at once.
-func (s survey) refuseTables(ctx context.Context, files []string) error {
-	looks := s.looks(files)
+func (s tableSearch) refuseTables(ctx context.Context, files []string) error {
+	probes := s.probes(files)
 	if resolved := s.at.At(s.listed).WithoutLinks().Path; resolved != s.listed {
 		moved := make([]string, len(files))
 		for i, file := range files {
 			moved[i] = path.Join(resolved, strings.TrimPrefix(file, s.listed))
 		}
-		looks = append(looks, survey{at: s.at, listed: resolved}.looks(moved)...)
+		probes = append(probes, tableSearch{at: s.at, listed: resolved}.probes(moved)...)
 	}
 	var group errgroup.Group
 	group.SetLimit(8)
-	refusals := make([]error, len(looks))
-	for i, look := range looks {
+	refusals := make([]error, len(probes))
+	for i, probe := range probes {
 		group.Go(func() error {
-			refusals[i] = Safely(func() error { return look(ctx) })
+			refusals[i] = Safely(func() error { return probe(ctx) })
 			return nil
 		})
 	}
 	return cmp.Or(group.Wait(), cmp.Or(refusals...))
 }
 
-// look returns a refusal, or nil.
-type look func(context.Context) error
+// probe checks one sign of a table, and returns a refusal or nil.
+type probe func(context.Context) error
 
-func refusal(err error) look { return func(context.Context) error { return err } }
+func refusal(err error) probe { return func(context.Context) error { return err } }
 
-// looks goes up from each file, as far as a hidden name, which no table would read.
-func (s survey) looks(files []string) (looks []look) {
+// probes has a probe for each folder above each file, up to a hidden name, which no table would read.
+func (s tableSearch) probes(files []string) (probes []probe) {
 	type visit struct {
-		folder   string
-		columnar bool
+		folder      string
+		isTableData bool
 	}
 	seen := map[visit]bool{}
 	for _, file := range files {
-		columnar := slices.Contains([]string{".parquet", ".orc", ".avro"}, path.Ext(file))
+		isTableData := slices.Contains(tableDataExtensions, path.Ext(file))
 		for child := file; child != path.Dir(child) && !isHidden(path.Base(child)); child = path.Dir(child) {
 			folder := path.Dir(child)
-			if seen[visit{folder, columnar}] {
+			if seen[visit{folder, isTableData}] {
 				break
 			}
-			seen[visit{folder, columnar}] = true
-			if columnar {
-				looks = append(looks, s.looksForLog(folder, path.Base(child), child == file)...)
+			seen[visit{folder, isTableData}] = true
+			if isTableData {
+				probes = append(probes, s.probesForLog(folder, path.Base(child), child == file)...)
 			}
 			if acidFolder().MatchString(path.Base(folder)) {
-				looks = append(looks, refusal(s.table(path.Dir(folder), "Hive ACID")))
+				probes = append(probes, refusal(s.table(path.Dir(folder), "Hive ACID")))
 			}
 			if s.marks[path.Join(folder, jobAttempts)] && !s.marks[path.Join(folder, jobSuccess)] {
-				looks = append(looks, refusal(fmt.Errorf("%s %w: it has %s and no %s; wait for the job, or run it again",
+				probes = append(probes, refusal(fmt.Errorf("%s %w: it has %s and no %s; wait for the job, or run it again",
 					s.at.At(folder).URI(), ErrUnfinished, jobAttempts, jobSuccess)))
 			}
 		}
 	}
-	return looks
+	return probes
 }
 
-func (s survey) table(folder, format string) error { return &TableError{s.at.At(folder).URI(), format} }
+func (s tableSearch) table(folder, format string) error {
+	return &TableError{s.at.At(folder).URI(), format}
+}
 
-// looksForLog finds a table's metadata in a folder. Above what was listed that
+// probesForLog finds a table's metadata in a folder. Above what was listed that
 // takes requests, so a remote folder is asked only where a table could have such a child.
-func (s survey) looksForLog(folder, child string, childIsFile bool) (looks []look) {
+func (s tableSearch) probesForLog(folder, child string, childIsFile bool) (probes []probe) {
 	unlisted := len(folder) < len(s.listed)
 	for _, log := range tableLogs {
 		mark := path.Join(folder, log.name)
 		likely := (log.name == deltaLog || log.name == hudiTimeline) && (childIsFile || strings.Contains(child, "="))
 		switch {
 		case s.marks[mark]:
-			looks = append(looks, refusal(s.table(folder, log.format)))
+			probes = append(probes, refusal(s.table(folder, log.format)))
 		case unlisted && (likely || s.at.IsLocal()):
-			looks = append(looks, func(ctx context.Context) error {
+			probes = append(probes, func(ctx context.Context) error {
 				if _, err := s.at.Store.Stat(ctx, mark); err != nil {
-					return unlessHidden(err)
+					return ignoreAbsent(err)
 				}
 				return s.table(folder, log.format)
 			})
 		}
 	}
 	if s.marks[path.Join(folder, icebergFolder)] || unlisted && child == "data" {
-		looks = append(looks, func(ctx context.Context) error { return s.refuseIceberg(ctx, folder) })
+		probes = append(probes, func(ctx context.Context) error { return s.refuseIceberg(ctx, folder) })
 	}
-	return looks
+	return probes
 }
 
-func (s survey) refuseIceberg(ctx context.Context, folder string) error {
+func (s tableSearch) refuseIceberg(ctx context.Context, folder string) error {
 	metadata := s.at.At(path.Join(folder, icebergFolder))
 	entries, err := walk(ctx, metadata, func(below string) bool { return strings.Contains(path.Base(below), ".metadata.json") })
 	if len(entries) > 0 {
 		return s.table(folder, "Apache Iceberg")
 	}
-	return unlessHidden(err)
+	return ignoreAbsent(err)
 }
 
-// unlessHidden forgives what is missing, and what this user may not look at.
-func unlessHidden(err error) error {
+// ignoreAbsent drops the error for what is missing, and for what this user may not look at.
+func ignoreAbsent(err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return nil
 	}

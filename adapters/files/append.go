@@ -5,7 +5,6 @@ import (
 	"io"
 	"slices"
 
-
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -40,10 +39,10 @@ func (a appending) NewFile(w io.Writer) pipeline.File {
 }
 
 func reencode(ctx context.Context, source pipeline.Source, encoder pipeline.Encoder, file pipeline.File) error {
-	pending := false
+	pendingFile := false
 	flush := func() error {
 		block, err := encoder.Cut()
-		pending = false
+		pendingFile = false
 		if err != nil {
 			return err
 		}
@@ -51,13 +50,13 @@ func reencode(ctx context.Context, source pipeline.Source, encoder pipeline.Enco
 	}
 	err := pipeline.Each(ctx, source, func(batch *column.Batch) error {
 		full, err := encoder.Encode(batch)
-		pending = true
+		pendingFile = true
 		if err != nil || !full {
 			return err
 		}
 		return flush()
 	})
-	if err != nil || !pending {
+	if err != nil || !pendingFile {
 		return err
 	}
 	return flush()

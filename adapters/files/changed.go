@@ -27,12 +27,12 @@ func (t *Target) changed(how string) error {
 	}
 }
 
-// asChange rewords a store's refusal to read or replace the target file. It
+// asChange explains a store's refusal to read or replace the target file. It
 // returns nil for any other error, such as a source's.
 func (t *Target) asChange(err error) error {
-	_, isWorded := errors.AsType[*worker.Error](err)
+	_, isExplained := errors.AsType[*worker.Error](err)
 	switch {
-	case isWorded:
+	case isExplained:
 		return nil
 	case errors.Is(err, storage.ErrBeingWritten):
 		return t.changed("another program had the file open for writing")
@@ -42,9 +42,9 @@ func (t *Target) asChange(err error) error {
 	return nil
 }
 
-// withdraw records that a publish certainly did nothing. Recover could not tell
+// recordNotPublished records that a publish certainly did nothing. Recover could not tell
 // so by itself after another load has written the same bytes.
-func withdraw(run *pipeline.Run, failure error) error {
+func recordNotPublished(run *pipeline.Run, failure error) error {
 	return errors.Join(failure, run.Amend(receipts.Encode(receipt{})))
 }
 
@@ -58,8 +58,8 @@ func (t *Target) checkFolder(ctx context.Context, before inventory, columns colu
 	switch {
 	case len(now.parts)-len(arrived) < len(before.parts):
 		return t.changed("another writer changed or removed files of the folder")
-	case now.stranger != "" || swaps && now.foreign != "":
-		return t.changed("another writer added " + cmp.Or(now.stranger, now.foreign))
+	case now.otherFormat != "" || swaps && now.hidden != "":
+		return t.changed("another writer added " + cmp.Or(now.otherFormat, now.hidden))
 	case len(arrived) == 0:
 		return nil
 	case columns != nil:
@@ -91,3 +91,16 @@ func lockBeside(ctx context.Context, folder storage.Location, tag string, do fun
 
 // tagOf returns the FileTag in the name of a staging folder.
 func tagOf(staging string) string { return strings.TrimPrefix(path.Base(staging), "_") }
+
+// refuseTable gives a code to storage's refusal of a folder that something else manages.
+// Other errors pass.
+func refuseTable(err error) error {
+	if _, isTable := errors.AsType[*storage.TableError](err); isTable {
+		return worker.Errorf(worker.CodeRefused, "%w", err).
+			WithHint("load into the table through an engine such as Trino or Spark, or give the rows a folder of their own")
+	}
+	if errors.Is(err, storage.ErrUnfinished) {
+		return &worker.Error{Code: worker.CodeTargetChanged, Err: err, Retryable: true}
+	}
+	return err
+}

@@ -18,13 +18,13 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// A file is written beside its place and renamed into it. Appending writes it
+// planFile writes a file beside its place, and renames it into that. An append writes it
 // anew, old rows first, since a half-appended file could not be undone.
 func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
-	var looking errgroup.Group
-	looking.Go(func() error { return refuseTable(storage.RefuseTableFile(ctx, t.at)) })
+	var checks errgroup.Group
+	checks.Go(func() error { return refuseTable(storage.RefuseTableFile(ctx, t.at)) })
 	entry, err := t.at.Store.Stat(ctx, t.at.Path)
-	found, inTable := err == nil, looking.Wait()
+	found, inTable := err == nil, checks.Wait()
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return nil, err
@@ -50,13 +50,13 @@ func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipel
 			return nil, err
 		}
 	}
-	load, encoding, err := bind(path.Base(t.at.Path), t.format.Writer, old, request)
+	plan, encoding, err := bind(path.Base(t.at.Path), t.format.Writer, old, request)
 	if err != nil {
 		return nil, err
 	}
-	load.Statements = []string{"write " + t.Name()}
-	load.Run = func(ctx context.Context, run *pipeline.Run) error {
-		out, sum := &pending{store: t.at.Store, run: run}, &fileReceipt{Path: t.at.Path}
+	plan.Statements = []string{"write " + t.Name()}
+	plan.Run = func(ctx context.Context, run *pipeline.Run) error {
+		out, sum := &pendingFile{store: t.at.Store, run: run}, &fileReceipt{Path: t.at.Path}
 		defer out.close()
 		if request.Mode == pipeline.Append {
 			sum.AppendedTo = &entry.Version
@@ -68,7 +68,7 @@ func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipel
 		if keepsRows {
 			output = t.afterOldRows(ctx, encoding, old, input)
 		}
-		err := run.Pipe(ctx, aligned(output, old.Columns, load.Schema), 1, func(_ context.Context, _ int, fill pipeline.Fill) error {
+		err := run.Pipe(ctx, aligned(output, old.Columns, plan.Schema), 1, func(_ context.Context, _ int, fill pipeline.Fill) error {
 			// The first rows are encoded meanwhile.
 			options := storage.CreateOptions{Exclusive: !found, IfVersion: entry.Version, Tag: request.FileTag}
 			if err := out.create(ctx, t.at.Path, options); err != nil {
@@ -83,27 +83,27 @@ func (t *Target) planFile(ctx context.Context, request pipeline.Request) (*pipel
 		return run.Publish(ctx, run.Written(), receipts.Encode(receipt{File: sum}), func(ctx context.Context) error {
 			err := out.publish(ctx)
 			if errors.Is(err, fs.ErrExist) {
-				return withdraw(run, t.changed("another writer made the file"))
+				return recordNotPublished(run, t.changed("another writer made the file"))
 			}
 			if changed := t.asChange(err); changed != nil {
-				return withdraw(run, changed)
+				return recordNotPublished(run, changed)
 			}
 			return err
 		})
 	}
-	return load, nil
+	return plan, nil
 }
 
-// pending is a file that is written to its final path, and appears when the load is published.
-type pending struct {
+// pendingFile is a file that is written to its final path, and appears when the load is published.
+type pendingFile struct {
 	storage.Writer
 	store storage.Store
 	run   *pipeline.Run
-	// left is the note of its leftover.
+	// left is its encoded leftover.
 	left string
 }
 
-func (p *pending) create(ctx context.Context, path string, options storage.CreateOptions) error {
+func (p *pendingFile) create(ctx context.Context, path string, options storage.CreateOptions) error {
 	p.left = leftovers.Encode(leftover{path, options.Tag})
 	if err := p.run.Temporary(p.left); err != nil {
 		return err
@@ -116,9 +116,9 @@ func (p *pending) create(ctx context.Context, path string, options storage.Creat
 }
 
 // Commit leaves that to publish.
-func (*pending) Commit() error { return nil }
+func (*pendingFile) Commit() error { return nil }
 
-func (p *pending) publish(context.Context) error {
+func (p *pendingFile) publish(context.Context) error {
 	err := p.Writer.Commit()
 	if err == nil && p.Abort() == nil {
 		p.run.Gone(p.left)
@@ -126,7 +126,7 @@ func (p *pending) publish(context.Context) error {
 	return err
 }
 
-func (p *pending) close() {
+func (p *pendingFile) close() {
 	if p.Writer != nil {
 		_ = p.Abort() // Discard finishes what this cannot.
 	}

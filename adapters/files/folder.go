@@ -22,10 +22,10 @@ import (
 type inventory struct {
 	entries []storage.Entry
 	parts   []storage.File
-	// foreign is a file that a swap of the folder would take with it.
-	foreign string
-	// stranger is a visible file of another format.
-	stranger string
+	// hidden is a hidden file of another program, which a swap of the folder would remove.
+	hidden string
+	// otherFormat is a visible file of another format.
+	otherFormat string
 }
 
 func (i inventory) has(file storage.File) bool {
@@ -33,8 +33,8 @@ func (i inventory) has(file storage.File) bool {
 }
 
 func (t *Target) inventory(ctx context.Context) (found inventory, err error) {
-	var looking errgroup.Group
-	looking.Go(func() error {
+	var checks errgroup.Group
+	checks.Go(func() error {
 		return worker.Safely(func() error {
 			if entry, err := t.at.Store.Stat(ctx, t.at.Path); err == nil && !entry.IsDir {
 				return fmt.Errorf("%s is a file, not a folder", t.Name())
@@ -43,7 +43,7 @@ func (t *Target) inventory(ctx context.Context) (found inventory, err error) {
 		})
 	})
 	found.entries, err = storage.ListPlainFolder(ctx, t.at)
-	if err := cmp.Or(looking.Wait(), refuseTable(err)); err != nil {
+	if err := cmp.Or(checks.Wait(), refuseTable(err)); err != nil {
 		return found, err
 	}
 	for _, entry := range found.entries {
@@ -52,11 +52,11 @@ func (t *Target) inventory(ctx context.Context) (found inventory, err error) {
 		case name == "/_SUCCESS" || strings.HasSuffix(name, ".crc"):
 		case strings.HasPrefix(name, "/_vqload_"), storage.IsClaim(name):
 		case strings.Contains(name, "/.") || strings.Contains(name, "/_"):
-			found.foreign = name[1:]
+			found.hidden = name[1:]
 		case slices.Contains(t.format.Extensions, path.Ext(name)):
 			found.parts = append(found.parts, storage.File{Location: t.at.At(entry.Path), Entry: entry})
 		default:
-			found.stranger = name[1:]
+			found.otherFormat = name[1:]
 		}
 	}
 	return found, nil
@@ -68,9 +68,9 @@ func (t *Target) planFolder(ctx context.Context, request pipeline.Request) (*pip
 	switch {
 	case err != nil:
 		return nil, err
-	case found.stranger != "":
+	case found.otherFormat != "":
 		return nil, fmt.Errorf("the folder %s holds %s, which is not a %s file; give the rows a folder of their own",
-			t.Name(), found.stranger, t.format.Extensions[0])
+			t.Name(), found.otherFormat, t.format.Extensions[0])
 	case len(found.parts) == 0:
 	case request.Mode == pipeline.Create:
 		return nil, fmt.Errorf("the folder %s %w", t.Name(), pipeline.ErrExists)
@@ -80,14 +80,14 @@ func (t *Target) planFolder(ctx context.Context, request pipeline.Request) (*pip
 			return nil, err
 		}
 	}
-	load, encoding, err := bind(path.Base(t.at.Path), t.format.Writer, old, request)
+	plan, encoding, err := bind(path.Base(t.at.Path), t.format.Writer, old, request)
 	if err != nil {
 		return nil, err
 	}
-	staging := pipeline.Staging{Format: aligned(encoding, old.Columns, load.Schema), Lasting: true}
+	staging := pipeline.Staging{Format: aligned(encoding, old.Columns, plan.Schema), Lasting: true}
 	publisher := t.publisher(found, request)
 	staging.Folder = t.at.At(publisher.stagingFolder())
-	load.Statements = []string{"write " + t.format.Name + " files in " + staging.Folder.URI(), "move them to " + t.Name()}
+	plan.Statements = []string{"write " + t.format.Name + " files in " + staging.Folder.URI(), "move them to " + t.Name()}
 	_, swaps := publisher.(*swap)
 	check := func(ctx context.Context) error {
 		if swaps && request.Mode != pipeline.Replace && len(found.parts) == 0 {
@@ -97,14 +97,14 @@ func (t *Target) planFolder(ctx context.Context, request pipeline.Request) (*pip
 		}
 		return t.checkFolder(ctx, found, old.Columns, swaps)
 	}
-	load.Run = func(ctx context.Context, run *pipeline.Run) error {
-		sole := &pending{store: t.at.Store, run: run}
-		defer sole.close()
+	plan.Run = func(ctx context.Context, run *pipeline.Run) error {
+		first := &pendingFile{store: t.at.Store, run: run}
+		defer first.close()
 		if m, merges := publisher.(*merge); merges && !movesInOneStep(t.at) {
 			// This saves a copy. It is not for further files: stores drop old uploads,
 			// so a merge that a kill had stopped could not always be finished.
-			m.first, staging.Sole = sole, func(name string) (storage.Writer, error) {
-				return sole, sole.create(ctx, path.Join(m.Folder, name), storage.CreateOptions{Tag: request.FileTag})
+			m.first, staging.Sole = first, func(name string) (storage.Writer, error) {
+				return first, first.create(ctx, path.Join(m.Folder, name), storage.CreateOptions{Tag: request.FileTag})
 			}
 		}
 		counting, stopCounting := context.WithCancel(ctx)
@@ -127,7 +127,7 @@ func (t *Target) planFolder(ctx context.Context, request pipeline.Request) (*pip
 			return t.publishFolder(ctx, run, publisher, check)
 		})
 	}
-	return load, nil
+	return plan, nil
 }
 
 // publishFolder checks and publishes under one lock, so that no other load comes between.
@@ -141,7 +141,7 @@ func (t *Target) publishFolder(ctx context.Context, run *pipeline.Run, publisher
 		return publisher.publish(ctx, t.at)
 	})
 	if !begun {
-		return withdraw(run, err)
+		return recordNotPublished(run, err)
 	}
 	return err
 }
@@ -164,7 +164,7 @@ type publisher interface {
 func (t *Target) publisher(found inventory, request pipeline.Request) publisher {
 	keepsOld := request.Mode == pipeline.Append && len(found.parts) > 0
 	canSwap := strings.HasPrefix(t.at.Root, "hdfs:") && t.at.Path != "/" || t.at.IsLocal() && isSwappable(t.at.Path)
-	if canSwap && !keepsOld && found.foreign == "" {
+	if canSwap && !keepsOld && found.hidden == "" {
 		return newSwap(t.at.Path, request.FileTag)
 	}
 	m := &merge{Folder: t.at.Path, From: path.Join(t.at.Path, "_"+request.FileTag)}
@@ -183,7 +183,7 @@ type merge struct {
 	Names  []string `json:"names"`
 	Remove []string `json:"remove,omitempty"`
 	// first, once created, is the first file, which then needs no move.
-	first *pending
+	first *pendingFile
 }
 
 func (m *merge) stagingFolder() string { return m.From }
@@ -228,15 +228,15 @@ func (m *merge) move(ctx context.Context, store storage.Store, name string) erro
 
 // finish does what follows the first file. It can be repeated.
 func (m *merge) finish(ctx context.Context, store storage.Store) error {
-	if err := atOnce(m.Names[1:], func(name string) error { return m.move(ctx, store, name) }); err != nil {
+	if err := inParallel(m.Names[1:], func(name string) error { return m.move(ctx, store, name) }); err != nil {
 		return err
 	}
-	return atOnce(m.Remove, func(old string) error { return store.Remove(ctx, old) })
+	return inParallel(m.Remove, func(old string) error { return store.Remove(ctx, old) })
 }
 
-// atOnce overlaps a store's round trips. It cuts none short when one fails,
+// inParallel overlaps a store's round trips. It cuts none short when one fails,
 // since that one could still take effect later.
-func atOnce(names []string, do func(string) error) error {
+func inParallel(names []string, do func(string) error) error {
 	var group errgroup.Group
 	group.SetLimit(8)
 	for _, name := range names {

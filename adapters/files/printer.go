@@ -22,21 +22,21 @@ func (printer) Place() string { return StandardOutput }
 func (printer) Name() string  { return StandardOutput }
 
 func (p printer) Plan(_ context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
-	if err := refuseKeys(request); err != nil {
+	if err := refuseDatabaseOptions(request); err != nil {
 		return nil, err
 	}
-	load, encoding, err := bind(StandardOutput, formats.Default.Writer, format.Append{}, request)
+	plan, encoding, err := bind(StandardOutput, formats.Default.Writer, format.Append{}, request)
 	if err != nil {
 		return nil, err
 	}
-	load.Run = func(ctx context.Context, run *pipeline.Run) error {
+	plan.Run = func(ctx context.Context, run *pipeline.Run) error {
 		err := run.Pipe(ctx, encoding, 1, func(_ context.Context, _ int, fill pipeline.Fill) error { return fill(p.out) })
 		if err != nil {
 			return err
 		}
 		return run.Publish(ctx, run.Written(), "printed", func(context.Context) error { return nil })
 	}
-	return load, nil
+	return plan, nil
 }
 
 func (printer) Discard(context.Context, string) error { return nil }

@@ -1,4 +1,5 @@
-// Package files loads into a plain file or a folder of Parquet parts, on any store.
+// Package files loads into a plain file or a folder of files, on any store and in any
+// format that package formats lists. Either appears whole or not at all.
 package files
 
 import (
@@ -10,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
@@ -24,13 +24,13 @@ import (
 
 // Target is a file or a folder.
 type Target struct {
-	// given is the location as the user spelt it, and at has its links followed,
+	// given is the location as the user gave it, and at has its links followed,
 	// so that a rename replaces the file behind a link rather than the link.
 	given, at storage.Location
 	format    *format.Format
 	folder    bool
 
-	// What the last Plan wrote, which a text file does not say of itself.
+	// schema and settings are those of the last Plan. ReadBack needs them for a format that does not store them.
 	schema   column.Schema
 	settings *properties.Settings
 }
@@ -88,22 +88,22 @@ func (t *Target) Name() string { return t.at.URI() }
 
 // Plan refuses what only a database can do.
 func (t *Target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
-	if err := refuseKeys(request); err != nil {
+	if err := refuseDatabaseOptions(request); err != nil {
 		return nil, err
 	}
-	plan := t.planFile
+	makePlan := t.planFile
 	if t.folder {
-		plan = t.planFolder
+		makePlan = t.planFolder
 	}
-	load, err := plan(ctx, request)
+	plan, err := makePlan(ctx, request)
 	if err != nil {
 		return nil, cmp.Or(t.asChange(err), err)
 	}
-	t.schema, t.settings = load.Schema, request.Settings
-	return load, nil
+	t.schema, t.settings = plan.Schema, request.Settings
+	return plan, nil
 }
 
-func refuseKeys(request pipeline.Request) error {
+func refuseDatabaseOptions(request pipeline.Request) error {
 	if request.Mode == pipeline.Upsert {
 		return worker.Misuse("rows in a file cannot be updated; use the mode create, append or replace, or load into a database")
 	}
@@ -126,23 +126,23 @@ func bind(name string, writer *format.Writer, old format.Append, request pipelin
 	if err != nil {
 		return nil, nil, err
 	}
-	load, newEncoding := binding.Load(), writer.NewEncoding
+	plan, newEncoding := binding.Load(), writer.NewEncoding
 	if old.NewEncoding != nil {
 		newEncoding = old.NewEncoding
 	}
-	encoding, err := newEncoding(load.Schema, request.Settings)
+	encoding, err := newEncoding(plan.Schema, request.Settings)
 	if err != nil {
 		return nil, nil, err
 	}
-	load.Checks = encoding.Checks()
+	plan.Checks = encoding.Checks()
 	if writer.Column == nil {
 		// The file stores no types, so it holds every value and fixes no column's type.
-		load.TakesInfinity, load.Fixed = true, nil
+		plan.TakesInfinity, plan.Fixed = true, nil
 	}
 	if old.Columns != nil {
 		encoding, err = newEncoding(old.Columns, request.Settings)
 	}
-	return load, encoding, err
+	return plan, encoding, err
 }
 
 // ReadBack opens what is there as a source. It is nil when nothing is.

@@ -25,7 +25,7 @@ type listedSource struct {
 	sequential bool
 }
 
-// asSource keeps what the source can infer.
+// asSource returns a pipeline.Inferrer if the wrapped source is one.
 func (s *listedSource) asSource() pipeline.Source {
 	if inferrer, ok := s.Source.(pipeline.Inferrer); ok {
 		return listedInferrer{s, inferrer}
@@ -46,11 +46,11 @@ func (s *listedSource) awaitWriters(ctx context.Context) error {
 		return nil
 	}
 	const filesPerGoroutine = 256
-	var looks errgroup.Group
+	var checks errgroup.Group
 	for files := range slices.Chunk(s.listing.Files, filesPerGoroutine) {
-		looks.Go(func() error { return awaitWritersOf(ctx, files) })
+		checks.Go(func() error { return awaitWritersOf(ctx, files) })
 	}
-	return explainFiles(looks.Wait())
+	return explainFiles(checks.Wait())
 }
 
 func awaitWritersOf(ctx context.Context, files []storage.File) error {
@@ -68,7 +68,8 @@ func awaitWritersOf(ctx context.Context, files []storage.File) error {
 // blameWriter reports a file that is being written, rather than the half header
 // or the missing footer that came of it.
 func (s *listedSource) blameWriter(ctx context.Context, err error) error {
-	if changed := cmp.Or(s.awaitWriters(ctx), explainFiles(s.listing.Check(ctx))); worker.HasCode(changed, worker.CodeSourceChanged) {
+	changed := cmp.Or(s.awaitWriters(ctx), explainFiles(s.listing.Check(ctx)))
+	if worker.HasCode(changed, worker.CodeSourceChanged) {
 		return changed
 	}
 	return explainFiles(err)
@@ -77,8 +78,8 @@ func (s *listedSource) blameWriter(ctx context.Context, err error) error {
 // explainFiles gives a code to storage's errors about a source.
 func explainFiles(err error) error {
 	if _, isTable := errors.AsType[*storage.TableError](err); isTable {
-		hint := worker.Hintf("read the table through an engine such as Trino or Spark, or export it to plain files first")
-		return &worker.Error{Code: worker.CodeRefused, Err: err, Hint: hint}
+		return worker.Errorf(worker.CodeRefused, "%w", err).
+			WithHint("read the table through an engine such as Trino or Spark, or export it to plain files first")
 	}
 	if errors.Is(err, storage.ErrChanged) || errors.Is(err, storage.ErrBeingWritten) || errors.Is(err, storage.ErrUnfinished) {
 		return &worker.Error{Code: worker.CodeSourceChanged, Err: err, Retryable: true}

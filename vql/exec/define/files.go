@@ -118,7 +118,7 @@ func readDialect(d *catalog.DataSource, s *syntax.CreateFileSource) error {
 	return nil
 }
 
-// checkReadOptions spells each key in full, and refuses those that a file
+// checkReadOptions writes each key in full, and refuses those that a file
 // source could only ignore.
 func (r Reader) checkReadOptions(d *catalog.DataSource) error {
 	checked := map[string]string{}

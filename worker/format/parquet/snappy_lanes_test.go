@@ -30,7 +30,7 @@ func TestLanesDecodeToThePage(t *testing.T) {
 	var buffer []byte
 	rapid.Check(t, func(t *rapid.T) {
 		const round = laneCount * laneBytes
-		size := rapid.OneOf(rapid.IntRange(leastLanedBytes, 2*round), rapid.IntRange(round-laneCount, round+laneCount)).Draw(t, "size")
+		size := rapid.OneOf(rapid.IntRange(minLanedBytes, 2*round), rapid.IntRange(round-laneCount, round+laneCount)).Draw(t, "size")
 		page := repetitive(rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), size,
 			1<<rapid.IntRange(0, 18).Draw(t, "noise")-1, 1<<rapid.IntRange(0, 10).Draw(t, "copy"), 1<<rapid.IntRange(0, 8).Draw(t, "alphabet"))
 		buffer = (&searcher{suitsLanes: true, trusted: 1}).compress(buffer, page)

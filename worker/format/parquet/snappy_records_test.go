@@ -18,8 +18,8 @@ func TestRecordsDecodeWhateverTheGuess(t *testing.T) {
 		for i := range page {
 			page[i] = byte(random.IntN(alphabet))
 		}
-		guess := records{random.IntN(len(page) + 1), rapid.IntRange(leastWindow+1, mostRecordBytes).Draw(t, "size")}
-		w := window{random.IntN(guess.size), rapid.IntRange(leastWindow, min(mostWindow, guess.size-1)).Draw(t, "window")}
+		guess := records{random.IntN(len(page) + 1), rapid.IntRange(minWindow+1, maxRecordBytes).Draw(t, "size")}
+		w := window{random.IntN(guess.size), rapid.IntRange(minWindow, min(maxWindow, guess.size-1)).Draw(t, "window")}
 		decoded, err := snappy.DecodeStrict(nil, encodeRecords(nil, page, guess, w))
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(page, decoded))

@@ -10,9 +10,9 @@ import (
 
 // columnReader fills the vectors of one column from one row group.
 type columnReader interface {
-	// forecast says how many rows the next read should take at most, and about
+	// estimate says how many rows the next read should take at most, and about
 	// how many bytes each has. The row group has the wanted rows left.
-	forecast(wanted int) (rows, rowBytes int, err error)
+	estimate(wanted int) (rows, rowBytes int, err error)
 	// read fills a vector that has been Reset.
 	read(v *column.Vector, reject func(column.Fault)) error
 	// finish fails when values are left over after the last row.
@@ -28,14 +28,14 @@ type flatReader struct {
 	faults       []column.Fault
 }
 
-func (r *flatReader) forecast(int) (rows, rowBytes int, err error) {
+func (r *flatReader) estimate(int) (rows, rowBytes int, err error) {
 	if r.leaf.result.Layout() != column.InSpans {
 		return math.MaxInt, 8, nil
 	}
 	if _, err := r.nextPage(0); err != nil {
 		return 0, 0, err
 	}
-	rows = max(r.left, fewestBatchRows)
+	rows = max(r.left, minBatchRows)
 	if r.isIndexed() {
 		return rows, r.longestEntry, nil
 	}
@@ -172,7 +172,7 @@ func (r *flatReader) join(spans []column.Span, data []byte) error {
 	for _, span := range spans {
 		size += int(span.End - span.Start)
 	}
-	if err := r.limits.admit(&r.joinedExcess, size, int(r.facts.Bytes)); err != nil {
+	if err := r.limits.admit(&r.joinedExcess, size, int(r.meta.Bytes)); err != nil {
 		return err
 	}
 	for i, span := range spans {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/vqload/vqload/storage"
@@ -12,15 +13,15 @@ import (
 )
 
 const (
-	mostBatchBytes = 4 << 20
-	// fewestBatchRows is worth copying values for, where a page ends sooner.
-	fewestBatchRows = 128
+	maxBatchBytes = 4 << 20
+	// minBatchRows is worth copying values for, where a page ends sooner.
+	minBatchRows = 128
 )
 
 // reader is a pipeline.Reader, and the column.Origin of its batches.
 type reader struct {
 	*scan
-	part    []slice
+	part    []rowRange
 	batch   *column.Batch
 	columns []*vectorFiller
 	limits  limits
@@ -36,7 +37,7 @@ type reader struct {
 }
 
 func (s *scan) NewReader(context.Context) (pipeline.Reader, error) {
-	r := &reader{scan: s, batch: column.NewBatch(s.schema), limits: limits{rowBytes: s.mostRowBytes}}
+	r := &reader{scan: s, batch: column.NewBatch(s.schema), limits: limits{rowBytes: s.maxRowBytes}}
 	r.batch.Origin = r
 	shared := &workspace{thrift: newThriftReader(), limits: &r.limits}
 	for at := range s.schema {
@@ -69,7 +70,7 @@ func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) e
 				return fmt.Errorf("%s: %w", s.file.URI(), err)
 			}
 		}
-		if err := r.readSlice(ctx, s, emit); err != nil {
+		if err := r.readRange(ctx, s, emit); err != nil {
 			return err
 		}
 	}
@@ -93,7 +94,7 @@ func (r *reader) bufferBytes() int64 {
 }
 
 // prepare opens the file of the first slice, and fetches what the part needs of it.
-func (r *reader) prepare(part []slice) (err error) {
+func (r *reader) prepare(part []rowRange) (err error) {
 	if file := part[0].file; file != r.file {
 		if err := r.openFile(file); err != nil {
 			return err
@@ -103,15 +104,15 @@ func (r *reader) prepare(part []slice) (err error) {
 		return nil
 	}
 	r.group = nil
-	var chunks []stretch
+	var chunks []byteRange
 	for _, s := range part {
 		if s.file != r.file {
 			break
 		}
 		for _, c := range r.columns {
 			for _, leaf := range c.leaves() {
-				facts := &s.group.Chunks[leaf.chunk].Facts
-				chunks = append(chunks, stretch{start: facts.start(), end: facts.start() + facts.Bytes})
+				meta := &s.group.Chunks[leaf.chunk].Meta
+				chunks = append(chunks, byteRange{start: meta.start(), end: meta.start() + meta.Bytes})
 			}
 		}
 	}
@@ -141,7 +142,7 @@ func (r *reader) openFile(file *storedFile) error {
 	return nil
 }
 
-func (r *reader) readSlice(ctx context.Context, s slice, emit func(*column.Batch) error) error {
+func (r *reader) readRange(ctx context.Context, s rowRange, emit func(*column.Batch) error) error {
 	stored := float64(s.group.storedBytes()) / float64(s.group.Rows)
 	if s.group != r.group || s.first < r.row {
 		r.openGroup(s.group, stored)
@@ -162,15 +163,15 @@ func (r *reader) readSlice(ctx context.Context, s slice, emit func(*column.Batch
 	}
 }
 
-// openGroup shares out the buffer among the chunks that were not fetched, by their sizes.
+// openGroup divides the buffer among the chunks that were not fetched, by their sizes.
 func (r *reader) openGroup(group *storedGroup, storedRowBytes float64) {
 	r.group, r.row = group, 0
 	share := min(float64(r.bufferBytes())/(storedRowBytes*float64(group.Rows)), 1)
-	inputOf := func(facts *chunkFacts) chunkInput {
-		start, end := facts.start(), facts.start()+facts.Bytes
+	inputOf := func(meta *chunkMeta) chunkInput {
+		start, end := meta.start(), meta.start()+meta.Bytes
 		return chunkInput{
 			file: r.input, window: r.loaded.bytes(start, end), offset: start, end: end,
-			readAhead: max(int(share*float64(facts.Bytes)), leastWindowBytes),
+			readAhead: max(int(share*float64(meta.Bytes)), minWindowBytes),
 		}
 	}
 	for _, c := range r.columns {
@@ -178,8 +179,8 @@ func (r *reader) openGroup(group *storedGroup, storedRowBytes float64) {
 	}
 }
 
-func (r *reader) readBatch(s slice) (err error) {
-	defer survive(&err)
+func (r *reader) readBatch(s rowRange) (err error) {
+	defer recoverDamage(&err)
 	if r.row < s.first {
 		if err := r.eachColumn(func(c *vectorFiller) error { return c.skip(s.first - r.row) }); err != nil {
 			return err
@@ -207,13 +208,140 @@ func (r *reader) eachColumn(visit func(*vectorFiller) error) error {
 	return nil
 }
 
-// batchRows ends a batch where a page of text does, so that it can lend the page.
+// batchRows ends a batch where a page of text does, so that its vector can point into the page.
 func (r *reader) batchRows(left int64) (int, error) {
 	rows, bytes := int(min(left, int64(max(r.options.BatchRows, 1)))), 1
 	err := r.eachColumn(func(c *vectorFiller) error {
-		most, rowBytes, err := c.values.forecast(rows)
+		most, rowBytes, err := c.values.estimate(rows)
 		rows, bytes = min(rows, most), bytes+rowBytes
 		return err
 	})
-	return min(rows, max(mostBatchBytes/bytes, 1)), err
+	return min(rows, max(maxBatchBytes/bytes, 1)), err
+}
+
+// vectorFiller fills one vector of a reader's batch, from whichever file is open.
+type vectorFiller struct {
+	at    int
+	name  string
+	batch *column.Batch
+	// wanted is the source's type. Where the file has another, the values go
+	// through stored and cast.
+	wanted, given column.Type
+	stored        column.Vector
+	cast          column.Cast
+
+	field  *field
+	values columnReader
+	// report is reject, bound once so that a batch allocates nothing.
+	report func(column.Fault)
+	// The readers keep their buffers from file to file.
+	flat   flatReader
+	nested nestedReader
+}
+
+func newColumn(at int, described column.Column, batch *column.Batch, shared *workspace) *vectorFiller {
+	c := &vectorFiller{at: at, name: described.Name, wanted: described.Type, batch: batch}
+	c.flat.workspace, c.nested.limits, c.report = shared, shared.limits, c.reject
+	return c
+}
+
+func (c *vectorFiller) bind(bound binding) (err error) {
+	c.field, c.given = bound.field, column.Type{Kind: column.Text}
+	switch {
+	case bound.field == nil && bound.folder == nil:
+		c.values, c.given = constant{}, c.wanted
+	case bound.field == nil:
+		c.values = constant{data: []byte(*bound.folder), present: true}
+	case bound.field.isFlat():
+		c.values, c.given = &c.flat, bound.field.result
+	default:
+		c.values, c.nested.root = &c.nested, bound.field
+	}
+	c.cast, err = column.NewCast(c.given, c.wanted)
+	return err
+}
+
+func (c *vectorFiller) leaves() []*field {
+	if c.field == nil {
+		return nil
+	}
+	return c.field.leaves
+}
+
+func (c *vectorFiller) open(group *storedGroup, inputOf func(*chunkMeta) chunkInput) {
+	if c.field == nil {
+		return
+	}
+	if c.field.isFlat() {
+		meta := &group.Chunks[c.field.chunk].Meta
+		c.flat.open(c.field, meta, inputOf(meta))
+		return
+	}
+	cursors := make([]*leafCursor, len(c.field.leaves))
+	var values int64
+	for i, leaf := range c.field.leaves {
+		cursors[i] = &leafCursor{print: column.NewPrinter(leaf.result)}
+		if i < len(c.nested.cursors) {
+			cursors[i].chunkReader = c.nested.cursors[i].chunkReader
+		}
+		meta := &group.Chunks[leaf.chunk].Meta
+		cursors[i].workspace = c.flat.workspace
+		cursors[i].open(leaf, meta, inputOf(meta))
+		values = max(values, meta.Values)
+	}
+	c.nested.open(cursors, values/group.Rows)
+}
+
+// skip serves the slices of a row group, which has no nested column.
+func (c *vectorFiller) skip(rows int64) error {
+	if c.field == nil {
+		return nil
+	}
+	return c.flat.skip(rows)
+}
+
+func (c *vectorFiller) read(rows int, endsGroup bool) error {
+	result := c.batch.Columns[c.at]
+	v := result
+	if c.cast != nil {
+		v = &c.stored
+	}
+	v.Reset(c.given, rows)
+	if err := c.values.read(v, c.report); err != nil {
+		return err
+	}
+	if c.cast != nil {
+		result.Reset(c.wanted, rows)
+		c.cast(v, result, func(row int, reason string) { c.reject(column.Fault{Row: row, Value: v.Text(row), Reason: reason}) })
+	}
+	if endsGroup {
+		return c.values.finish()
+	}
+	return nil
+}
+
+func (c *vectorFiller) reject(fault column.Fault) {
+	fault.Column = c.name
+	c.batch.Faults = append(c.batch.Faults, fault)
+}
+
+// constant gives every row one text, or NULL.
+type constant struct {
+	data    []byte
+	present bool
+}
+
+func (c constant) estimate(int) (rows, rowBytes int, err error) { return math.MaxInt, len(c.data), nil }
+
+func (c constant) finish() error { return nil }
+
+func (c constant) read(v *column.Vector, _ func(column.Fault)) error {
+	if c.present {
+		v.Data = c.data
+		fill(v.Spans, column.Span{End: uint32(len(c.data))})
+		return nil
+	}
+	fill(v.Nulls, math.MaxUint64)
+	v.Truncate(v.Len())
+	return nil
 }

@@ -39,16 +39,16 @@ func cutsNoRune(spans []column.Span, data []byte) bool {
 	return true
 }
 
-// spellEach makes a conversion from byte arrays to text.
-func spellEach(spell func(to, value []byte) []byte) conversion {
+// printEach makes a conversion from byte arrays to text.
+func printEach(appendText func(to, value []byte) []byte) conversion {
 	return func(p *pageValues) {
-		p.spelt = p.spelt[:0]
+		p.printed = p.printed[:0]
 		for i := range p.Spans {
-			start := len(p.spelt)
-			p.spelt = spell(p.spelt, p.Bytes(i))
-			p.Spans[i] = column.Span{Start: uint32(start), End: uint32(len(p.spelt))}
+			start := len(p.printed)
+			p.printed = appendText(p.printed, p.Bytes(i))
+			p.Spans[i] = column.Span{Start: uint32(start), End: uint32(len(p.printed))}
 		}
-		p.Data = p.spelt
+		p.Data = p.printed
 	}
 }
 
@@ -60,7 +60,7 @@ func appendUUID(to, value []byte) []byte {
 	return to
 }
 
-// appendInterval spells months, days and milliseconds as ISO 8601 does.
+// appendInterval writes months, days and milliseconds as ISO 8601 does.
 func appendInterval(to, value []byte) []byte {
 	part := func(i int) uint32 { return binary.LittleEndian.Uint32(value[4*i:]) }
 	return fmt.Appendf(to, "P%dM%dDT%d.%03dS", part(0), part(1), part(2)/1000, part(2)%1000)
@@ -112,7 +112,7 @@ func convertDecimals(t column.Type, fromInts bool) conversion {
 	case isUnsized(t) && fromInts:
 		return refuseAll
 	case isUnsized(t):
-		return spellEach(func(to, value []byte) []byte { return appendBigDecimal(to, value, t.Scale) })
+		return printEach(func(to, value []byte) []byte { return appendBigDecimal(to, value, t.Scale) })
 	case fromInts && t.Layout() == column.InInts:
 		most := int64(math.Pow10(t.Precision)) - 1
 		return func(p *pageValues) {
@@ -149,7 +149,8 @@ func convertDecimals(t column.Type, fromInts bool) conversion {
 // int128Of reads big-endian two's complement of any length.
 func int128Of(value []byte) (n column.Int128, fits bool) {
 	if size := len(value); 8 < size && size <= 16 {
-		return column.Int128{Hi: int64(binary.BigEndian.Uint64(value)) >> (8 * (16 - size)), Lo: binary.BigEndian.Uint64(value[size-8:])}, true
+		high := int64(binary.BigEndian.Uint64(value)) >> (8 * (16 - size))
+		return column.Int128{Hi: high, Lo: binary.BigEndian.Uint64(value[size-8:])}, true
 	}
 	if len(value) > 0 {
 		n = column.Int128From(int64(int8(value[0])) >> 7)

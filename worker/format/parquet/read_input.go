@@ -15,12 +15,12 @@ const (
 	// than reads from a disk, so they are larger.
 	localBufferBytes  = 4 << 20
 	remoteBufferBytes = 32 << 20
-	leastWindowBytes  = 16 << 10
+	minWindowBytes    = 16 << 10
 
-	// mostGapBytes is what is read in vain to save a request.
-	mostGapBytes = 256 << 10
+	// maxGapBytes is what is read in vain to save a request.
+	maxGapBytes  = 256 << 10
 	requestBytes = 8 << 20
-	mostRequests = 8
+	maxRequests  = 8
 )
 
 // chunkInput reads a column chunk from front to back, through a window.
@@ -71,41 +71,41 @@ func (in *chunkInput) discard(n int) {
 	in.window, in.offset = in.window[min(n, len(in.window)):], in.offset+int64(n)
 }
 
-// prefetched is stretches of a file that were read whole.
+// prefetched is ranges of a file that were read whole.
 type prefetched struct {
-	stretches []stretch
-	buffer    []byte
+	ranges []byteRange
+	buffer []byte
 }
 
-// stretch is part of a file, and where it is in the buffer.
-type stretch struct{ start, end, at int64 }
+// byteRange is part of a file, and where it is in the buffer.
+type byteRange struct{ start, end, at int64 }
 
-func byStart(a, b stretch) int { return cmp.Compare(a.start, b.start) }
+func byStart(a, b byteRange) int { return cmp.Compare(a.start, b.start) }
 
 // load reads the chunks with few requests if they fit in limit bytes, and else nothing.
-func (p *prefetched) load(file io.ReaderAt, chunks []stretch, limit int64) error {
+func (p *prefetched) load(file io.ReaderAt, chunks []byteRange, limit int64) error {
 	slices.SortFunc(chunks, byStart)
-	p.stretches = p.stretches[:0]
+	p.ranges = p.ranges[:0]
 	var size int64
 	for _, chunk := range chunks {
-		if n := len(p.stretches); n == 0 || chunk.start > p.stretches[n-1].end+mostGapBytes {
-			p.stretches = append(p.stretches, stretch{chunk.start, chunk.start, size})
+		if n := len(p.ranges); n == 0 || chunk.start > p.ranges[n-1].end+maxGapBytes {
+			p.ranges = append(p.ranges, byteRange{chunk.start, chunk.start, size})
 		}
-		last := &p.stretches[len(p.stretches)-1]
+		last := &p.ranges[len(p.ranges)-1]
 		last.end = max(last.end, chunk.end)
 		size = last.at + last.end - last.start
 	}
 	if size > limit {
-		p.stretches = p.stretches[:0]
+		p.ranges = p.ranges[:0]
 		return nil
 	}
 	p.buffer = padded(p.buffer, int(size))
-	if len(p.stretches) == 1 && size <= requestBytes {
-		return readAt(file, p.buffer, p.stretches[0].start)
+	if len(p.ranges) == 1 && size <= requestBytes {
+		return readAt(file, p.buffer, p.ranges[0].start)
 	}
 	var requests errgroup.Group
-	requests.SetLimit(mostRequests)
-	for _, s := range p.stretches {
+	requests.SetLimit(maxRequests)
+	for _, s := range p.ranges {
 		for start := s.start; start < s.end; start += requestBytes {
 			to := p.buffer[s.at+start-s.start:][:min(requestBytes, s.end-start)]
 			requests.Go(func() error { return worker.Safely(func() error { return readAt(file, to, start) }) })
@@ -116,9 +116,9 @@ func (p *prefetched) load(file io.ReaderAt, chunks []stretch, limit int64) error
 
 // bytes returns nil for a chunk that was not loaded.
 func (p *prefetched) bytes(start, end int64) []byte {
-	i, _ := slices.BinarySearchFunc(p.stretches, end, func(s stretch, end int64) int { return cmp.Compare(s.end, end) })
-	if i == len(p.stretches) || p.stretches[i].start > start {
+	i, _ := slices.BinarySearchFunc(p.ranges, end, func(s byteRange, end int64) int { return cmp.Compare(s.end, end) })
+	if i == len(p.ranges) || p.ranges[i].start > start {
 		return nil
 	}
-	return p.buffer[p.stretches[i].at+start-p.stretches[i].start:][:end-start]
+	return p.buffer[p.ranges[i].at+start-p.ranges[i].start:][:end-start]
 }

@@ -25,9 +25,9 @@ type wordValues struct {
 	table   hashTable
 	entries []int64
 
-	least, most           int64
-	leastFloat, mostFloat float64
-	hasNaN                bool
+	least, most        int64
+	minFloat, maxFloat float64
+	hasNaN             bool
 }
 
 func newWordValues(t column.Type, element *format.SchemaElement, dense *denseValues) *wordValues {
@@ -58,7 +58,7 @@ func (w *wordValues) isFloat() bool { return w.physical == format.Float || w.phy
 func (w *wordValues) reset(indexing bool) {
 	w.entries = restart(&w.table, w.entries, indexing)
 	w.least, w.most = math.MaxInt64, math.MinInt64
-	w.leastFloat, w.mostFloat, w.hasNaN = math.Inf(1), math.Inf(-1), false
+	w.minFloat, w.maxFloat, w.hasNaN = math.Inf(1), math.Inf(-1), false
 }
 
 func (w *wordValues) present(v *column.Vector) []int64 {
@@ -141,10 +141,10 @@ func (w *wordValues) widenBounds(words []int64) {
 
 func (w *wordValues) widenFloatBounds(floats []float64) {
 	for _, f := range floats {
-		if !(w.leastFloat <= f && f <= w.mostFloat) {
+		if !(w.minFloat <= f && f <= w.maxFloat) {
 			w.hasNaN = w.hasNaN || math.IsNaN(f)
 			if !w.hasNaN {
-				w.leastFloat, w.mostFloat = min(w.leastFloat, f), max(w.mostFloat, f)
+				w.minFloat, w.maxFloat = min(w.minFloat, f), max(w.maxFloat, f)
 			}
 		}
 	}
@@ -159,7 +159,7 @@ func (w *wordValues) bounds() (least, most []byte) {
 	}
 	words := []int64{w.least, w.most}
 	if w.isFloat() {
-		floats := []float64{w.leastFloat, w.mostFloat}
+		floats := []float64{w.minFloat, w.maxFloat}
 		// The format wants a bound of zero to take in both zeros.
 		for i, sign := range []float64{-1, 1} {
 			if floats[i] == 0 {
@@ -224,4 +224,75 @@ func putFixedDecimals(to []byte, words []int64) {
 		binary.BigEndian.PutUint64(whole[:], uint64(word))
 		copy(to[i*size:], whole[8-size:])
 	}
+}
+
+// wideValues encodes decimals of more than 18 digits, big-endian in 9 to 16 bytes.
+type wideValues struct {
+	dense *denseValues
+	size  int
+
+	table       hashTable
+	entries     []column.Int128
+	least, most column.Int128
+}
+
+func (w *wideValues) reset(indexing bool) {
+	w.entries = restart(&w.table, w.entries, indexing)
+	w.least, w.most = column.Int128{Hi: math.MaxInt64}, column.Int128{Hi: math.MinInt64}
+}
+
+func (w *wideValues) appendIndexes(to []uint32, v *column.Vector) ([]uint32, int) {
+	wides := withoutNulls(&w.dense.wides, v.Wides, v)
+	to, indexes := extend(to, len(wides))
+	for i, wide := range wides {
+		indexes[i] = indexOf(&w.table, &w.entries, wide, hashWide)
+	}
+	return to, len(wides) * w.size
+}
+
+func hashWide(wide column.Int128) uint64 { return wide.Lo*spread0 + uint64(wide.Hi)*spread1 }
+
+func (w *wideValues) appendPlain(to []byte, v *column.Vector) []byte {
+	wides := withoutNulls(&w.dense.wides, v.Wides, v)
+	w.widenBounds(wides)
+	return w.appendWides(to, wides)
+}
+
+func (w *wideValues) appendWides(to []byte, wides []column.Int128) []byte {
+	size := w.size
+	to, added := extend(to, len(wides)*size)
+	for i, wide := range wides {
+		// The low word overwrites what the high one has too much.
+		value := added[i*size:][:size]
+		binary.BigEndian.PutUint64(value, uint64(wide.Hi)<<(8*(16-size)&63))
+		binary.BigEndian.PutUint64(value[size-8:], wide.Lo)
+	}
+	return to
+}
+
+func (w *wideValues) appendEntries(to []byte, indexes []uint32) []byte {
+	return w.appendWides(to, lookUp(&w.dense.wides, w.entries, indexes))
+}
+
+func (w *wideValues) appendDictionary(to []byte) []byte { return w.appendWides(to, w.entries) }
+
+func (w *wideValues) dictionarySize() (entries, bytes int) {
+	return len(w.entries), len(w.entries) * w.size
+}
+
+func (w *wideValues) widenBounds(wides []column.Int128) {
+	for _, wide := range wides {
+		if wide.Hi <= w.least.Hi && wide.Compare(w.least) < 0 {
+			w.least = wide
+		}
+		if wide.Hi >= w.most.Hi && wide.Compare(w.most) > 0 {
+			w.most = wide
+		}
+	}
+}
+
+func (w *wideValues) bounds() (least, most []byte) {
+	w.widenBounds(w.entries)
+	both := w.appendWides(nil, []column.Int128{w.least, w.most})
+	return both[:w.size], both[w.size:]
 }

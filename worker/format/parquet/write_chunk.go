@@ -12,18 +12,18 @@ import (
 )
 
 const (
-	mostPageValues = 64 << 10
-	mostPageRows   = 1 << 20
+	maxPageValues = 64 << 10
+	maxPageRows   = 1 << 20
 
 	// A dictionary is given up at one entry for so many of the expected values.
-	valuesPerEntry      = 4
-	leastEntryLimit     = 256
-	mostEntries         = 32 << 10
-	mostDictionaryBytes = 1 << 20
-	// mostRewrittenBytes bounds the page that results when a dictionary is dropped.
-	mostRewrittenBytes = 8 << 20
-	// restingGroups is how many row groups stay plain after a dictionary did not pay.
-	restingGroups = 15
+	valuesPerEntry     = 4
+	minEntryLimit      = 256
+	maxEntries         = 32 << 10
+	maxDictionaryBytes = 1 << 20
+	// maxRewrittenBytes bounds the page that results when a dictionary is dropped.
+	maxRewrittenBytes = 8 << 20
+	// plainGroups is how many row groups stay plain after a dictionary did not save space.
+	plainGroups = 15
 
 	// numberSourceBytes is a low guess at what a number takes in a source.
 	numberSourceBytes = 3
@@ -34,14 +34,15 @@ const (
 const plainDictionary format.Encoding = 2
 
 // chunkWriter encodes one column of a row group. It starts with a dictionary,
-// and goes on in the plain encoding once that does not pay.
+// and goes on in the plain encoding once that no longer saves space.
 type chunkWriter struct {
 	element *format.SchemaElement
 	values  values
 	writer  *pageWriter
 
 	indexing bool
-	resting  int
+	// plainLeft counts the row groups until a dictionary is tried again.
+	plainLeft int
 	// What suits the pages may not suit the dictionary.
 	pageSnappy, dictionarySnappy recordCompressor
 
@@ -74,7 +75,7 @@ func (c *chunkWriter) isBoolean() bool { return c.element.Type.V == format.Boole
 func (c *chunkWriter) isOptional() bool { return c.element.RepetitionType.V == format.Optional }
 
 func (c *chunkWriter) reset() {
-	c.indexing, c.resting = c.resting == 0 && !c.isBoolean(), max(c.resting-1, 0)
+	c.indexing, c.plainLeft = c.plainLeft == 0 && !c.isBoolean(), max(c.plainLeft-1, 0)
 	c.values.reset(c.indexing)
 	if c.indexing {
 		c.plain = nil
@@ -100,7 +101,7 @@ func (c *chunkWriter) add(v *column.Vector, growth float64) error {
 	} else {
 		c.sourceBytes += int64(v.Len() + numberSourceBytes*present)
 	}
-	if len(c.plain) >= c.writer.codec.pageBytes || c.nulls.len-c.pageNulls >= mostPageValues || c.nulls.len >= mostPageRows {
+	if len(c.plain) >= c.writer.codec.pageBytes || c.nulls.len-c.pageNulls >= maxPageValues || c.nulls.len >= maxPageRows {
 		return c.endPage()
 	}
 	return nil
@@ -112,15 +113,15 @@ func (c *chunkWriter) limitDictionary(more int, growth float64) (err error) {
 		return nil
 	}
 	expected := growth * float64(c.rows-c.nullRows+int64(c.nulls.len-c.pageNulls))
-	// Reaching mostEntries would double the table, only for it to be dropped.
-	limit := min(max(int(min(expected/valuesPerEntry, float64(mostEntries-1-more))), leastEntryLimit), tableEntries-more)
-	if entries, bytes := c.values.dictionarySize(); entries <= limit && bytes <= mostDictionaryBytes {
+	// Reaching maxEntries would double the table, only for it to be dropped.
+	limit := min(max(int(min(expected/valuesPerEntry, float64(maxEntries-1-more))), minEntryLimit), tableEntries-more)
+	if entries, bytes := c.values.dictionarySize(); entries <= limit && bytes <= maxDictionaryBytes {
 		return nil
 	}
 	if c.nulls.len > 0 {
 		err = c.endPage()
 	}
-	c.indexing, c.resting = false, restingGroups
+	c.indexing, c.plainLeft = false, plainGroups
 	return err
 }
 
@@ -139,11 +140,11 @@ func (c *chunkWriter) addValues(v *column.Vector) (size int) {
 	return size
 }
 
-// dictionaryPays judges by the first page. It expects compression to halve
+// dictionarySaves judges by the first page. It expects compression to halve
 // both a dictionary and plain values, and to all but remove runs from the latter.
-func (c *chunkWriter) dictionaryPays() bool {
+func (c *chunkWriter) dictionarySaves() bool {
 	entries, bytes := c.values.dictionarySize()
-	if entries <= len(c.indexes)/8 || c.indexedBytes > mostRewrittenBytes {
+	if entries <= len(c.indexes)/8 || c.indexedBytes > maxRewrittenBytes {
 		return true
 	}
 	runs := 1
@@ -158,9 +159,9 @@ func indexWidth(entries int) int { return max(bits.Len(uint(entries-1)), 1) }
 
 // settleEncoding decides how the open page is written.
 func (c *chunkWriter) settleEncoding() {
-	if len(c.indexes) > 0 && c.indexedPages == 0 && !c.dictionaryPays() {
+	if len(c.indexes) > 0 && c.indexedPages == 0 && !c.dictionarySaves() {
 		c.plain, c.indexes = c.values.appendEntries(c.plain, c.indexes), c.indexes[:0]
-		c.indexing, c.resting = false, restingGroups
+		c.indexing, c.plainLeft = false, plainGroups
 	}
 	// Readers differ on empty dictionaries, and on indexed pages after plain ones.
 	c.indexing = c.indexing && (len(c.indexes) > 0 || c.indexedPages > 0)
@@ -179,7 +180,8 @@ func (c *chunkWriter) endPage() error {
 	}
 	values := recordsOf(len(body), len(c.plain), c.nulls.len-c.pageNulls)
 	c.writer.body, header.Encoding = c.appendValues(body)
-	size, err := c.writer.write(&c.pages, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)}, &c.pageSnappy, values)
+	page := format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)}
+	size, err := c.writer.write(&c.pages, page, &c.pageSnappy, values)
 	c.rawBytes += size
 	c.rows, c.nullRows = c.rows+int64(c.nulls.len), c.nullRows+int64(c.pageNulls)
 	c.nulls.reset()
@@ -218,8 +220,8 @@ func (c *chunkWriter) writeDictionary() error {
 	entries, _ := c.values.dictionarySize()
 	header := format.DictionaryPageHeader{NumValues: int32(entries), Encoding: plainDictionary}
 	c.writer.body = c.values.appendDictionary(c.writer.body[:0])
-	size, err := c.writer.write(&c.dictionaryPage, format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(header)},
-		&c.dictionarySnappy, recordsOf(0, len(c.writer.body), entries))
+	page := format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(header)}
+	size, err := c.writer.write(&c.dictionaryPage, page, &c.dictionarySnappy, recordsOf(0, len(c.writer.body), entries))
 	c.rawBytes += size
 	return err
 }
@@ -244,7 +246,8 @@ func (c *chunkWriter) describe(offset int64) format.ColumnMetaData {
 	}
 	if c.plainPages > 0 {
 		chunk.Encoding = append(chunk.Encoding, format.Plain)
-		chunk.EncodingStats = append(chunk.EncodingStats, format.PageEncodingStats{PageType: format.DataPage, Encoding: format.Plain, Count: c.plainPages})
+		plain := format.PageEncodingStats{PageType: format.DataPage, Encoding: format.Plain, Count: c.plainPages}
+		chunk.EncodingStats = append(chunk.EncodingStats, plain)
 	}
 	return chunk
 }

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/format"
@@ -19,14 +21,14 @@ import (
 
 const (
 	footerReaders = 32
-	// leastSliceBytes keeps small what two slices of a row group both decompress.
-	leastSliceBytes = 16 << 20
+	// minSliceBytes keeps small what two slices of a row group both decompress.
+	minSliceBytes = 16 << 20
 )
 
 type source struct {
-	info         pipeline.SourceInfo
-	files        []*storedFile
-	mostRowBytes int
+	info        pipeline.SourceInfo
+	files       []*storedFile
+	maxRowBytes int
 }
 
 // Open reads the footers of files, and unites their columns by name. The key=value
@@ -36,7 +38,7 @@ func Open(ctx context.Context, input format.Input) (pipeline.Source, error) {
 	if len(files) == 0 {
 		return nil, errors.New("there is no Parquet file to read")
 	}
-	s := &source{files: make([]*storedFile, len(files)), mostRowBytes: int(properties.MaxRowSize.Of(input.Settings))}
+	s := &source{files: make([]*storedFile, len(files)), maxRowBytes: int(properties.MaxRowSize.Of(input.Settings))}
 	footers, ctx := errgroup.WithContext(ctx)
 	footers.SetLimit(footerReaders)
 	for i, file := range files {
@@ -80,14 +82,14 @@ func (s *source) describe(schema column.Schema) {
 
 func (g storedGroup) storedBytes() (size int64) {
 	for i := range g.Chunks {
-		size += g.Chunks[i].Facts.Bytes
+		size += g.Chunks[i].Meta.Bytes
 	}
 	return size
 }
 
 func (g storedGroup) decodedBytes() (size int64) {
 	for i := range g.Chunks {
-		size += g.Chunks[i].Facts.decodedBytes()
+		size += g.Chunks[i].Meta.decodedBytes()
 	}
 	return size
 }
@@ -96,8 +98,8 @@ func (s *source) Info() pipeline.SourceInfo { return s.info }
 
 func (s *source) Close() error { return nil }
 
-// slice is the rows from first to end of a row group, most often all.
-type slice struct {
+// rowRange is the rows from first to end of a row group, most often all of them.
+type rowRange struct {
 	file       *storedFile
 	group      *storedGroup
 	first, end int64
@@ -105,15 +107,17 @@ type slice struct {
 	before int64
 }
 
-func (s slice) endsWithin(file *storedFile) bool { return s.file == file && s.before+s.end < file.rows }
+func (s rowRange) endsWithin(file *storedFile) bool {
+	return s.file == file && s.before+s.end < file.rows
+}
 
 type scan struct {
-	schema       column.Schema
-	options      pipeline.ScanOptions
-	parts        [][]slice
-	claimed      atomic.Int64
-	inputs       *inputs
-	mostRowBytes int
+	schema      column.Schema
+	options     pipeline.ScanOptions
+	parts       [][]rowRange
+	claimed     atomic.Int64
+	inputs      *inputs
+	maxRowBytes int
 }
 
 // Scan joins small row groups into one part, across files too, and slices large ones.
@@ -123,7 +127,7 @@ func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeli
 			options.EmptyFile(file.URI())
 		}
 	}
-	pass := &scan{schema: s.info.Schema, options: options, mostRowBytes: s.mostRowBytes}
+	pass := &scan{schema: s.info.Schema, options: options, maxRowBytes: s.maxRowBytes}
 	pass.inputs = &inputs{ctx: ctx, open: map[*storedFile]*sharedInput{}}
 	var room int64
 	for _, file := range s.files {
@@ -137,7 +141,7 @@ func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeli
 					pass.parts, room = append(pass.parts, nil), options.PartBytes
 				}
 				part := &pass.parts[len(pass.parts)-1]
-				*part = append(*part, slice{file, group, first, min(first+rows, group.Rows), before})
+				*part = append(*part, rowRange{file, group, first, min(first+rows, group.Rows), before})
 				room -= size / count
 			}
 			before += group.Rows
@@ -152,7 +156,46 @@ func (f *storedFile) sliceCount(groupBytes, partBytes int64) int64 {
 	if !f.IsLocal() || slices.ContainsFunc(f.fields, func(f *field) bool { return !f.isFlat() }) {
 		return 1
 	}
-	return max(groupBytes/max(partBytes, leastSliceBytes), 1)
+	return max(groupBytes/max(partBytes, minSliceBytes), 1)
 }
 
 func (s *scan) Close() error { return nil }
+
+// inputs opens a file once for all the readers of a scan that are in it, so
+// that they share what is fetched ahead.
+type inputs struct {
+	ctx   context.Context
+	mutex sync.Mutex
+	open  map[*storedFile]*sharedInput
+}
+
+type sharedInput struct {
+	reader func() (storage.Reader, error)
+	users  int
+}
+
+// take returns the open file, which must then be released.
+func (in *inputs) take(file *storedFile) (storage.Reader, error) {
+	in.mutex.Lock()
+	shared := in.open[file]
+	if shared == nil {
+		shared = &sharedInput{reader: sync.OnceValues(func() (storage.Reader, error) { return file.Open(in.ctx) })}
+		in.open[file] = shared
+	}
+	shared.users++
+	in.mutex.Unlock()
+	return shared.reader()
+}
+
+func (in *inputs) release(file *storedFile) error {
+	in.mutex.Lock()
+	defer in.mutex.Unlock()
+	shared := in.open[file]
+	shared.users--
+	if shared.users > 0 {
+		return nil
+	}
+	delete(in.open, file)
+	reader, _ := shared.reader() // Only a file that did open is released.
+	return reader.Close()
+}

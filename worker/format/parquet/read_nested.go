@@ -75,8 +75,8 @@ func (r *nestedReader) open(cursors []*leafCursor, rowValues int64) {
 	}
 }
 
-// forecast assembles the rows, since nothing else tells how long they are.
-func (r *nestedReader) forecast(wanted int) (rows, rowBytes int, err error) {
+// estimate assembles the rows, since nothing else tells how long they are.
+func (r *nestedReader) estimate(wanted int) (rows, rowBytes int, err error) {
 	if len(r.rows) == 0 {
 		r.room, r.json = r.room[:0], r.json[:0]
 		for len(r.room) < wanted && len(r.json) < nestedBatchBytes && r.err == nil {

@@ -14,8 +14,8 @@ import (
 
 const (
 	usualHeaderBytes = 256
-	// mostHeaderBytes allows for writers that put whole values in page statistics.
-	mostHeaderBytes = 64 << 20
+	// maxHeaderBytes allows for writers that put whole values in page statistics.
+	maxHeaderBytes = 64 << 20
 )
 
 // pageHeader is format.PageHeader, except that it tells a checksum of 0 from none.
@@ -51,7 +51,7 @@ type workspace struct {
 type chunkReader struct {
 	*workspace
 	leaf  *field
-	facts *chunkFacts
+	meta  *chunkMeta
 	input chunkInput
 	// unread counts the values, NULLs too, of the pages after the open one.
 	unread int64
@@ -77,9 +77,9 @@ type chunkReader struct {
 	pageExcess, dictionaryExcess int
 }
 
-func (c *chunkReader) open(leaf *field, facts *chunkFacts, input chunkInput) {
+func (c *chunkReader) open(leaf *field, meta *chunkMeta, input chunkInput) {
 	input.buffer = c.input.buffer
-	c.leaf, c.facts, c.input, c.unread, c.left = leaf, facts, input, facts.Values, 0
+	c.leaf, c.meta, c.input, c.unread, c.left = leaf, meta, input, meta.Values, 0
 	c.dictionary.count, c.longestEntry = 0, 0
 }
 
@@ -126,7 +126,7 @@ func (c *chunkReader) readHeader() error {
 		case err == nil:
 			c.input.discard(size)
 			return nil
-		case int64(len(data)) >= min(c.input.left(), mostHeaderBytes):
+		case int64(len(data)) >= min(c.input.left(), maxHeaderBytes):
 			return damaged("a page header cannot be read: %w", err)
 		}
 	}
@@ -135,7 +135,7 @@ func (c *chunkReader) readHeader() error {
 // readBody returns the page, padded. Its first bytes may be stored uncompressed.
 func (c *chunkReader) readBody(room *[]byte, uncompressed int) ([]byte, error) {
 	size, buffer := int(c.header.Bytes), &c.stored
-	asStored := c.facts.Codec == format.Uncompressed || uncompressed == size
+	asStored := c.meta.Codec == format.Uncompressed || uncompressed == size
 	if asStored {
 		buffer = room
 	}
@@ -156,26 +156,26 @@ func (c *chunkReader) readBody(room *[]byte, uncompressed int) ([]byte, error) {
 	if copy(*room, stored[:uncompressed]) == len(*room) {
 		return *room, nil
 	}
-	return *room, c.decompress(c.facts.Codec, (*room)[uncompressed:], stored[uncompressed:])
+	return *room, c.decompress(c.meta.Codec, (*room)[uncompressed:], stored[uncompressed:])
 }
 
 func (c *chunkReader) readDictionary() error {
-	if c.unread < c.facts.Values {
+	if c.unread < c.meta.Values {
 		return damaged("a dictionary comes after values")
 	}
 	entries := max(int(c.header.Dictionary.NumValues), 0)
 	if err := c.admitPage(&c.dictionaryExcess, entries, entries*decodedValueBytes); err != nil {
 		return err
 	}
-	room, lends := &c.raw, c.leaf.result.Layout() == column.InSpans
-	if lends {
+	room, keepsPage := &c.raw, c.leaf.result.Layout() == column.InSpans
+	if keepsPage {
 		room = &c.dictionaryPage
 	}
 	page, err := c.readBody(room, 0)
 	if err != nil {
 		return err
 	}
-	if lends && c.facts.Codec == format.Uncompressed {
+	if keepsPage && c.meta.Codec == format.Uncompressed {
 		// The input's window will move on.
 		c.dictionaryPage = append(padded(c.dictionaryPage, len(page))[:0], page...)
 		page = c.dictionaryPage
@@ -183,7 +183,7 @@ func (c *chunkReader) readDictionary() error {
 	if err := c.dictionary.decode(&c.leaf.leafType, format.Plain, page, entries); err != nil {
 		return err
 	}
-	if lends {
+	if keepsPage {
 		// Encoders are faster with values that do not lie at the very end.
 		c.dictionary.Data = c.dictionary.Data[:min(len(c.dictionary.Data)+padBytes, cap(c.dictionary.Data))]
 		for _, span := range c.dictionary.Spans[:c.dictionary.count] {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -18,8 +19,8 @@ const (
 	encryptedMagic = "PARE"
 	trailerBytes   = int64(lengthBytes + len(magic))
 	// tailBytes holds most footers, which then take one request.
-	tailBytes       = 64 << 10
-	mostFooterBytes = 1 << 30
+	tailBytes      = 64 << 10
+	maxFooterBytes = 1 << 30
 )
 
 var errEncrypted = errors.New("the file is encrypted, which is not supported; write it again without Parquet encryption")
@@ -46,11 +47,11 @@ type storedGroup struct {
 }
 
 type storedChunk struct {
-	OtherFile string     `thrift:"1,optional"`
-	Facts     chunkFacts `thrift:"3,optional"`
+	OtherFile string    `thrift:"1,optional"`
+	Meta      chunkMeta `thrift:"3,optional"`
 }
 
-type chunkFacts struct {
+type chunkMeta struct {
 	Codec            format.CompressionCodec `thrift:"4,required"`
 	Values           int64                   `thrift:"5,required"`
 	RawBytes         int64                   `thrift:"6,required"`
@@ -63,7 +64,7 @@ type chunkFacts struct {
 }
 
 // start allows for writers that give 0 for an offset that they do not have.
-func (c *chunkFacts) start() int64 {
+func (c *chunkMeta) start() int64 {
 	if c.DictionaryOffset > 0 && (c.DictionaryOffset < c.DataOffset || c.DataOffset == 0) {
 		return c.DictionaryOffset
 	}
@@ -71,7 +72,7 @@ func (c *chunkFacts) start() int64 {
 }
 
 // decodedBytes estimates the size of the values, which a dictionary hides.
-func (c *chunkFacts) decodedBytes() int64 {
+func (c *chunkMeta) decodedBytes() int64 {
 	return max(c.RawBytes, c.Values+7*(c.Values-min(max(c.Statistics.Nulls, 0), c.Values)))
 }
 
@@ -133,7 +134,7 @@ func readFooter(in storage.Reader) ([]byte, error) {
 		return nil, errEncrypted
 	case ending != magic:
 		return nil, errors.New("the file does not end as Parquet does: it is cut off, still being written, or of another format")
-	case length > min(size-trailerBytes, mostFooterBytes):
+	case length > min(size-trailerBytes, maxFooterBytes):
 		return nil, damaged("its footer claims %d bytes", length)
 	}
 	data := make([]byte, length)
@@ -157,7 +158,7 @@ func readAt(in io.ReaderAt, to []byte, offset int64) error {
 }
 
 func (f *storedFile) decode(data []byte) (err error) {
-	defer survive(&err)
+	defer recoverDamage(&err)
 	var decoded footer
 	if _, err := decodeThrift(newThriftReader(), data, &decoded); err != nil {
 		return damaged("its footer cannot be read: %w", err)
@@ -186,7 +187,7 @@ func (f *storedFile) decode(data []byte) (err error) {
 
 func (f *storedFile) check(group storedGroup) error {
 	// No real file comes near these, and sums of them cannot overflow.
-	const mostValues, mostBytes = 1 << 36, 1 << 42
+	const maxValues, maxBytes = 1 << 36, 1 << 42
 	last := f.fields[len(f.fields)-1].leaves
 	if len(group.Chunks) != last[len(last)-1].chunk+1 || group.Rows < 0 {
 		return damaged("a row group does not match the schema")
@@ -194,15 +195,93 @@ func (f *storedFile) check(group storedGroup) error {
 	for _, column := range f.fields {
 		for _, leaf := range column.leaves {
 			chunk := &group.Chunks[leaf.chunk]
-			switch facts := &chunk.Facts; {
+			switch meta := &chunk.Meta; {
 			case chunk.OtherFile != "":
 				return errors.New("the file is a summary of other files; load those")
-			case facts.start() < int64(len(magic)) || facts.Bytes <= 0 || facts.Bytes > f.size-facts.start() || uint64(facts.RawBytes) > mostBytes:
+			case meta.start() < int64(len(magic)) || meta.Bytes <= 0 || meta.Bytes > f.size-meta.start() || uint64(meta.RawBytes) > maxBytes:
 				return damaged("column %s lies outside the file", column.name)
-			case facts.Values < group.Rows || facts.Values > mostValues || leaf.repetition == 0 && facts.Values != group.Rows:
-				return damaged("column %s has %d values for %d rows", column.name, facts.Values, group.Rows)
+			case meta.Values < group.Rows || meta.Values > maxValues || leaf.repetition == 0 && meta.Values != group.Rows:
+				return damaged("column %s has %d values for %d rows", column.name, meta.Values, group.Rows)
 			}
 		}
 	}
 	return nil
+}
+
+// damaged describes bytes that break the format.
+func damaged(cause string, args ...any) error {
+	return fmt.Errorf("the file is damaged (%w); copy or write it again", fmt.Errorf(cause, args...))
+}
+
+// recoverDamage, when deferred, turns a panic over damaged bytes into an error.
+func recoverDamage(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case error:
+		*err = damaged("%w", cause)
+	default:
+		*err = damaged("%v", cause)
+	}
+}
+
+// thriftReader decodes footers and page headers. It stops damaged ones from
+// exhausting the heap or the stack, from which no program recovers.
+type thriftReader struct {
+	discardingReader
+	decoder *thrift.Decoder
+	size    int
+	steps   int
+}
+
+type discardingReader interface {
+	thrift.BytesReader
+	Discard(n int) (int, error)
+}
+
+var errThriftShape = errors.New("it holds structures that Parquet does not have")
+
+func newThriftReader() *thriftReader {
+	r := &thriftReader{discardingReader: compact.NewReaderFromBytes(nil).(discardingReader)}
+	r.decoder = thrift.NewDecoder(r)
+	return r
+}
+
+// decodeThrift returns the bytes read. Strings in the value point into data.
+func decodeThrift[T any](r *thriftReader, data []byte, value *T) (int, error) {
+	r.ResetBytes(data)
+	r.size = len(data)
+	err := r.decoder.Decode(value)
+	return r.BytesRead(), err
+}
+
+func (r *thriftReader) ReadList() (thrift.List, error) {
+	list, err := r.discardingReader.ReadList()
+	if int(list.Size) > r.size-r.BytesRead() {
+		return thrift.List{}, io.ErrUnexpectedEOF
+	}
+	if r.tooDeep() {
+		return thrift.List{}, errThriftShape
+	}
+	return list, err
+}
+
+func (r *thriftReader) ReadField() (thrift.Field, error) {
+	if r.tooDeep() {
+		return thrift.Field{}, errThriftShape
+	}
+	return r.discardingReader.ReadField()
+}
+
+func (r *thriftReader) ReadSet() (thrift.Set, error) { return thrift.Set{}, errThriftShape }
+
+func (r *thriftReader) ReadMap() (thrift.Map, error) { return thrift.Map{}, errThriftShape }
+
+// tooDeep looks at the stack now and then, as the decoder keeps no depth.
+func (r *thriftReader) tooDeep() bool {
+	const maxFrames = 4096
+	r.steps++
+	if r.steps%maxFrames != 0 {
+		return false
+	}
+	return runtime.Callers(maxFrames, make([]uintptr, 1)) > 0
 }

@@ -1,8 +1,6 @@
 package parquet
 
 import (
-	"fmt"
-
 	"github.com/dustin/go-humanize"
 
 	"github.com/vqload/vqload/properties"
@@ -14,8 +12,8 @@ const (
 	// A buffer is ordinary up to this size plus this multiple of what it is made from.
 	ordinaryBytes     = 2 << 20
 	ordinaryExpansion = 100
-	// leastExcessBytes keeps a low limit on rows from refusing large pages of small ones.
-	leastExcessBytes = 128 << 20
+	// minExcessBytes keeps a low limit on rows from refusing large pages of small ones.
+	minExcessBytes = 128 << 20
 	// decodedValueBytes is the most that a value takes once decoded, apart from its text.
 	decodedValueBytes = 16
 )
@@ -28,11 +26,8 @@ type limits struct {
 }
 
 func (l *limits) refuse(what string, limit int) error {
-	return &worker.Error{
-		Code: worker.CodeLimit,
-		Err:  fmt.Errorf("%s more than %s, which is the limit", what, humanize.IBytes(uint64(limit))),
-		Hint: worker.Hintf("if the file is sound, raise '%s'", properties.MaxRowSize.Key),
-	}
+	return worker.Errorf(worker.CodeLimit, "%s more than %s, which is the limit", what, humanize.IBytes(uint64(limit))).
+		WithHint("if the file is sound, raise '%s'", properties.MaxRowSize.Key)
 }
 
 func (l *limits) errLongRow() error { return l.refuse("a row has", l.rowBytes) }
@@ -44,7 +39,7 @@ func (l *limits) admit(counted *int, size, storedBytes int) error {
 	if excess > *counted {
 		l.excess, *counted = l.excess+excess-*counted, excess
 	}
-	if most := max(2*l.rowBytes, leastExcessBytes); l.excess > most {
+	if most := max(2*l.rowBytes, minExcessBytes); l.excess > most {
 		return l.refuse("a small part of the file expands to", most)
 	}
 	return nil

@@ -70,7 +70,7 @@ func (b *binder) add(col column.Column, file *storedFile) int {
 	return at
 }
 
-// find ignores letter case, unless the file has that other spelling too.
+// find ignores letter case, unless the file has that other form too.
 func (b *binder) find(name string, file *storedFile) (at int, found bool) {
 	at, found = b.exact[name]
 	if found {
@@ -144,7 +144,7 @@ func widerType(a, b column.Type) (_ column.Type, ok bool) {
 // nullFolder is Hive's name for the partition of NULL.
 const nullFolder = "__HIVE_DEFAULT_PARTITION__"
 
-// bindFolders takes columns from the key=value folders that root does not spell out.
+// bindFolders takes columns from the key=value folders that root does not name.
 func (b *binder) bindFolders(file *storedFile, root string) {
 	given := strings.Split(root, "/")
 	for depth, folder := range strings.Split(path.Dir(file.Path), "/") {
@@ -174,7 +174,7 @@ func unescaped(name string) string {
 	return strings.ToValidUTF8(name, "\uFFFD")
 }
 
-// folderType is a type that spells every value back as it is, so that 007 stays text.
+// folderType is a type that prints every value as it is, so that 007 stays text.
 func folderType(values []string) column.Type {
 	whole, dates := len(values) > 0, len(values) > 0
 	for _, value := range values {
