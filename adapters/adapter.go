@@ -79,7 +79,7 @@ type Database interface {
 	Close() error
 }
 
-// EarlyConnector is a Database that can connect while its caller does other work.
+// EarlyConnector is a Database that is slow to open, and can do so while its caller does other work.
 type EarlyConnector interface {
 	// ConnectEarly returns at once. A failure is left to the first use.
 	ConnectEarly()
@@ -103,6 +103,19 @@ type Dialect interface {
 	Literal(text string) string
 	// TypeName is the column type that holds every value of a type.
 	TypeName(t column.Type) string
+}
+
+// AsksForFiles reports whether the user wants the rows to pass through staged delimited files.
+func AsksForFiles(request pipeline.Request) bool {
+	return request.Stage != "" || properties.DelimitedIsSet(request.Settings)
+}
+
+// Checks returns tests as the checks of the column at a position.
+func Checks(at int, tests ...column.Test) (checks []pipeline.Check) {
+	for _, test := range tests {
+		checks = append(checks, pipeline.Check{Column: at, Test: test})
+	}
+	return checks
 }
 
 // RefusePartitions is for a target that cannot follow properties.PartitionBy.

@@ -19,6 +19,9 @@ func Refuse(hint worker.Hint, format string, arguments ...any) error {
 	return &worker.Error{Code: worker.CodeRefused, Err: fmt.Errorf(format, arguments...), Hint: hint}
 }
 
+// NoTable is the error for a source that does not exist.
+func NoTable(table TableName) error { return fmt.Errorf("table %s %w", table, ErrNoTable) }
+
 // RefuseComputed is the error for a source that has values for a generated column.
 func RefuseComputed(table TableName, column string) error {
 	hint := worker.Hintf("leave it out with %s", pipeline.HintToLeaveOut(column))
@@ -39,8 +42,7 @@ func TableAppeared(table TableName, mode pipeline.Mode) error {
 	if mode != pipeline.Create {
 		return TableChanged(table)
 	}
-	cause := fmt.Errorf("table %s %w, since another session has just made it", table, pipeline.ErrExists)
-	return &worker.Error{Code: worker.CodeTargetChanged, Err: cause}
+	return worker.Errorf(worker.CodeTargetChanged, "table %s %w, since another session has just made it", table, pipeline.ErrExists)
 }
 
 // Hidden is what a database may keep from a login, in words that follow a table's name.

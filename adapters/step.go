@@ -14,6 +14,9 @@ type Step struct {
 	// SQL is the statement, and holds no secret. A step that has none, such as
 	// one that stages files, is not printed and must have Do.
 	SQL string
+	// Internal marks a statement that only sets a session up or keeps track of the
+	// load. It is neither printed nor noted in the load's record.
+	Internal bool
 	// OnlyIf, when set, is asked after the earlier steps have ended. A dry run prints the step anyway.
 	OnlyIf func() bool
 	// Do, when set, carries the step out in place of the connection's plain Exec.
@@ -50,16 +53,38 @@ func Steps(statements ...string) []Step {
 	return steps
 }
 
+// InternalSteps returns an Internal step for each statement.
+func InternalSteps(statements ...string) []Step {
+	steps := Steps(statements...)
+	for i := range steps {
+		steps[i].Internal = true
+	}
+	return steps
+}
+
 // Action returns a step that is not a statement.
 func Action(do func(ctx context.Context, run *pipeline.Run) error) Step {
 	return Step{Do: func(ctx context.Context, run *pipeline.Run, _ string) error { return do(ctx, run) }}
 }
 
+// Counting returns the step with a Check that adds the rows that it changed to a sum.
+func (s Step) Counting(sum *int64) Step {
+	earlier := s
+	s.Check = func(result Result) error {
+		*sum += result.Changed
+		return earlier.Finish(result, nil)
+	}
+	return s
+}
+
+// IsPrinted reports whether a dry run prints the step, and a load notes it with run.Issued.
+func (s Step) IsPrinted() bool { return s.SQL != "" && !s.Internal }
+
 // Statements returns the SQL of some lists of steps, for pipeline.TargetPlan.Statements.
 func Statements(lists ...[]Step) []string {
 	var statements []string
 	for _, step := range slices.Concat(lists...) {
-		if step.SQL != "" {
+		if step.IsPrinted() {
 			statements = append(statements, step.SQL)
 		}
 	}
@@ -72,7 +97,7 @@ func RunSteps(ctx context.Context, run *pipeline.Run, exec Exec, steps ...Step) 
 		if step.OnlyIf != nil && !step.OnlyIf() {
 			continue
 		}
-		if step.SQL != "" {
+		if step.IsPrinted() {
 			run.Issued(step.SQL)
 		}
 		var result Result

@@ -121,6 +121,40 @@ func dryRun(tb *Table) {
 	tb.Holds(pairs, oldRows())
 }
 
+func dryRunIsTrue(tb *Table) {
+	compare := func(mode pipeline.Mode, source func() pipeline.Source, options ...Option) {
+		// The statements name the load's work tables and its folder, so both runs get the same.
+		var first pipeline.Request
+		options = append(options, Set("concurrency", "2"), func(plan *pipeline.Plan, _ map[string]string) {
+			if first.Tag == "" {
+				first = plan.Request
+			}
+			plan.Request = first
+		})
+		printed, err := tb.Execute(tb.t.Context(), source(), mode, append(options, Set("dry_run", "true"))...)
+		require.NoError(tb.t, err, "mode %s", mode)
+		loaded, err := tb.Execute(tb.t.Context(), source(), mode, options...)
+		require.NoError(tb.t, err, "mode %s", mode)
+		require.NotEmpty(tb.t, loaded.Issued, "mode %s", mode)
+		require.Equal(tb.t, printed.Statements, loaded.Issued, "mode %s", mode)
+	}
+	rows := func(schema string) func() pipeline.Source {
+		return func() pipeline.Source { return large{workertest.Source(tb.t, schema, newRows())} }
+	}
+	compare(pipeline.Create, rows("id int, name text"))
+	for mode, key := range tb.changes() {
+		compare(mode, rows(pairs), key)
+	}
+	if tb.subject.Can.Read {
+		other := tb.sibling()
+		other.Load(pipeline.Create, pairs, oldRows())
+		compare(pipeline.Replace, func() pipeline.Source { return other.Source() })
+	}
+	if tb.subject.Can.AddColumns {
+		compare(pipeline.Append, rows("id long, other text"), Set("add_columns", "true"))
+	}
+}
+
 // recovery asks what a rerun would, had the process died just before or just
 // after the commit.
 func recovery(tb *Table) {

@@ -46,6 +46,7 @@ func Run(t *testing.T, subject Subject) {
 		{"a failure leaves no new table", failedCreate},
 		{"a failure leaves the old rows", failedChange},
 		{"a dry run changes nothing", dryRun},
+		{"a load issues what its dry run printed", dryRunIsTrue},
 		{"recover", recovery},
 		{"discard", discard},
 		{"verify", verify},

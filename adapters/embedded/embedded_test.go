@@ -52,7 +52,7 @@ func TestConformance(t *testing.T) {
 			}
 			return col
 		},
-		ListTables: "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'main' UNION ALL SELECT tag FROM " + receipts,
+		ListTables: "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'main' UNION ALL SELECT tag FROM " + receiptsTable,
 		Can: adaptertest.Capabilities{
 			PrimaryKey: true, CountsRemoved: true, SeesChanges: true,
 			Upsert: true, AddColumns: true, Read: true, Delegate: true, Defaults: true,
@@ -255,4 +255,14 @@ func TestScanMemoryFollowsTheLongestValue(t *testing.T) {
 	require.Greater(t, memory("long"), memory("short")+2<<30)
 	require.Zero(t, memory("nested"))
 	require.Zero(t, memory("sorted"))
+}
+
+func TestRecoverReadsTheReceiptsOfEarlierReleases(t *testing.T) {
+	db := adaptertest.Open(t, adaptertest.Subject{Adapter: Adapter(), Config: adapters.Config{URI: filepath.Join(t.TempDir(), "e.duckdb")}})
+	require.NoError(t, db.Exec(t.Context(), "INSERT INTO vqload_internal.receipts VALUES ('vqload_k3jd7a2mq4xz')"))
+	for text, want := range map[string]pipeline.Outcome{"vqload_k3jd7a2mq4xz": pipeline.Published, "vqload_other": pipeline.NotPublished} {
+		outcome, err := db.Table(adapters.TableName{Name: "t"}).Recover(t.Context(), text)
+		require.NoError(t, err)
+		require.Equal(t, want, outcome)
+	}
 }

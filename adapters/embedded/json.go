@@ -34,7 +34,7 @@ func (c *nestedColumn) cast(from, to *column.Vector, reject column.Reject) {
 		if from.Type.Layout() == column.InSpans {
 			text = from.Bytes(row)
 		}
-		switch data, err := j.respell(to.Data, text); {
+		switch data, err := j.rewrite(to.Data, text); {
 		case err != nil:
 			to.SetNull(row)
 			reject(row, err.Error())
@@ -46,10 +46,10 @@ func (c *nestedColumn) cast(from, to *column.Vector, reject column.Reject) {
 	}
 }
 
-func (c *nestedColumn) essence(text []byte) []byte {
+func (c *nestedColumn) normalize(text []byte) []byte {
 	j := c.writers.Get().(*jsonText)
 	defer c.writers.Put(j)
-	if data, err := j.respell(nil, text); err == nil {
+	if data, err := j.rewrite(nil, text); err == nil {
 		return data
 	}
 	return text
@@ -65,7 +65,7 @@ type jsonText struct {
 var errNotJSON = errors.New("is not JSON with distinct keys, which a list, struct or map column needs; " +
 	`spell it as in ["a", null] or {"a": 1}`)
 
-func (j *jsonText) respell(to, text []byte) ([]byte, error) {
+func (j *jsonText) rewrite(to, text []byte) ([]byte, error) {
 	j.in = *bytes.NewBuffer(text)
 	j.decoder.Reset(&j.in)
 	to, err := j.root.append(to, &j.decoder)
@@ -223,7 +223,7 @@ type leaf struct {
 	reject               column.Reject
 
 	in, out column.Vector
-	spelt   []byte
+	printed []byte
 	reason  string
 }
 
@@ -257,8 +257,8 @@ func (l *leaf) append(to, text []byte, isString bool) ([]byte, error) {
 	if l.reason != "" {
 		return nil, fmt.Errorf("has a part that is no exact %s: %q %s", l.native, text, l.reason)
 	}
-	l.spelt = l.print(l.spelt[:0], &l.out, 0)
-	return jsontext.AppendQuote(to, forDuckDB(kind, l.spelt))
+	l.printed = l.print(l.printed[:0], &l.out, 0)
+	return jsontext.AppendQuote(to, forDuckDB(kind, l.printed))
 }
 
 // forDuckDB respells blobs and years before the common era, and fromDuckDB undoes that.

@@ -95,12 +95,12 @@ func FuzzNested(f *testing.F) {
 	f.Add("DECIMAL(9,2)[2][]", `[[1, "2.5"], null]`)
 	f.Fuzz(func(t *testing.T, native, text string) {
 		j := jsonText{root: newJSONWriter(parseType(native))}
-		once, err := j.respell(nil, []byte(text))
+		once, err := j.rewrite(nil, []byte(text))
 		if err != nil || !utf8.ValidString(native) {
 			return
 		}
 		require.True(t, json.Valid(once), "%s", once)
-		if twice, err := j.respell(nil, once); err == nil {
+		if twice, err := j.rewrite(nil, once); err == nil {
 			require.Equal(t, string(once), string(twice))
 		}
 	})

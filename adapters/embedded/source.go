@@ -29,7 +29,7 @@ type source struct {
 }
 
 func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
-	d.file.follow(settings)
+	d.file.readLimit(settings)
 	s := &source{db: d, query: strings.TrimRight(from.SQL, "; \t\r\n"), info: pipeline.SourceInfo{Name: "the query", Ordered: true}}
 	if from.SQL == "" {
 		s.query, s.info.Name = "SELECT * FROM "+from.Table.SQL(d), from.Table.String()
@@ -54,7 +54,7 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 		return nil
 	})
 	if from.SQL == "" && isMissing(err) {
-		return nil, fmt.Errorf("table %s %w", from.Table, adapters.ErrNoTable)
+		return nil, adapters.NoTable(from.Table)
 	}
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeli
 		return nil, err
 	}
 	if s.memory > 0 {
-		makeRoom()
+		freeGoHeap()
 	}
 	scan := &scan{schema: s.info.Schema, options: options, connection: c, result: new(duckdb.Result)}
 	err = s.begin(ctx, c)

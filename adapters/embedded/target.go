@@ -3,7 +3,6 @@ package embedded
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -16,12 +15,21 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// A load commits its tag to the receipts together with its rows, which is how
-// Recover knows the outcome. The tag is the load's one temporary.
+// A load commits its tag to the receipts table together with its rows, which is
+// how Recover knows the outcome. The tag is the load's one temporary.
 const (
-	receipts       = "vqload_internal.receipts"
-	createReceipts = "CREATE SCHEMA IF NOT EXISTS vqload_internal; CREATE TABLE IF NOT EXISTS " + receipts + " (tag VARCHAR)"
+	receiptsTable  = "vqload_internal.receipts"
+	createReceipts = "CREATE SCHEMA IF NOT EXISTS vqload_internal; CREATE TABLE IF NOT EXISTS " + receiptsTable + " (tag VARCHAR)"
 )
+
+type receipt struct {
+	Tag string `json:"tag"`
+}
+
+var receipts = adapters.ReceiptCodec[receipt]{Kind: Name, Version: 1, Unversioned: unversionedReceipt}
+
+// unversionedReceipt reads what an earlier release may have left in an unfinished load: the tag alone.
+func unversionedReceipt(tag string) (receipt, error) { return receipt{Tag: tag}, nil }
 
 type target struct {
 	db   *database
@@ -32,12 +40,16 @@ func (t *target) Place() string { return t.db.Place() }
 func (t *target) Name() string  { return t.name.String() }
 
 func (t *target) Discard(ctx context.Context, tag string) error {
-	return t.db.Exec(ctx, "DELETE FROM "+receipts+" WHERE tag = "+t.db.Literal(tag))
+	return t.db.Exec(ctx, "DELETE FROM "+receiptsTable+" WHERE tag = "+t.db.Literal(tag))
 }
 
-func (t *target) Recover(ctx context.Context, tag string) (outcome pipeline.Outcome, err error) {
+func (t *target) Recover(ctx context.Context, text string) (outcome pipeline.Outcome, err error) {
+	r, err := receipts.Decode(text)
+	if err != nil {
+		return pipeline.Unknown, err
+	}
 	err = t.db.with(ctx, func(c *connection) error {
-		found, err := c.count(ctx, "SELECT count(*) FROM "+receipts+" WHERE tag = "+t.db.Literal(tag))
+		found, err := c.count(ctx, "SELECT count(*) FROM "+receiptsTable+" WHERE tag = "+t.db.Literal(r.Tag))
 		if found > 0 {
 			outcome = pipeline.Published
 		} else if err == nil {
@@ -64,10 +76,24 @@ type load struct {
 	request pipeline.Request
 	// found is the table as it was when the load was planned, or nil.
 	found *layout
+
+	// The steps run in this order, on conn.
+	begin  adapters.Step
+	steps  []adapters.Step
+	commit adapters.Step
+	conn   *connection
+	loaded int64
+
+	// filePattern stands for the staged files in the steps, and fileList names them once they are written.
+	filePattern, fileList string
+	// memory is what the write should need, or 0 when that is not known.
+	memory int64
+	// isLarge says that the rows take checkpointBytes or more.
+	isLarge bool
 }
 
 func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
-	t.db.file.follow(request.Settings)
+	t.db.file.readLimit(request.Settings)
 	l := &load{target: t, request: request}
 	err := t.db.with(ctx, func(c *connection) (err error) {
 		l.found, err = t.layout(ctx, c)
@@ -95,7 +121,9 @@ func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.
 	l.planNested(plan)
 	isChecked := len(plan.Checks) > 0 || len(plan.Casts) > 0
 	if request.Query != "" && l.Key == nil && !isChecked && slices.EqualFunc(request.Schema, l.Schema, sameType) {
-		l.planDelegated(plan)
+		plan.Delegated = true
+		l.planSteps(plan, bracketed(l.request.Query))
+		plan.Run = l.run
 		return plan, nil
 	}
 	return plan, l.planStaged(plan)
@@ -112,7 +140,7 @@ func (l *load) planNested(plan *pipeline.TargetPlan) {
 		nested := newNestedColumn(t)
 		plan.Casts[at] = nested.cast
 		if !t.isRespelt() || l.request.Schema[at].Native == col.Native {
-			plan.Essences[at] = nested.essence
+			plan.Essences[at] = nested.normalize
 		}
 	}
 }
@@ -133,12 +161,6 @@ func (l *load) roundingChecks() (checks []pipeline.Check) {
 	return checks
 }
 
-func (l *load) planDelegated(plan *pipeline.TargetPlan) {
-	script := l.script(bracketed(l.request.Query), true)
-	plan.Delegated, plan.Statements = true, script.all()
-	plan.Run = func(ctx context.Context, run *pipeline.Run) error { return l.commit(ctx, run, script) }
-}
-
 func (l *load) planStaged(plan *pipeline.TargetPlan) error {
 	folder := l.request.Folder
 	if !folder.IsLocal() {
@@ -154,7 +176,8 @@ func (l *load) planStaged(plan *pipeline.TargetPlan) error {
 		return err
 	}
 	plan.Checks = append(plan.Checks, format.Checks()...)
-	plan.Statements = l.script(l.fromFiles([]string{folder.Join("part-*.parquet").Path}), false).all()
+	l.filePattern = l.readParquet(folder.Join("part-*.parquet").Path)
+	l.planSteps(plan, l.filePattern)
 	plan.Run = func(ctx context.Context, run *pipeline.Run) error {
 		files, err := run.Stage(ctx, pipeline.Staging{Format: format, Folder: folder})
 		if err != nil {
@@ -166,24 +189,23 @@ func (l *load) planStaged(plan *pipeline.TargetPlan) error {
 		for i, file := range files {
 			paths[i], bytes = literal.Replace(folder.Join(file.Name).Path), bytes+file.Size
 		}
-		s := l.script(l.fromFiles(paths), false)
-		s.isLarge = bytes >= checkpointBytes
-		return l.importFiles(ctx, run, s, format.largest)
+		l.fileList, l.isLarge = l.readParquet(paths...), bytes >= checkpointBytes
+		return l.importFiles(ctx, run, format.largest)
 	}
 	return nil
 }
 
 // importFiles commits staged files, whose row groups have at most a decoded size.
-func (l *load) importFiles(ctx context.Context, run *pipeline.Run, s script, groupBytes int64) error {
+func (l *load) importFiles(ctx context.Context, run *pipeline.Run, groupBytes int64) error {
 	// The keys of an upsert or an index take memory for every row.
 	if groupBytes > 0 && l.Key == nil && !l.mayHaveIndex(ctx) {
-		s.memory = importMemory(groupBytes, len(l.Schema))
+		l.memory = importMemory(groupBytes, len(l.Schema))
 	}
-	err := l.commit(ctx, run, s)
-	if s.memory > 0 && failedWith(err, duckdb.ErrorTypeOutOfMemory) {
+	err := l.run(ctx, run)
+	if l.memory > 0 && failedWith(err, duckdb.ErrorTypeOutOfMemory) {
 		// The estimate was too low, and the transaction is undone.
-		s.memory = 0
-		return l.commit(ctx, run, s)
+		l.memory = 0
+		return l.run(ctx, run)
 	}
 	return err
 }
@@ -191,71 +213,9 @@ func (l *load) importFiles(ctx context.Context, run *pipeline.Run, s script, gro
 func (l *load) mayHaveIndex(ctx context.Context) bool {
 	var tables int64
 	err := l.db.with(ctx, func(c *connection) (err error) {
-		tables, err = c.count(ctx, "SELECT count(*) FROM duckdb_tables() WHERE index_count > 0 AND lower(table_name) = lower("+l.db.Literal(l.name.Name)+")")
+		const query = "SELECT count(*) FROM duckdb_tables() WHERE index_count > 0 AND lower(table_name) = lower("
+		tables, err = c.count(ctx, query+l.db.Literal(l.name.Name)+")")
 		return err
 	})
 	return err != nil || tables > 0
-}
-
-// commit runs the script in one transaction.
-func (l *load) commit(ctx context.Context, run *pipeline.Run, s script) error {
-	release, err := l.db.reserve(ctx, l.name)
-	if err != nil {
-		return err
-	}
-	defer release()
-	return l.db.with(ctx, func(c *connection) error {
-		if err := l.begin(ctx, c); err != nil {
-			return err
-		}
-		loaded, err := s.run(ctx, run, c)
-		if err != nil {
-			return fmt.Errorf("load %s: %w", l.name, err)
-		}
-		tag := l.request.Tag
-		if err := run.Temporary(tag); err != nil {
-			return err
-		}
-		if _, err := c.exec(ctx, "INSERT INTO "+receipts+" VALUES ("+l.db.Literal(tag)+")"); err != nil {
-			return err
-		}
-		return run.Publish(ctx, loaded, tag, func(ctx context.Context) error {
-			run.Issued("COMMIT")
-			if err := s.commit(context.WithoutCancel(ctx), c); err != nil {
-				return err
-			}
-			return l.db.file.makePrivate()
-		})
-	})
-}
-
-// begin starts the transaction, on the table that the rows were checked for.
-func (l *load) begin(ctx context.Context, c *connection) error {
-	if l.found == nil && l.name.Schema != "" {
-		if err := l.createSchema(ctx, c); err != nil {
-			return err
-		}
-	}
-	if _, err := c.exec(ctx, "BEGIN"); err != nil {
-		return err
-	}
-	now, err := l.layout(ctx, c)
-	switch {
-	case err != nil:
-		return err
-	case now != nil && l.found == nil:
-		return adapters.TableAppeared(l.name, l.request.Mode)
-	case !reflect.DeepEqual(now, l.found):
-		return adapters.TableChanged(l.name)
-	}
-	return nil
-}
-
-// createSchema stays outside the transaction, where it would conflict with
-// that of another load into the same new schema.
-func (l *load) createSchema(ctx context.Context, c *connection) error {
-	l.db.mu.Lock()
-	defer l.db.mu.Unlock()
-	_, err := c.exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+l.name.Sibling("").SQL(l.db))
-	return err
 }

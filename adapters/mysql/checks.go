@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -28,15 +29,15 @@ func (c serverColumn) tests() []column.Test {
 	case kind == column.Date:
 		return []column.Test{column.WithinYears(kind, 1, 9999, product)}
 	case kind == column.Time:
-		return []column.Test{column.FractionDigits(c.size)}
-	case c.base == "timestamp":
-		return []column.Test{column.FractionDigits(c.size), column.Within(column.MicrosPerSecond, (math.MaxInt32+1)*column.MicrosPerSecond-1,
+		return []column.Test{column.FractionDigits(c.Size)}
+	case c.Base == "timestamp":
+		return []column.Test{column.FractionDigits(c.Size), column.Within(column.MicrosPerSecond, (math.MaxInt32+1)*column.MicrosPerSecond-1,
 			"is outside 1970 to January 2038, which a TIMESTAMP holds; make the column a DATETIME")}
-	case c.base == "datetime":
-		return []column.Test{column.FractionDigits(c.size), column.WithinYears(kind, 1, 9999, product)}
-	case c.base == "binary":
-		return []column.Test{sqlbase.ExactBytes(c.size)}
-	case c.base == "json":
+	case c.Base == "datetime":
+		return []column.Test{column.FractionDigits(c.Size), column.WithinYears(kind, 1, 9999, product)}
+	case c.Base == "binary":
+		return []column.Test{sqlbase.ExactBytes(c.Size)}
+	case c.Base == "json":
 		return []column.Test{column.EachValue(json.Valid, "is not JSON, which the column needs"),
 			column.EachValue(keepsNumbers, "has a number that MySQL's JSON would round; quote it, or make the column a text")}
 	case c.hasMembers():
@@ -49,18 +50,18 @@ func (c serverColumn) tests() []column.Test {
 
 func (c serverColumn) numberTests() (tests []column.Test) {
 	switch bits := c.valueBits(); {
-	case c.base == "year":
+	case c.Base == "year":
 		return []column.Test{sqlbase.Between(1901, 2155)}
 	case bits == 64:
-		return []column.Test{sqlbase.EachRow(func(v *column.Vector, row int) bool { return v.Wides[row].Hi == 0 },
+		return []column.Test{sqlbase.RowTest(func(v *column.Vector, row int) bool { return v.Wides[row].Hi == 0 },
 			fmt.Sprintf("is outside the column's range, 0 to %d", uint64(math.MaxUint64)))}
-	case bits > 0 && (c.unsigned || c.base == "bit"):
+	case bits > 0 && (c.unsigned || c.Base == "bit"):
 		return []column.Test{sqlbase.Between(0, 1<<bits-1)}
 	case bits > 0:
 		return []column.Test{sqlbase.Between(-1<<bits, 1<<bits-1)}
 	}
 	if c.unsigned {
-		tests = append(tests, sqlbase.EachRow(func(v *column.Vector, row int) bool { return !strings.HasPrefix(v.Text(row), "-") },
+		tests = append(tests, sqlbase.RowTest(func(v *column.Vector, row int) bool { return !strings.HasPrefix(v.Text(row), "-") },
 			"is negative, but the column is unsigned"))
 	}
 	return append(tests, column.Finite(product))
@@ -99,16 +100,16 @@ func keepsNumber(number string) bool {
 func (c serverColumn) memberTest() column.Test {
 	var members []string
 	unescape := strings.NewReplacer(`''`, `'`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
-	for _, match := range regexp.MustCompile(`'((?:[^']|'')*)'`).FindAllStringSubmatch(c.declared, -1) {
+	for _, match := range regexp.MustCompile(`'((?:[^']|'')*)'`).FindAllStringSubmatch(c.Declared, -1) {
 		members = append(members, unescape.Replace(match[1]))
 	}
 	isStranger := func(value string) bool { return !slices.Contains(members, value) }
 	return column.EachValue(func(value []byte) bool {
-		if c.base == "enum" {
+		if c.Base == "enum" {
 			return !isStranger(string(value))
 		}
 		return len(value) == 0 || !slices.ContainsFunc(strings.Split(string(value), ","), isStranger)
-	}, "is not a value of "+c.declared)
+	}, "is not a value of "+c.Declared)
 }
 
 // beyondBMP stands for all characters past the first plane, of which a
@@ -148,7 +149,7 @@ func (l *loader) checks(ctx context.Context) ([]pipeline.Check, error) {
 	checks := l.format.Checks()
 	repertoires := map[string]column.Test{}
 	for at, c := range l.columns {
-		checks = append(checks, sqlbase.Checks(at, c.tests()...)...)
+		checks = append(checks, adapters.Checks(at, c.tests()...)...)
 		if c.Type.Kind != column.Text || c.charset == "" || c.charset == "utf8mb4" {
 			continue
 		}

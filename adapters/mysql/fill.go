@@ -2,21 +2,18 @@ package mysql
 
 import (
 	"bufio"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"sync/atomic"
 	"unicode"
 
 	driver "github.com/go-sql-driver/mysql"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/format/delimited"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -70,24 +67,33 @@ func (l *loader) chooseFormat() (err error) {
 	return err
 }
 
-func (l *loader) FillStatement(into adapters.TableName) string {
-	if l.Delegated {
-		return fmt.Sprintf("INSERT INTO %s (%s)\n%s", into.SQL(l.db), adapters.QuoteAll(l.db, l.Schema.Names()), l.Request.Query)
+// Fill streams the rows as they are encoded, unless the user asked for files.
+func (l *loader) Fill(into adapters.TableName) []adapters.Step {
+	switch {
+	case l.Delegated:
+		insert := fmt.Sprintf("INSERT INTO %s (%s)\n%s", into.SQL(l.db), adapters.QuoteAll(l.db, l.Schema.Names()), l.Request.Query)
+		return []adapters.Step{{SQL: insert, Do: l.delegate, Explain: l.adviseOnZeroDates}}
+	case l.upsertsInline():
+		// Each run of these has the next rows in the place of the dots.
+		return []adapters.Step{{SQL: strings.Join(l.inlineStatements("SELECT ...", "SELECT ..."), ";\n"), Do: l.upsertInline}}
 	}
-	if l.upsertsInline() {
-		return strings.Join(l.inlineStatements("SELECT ...", "SELECT ..."), ";\n")
-	}
-	return l.loadData(l.Request.Tag, into)
+	return []adapters.Step{{SQL: l.loadData(into), Do: func(ctx context.Context, run *pipeline.Run, statement string) error {
+		if l.temporary {
+			// A temporary table belongs to one session.
+			return l.sendRows(ctx, run, statement, 1)
+		}
+		return l.sendRows(ctx, run, statement, l.Connections(run, into))
+	}}}
 }
 
-func (l *loader) loadData(reader string, into adapters.TableName) string {
+func (l *loader) loadData(into adapters.TableName) string {
 	var fields, conversions []string
 	for at, c := range l.columns {
 		field, variable := l.db.Quote(c.Name), fmt.Sprintf("@v%d", at)
 		switch {
 		case c.Type.Kind == column.Blob:
 			field, conversions = variable, append(conversions, field+" = UNHEX("+variable+")")
-		case c.base == "bit":
+		case c.Base == "bit":
 			field, conversions = variable, append(conversions, field+" = CAST("+variable+" AS UNSIGNED)")
 		}
 		fields = append(fields, field)
@@ -97,99 +103,62 @@ func (l *loader) loadData(reader string, into adapters.TableName) string {
 	}
 	statement := fmt.Sprintf("LOAD DATA LOCAL INFILE 'Reader::%s' INTO TABLE %s CHARACTER SET utf8mb4 "+
 		"FIELDS TERMINATED BY X'%X' ENCLOSED BY X'%X' ESCAPED BY X'5C' LINES TERMINATED BY X'%X' (%s)",
-		reader, into.SQL(l.db), l.dialect.FieldSeparator, l.dialect.Quote, l.dialect.RowSeparator, strings.Join(fields, ", "))
+		l.Request.Tag, into.SQL(l.db), l.dialect.FieldSeparator, l.dialect.Quote, l.dialect.RowSeparator, strings.Join(fields, ", "))
 	if conversions != nil {
 		statement += " SET " + strings.Join(conversions, ", ")
 	}
 	return statement
 }
 
-// Fill streams the rows as they are encoded, unless the user asked for files.
-func (l *loader) Fill(ctx context.Context, run *pipeline.Run, into adapters.TableName, session *sqlbase.Session) (int64, error) {
-	if l.Delegated {
-		loaded, err := l.delegate(ctx, into)
-		return loaded, l.adviseOnZeroDates(err)
-	}
-	if l.upsertsInline() {
-		return l.upsertInline(ctx, run, session)
-	}
-	f := &filling{loader: l, into: into, sessions: l.db.Sessions(ctx, session, l.Setup()...)}
-	defer f.sessions.Close()
-	send := f.sendStreams
-	if l.stagesFiles() {
-		send = f.sendFiles
-	}
-	streams := l.Connections(run, into)
-	if l.temporary {
-		// A temporary table belongs to one session.
-		streams = 1
-	}
-	err := send(ctx, run, streams)
-	return f.loaded.Load(), err
-}
-
-func (l *loader) stagesFiles() bool {
-	return l.Request.Stage != "" || properties.DelimitedIsSet(l.Request.Settings)
-}
-
-// filling is the rows on their way into one table.
-type filling struct {
-	*loader
-	into     adapters.TableName
-	sessions *sqlbase.Sessions
-	loaded   atomic.Int64
-}
-
-func (f *filling) sendStreams(ctx context.Context, run *pipeline.Run, streams int) error {
-	return run.Pipe(ctx, f.format, streams, func(ctx context.Context, stream int, fill pipeline.Fill) error {
-		return fill.Into(func(rows io.Reader) error {
+// sendRows runs LOAD DATA over some streams, each in a session of its own.
+func (l *loader) sendRows(ctx context.Context, run *pipeline.Run, statement string, streams int) error {
+	sessions := l.Sessions(ctx, l.Setup()...)
+	defer sessions.Close()
+	send := func(ctx context.Context, stream int, feed sqlbase.Feed) error {
+		var session *sqlbase.Session
+		return feed(func(rows io.Reader) (err error) {
 			// A stream that gets no rows needs no connection.
 			ahead := bufio.NewReaderSize(rows, readAhead)
 			if _, err := ahead.Peek(1); err != nil {
-				// Into returns the reason, unless this is the end.
-				return nil
+				return ignoreEnd(err)
 			}
-			session, err := f.sessions.Take()
-			if err != nil {
-				return err
+			if session == nil {
+				session, err = sessions.Take()
+				if err != nil {
+					return err
+				}
 			}
-			return f.send(ctx, session, stream, ahead)
+			return l.sendStream(ctx, session, statement, stream, ahead)
 		})
-	})
-}
-
-func (f *filling) sendFiles(ctx context.Context, run *pipeline.Run, streams int) error {
-	folder := f.Request.Folder
-	files, err := run.Stage(ctx, pipeline.Staging{Format: f.format, Folder: folder})
+	}
+	if !adapters.AsksForFiles(l.Request) {
+		return run.Pipe(ctx, l.format, streams, func(ctx context.Context, stream int, fill pipeline.Fill) error {
+			return send(ctx, stream, fill.Into)
+		})
+	}
+	files, err := run.Stage(ctx, pipeline.Staging{Format: l.format, Folder: l.Request.Folder})
 	if err != nil {
 		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	for stream := range min(streams, len(files)) {
-		send := func() error {
-			session, err := f.sessions.Take()
-			for at := stream; at < len(files) && err == nil; at += streams {
-				var in io.ReadCloser
-				in, err = folder.Store.Open(ctx, folder.Join(files[at].Name).Path)
-				if err == nil {
-					err = errors.Join(f.send(ctx, session, stream, f.dialect.Decode(in)), in.Close())
-				}
-			}
-			return err
-		}
-		group.Go(func() error { return worker.Safely(send) })
-	}
-	return group.Wait()
+	return sqlbase.StagedFiles{Folder: l.Request.Folder, Files: files, Dialect: l.dialect}.Send(ctx, streams, send)
 }
 
-// send runs one LOAD DATA. When the rows break off the server takes that for
-// their end, which is harmless only in a transaction or a work table.
-func (f *filling) send(ctx context.Context, session *sqlbase.Session, stream int, rows io.Reader) error {
-	name := fmt.Sprintf("%s_%d", f.Request.Tag, stream)
-	driver.RegisterReaderHandler(name, func() io.Reader { return bufio.NewReaderSize(rows, readAhead) })
+func ignoreEnd(err error) error {
+	if pipeline.IsEnd(err) {
+		return nil
+	}
+	return err
+}
+
+// sendStream runs one LOAD DATA. When the rows break off the server takes that
+// for their end, which is harmless only in a transaction or a work table.
+func (l *loader) sendStream(ctx context.Context, session *sqlbase.Session, statement string, stream int, rows io.Reader) error {
+	// The driver finds readers by name, so each stream needs its own.
+	name := fmt.Sprintf("%s_%d", l.Request.Tag, stream)
+	driver.RegisterReaderHandler(name, func() io.Reader { return rows })
 	defer driver.DeregisterReaderHandler(name)
-	loaded, err := f.insert(ctx, session, f.loadData(name, f.into))
-	f.loaded.Add(loaded)
+	loaded, err := l.insert(ctx, session, strings.Replace(statement, l.Request.Tag, name, 1))
+	l.Loaded.Add(loaded)
 	return err
 }
 
@@ -225,27 +194,20 @@ func (w warning) Error() string {
 // sql_mode: the server skips repeated keys, and cuts or replaces values.
 func checkWarnings(ctx context.Context, session *sqlbase.Session) error {
 	var count int
-	if err := session.Conn.QueryRowContext(ctx, "SHOW COUNT(*) WARNINGS").Scan(&count); err != nil || count == 0 {
+	if err := session.Row(ctx, "SHOW COUNT(*) WARNINGS", &count); err != nil || count == 0 {
 		return err
 	}
-	rows, err := session.Conn.QueryContext(ctx, "SHOW WARNINGS")
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var level, message string
-		var code int
-		if err := rows.Scan(&level, &code, &message); err != nil {
-			return err
-		}
-		if code != deprecatedSyntax && code != unsafeForBinlog && code != deprecated {
-			return warning{code, message}
-		}
+	var level string
+	var w warning
+	var first error
+	err := session.EachRow(ctx, "SHOW WARNINGS", []any{&level, &w.code, &w.message}, func() {
 		count--
-	}
-	if err := rows.Err(); err != nil || count == 0 {
-		return err
+		if first == nil && w.code != deprecatedSyntax && w.code != unsafeForBinlog && w.code != deprecated {
+			first = w
+		}
+	})
+	if first != nil || err != nil || count == 0 {
+		return cmp.Or(first, err)
 	}
 	return fmt.Errorf("the server gave %d warnings, so nothing was loaded; raise max_error_count to see them", count)
 }

@@ -19,12 +19,12 @@ const inlineRows, inlineBytes = 500, 512 << 10
 const inlineNotice = "this user may make no work table, so the upsert sends its rows in statements; " +
 	"the right CREATE TEMPORARY TABLES makes it faster"
 
-func (l *loader) upsertsInline() bool { return l.Unstaged && l.Key != nil }
+func (l *loader) upsertsInline() bool { return l.NoStage && l.Key != nil }
 
 // inlineStatements upsert the last row of each key. All and keys are queries
 // for the columns and for the key, each followed by the row's ordinal.
 func (l *loader) inlineStatements(all, keys string) []string {
-	d, table, names := l.db, l.Table.SQL(l.db), l.Schema.Names()
+	d, table, names := l.db, l.TableSQL(), l.Schema.Names()
 	last := fmt.Sprintf("(SELECT * FROM (%s) a WHERE %s IN (SELECT MAX(%[2]s) FROM (%s) k GROUP BY %s))",
 		all, pipeline.OrdinalColumn, keys, adapters.QuoteAll(d, l.KeyNames()))
 	insert := fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s s LEFT JOIN %[1]s t ON %[5]s WHERE t.%s IS NULL",
@@ -35,22 +35,19 @@ func (l *loader) inlineStatements(all, keys string) []string {
 // inlineWriter gets the rows in order, in the load's transaction.
 type inlineWriter struct {
 	*loader
-	session  *sqlbase.Session
 	printers []column.Printer
 	// positions are those of all columns.
 	positions []int
 	all, keys []byte
 	held      int
-	loaded    int64
 }
 
-func (l *loader) upsertInline(ctx context.Context, run *pipeline.Run, session *sqlbase.Session) (int64, error) {
-	w := &inlineWriter{loader: l, session: session}
+func (l *loader) upsertInline(ctx context.Context, run *pipeline.Run, _ string) error {
+	w := &inlineWriter{loader: l}
 	for at, c := range l.columns {
 		w.printers, w.positions = append(w.printers, c.literalPrinter()), append(w.positions, at)
 	}
-	err := run.Stream(ctx, 1, func(context.Context) (pipeline.Writer, error) { return w, nil })
-	return w.loaded, err
+	return run.Stream(ctx, 1, func(context.Context) (pipeline.Writer, error) { return w, nil })
 }
 
 func (w *inlineWriter) Write(ctx context.Context, batch *column.Batch) error {
@@ -92,11 +89,11 @@ func (w *inlineWriter) Finish(ctx context.Context) error {
 		return nil
 	}
 	for _, statement := range w.inlineStatements(string(w.all), string(w.keys)) {
-		if _, err := w.insert(ctx, w.session, statement); err != nil {
+		if _, err := w.insert(ctx, w.Session, statement); err != nil {
 			return err
 		}
 	}
-	w.loaded += int64(w.held)
+	w.Loaded.Add(int64(w.held))
 	w.all, w.keys, w.held = w.all[:0], w.keys[:0], 0
 	return nil
 }

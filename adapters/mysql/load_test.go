@@ -14,6 +14,8 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/vqload/vqload/adapters/sqlbase"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
@@ -104,13 +106,14 @@ func TestRepeatedKeyUndoesTheLoad(t *testing.T) {
 func TestFileThatBreaksOffMidRowLoadsNothing(t *testing.T) {
 	f := newFixture(t, mysqlSubject(t), "CREATE TABLE @ (k int)")
 	db, broken := f.DB.(*database), errors.New("the disk failed")
-	l := &loader{db: db, columns: []serverColumn{db.newColumn("k", "int")}}
+	l := &loader{Load: &sqlbase.Load{}, db: db, columns: []serverColumn{db.newColumn("k", "int")}}
 	l.dialect.FieldSeparator, l.dialect.Quote, l.dialect.RowSeparator = ",", `"`, "\n"
 	session, err := db.Connect(t.Context())
 	require.NoError(t, err)
 	require.NoError(t, session.Exec(t.Context(), "BEGIN"))
 	l.Request.Tag = f.Name.Name
-	err = (&filling{loader: l, into: f.Name}).send(t.Context(), session, 0, io.MultiReader(strings.NewReader("1\n23"), iotest.ErrReader(broken)))
+	cut := io.MultiReader(strings.NewReader("1\n23"), iotest.ErrReader(broken))
+	err = l.sendStream(t.Context(), session, l.loadData(f.Name), 0, cut)
 	require.ErrorIs(t, err, broken)
 	require.NoError(t, session.Close())
 	f.Holds("k int", nil)
@@ -327,7 +330,7 @@ func failedLoadTakesItsColumnsAway(t *testing.T, subject adaptertest.Subject) {
 	// Another writer uses the first column before the second is added.
 	var once sync.Once
 	meanwhile := adaptertest.Watch(func(trace pipeline.Trace) error {
-		if strings.Contains(strings.Join(trace.Temporaries, ""), `column "c"`) {
+		if strings.Contains(strings.Join(trace.Temporaries, ""), `"name":"c"`) {
 			once.Do(func() { f.exec("UPDATE @ SET b = 5") })
 		}
 		return nil
@@ -337,6 +340,23 @@ func failedLoadTakesItsColumnsAway(t *testing.T, subject adaptertest.Subject) {
 
 	f.Load(pipeline.Append, "k int, empty int", rows{{"2", null}}, adding)
 	require.Equal(t, []string{"k", "b", "empty"}, f.columns())
+}
+
+func TestALoadThatAnEarlierReleaseLeftIsUndone(t *testing.T) {
+	f := newFixture(t, mysqlSubject(t), "CREATE TABLE @ (k int, added int)")
+	name, err := f.DB.Resolve(t.Context(), f.Name)
+	require.NoError(t, err)
+	tag := pipeline.NewTag()
+	marker := name.Sibling(tag + "_m")
+	f.exec("CREATE TABLE "+marker.SQL(f.DB)+" (done int)", "INSERT INTO "+marker.SQL(f.DB)+" VALUES (0)")
+
+	target := f.DB.Table(f.Name)
+	outcome, err := target.Recover(t.Context(), "marker "+tag+" "+name.String())
+	require.NoError(t, err)
+	require.Equal(t, pipeline.NotPublished, outcome)
+	require.NoError(t, target.Discard(t.Context(), `the column "added" that `+tag+` added to "`+name.String()+`"`))
+	require.NoError(t, target.Discard(t.Context(), marker.String()))
+	require.Equal(t, []string{"k"}, f.columns())
 }
 
 func TestFailedLoginSaysWhatToCheck(t *testing.T) {
@@ -352,7 +372,6 @@ func TestFailedLoginSaysWhatToCheck(t *testing.T) {
 	} {
 		db, err := open(t.Context(), adapters.Config{URI: "mysql://" + uri})
 		require.NoError(t, err)
-		db.(adapters.EarlyConnector).ConnectEarly()
 		require.ErrorContains(t, db.Exec(t.Context(), "DO 1"), want)
 		require.NoError(t, db.Close())
 	}

@@ -57,24 +57,21 @@ func (o options) open() (adapters.Database, error) {
 const (
 	killTime = 10 * time.Second
 	// A slow source or target must not make the server hang up.
-	patience = "SET net_read_timeout = 86400, net_write_timeout = 86400, wait_timeout = 86400"
-	inUTC    = "SET time_zone = '+00:00'"
+	longTimeouts = "SET net_read_timeout = 86400, net_write_timeout = 86400, wait_timeout = 86400"
+	inUTC        = "SET time_zone = '+00:00'"
 	// A server's own level may read what was never committed, or let another writer's rows into a replace.
 	repeatableRead = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"
 )
 
-// ConnectEarly implements adapters.EarlyConnector.
-func (d *database) ConnectEarly() { d.Warm() }
-
 // Connect kills the session when ctx ends. The driver only hangs up, which a
 // busy server does not notice.
 func (d *database) Connect(ctx context.Context) (*sqlbase.Session, error) {
-	session, err := d.NewSession(ctx, patience+", autocommit = 1, sql_safe_updates = 0")
+	session, err := d.NewSession(ctx, longTimeouts+", autocommit = 1, sql_safe_updates = 0")
 	if err != nil {
 		return nil, err
 	}
 	var id int64
-	if err := session.Conn.QueryRowContext(ctx, "SELECT CONNECTION_ID()").Scan(&id); err != nil {
+	if err := session.Row(ctx, "SELECT CONNECTION_ID()", &id); err != nil {
 		return nil, errors.Join(err, session.Close())
 	}
 	session.OnClose = func() {
@@ -145,13 +142,13 @@ func (d *database) Resolve(_ context.Context, table adapters.TableName) (adapter
 	return d.resolve(table)
 }
 
-// about narrows a view of information_schema to a table.
-func (d *database) about(table adapters.TableName) string {
+// whereTable narrows a view of information_schema to a table.
+func (d *database) whereTable(table adapters.TableName) string {
 	return fmt.Sprintf(" WHERE table_schema = %s AND table_name = %s", d.Literal(table.Schema), d.Literal(table.Name))
 }
 
 func (d *database) CountTables(table adapters.TableName) string {
-	return "SELECT COUNT(*) FROM information_schema.tables" + d.about(table)
+	return "SELECT COUNT(*) FROM information_schema.tables" + d.whereTable(table)
 }
 
 func (d *database) ListReferrers(table adapters.TableName) string {

@@ -30,7 +30,7 @@ var errLocalFilesOff = errors.New("the server refuses LOAD DATA LOCAL; have an a
 
 // loader is one load.
 type loader struct {
-	sqlbase.Job
+	*sqlbase.Load
 	db *database
 	// columns are those of Binding.Schema.
 	columns []serverColumn
@@ -59,29 +59,29 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request pi
 	if err := l.chooseFormat(); err != nil {
 		return nil, err
 	}
-	load, err := d.Load(ctx, l.Job, l)
+	plan, err := l.Plan(ctx, l)
 	if err != nil {
 		return nil, err
 	}
-	load.Hints = map[int]worker.Hint{}
+	plan.Hints = map[int]worker.Hint{}
 	for at, c := range l.columns {
-		if c.isTinyBoolean() && load.Fixed[at] {
-			load.Hints[at] = tinyIntHint
+		if c.isTinyBoolean() && plan.Fixed[at] {
+			plan.Hints[at] = tinyIntHint
 		}
 	}
-	load.KeyEssences = map[int]pipeline.Essence{}
+	plan.KeyEssences = map[int]pipeline.Essence{}
 	for _, at := range l.Key {
 		if c := l.columns[at]; c.comparesLoosely() {
-			load.KeyEssences[at] = c.keyEssence()
+			plan.KeyEssences[at] = c.keyEssence()
 		}
 	}
 	if l.upsertsInline() {
-		load.Notices = append(load.Notices, inlineNotice)
+		plan.Notices = append(plan.Notices, inlineNotice)
 	}
-	runLoad := load.Run
-	load.Run = func(ctx context.Context, run *pipeline.Run) error { return l.adviseOnRights(runLoad(ctx, run)) }
-	load.Checks, err = l.checks(ctx)
-	return load, err
+	runLoad := plan.Run
+	plan.Run = func(ctx context.Context, run *pipeline.Run) error { return l.adviseOnRights(runLoad(ctx, run)) }
+	plan.Checks, err = l.checks(ctx)
+	return plan, err
 }
 
 func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipeline.Request) error {
@@ -96,7 +96,7 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	if !takesFiles {
 		return errLocalFilesOff
 	}
-	found, err := l.db.describeTarget(ctx, l.db, name, request.Mode)
+	found, err := l.db.describeTarget(ctx, l.db.Catalog, name, request.Mode)
 	if err == nil && found.Own != nil && request.Mode == pipeline.Refresh {
 		// Grants go by the table's name, so they outlast it.
 		err = l.db.Row(ctx, "SELECT "+l.db.hasIndex(name)+" OR "+l.db.hasTrigger(name), &found.Equipped)
@@ -107,7 +107,7 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	for at, c := range found.Own {
 		found.Columns[at].Type = c.loadedAs()
 	}
-	l.Job, l.columns, err = sqlbase.Bind(name, found.Relation, request, maker.adapt)
+	l.Load, l.columns, err = sqlbase.Bind(l.db.Database, name, found.Relation, request, maker.adapt)
 	switch {
 	case err != nil:
 		return err
@@ -149,11 +149,11 @@ func (l *loader) Shape(ctx context.Context, catalog sqlbase.Catalog) (sqlbase.Sh
 func (c serverColumn) loadedAs() column.Type {
 	switch {
 	// FLOAT(M,D) rounds to D digits in silence.
-	case c.base == "float" && c.size > 0:
-		return column.DecimalType(min(c.size, max(c.scale, floatDigits)), c.scale)
-	case c.base == "double" && c.size > 0:
-		return column.DecimalType(c.size, c.scale)
-	case strings.HasSuffix(c.base, "text") && !strings.HasPrefix(c.charset, "utf8") && c.base != "longtext":
+	case c.Base == "float" && c.Size > 0:
+		return column.DecimalType(min(c.Size, max(c.Scale, floatDigits)), c.Scale)
+	case c.Base == "double" && c.Size > 0:
+		return column.DecimalType(c.Size, c.Scale)
+	case strings.HasSuffix(c.Base, "text") && !strings.HasPrefix(c.charset, "utf8") && c.Base != "longtext":
 		c.Type.Length = int(c.mostCharacters)
 	}
 	return c.Type
@@ -190,7 +190,7 @@ func (m *columnMaker) adapt(from column.Column) (serverColumn, error) {
 	if t.Kind == column.TimestampTZ || t.Kind == column.Boolean {
 		c.Type = t
 	}
-	if c.Type.Kind == column.Text && c.base != "json" {
+	if c.Type.Kind == column.Text && c.Base != "json" {
 		c.collation = m.collation
 	}
 	c.NotNull = from.NotNull
@@ -224,7 +224,7 @@ func (l *loader) Setup() []string {
 // hasTimestamp reports whether a session's zone matters. Otherwise it is left
 // alone, so that NOW() in defaults and queries means what it usually does.
 func hasTimestamp(columns []serverColumn) bool {
-	return slices.ContainsFunc(columns, func(c serverColumn) bool { return c.base == "timestamp" })
+	return slices.ContainsFunc(columns, func(c serverColumn) bool { return c.Base == "timestamp" })
 }
 
 func (l *loader) create(name adapters.TableName, more ...string) string {
@@ -261,10 +261,8 @@ func (l *loader) CreateStage(name adapters.TableName) string {
 
 func (l *loader) Definition(at int) string { return l.columns[at].Definition() }
 
-func (l *loader) CountRows() string { return "SELECT COUNT(*) FROM " + l.Table.SQL(l.db) }
-
-// CountDue counts the new rows. One pass is chosen only where no trigger could merge two rows.
-func (l *loader) CountDue(stage adapters.TableName) string {
+// CountExpected counts the new rows. One pass is chosen only where no trigger could merge two rows.
+func (l *loader) CountExpected(stage adapters.TableName) string {
 	if l.onePass {
 		return ""
 	}
@@ -272,7 +270,7 @@ func (l *loader) CountDue(stage adapters.TableName) string {
 }
 
 func (l *loader) Delete() []string {
-	return []string{"DELETE FROM " + l.Table.SQL(l.db)}
+	return []string{"DELETE FROM " + l.TableSQL()}
 }
 
 func (l *loader) Move(stage, into adapters.TableName) []string {

@@ -16,40 +16,40 @@ import (
 )
 
 func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
-	r := &reading{db: d}
-	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings}
-	spec.Connect, spec.Advise = r.connect, r.advise
+	s := &source{db: d}
+	spec := d.Source(from, settings)
+	spec.Connect, spec.Advise = s.connect, s.advise
 	var err error
 	if from.SQL != "" {
-		r.columns, err = d.describeQuery(ctx, from)
+		s.columns, err = d.describeQuery(ctx, from)
 	} else {
 		var found table
-		found, err = r.describeTable(ctx, from.Table)
-		spec.From.Table, spec.Rows, r.columns = r.table, found.rows, found.Own
+		found, err = s.describeTable(ctx, from.Table)
+		spec.From.Table, spec.Rows, s.columns = s.table, found.rows, found.Own
 		if err == nil && from.Whole {
-			err = r.keepToVisible(ctx, from.NeedsAll(settings))
+			err = s.keepToVisible(ctx, from.NeedsAll(settings))
 		}
 		if found.transactional || found.engine == "" {
-			spec.Snapshot = r.snapshot
+			spec.Snapshot = s.snapshot
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range r.columns {
+	for _, c := range s.columns {
 		var mend func(any) any
 		switch {
-		case c.base == "bit":
+		case c.Base == "bit":
 			mend = bitsAsNumber
 		case d.zeroDateIsNull && c.hasDate():
 			mend, c.NotNull = zeroDateAsNull, false
 		}
 		// Only MariaDB has some types, and information_schema may misspell members.
 		c.Native = ""
-		if from.SQL == "" && (c.Type.Kind != column.Text || c.base == "json" || c.base == "char") {
-			c.Native = nativePrefix + c.declared
+		if from.SQL == "" && (c.Type.Kind != column.Text || c.Base == "json" || c.Base == "char") {
+			c.Native = nativePrefix + c.Declared
 		}
-		spec.Schema, spec.Mend = append(spec.Schema, c.Column), append(spec.Mend, mend)
+		spec.Add(c.Column, "", mend)
 	}
 	return sqlrows.New(spec)
 }
@@ -94,44 +94,44 @@ func (d *database) describeQuery(ctx context.Context, from adapters.Relation) ([
 	return columns, err
 }
 
-// reading is a table or a query that is read.
-type reading struct {
+// source is a table or a query that is read.
+type source struct {
 	db      *database
 	table   adapters.TableName
 	columns []serverColumn
 }
 
-func (r *reading) describeTable(ctx context.Context, name adapters.TableName) (found table, err error) {
-	r.table, err = r.db.resolve(name)
+func (s *source) describeTable(ctx context.Context, name adapters.TableName) (found table, err error) {
+	s.table, err = s.db.resolve(name)
 	if err != nil {
 		return found, err
 	}
-	found, err = r.db.describe(ctx, r.db, r.table)
+	found, err = s.db.describe(ctx, s.db.Catalog, s.table)
 	if err == nil && found.Own == nil {
-		err = fmt.Errorf("table %s %w", name, adapters.ErrNoTable)
+		err = adapters.NoTable(name)
 	}
 	return found, err
 }
 
 // keepToVisible leaves out the columns that the user may not read, or refuses
 // the table. The catalog does not list a column on which the user has no right.
-func (r *reading) keepToVisible(ctx context.Context, needsAll bool) error {
-	visible := slices.DeleteFunc(slices.Clone(r.columns), func(c serverColumn) bool { return c.isHidden })
+func (s *source) keepToVisible(ctx context.Context, needsAll bool) error {
+	visible := slices.DeleteFunc(slices.Clone(s.columns), func(c serverColumn) bool { return c.isHidden })
 	switch {
 	case len(visible) == 0:
 		// The server will refuse the read.
 	case !needsAll:
-		r.columns = visible
-	case isError(r.db.Check(ctx, "SELECT * FROM "+r.table.SQL(r.db)), tableDenied, columnDenied):
-		return adapters.HiddenColumns.RefuseCopy(r.table)
+		s.columns = visible
+	case isError(s.db.Prepare(ctx, "SELECT * FROM "+s.table.SQL(s.db)), tableDenied, columnDenied):
+		return adapters.HiddenColumns.RefuseCopy(s.table)
 	}
 	return nil
 }
 
 const columnDenied = 1143
 
-func (r *reading) advise(at int, value string) worker.Hint {
-	switch c := r.columns[at]; {
+func (s *source) advise(at int, value string) worker.Hint {
+	switch c := s.columns[at]; {
 	case c.isTinyBoolean():
 		return tinyIntHint
 	case c.hasDate() && strings.HasPrefix(value, zeroDate):
@@ -140,32 +140,32 @@ func (r *reading) advise(at int, value string) worker.Hint {
 	return worker.Hint{}
 }
 
-func (r *reading) connect(ctx context.Context) (sqlrows.Conn, error) { return r.open(ctx) }
+func (s *source) connect(ctx context.Context) (sqlrows.Conn, error) { return s.open(ctx) }
 
-func (r *reading) open(ctx context.Context, setup ...string) (sqlrows.Conn, error) {
-	if hasTimestamp(r.columns) {
+func (s *source) open(ctx context.Context, setup ...string) (sqlrows.Conn, error) {
+	if hasTimestamp(s.columns) {
 		setup = append(setup, inUTC)
 	}
-	session, err := r.db.Prepared(ctx, append([]string{repeatableRead, "SET sql_select_limit = 18446744073709551615"}, setup...)...)
+	session, err := s.db.Prepared(ctx, append([]string{repeatableRead, "SET sql_select_limit = 18446744073709551615"}, setup...)...)
 	if err != nil {
 		return nil, err
 	}
-	return rawSession{session, slices.ContainsFunc(r.columns, func(c serverColumn) bool { return c.Type.Kind == column.Float })}, nil
+	return rawSession{session, slices.ContainsFunc(s.columns, func(c serverColumn) bool { return c.Type.Kind == column.Float })}, nil
 }
 
 // snapshot starts the sessions' transactions while no one can write. When that
 // is not allowed, or a writer is in the way, one session reads all the ranges.
-func (r *reading) snapshot(ctx context.Context, n int) (sessions []sqlrows.Conn, err error) {
-	guard, err := r.db.Connect(ctx)
+func (s *source) snapshot(ctx context.Context, n int) (sessions []sqlrows.Conn, err error) {
+	guard, err := s.db.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer guard.Close()
-	if guard.Exec(ctx, "SET lock_wait_timeout = 2, innodb_lock_wait_timeout = 2", "LOCK TABLES "+r.table.SQL(r.db)+" READ") != nil {
+	if guard.Exec(ctx, "SET lock_wait_timeout = 2, innodb_lock_wait_timeout = 2", "LOCK TABLES "+s.table.SQL(s.db)+" READ") != nil {
 		n = 1
 	}
 	for range n {
-		session, err := r.open(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT")
+		session, err := s.open(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT")
 		if err != nil {
 			return sessions, err
 		}

@@ -24,11 +24,7 @@ const (
 
 // serverColumn is a column in the server's terms.
 type serverColumn struct {
-	column.Column
-	// declared is such as "int(10) unsigned", and base its first word.
-	declared, base string
-	// size and scale are the numbers in brackets, or 0.
-	size, scale        int
+	sqlbase.ServerColumn
 	unsigned           bool
 	charset, collation string
 	// mostBytes bounds a TEXT or BLOB, and mostCharacters a TEXT.
@@ -48,12 +44,11 @@ var plainKinds = map[string]column.Kind{
 }
 
 func (d *database) newColumn(name, declared string) serverColumn {
-	c := serverColumn{Column: column.Column{Name: name}, declared: declared}
-	c.base, c.size, c.scale = sqlbase.ParseDeclared(declared)
+	c := serverColumn{ServerColumn: sqlbase.NewColumn(name, declared)}
 	c.unsigned = !c.hasMembers() && strings.Contains(declared, "unsigned")
 	c.Type = c.workerType(d.tinyIsBoolean)
 	// The server respells the texts, by trimming or reordering. Bits are no plain number.
-	if c.base == "char" || c.base == "json" || c.base == "set" || c.base == "bit" {
+	if c.Base == "char" || c.Base == "json" || c.Base == "set" || c.Base == "bit" {
 		c.Native = nativePrefix + declared
 	}
 	return c
@@ -66,29 +61,29 @@ var (
 )
 
 func (c serverColumn) isTinyBoolean() bool {
-	return c.base == "tinyint" && c.Type.Kind == column.Boolean
+	return c.Base == "tinyint" && c.Type.Kind == column.Boolean
 }
 
 func (c serverColumn) hasDate() bool {
 	return c.Type.Kind == column.Date || c.Type.Kind == column.Timestamp || c.Type.Kind == column.TimestampTZ
 }
 
-func (c serverColumn) hasMembers() bool { return c.base == "enum" || c.base == "set" }
+func (c serverColumn) hasMembers() bool { return c.Base == "enum" || c.Base == "set" }
 
 // valueBits is the size of a whole number without its sign, or 0 for other types.
 func (c serverColumn) valueBits() int {
-	if c.base == "bit" {
-		return cmp.Or(c.size, 64)
+	if c.Base == "bit" {
+		return cmp.Or(c.Size, 64)
 	}
-	if bits := integerBits[c.base]; bits > 0 && !c.unsigned {
+	if bits := integerBits[c.Base]; bits > 0 && !c.unsigned {
 		return bits - 1
 	}
-	return integerBits[c.base]
+	return integerBits[c.Base]
 }
 
 func (c serverColumn) workerType(tinyIsBoolean bool) column.Type {
 	switch bits := c.valueBits(); {
-	case bits == 1, c.declared == "tinyint(1)" && tinyIsBoolean:
+	case bits == 1, c.Declared == "tinyint(1)" && tinyIsBoolean:
 		return column.Type{Kind: column.Boolean}
 	case bits == 64:
 		return column.DecimalType(20, 0)
@@ -96,14 +91,14 @@ func (c serverColumn) workerType(tinyIsBoolean bool) column.Type {
 		return column.Type{Kind: column.Long}
 	case bits > 0:
 		return column.Type{Kind: column.Int}
-	case c.base == "decimal":
-		return column.DecimalType(c.size, c.scale)
-	case c.base == "char", c.base == "varchar":
-		return column.Type{Kind: column.Text, Length: c.size}
-	case c.base == "binary", c.base == "varbinary":
-		return column.Type{Kind: column.Blob, Length: c.size}
+	case c.Base == "decimal":
+		return column.DecimalType(c.Size, c.Scale)
+	case c.Base == "char", c.Base == "varchar":
+		return column.Type{Kind: column.Text, Length: c.Size}
+	case c.Base == "binary", c.Base == "varbinary":
+		return column.Type{Kind: column.Blob, Length: c.Size}
 	}
-	return column.Type{Kind: cmp.Or(plainKinds[c.base], column.Text)}
+	return column.Type{Kind: cmp.Or(plainKinds[c.Base], column.Text)}
 }
 
 func (dialect) TypeName(t column.Type) string {
@@ -124,11 +119,9 @@ func (dialect) TypeName(t column.Type) string {
 	}[t.Kind]
 }
 
-func (c serverColumn) Plain() column.Column { return c.Column }
-
 func (c serverColumn) Definition() string {
 	var d dialect
-	parts := []string{d.Quote(c.Name), c.declared}
+	parts := []string{d.Quote(c.Name), c.Declared}
 	if c.collation != "" {
 		parts = append(parts, "COLLATE", c.collation)
 	}
@@ -138,7 +131,7 @@ func (c serverColumn) Definition() string {
 	} else {
 		parts = append(parts, "NOT NULL")
 	}
-	if c.base == "datetime" && c.Type.Kind == column.TimestampTZ {
+	if c.Base == "datetime" && c.Type.Kind == column.TimestampTZ {
 		parts = append(parts, "COMMENT", d.Literal(utcComment))
 	}
 	return strings.Join(parts, " ")
@@ -172,13 +165,13 @@ func (d *database) describe(ctx context.Context, catalog sqlbase.Catalog, name a
 LOWER(extra), column_comment, is_nullable = 'NO', column_default IS NOT NULL AND (is_nullable = 'NO' OR column_default <> 'NULL'),
 IFNULL(character_octet_length, 0), IFNULL(character_maximum_length, 0),
 FIND_IN_SET('select', privileges) = 0, FIND_IN_SET('update', privileges) = 0
-FROM information_schema.columns`+d.about(name)+" AND NOT "+isGeneratedKey+" ORDER BY ordinal_position",
+FROM information_schema.columns`+d.whereTable(name)+" AND NOT "+isGeneratedKey+" ORDER BY ordinal_position",
 		[]any{&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &mostBytes, &mostCharacters, &isHidden, &isReadOnly},
 		func() {
 			c := d.newColumn(field, declared)
 			c.NotNull, c.charset, c.collation, c.mostBytes, c.mostCharacters = notNull, charset, collation, mostBytes, mostCharacters
 			c.isHidden, c.isReadOnly = isHidden, isReadOnly
-			if c.base == "datetime" && comment == utcComment {
+			if c.Base == "datetime" && comment == utcComment {
 				c.Type.Kind = column.TimestampTZ
 			}
 			t.Add(c, sqlbase.Role{
@@ -188,8 +181,8 @@ FROM information_schema.columns`+d.about(name)+" AND NOT "+isGeneratedKey+" ORDE
 	if err != nil || t.Own == nil {
 		return t, err
 	}
-	err = catalog.EachRow(ctx, `SELECT IFNULL(t.engine, ''), IFNULL(e.transactions, '') = 'YES', IFNULL(t.table_rows, 0)
-FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine`+d.about(name),
-		[]any{&t.engine, &t.transactional, &t.rows}, func() {})
+	err = catalog.Row(ctx, `SELECT IFNULL(t.engine, ''), IFNULL(e.transactions, '') = 'YES', IFNULL(t.table_rows, 0)
+FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine`+d.whereTable(name),
+		&t.engine, &t.transactional, &t.rows)
 	return t, err
 }

@@ -23,7 +23,7 @@ func (d *database) describeKeys(ctx context.Context, catalog sqlbase.Catalog, na
 	var isPrimary, isPrefix bool
 	err := catalog.EachRow(ctx,
 		"SELECT IFNULL(column_name, ''), index_name = 'PRIMARY', sub_part IS NOT NULL FROM information_schema.statistics"+
-			d.about(name)+" AND non_unique = 0 ORDER BY index_name, seq_in_index", []any{&field, &isPrimary, &isPrefix}, func() {
+			d.whereTable(name)+" AND non_unique = 0 ORDER BY index_name, seq_in_index", []any{&field, &isPrimary, &isPrefix}, func() {
 			t.uniqueFields = append(t.uniqueFields, field)
 			t.hasOtherKeys = t.hasOtherKeys || !isPrimary || isPrefix
 			if isPrimary {
@@ -34,7 +34,7 @@ func (d *database) describeKeys(ctx context.Context, catalog sqlbase.Catalog, na
 		return err
 	}
 	query := fmt.Sprintf(mayHaveTriggers, d.Literal(name.Schema), d.Literal(name.Name), d.hasTrigger(name))
-	return catalog.EachRow(ctx, query, []any{&t.mayHaveTriggers}, func() {})
+	return catalog.Row(ctx, query, &t.mayHaveTriggers)
 }
 
 // mayHaveTriggers takes a database, a table and hasTrigger. Only the TRIGGER privilege
@@ -82,7 +82,7 @@ func (l *loader) keyIndex() (index string, whole bool) {
 	for i, at := range key {
 		c := l.columns[at]
 		parts[i] = l.db.Quote(c.Name)
-		isLong := strings.HasSuffix(c.base, "text") || strings.HasSuffix(c.base, "blob")
+		isLong := strings.HasSuffix(c.Base, "text") || strings.HasSuffix(c.Base, "blob")
 		if isLong || c.Type.Length > share {
 			const tinyCharacters = 63
 			parts[i], whole = fmt.Sprintf("%s(%d)", parts[i], min(share, tinyCharacters)), false

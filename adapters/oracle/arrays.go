@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
+
+	"github.com/vqload/vqload/worker/pipeline"
 
 	ora "github.com/sijms/go-ora/v2"
 
@@ -18,6 +19,13 @@ import (
 
 const mostArrayBytes = 8 << 20
 
+// insertArrays returns the step that sends the rows as array binds.
+func (l *loader) insertArrays(into adapters.TableName) adapters.Step {
+	return adapters.Step{SQL: l.insert(into), Do: func(ctx context.Context, run *pipeline.Run, insert string) error {
+		return l.Stream(ctx, run, into, func(session *sqlbase.Session) pipeline.Writer { return l.newArrays(session, insert) })
+	}}
+}
+
 // insert converts from text on the server. The driver would pass decimals
 // through floats, and give moments a zone.
 func (l *loader) insert(into adapters.TableName) string {
@@ -28,7 +36,7 @@ func (l *loader) insert(into adapters.TableName) string {
 		case mask != "":
 			values[at] = fmt.Sprintf("TO_%s(%s, '%s')", strings.Replace(typeName, " WITH TIME ZONE", "_TZ", 1), values[at], mask)
 		case c.Type.Layout() == column.InFloats:
-			values[at] = fmt.Sprintf("TO_%s(%s)", c.base, values[at])
+			values[at] = fmt.Sprintf("TO_%s(%s)", c.Base, values[at])
 		}
 	}
 	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", into.SQL(l.db), adapters.QuoteAll(l.db, l.Batches().Names()), strings.Join(values, ", "))
@@ -47,13 +55,12 @@ type arrays struct {
 	blobs       [][][]byte
 	printed     []byte
 	rows, bytes int
-	loaded      *atomic.Int64
 }
 
-func (l *loader) newArrays(session *sqlbase.Session, into adapters.TableName, loaded *atomic.Int64) *arrays {
+func (l *loader) newArrays(session *sqlbase.Session, insert string) *arrays {
 	a := &arrays{
-		loader: l, session: session, statement: l.insert(into), batchRows: properties.BulkBatchSize.Of(l.Request.Settings),
-		loaded: loaded, texts: make([][]string, len(l.columns)), blobs: make([][][]byte, len(l.columns)),
+		loader: l, session: session, statement: insert, batchRows: properties.BulkBatchSize.Of(l.Request.Settings),
+		texts: make([][]string, len(l.columns)), blobs: make([][][]byte, len(l.columns)),
 	}
 	for _, c := range l.columns {
 		a.printers = append(a.printers, c.printer())
@@ -66,7 +73,10 @@ func (a *arrays) Write(ctx context.Context, batch *column.Batch) error {
 		var err error
 		if slices.ContainsFunc(batch.Columns, func(v *column.Vector) bool { return isLong(v, row) }) {
 			err = a.sendAlone(ctx, batch, row)
-		} else if a.add(batch, row); a.rows == a.batchRows || a.bytes >= mostArrayBytes {
+		} else {
+			a.add(batch, row)
+		}
+		if err == nil && (a.rows == a.batchRows || a.bytes >= mostArrayBytes) {
 			err = a.Finish(ctx)
 		}
 		if err != nil {
@@ -158,6 +168,6 @@ func (a *arrays) send(ctx context.Context, values []any) error {
 		return fmt.Errorf("table %s: %w", a.Table, err)
 	}
 	rows, err := result.RowsAffected()
-	a.loaded.Add(rows)
+	a.Loaded.Add(rows)
 	return err
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -28,7 +28,7 @@ func (l *loader) findIdentity(ctx context.Context) error {
 DECODE(q.order_flag, 'Y', ' ORDER', ' NOORDER') || DECODE(q.cache_size, 0, ' NOCACHE', ' CACHE ' || q.cache_size),
 CASE WHEN q.increment_by > 0 AND EXISTS (SELECT 1 FROM session_privs WHERE privilege = DECODE(i.owner, USER, 'CREATE TABLE', 'ALTER ANY TABLE')) THEN 1 ELSE 0 END
 FROM all_tab_identity_cols i JOIN all_tab_cols c ON c.owner = i.owner AND c.table_name = i.table_name AND c.column_name = i.column_name
-LEFT JOIN all_sequences q ON q.sequence_owner = i.owner AND q.sequence_name = i.sequence_name WHERE `+l.db.about("i", "table_name", l.Table),
+LEFT JOIN all_sequences q ON q.sequence_owner = i.owner AND q.sequence_name = i.sequence_name WHERE `+l.db.isTable("i", "table_name", l.Table),
 		&i.column, &i.sequence, &i.generation, &i.options, &i.mayAdvance)
 	// Before version 12 there are no identities, and no view of them.
 	const noSuchView = 942
@@ -44,50 +44,63 @@ LEFT JOIN all_sequences q ON q.sequence_owner = i.owner AND q.sequence_name = i.
 	return nil
 }
 
-func (l *loader) restartIdentity(start string) string {
-	i := l.identity
-	return fmt.Sprintf("ALTER TABLE %s MODIFY (%s GENERATED %s AS IDENTITY (START WITH %s %s))", l.Table.SQL(l.db), l.db.Quote(i.column), i.generation, start, i.options)
+// restartIdentity formats the statement that gives the identity another next value.
+func (l *loader) restartIdentity(startWith string) string {
+	return fmt.Sprintf("ALTER TABLE %s MODIFY (%s GENERATED %s AS IDENTITY (START WITH %s))",
+		l.TableSQL(), l.db.Quote(l.identity.column), l.identity.generation, startWith)
 }
 
 func (l *loader) identityStaysNotice() string {
-	return fmt.Sprintf("this load cannot move the sequence of the identity column %s past the loaded values; have the table's owner run ALTER TABLE %s MODIFY (%s GENERATED %s AS IDENTITY (START WITH LIMIT VALUE))",
-		l.identity.column, l.Table.SQL(l.db), l.db.Quote(l.identity.column), l.identity.generation)
+	return fmt.Sprintf("this load cannot move the sequence of the identity column %s past the loaded values; have the table's owner run %s",
+		l.identity.column, l.restartIdentity("LIMIT VALUE"))
 }
+
+// nextValueQuery takes the column, the stage, the table, and the sequence's owner and name.
+// All that was drawn is below last_number, and the cache holds what is just below.
+// Values that the table has already are left out, so most upserts alter nothing.
+const nextValueQuery = `SELECT TO_CHAR(GREATEST(q.last_number,
+	q.last_number + (FLOOR((m.most - q.last_number) / q.increment_by) + 1) * q.increment_by))
+FROM all_sequences q, (SELECT MAX(%[1]s) most FROM %[2]s) m WHERE q.sequence_owner = %[4]s AND q.sequence_name = %[5]s
+AND m.most >= q.last_number - q.cache_size * q.increment_by
+AND NOT EXISTS (SELECT 1 FROM %[3]s t WHERE t.%[1]s = m.most AND m.most < q.last_number)`
+
+// nextValue stands for a number that is known only once the stage is filled.
+const nextValue = "<past the loaded values>"
 
 // advanceIdentity moves the sequence past a stage's values before they are
 // published, so that no kill comes between the two. START WITH LIMIT VALUE
 // could only follow the commit, and may move a sequence back.
-func (l *loader) advanceIdentity(ctx context.Context, run *pipeline.Run, stage adapters.TableName, session *sqlbase.Session) error {
-	// All that was drawn is below last_number, and the cache holds what is just below.
-	// Values that the table has already are left out, so most upserts alter nothing.
-	var start string
-	err := l.db.Row(ctx, fmt.Sprintf(`SELECT TO_CHAR(GREATEST(q.last_number, q.last_number + (FLOOR((m.most - q.last_number) / q.increment_by) + 1) * q.increment_by))
-FROM all_sequences q, (SELECT MAX(%[1]s) most FROM %[2]s) m WHERE q.sequence_owner = %[4]s AND q.sequence_name = %[5]s
-AND m.most >= q.last_number - q.cache_size * q.increment_by AND NOT EXISTS (SELECT 1 FROM %[3]s t WHERE t.%[1]s = m.most AND m.most < q.last_number)`,
-		l.db.Quote(l.identity.column), stage.SQL(l.db), l.Table.SQL(l.db), l.db.ownerOf(l.Table), l.db.Literal(l.identity.sequence)), &start)
-	if err == nil && start != "" {
-		err = l.restartAt(ctx, start, session)
+func (l *loader) advanceIdentity(stage adapters.TableName) adapters.Step {
+	advance := func(ctx context.Context, run *pipeline.Run, restart string) error {
+		const pastMaxValue = 4008
+		err := l.restartPast(ctx, stage, restart)
+		switch {
+		case l.db.IsDenied(err), isError(err, pastMaxValue):
+			run.Notify(l.identityStaysNotice())
+		case err != nil:
+			return fmt.Errorf("table %s: move the sequence of the column %s: %w", l.Table, l.identity.column, err)
+		}
+		return nil
 	}
-	const pastMaxValue = 4008
-	switch {
-	case l.db.IsDenied(err), isError(err, pastMaxValue):
-		run.Notify(l.identityStaysNotice())
-	case err != nil:
-		return fmt.Errorf("table %s: move the sequence of the column %s: %w", l.Table, l.identity.column, err)
-	}
-	return nil
+	return adapters.Step{SQL: l.restartIdentity(nextValue + " " + l.identity.options), Do: advance}
 }
 
-// restartAt goes on to the table's highest value if another writer has drawn past
-// start meanwhile, as it may while the statement waits for its lock.
-func (l *loader) restartAt(ctx context.Context, start string, session *sqlbase.Session) error {
-	if err := session.Exec(ctx, l.restartIdentity(start)); err != nil {
+// restartPast goes on to the table's highest value if another writer has drawn past
+// the new start meanwhile, as it may while the statement waits for its lock.
+func (l *loader) restartPast(ctx context.Context, stage adapters.TableName, restart string) error {
+	var start string
+	column := l.db.Quote(l.identity.column)
+	query := fmt.Sprintf(nextValueQuery, column, stage.SQL(l.db), l.TableSQL(), l.db.ownerOf(l.Table), l.db.Literal(l.identity.sequence))
+	if err := l.db.Row(ctx, query, &start); err != nil || start == "" {
+		return err
+	}
+	if err := l.Session.Exec(ctx, strings.Replace(restart, nextValue, start, 1)); err != nil {
 		return err
 	}
 	var overtaken bool
-	err := l.db.Row(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE %s >= %s AND ROWNUM = 1", l.Table.SQL(l.db), l.db.Quote(l.identity.column), start), &overtaken)
+	err := l.db.Row(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE %s >= %s AND ROWNUM = 1", l.TableSQL(), column, start), &overtaken)
 	if err != nil || !overtaken {
 		return err
 	}
-	return session.Exec(ctx, l.restartIdentity("LIMIT VALUE"))
+	return l.Session.Exec(ctx, strings.Replace(restart, nextValue, "LIMIT VALUE", 1))
 }

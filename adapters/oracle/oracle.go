@@ -118,10 +118,10 @@ func (d *database) Resolve(ctx context.Context, table adapters.TableName) (adapt
 
 // followSynonym returns the name itself when it is no synonym.
 func (d *database) followSynonym(ctx context.Context, name adapters.TableName) (adapters.TableName, error) {
-	table, synonyms := name, d.about("s", "synonym_name", name)
+	table, synonyms := name, d.isTable("s", "synonym_name", name)
 	if name.Schema == "" {
 		// A new table may hide one of the dictionary's own, such as TAB.
-		synonyms += " OR s.table_owner <> 'SYS' AND " + d.about("s", "synonym_name", adapters.TableName{Schema: "PUBLIC", Name: name.Name})
+		synonyms += " OR s.table_owner <> 'SYS' AND " + d.isTable("s", "synonym_name", adapters.TableName{Schema: "PUBLIC", Name: name.Name})
 	}
 	// The last row stays, and a private synonym beats a public one.
 	var isRemote bool
@@ -167,18 +167,18 @@ func (d *database) ownerOf(table adapters.TableName) string {
 	return d.Literal(table.Schema)
 }
 
-// about narrows a catalog view, by its alias and column, to a table.
-func (d *database) about(alias, column string, table adapters.TableName) string {
+// isTable narrows a catalog view, by its alias and column, to a table.
+func (d *database) isTable(alias, column string, table adapters.TableName) string {
 	return fmt.Sprintf("%s.owner = %s AND %[1]s.%[3]s = %[4]s", alias, d.ownerOf(table), column, d.Literal(table.Name))
 }
 
 func (d *database) CountTables(table adapters.TableName) string {
-	return "SELECT COUNT(*) FROM all_objects o WHERE o.object_type IN ('TABLE', 'VIEW') AND " + d.about("o", "object_name", table)
+	return "SELECT COUNT(*) FROM all_objects o WHERE o.object_type IN ('TABLE', 'VIEW') AND " + d.isTable("o", "object_name", table)
 }
 
 func (d *database) ListReferrers(table adapters.TableName) string {
 	return `SELECT f.table_name, DECODE(f.delete_rule, 'NO ACTION', 0, 1), CASE WHEN f.owner = k.owner AND f.table_name = k.table_name THEN 1 ELSE 0 END
-FROM all_constraints f JOIN all_constraints k ON k.owner = f.r_owner AND k.constraint_name = f.r_constraint_name WHERE ` + d.about("k", "table_name", table)
+FROM all_constraints f JOIN all_constraints k ON k.owner = f.r_owner AND k.constraint_name = f.r_constraint_name WHERE ` + d.isTable("k", "table_name", table)
 }
 
 func (d *database) CreateMarker(table adapters.TableName) string {

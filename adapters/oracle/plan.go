@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/sijms/go-ora/v2/converters"
 
@@ -24,11 +23,11 @@ const (
 
 // loader is one load.
 type loader struct {
-	sqlbase.Job
+	*sqlbase.Load
 	db *database
 	// columns are those of Binding.Batches.
 	columns []serverColumn
-	facts
+	tableInfo
 	// files is nil when the rows go in arrays.
 	files *sqlLoader
 	// identity is empty unless the load has values for one.
@@ -45,7 +44,7 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request pi
 	if err := l.bind(ctx, name, request); err != nil {
 		return nil, err
 	}
-	if err := l.admit(); err != nil {
+	if err := l.checkAllowed(); err != nil {
 		return nil, err
 	}
 	if d.sqlldr != "" && !slices.ContainsFunc(l.columns, serverColumn.isLOB) {
@@ -54,37 +53,32 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request pi
 			return nil, err
 		}
 	}
-	load, err := d.Load(ctx, l.Job, l)
+	plan, err := l.Plan(ctx, l)
 	if err != nil {
 		return nil, err
 	}
 	for at, c := range l.columns[:len(l.Schema)] {
 		c.NotNull = c.NotNull || slices.Contains(l.Key, at)
-		load.Checks = append(load.Checks, sqlbase.Checks(at, l.tests(c)...)...)
+		plan.Checks = append(plan.Checks, adapters.Checks(at, l.tests(c)...)...)
 		// The NUMBER(1) that stands for a boolean must not make a file's "true" be read as a number.
-		load.Fixed[at] = load.Fixed[at] && (c.Type.Kind == column.Text || request.Schema[at].Type.Kind != column.Boolean)
+		plan.Fixed[at] = plan.Fixed[at] && (c.Type.Kind == column.Text || request.Schema[at].Type.Kind != column.Boolean)
 	}
 	if l.files != nil {
-		load.Checks = append(load.Checks, l.files.checks()...)
+		plan.Checks = append(plan.Checks, l.files.checks()...)
 	}
-	load.Notices = append(load.Notices, l.notices()...)
-	return load, nil
+	plan.Notices = append(plan.Notices, l.notices()...)
+	return plan, nil
 }
 
-// admit refuses a load that could not do what was asked.
-func (l *loader) admit() error {
-	replacesAll := l.Mode == pipeline.Replace && !properties.VisibleOnly.Of(l.Request.Settings)
+// checkAllowed refuses a load that could not do what was asked.
+func (l *loader) checkAllowed() error {
 	switch {
 	case l.isTemporary:
 		return fmt.Errorf("table %s is temporary, so its rows would end with the load's session; load another table", l.Table)
 	case l.charset != al32utf8 && converters.NewStringConverter(l.charset) == nil:
 		return fmt.Errorf("the driver does not know the database's character set, number %d", l.charset)
-	case replacesAll && l.keepsRows:
-		return adapters.HiddenRows.RefuseReplace(l.Table)
-	case replacesAll && l.mayHideKeys:
-		return adapters.HiddenKeys.RefuseReplace(l.Table)
 	}
-	return nil
+	return l.RefuseHidden(l.keepsRows, l.mayHideKeys)
 }
 
 func (l *loader) Shape(ctx context.Context, catalog sqlbase.Catalog) (sqlbase.Shape, error) {
@@ -97,7 +91,7 @@ func (l *loader) notices() (notices []string) {
 	case l.files != nil:
 	case l.db.sqlldr != "":
 		notices = append(notices, "the table has a LOB column, so the rows go in arrays and not through sqlldr and its files")
-	case properties.DelimitedIsSet(l.Request.Settings) || l.Request.Stage != "":
+	case adapters.AsksForFiles(l.Request):
 		notices = append(notices, "without "+sqlldrKey+" the rows go in arrays, so the DFInsertWorker properties and the staging location have no effect")
 	}
 	if l.identity.column != "" && !l.identity.mayAdvance {
@@ -110,24 +104,24 @@ func (l *loader) notices() (notices []string) {
 }
 
 func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipeline.Request) error {
-	found, err := l.db.describe(ctx, l.db, name)
+	found, err := l.db.describe(ctx, l.db.Catalog, name)
 	if err != nil {
 		return err
 	}
-	l.facts, err = l.db.factsOf(ctx, l.db, name)
+	l.tableInfo, err = l.db.lookUpTable(ctx, l.db.Catalog, name)
 	if err != nil {
 		return err
 	}
 	found.Equipped = l.isEquipped
-	l.Job, l.columns, err = sqlbase.Bind(name, found, request, func(from column.Column) (serverColumn, error) { return adapt(from, request.Settings) })
+	l.Load, l.columns, err = sqlbase.Bind(l.db.Database, name, found, request, func(from column.Column) (serverColumn, error) { return adapt(from, request.Settings) })
 	if err != nil {
 		return err
 	}
-	l.Intercepts = l.hasInsteadOf
+	l.HasInsteadOf = l.hasInsteadOf
 	for at := range l.columns {
 		c, isKey := &l.columns[at], slices.Contains(l.Key, at)
-		if c.Type.Kind == 0 || c.base == "LONG" || isKey && c.isLOB() {
-			return fmt.Errorf("table %s: vqload cannot load the column %s, a %s, in this way; give it another type", name, c.Name, c.declared)
+		if c.Type.Kind == 0 || c.Base == "LONG" || isKey && c.isLOB() {
+			return fmt.Errorf("table %s: vqload cannot load the column %s, a %s, in this way; give it another type", name, c.Name, c.Declared)
 		}
 		c.NotNull = l.Schema[at].NotNull || l.IsNewKey(at)
 	}
@@ -181,7 +175,7 @@ func (l *loader) CreateTable(name adapters.TableName) string {
 	if l.Key == nil || keyBytes > mostKeyBytes {
 		return sqlbase.CreateTable(name.SQL(l.db), columns)
 	}
-	return sqlbase.CreateTable(name.SQL(l.db), columns, "PRIMARY KEY ("+adapters.QuoteAll(l.db, l.KeyNames())+")")
+	return sqlbase.CreateTable(name.SQL(l.db), columns, l.PrimaryKey())
 }
 
 func (l *loader) CreateStage(name adapters.TableName) string {
@@ -190,13 +184,11 @@ func (l *loader) CreateStage(name adapters.TableName) string {
 
 func (l *loader) Definition(at int) string { return l.columns[at].Definition() }
 
-func (l *loader) CountRows() string { return "SELECT COUNT(*) FROM " + l.Table.SQL(l.db) }
-
-func (l *loader) CountDue(stage adapters.TableName) string { return l.CountKeys(l.db, "COUNT", stage) }
+func (l *loader) CountExpected(stage adapters.TableName) string { return l.CountKeys("COUNT", stage) }
 
 // Delete is not TRUNCATE, which commits.
 func (l *loader) Delete() []string {
-	return []string{l.db.lock(l.Table), "DELETE FROM " + l.Table.SQL(l.db)}
+	return []string{l.db.lock(l.Table), "DELETE FROM " + l.TableSQL()}
 }
 
 func (l *loader) Move(stage, into adapters.TableName) []string {
@@ -206,32 +198,13 @@ func (l *loader) Move(stage, into adapters.TableName) []string {
 	return []string{l.db.lock(into), l.Merge(l.db, into, l.LastOfKeys(l.db, stage.SQL(l.db)))}
 }
 
-func (l *loader) FillStatement(into adapters.TableName) string {
-	statement := l.insert(into)
+func (l *loader) Fill(into adapters.TableName) []adapters.Step {
+	send := l.insertArrays(into)
 	if l.files != nil {
-		statement = l.files.control(into, []string{"part-*.dat"})
+		send = l.files.load(into)
 	}
-	if l.identity.mayAdvance {
-		statement += ";\n" + l.restartIdentity("<past the loaded values>")
+	if !l.identity.mayAdvance {
+		return []adapters.Step{send}
 	}
-	return statement
-}
-
-func (l *loader) Fill(ctx context.Context, run *pipeline.Run, into adapters.TableName, session *sqlbase.Session) (int64, error) {
-	loaded, err := l.send(ctx, run, into, session)
-	if err == nil && l.identity.mayAdvance {
-		err = l.advanceIdentity(ctx, run, into, session)
-	}
-	return loaded, err
-}
-
-func (l *loader) send(ctx context.Context, run *pipeline.Run, into adapters.TableName, session *sqlbase.Session) (int64, error) {
-	if l.files != nil {
-		return l.files.fill(ctx, run, into)
-	}
-	var loaded atomic.Int64
-	err := l.db.Sessions(ctx, session).Stream(ctx, run, l.Connections(run, into), func(session *sqlbase.Session) pipeline.Writer {
-		return l.newArrays(session, into, &loaded)
-	})
-	return loaded.Load(), err
+	return []adapters.Step{send, l.advanceIdentity(into)}
 }

@@ -21,7 +21,7 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 		return nil, err
 	}
 	if from.NeedsAll(settings) {
-		found, err := d.factsOf(ctx, d, from.Table)
+		found, err := d.lookUpTable(ctx, d.Catalog, from.Table)
 		if err != nil {
 			return nil, err
 		}
@@ -29,16 +29,15 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 			return nil, adapters.HiddenRows.RefuseCopy(from.Table)
 		}
 	}
-	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings}
-	spec.Connect = d.Reading
+	spec := d.Source(from, settings)
 	for _, c := range columns {
 		if c.Type.Kind == 0 {
-			return nil, fmt.Errorf("vqload cannot read the column %s, a %s; cast it in a query", c.Name, c.declared)
+			return nil, fmt.Errorf("vqload cannot read the column %s, a %s; cast it in a query", c.Name, c.Declared)
 		}
-		if from.SQL == "" && c.base != "LONG" {
-			c.Native = nativePrefix + c.declared
+		if from.SQL == "" && c.Base != "LONG" {
+			c.Native = nativePrefix + c.Declared
 		}
-		spec.Schema, spec.Select = append(spec.Schema, c.Column), append(spec.Select, c.expression())
+		spec.Add(c.Column, c.expression(), nil)
 	}
 	// Sharing a snapshot takes a privilege that not every user has.
 	if properties.SplitColumn.Of(settings) != "" {
@@ -55,7 +54,7 @@ func (c serverColumn) expression() string {
 	const form = "'SYYYY-MM-DD HH24:MI:SS"
 	name := exact{}.Quote(c.Name)
 	switch {
-	case c.base == "DATE":
+	case c.Base == "DATE":
 		return "TO_CHAR(" + name + ", " + form + "')"
 	case c.Type.Kind == column.Timestamp:
 		return "TO_CHAR(" + name + ", " + form + ".FF9')"
@@ -77,9 +76,9 @@ func (d *database) describeSource(ctx context.Context, from *adapters.Relation) 
 	if err != nil {
 		return nil, err
 	}
-	found, err := d.describe(ctx, d, from.Table)
+	found, err := d.describe(ctx, d.Catalog, from.Table)
 	if err == nil && found.Columns == nil {
-		err = fmt.Errorf("table %s %w", from.Table, adapters.ErrNoTable)
+		err = adapters.NoTable(from.Table)
 	}
 	return found.Own, err
 }

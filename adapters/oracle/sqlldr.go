@@ -25,6 +25,8 @@ import (
 
 const (
 	controlFile, logFile = "load.ctl", "load.log"
+	// allFiles stands for the staged files until they have names.
+	allFiles = "part-*.dat"
 	// numberBytes holds any NUMBER in plain digits.
 	numberBytes = 200
 	mostQuoted  = 4
@@ -106,11 +108,13 @@ func (s *sqlLoader) checks() []pipeline.Check {
 	return checks
 }
 
-func (s *sqlLoader) control(into adapters.TableName, files []string) string {
-	lines := []string{"OPTIONS (DIRECT=TRUE, ERRORS=0, READSIZE=20000000)", "LOAD DATA", "CHARACTERSET AL32UTF8"}
-	for _, file := range files {
-		lines = append(lines, fmt.Sprintf(`INFILE '%s' "str X'%X'"`, file, s.dialect.RowSeparator))
-	}
+// infile is the line of a control file that names a data file.
+func (s *sqlLoader) infile(name string) string {
+	return fmt.Sprintf(`INFILE '%s' "str X'%X'"`, name, s.dialect.RowSeparator)
+}
+
+// load returns the step that runs sqlldr, whose SQL is the control file.
+func (s *sqlLoader) load(into adapters.TableName) adapters.Step {
 	fields := make([]string, len(s.columns))
 	for at, c := range s.columns {
 		// A field is cut off at 255 bytes unless it is given a size.
@@ -120,32 +124,42 @@ func (s *sqlLoader) control(into adapters.TableName, files []string) string {
 		}
 		fields[at] = "  " + s.db.Quote(c.Name) + " " + form
 	}
-	return strings.Join(append(lines, "APPEND", "PRESERVE BLANKS", "INTO TABLE "+into.SQL(s.db),
+	lines := []string{
+		"OPTIONS (DIRECT=TRUE, ERRORS=0, READSIZE=20000000)", "LOAD DATA", "CHARACTERSET AL32UTF8", s.infile(allFiles),
+		"APPEND", "PRESERVE BLANKS", "INTO TABLE " + into.SQL(s.db),
 		fmt.Sprintf("FIELDS TERMINATED BY X'%X' OPTIONALLY ENCLOSED BY X'%X'", s.dialect.FieldSeparator, s.dialect.Quote),
-		"TRAILING NULLCOLS", "(", strings.Join(fields, ",\n"), ")"), "\n")
+		"TRAILING NULLCOLS", "(", strings.Join(fields, ",\n"), ")",
+	}
+	return adapters.Step{SQL: strings.Join(lines, "\n"), Do: func(ctx context.Context, run *pipeline.Run, control string) error {
+		return s.fill(ctx, run, into, control)
+	}}
 }
 
 // fill counts the table itself, rather than trust the log.
-func (s *sqlLoader) fill(ctx context.Context, run *pipeline.Run, into adapters.TableName) (loaded int64, err error) {
+func (s *sqlLoader) fill(ctx context.Context, run *pipeline.Run, into adapters.TableName, control string) error {
 	staged, err := run.Stage(ctx, pipeline.Staging{Format: s.format, Folder: s.Request.Folder})
 	if err != nil || run.Written() == 0 {
-		return 0, err
+		return err
 	}
-	files := make([]string, len(staged))
+	infiles := make([]string, len(staged))
 	for i, file := range staged {
-		files[i], err = s.inUTF8(file.Name)
+		name, err := s.inUTF8(file.Name)
 		if err != nil {
-			return 0, err
+			return err
 		}
+		infiles[i] = s.infile(name)
 	}
-	if err := os.WriteFile(s.path(controlFile), []byte(s.control(into, files)+"\n"), 0o600); err != nil {
-		return 0, err
+	control = strings.Replace(control, s.infile(allFiles), strings.Join(infiles, "\n"), 1)
+	if err := os.WriteFile(s.path(controlFile), []byte(control+"\n"), 0o600); err != nil {
+		return err
 	}
 	if err := s.execute(ctx); err != nil {
-		return 0, fmt.Errorf("table %s: %w", s.Table, err)
+		return fmt.Errorf("table %s: %w", s.Table, err)
 	}
+	var loaded int64
 	err = s.db.Row(ctx, "SELECT COUNT(*) FROM "+into.SQL(s.db), &loaded)
-	return loaded, err
+	s.Loaded.Add(loaded)
+	return err
 }
 
 func (s *sqlLoader) path(file string) string {

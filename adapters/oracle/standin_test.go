@@ -108,7 +108,7 @@ type server struct {
 	// table is the name and the type of each column of T.
 	table              [][2]string
 	charset, temporary int64
-	// facts has the names of the other fields of facts that are true.
+	// facts has the names of the other fields of tableInfo that are true.
 	facts string
 	// held is the number of rows in T, and drops how many of a stage's rows it passes over.
 	held, drops int64
@@ -243,7 +243,7 @@ func (c connection) QueryContext(_ context.Context, query string, _ []driver.Nam
 	case strings.Contains(query, "all_tab_cols"):
 		r := &result{}
 		for _, column := range c.table {
-			r.rows = append(r.rows, []driver.Value{column[0], column[1], int64(newColumn("", column[1]).size), "0", "0", "0", "0"})
+			r.rows = append(r.rows, []driver.Value{column[0], column[1], int64(newColumn("", column[1]).Size), "0", "0", "0", "0"})
 		}
 		return r, nil
 	case strings.Contains(query, "all_objects"):

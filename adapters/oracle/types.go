@@ -1,12 +1,10 @@
 package oracle
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"strings"
 
-	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/sqlbase"
 	"github.com/vqload/vqload/worker/column"
 )
@@ -20,10 +18,7 @@ const (
 
 // serverColumn is a column in the server's terms. Its Kind is 0 when vqload has no such type.
 type serverColumn struct {
-	column.Column
-	// declared is such as "VARCHAR2(5 CHAR)", with base and size as its parts.
-	declared, base string
-	size           int
+	sqlbase.ServerColumn
 	// bytes bounds a text in the database's character set, or is 0.
 	bytes int
 }
@@ -36,24 +31,23 @@ var plainKinds = map[string]column.Kind{
 }
 
 func newColumn(name, declared string) serverColumn {
-	base, size, scale := sqlbase.ParseDeclared(declared)
-	c := serverColumn{Column: column.Column{Name: name}, declared: declared, base: base, size: size}
+	c := serverColumn{ServerColumn: sqlbase.NewColumn(name, declared)}
 	switch {
-	case base == "NUMBER":
-		c.Type = numberType(size, scale)
-	case base == "TIMESTAMP" && strings.HasSuffix(declared, "ZONE"):
+	case c.Base == "NUMBER":
+		c.Type = numberType(c.Size, c.Scale)
+	case c.Base == "TIMESTAMP" && strings.HasSuffix(declared, "ZONE"):
 		c.Type.Kind = column.TimestampTZ
-	case base == "TIMESTAMP":
+	case c.Base == "TIMESTAMP":
 		c.Type.Kind = column.Timestamp
-	case base == "RAW", declared == "LONG RAW":
-		c.Type = column.Type{Kind: column.Blob, Length: size}
-	case base == "CHAR", base == "VARCHAR2", base == "NCHAR", base == "NVARCHAR2":
-		c.Type, c.bytes = column.Type{Kind: column.Text, Length: size}, mostVarchar
+	case c.Base == "RAW", declared == "LONG RAW":
+		c.Type = column.Type{Kind: column.Blob, Length: c.Size}
+	case c.Base == "CHAR", c.Base == "VARCHAR2", c.Base == "NCHAR", c.Base == "NVARCHAR2":
+		c.Type, c.bytes = column.Type{Kind: column.Text, Length: c.Size}, mostVarchar
 	default:
-		c.Type.Kind = plainKinds[base]
+		c.Type.Kind = plainKinds[c.Base]
 	}
 	// The server pads these.
-	if base == "CHAR" || base == "NCHAR" {
+	if c.Base == "CHAR" || c.Base == "NCHAR" {
 		c.Native = nativePrefix + declared
 	}
 	return c
@@ -91,40 +85,11 @@ func (exact) TypeName(t column.Type) string {
 	}[t.Kind]
 }
 
-func (c serverColumn) isLOB() bool { return strings.HasSuffix(c.base, "LOB") }
-
-func (c serverColumn) Plain() column.Column { return c.Column }
+func (c serverColumn) isLOB() bool { return strings.HasSuffix(c.Base, "LOB") }
 
 func (c serverColumn) Definition() string {
 	if c.NotNull {
-		return exact{}.Quote(c.Name) + " " + c.declared + " NOT NULL"
+		return exact{}.Quote(c.Name) + " " + c.Declared + " NOT NULL"
 	}
-	return exact{}.Quote(c.Name) + " " + c.declared
-}
-
-// describe returns no columns for a table or view that does not exist.
-func (d *database) describe(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (sqlbase.Relation[serverColumn], error) {
-	var t sqlbase.Relation[serverColumn]
-	var field, declared string
-	var bytes int
-	var notNull, computed, hasDefault, inKey bool
-	err := catalog.EachRow(ctx, `SELECT c.column_name, c.data_type || CASE
-WHEN c.data_type IN ('CHAR', 'VARCHAR2') THEN '(' || c.char_length || DECODE(c.char_used, 'C', ' CHAR)', ' BYTE)')
-WHEN c.data_type IN ('NCHAR', 'NVARCHAR2') THEN '(' || c.char_length || ')'
-WHEN c.data_type = 'RAW' THEN '(' || c.data_length || ')'
-WHEN c.data_type = 'FLOAT' THEN '(' || c.data_precision || ')'
-WHEN c.data_type = 'NUMBER' AND c.data_scale IS NOT NULL THEN '(' || NVL(c.data_precision, 38) || ',' || c.data_scale || ')' END,
-c.data_length, DECODE(c.nullable, 'N', 1, 0), DECODE(c.virtual_column, 'YES', 1, 0), SIGN(NVL(c.default_length, 0)),
-(SELECT COUNT(*) FROM all_constraints k JOIN all_cons_columns m ON m.owner = k.owner AND m.constraint_name = k.constraint_name
-WHERE k.owner = c.owner AND k.table_name = c.table_name AND k.constraint_type = 'P' AND m.column_name = c.column_name)
-FROM all_tab_cols c WHERE c.hidden_column = 'NO' AND `+d.about("c", "table_name", name)+" ORDER BY c.column_id",
-		[]any{&field, &declared, &bytes, &notNull, &computed, &hasDefault, &inKey}, func() {
-			c := newColumn(field, declared)
-			c.NotNull = notNull
-			if c.base == "CHAR" || c.base == "VARCHAR2" {
-				c.bytes = bytes
-			}
-			t.Add(c, sqlbase.Role{Computed: computed, Defaulted: hasDefault, InPrimaryKey: inKey})
-		})
-	return t, err
+	return exact{}.Quote(c.Name) + " " + c.Declared
 }

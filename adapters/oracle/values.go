@@ -21,7 +21,7 @@ const al32utf8, cesu8 = 873, 871
 // textForm returns the type and the mask with which the server reads a moment.
 func (c serverColumn) textForm() (typeName, mask, layout string) {
 	switch {
-	case c.base == "DATE":
+	case c.Base == "DATE":
 		return "DATE", "YYYY-MM-DD HH24:MI:SS", time.DateTime
 	case c.Type.Kind == column.Timestamp:
 		return "TIMESTAMP", "YYYY-MM-DD HH24:MI:SS.FF6", time.DateTime + ".000000"
@@ -65,8 +65,8 @@ func (l *loader) tests(c serverColumn) []column.Test {
 		// Oracle's calendar is Julian until the ten days that it skips.
 		first, past := column.Days(1582, 10, 5)*column.MicrosPerDay, column.Days(1582, 10, 15)*column.MicrosPerDay
 		exists := func(v *column.Vector, row int) bool { return v.Ints[row] < first || v.Ints[row] >= past }
-		return []column.Test{column.FractionDigits(c.size), column.WithinYears(c.Type.Kind, 1, 9999, product),
-			sqlbase.EachRow(exists, "is one of the days in October 1582 that Oracle's calendar skips")}
+		return []column.Test{column.FractionDigits(c.Size), column.WithinYears(c.Type.Kind, 1, 9999, product),
+			sqlbase.RowTest(exists, "is one of the days in October 1582 that Oracle's calendar skips")}
 	case column.Text:
 		return append(l.emptyTests(c), l.textTests(c)...)
 	case column.Blob:
@@ -76,13 +76,13 @@ func (l *loader) tests(c serverColumn) []column.Test {
 }
 
 func (c serverColumn) numberTests() []column.Test {
-	_, precision, scale := sqlbase.ParseDeclared(c.declared)
+	precision, scale := c.Size, c.Scale
 	digits, least := column.MaxPrecision, -129
 	switch {
 	case c.Type.Kind == column.Int:
 		most := int64(math.Pow10(precision)) - 1
 		return []column.Test{sqlbase.Between(-most, most)}
-	case c.base == "FLOAT":
+	case c.Base == "FLOAT":
 		digits = min(digits, floatDigits(precision))
 	case precision > 0 && 0 <= scale && scale <= precision:
 		return nil
@@ -90,12 +90,12 @@ func (c serverColumn) numberTests() []column.Test {
 		digits, least = precision, -scale
 	}
 	const mostWholeDigits = 125
-	return []column.Test{column.Finite(product), sqlbase.EachRow(func(v *column.Vector, row int) bool {
+	return []column.Test{column.Finite(product), sqlbase.RowTest(func(v *column.Vector, row int) bool {
 		whole, fraction, _ := strings.Cut(strings.TrimPrefix(v.Text(row), "-"), ".")
 		all := strings.TrimRight(whole+fraction, "0")
 		lowest := len(whole) - len(all)
 		return all == "" || len(strings.TrimLeft(all, "0")) <= digits && lowest >= least && len(whole) <= mostWholeDigits
-	}, "has more digits than a "+c.declared+" keeps; round it, or load it as text")}
+	}, "has more digits than a "+c.Declared+" keeps; round it, or load it as text")}
 }
 
 func (l *loader) emptyTests(c serverColumn) []column.Test {
@@ -124,8 +124,8 @@ func (l *loader) textTests(c serverColumn) (tests []column.Test) {
 		size = func(value []byte) int { return len(charset.Encode(string(value))) }
 		tests = append(tests, column.EachValue(func(value []byte) bool { return charset.Decode(charset.Encode(string(value))) == string(value) }, lacking))
 	}
-	if c.base == "NCHAR" || c.base == "NVARCHAR2" {
-		return append(tests, sqlbase.MostUTF16(c.size))
+	if c.Base == "NCHAR" || c.Base == "NVARCHAR2" {
+		return append(tests, sqlbase.MostUTF16(c.Size))
 	}
 	if c.bytes == 0 {
 		return tests

@@ -34,24 +34,24 @@ type relation struct {
 	interceptors
 	primaryKey []string
 	columns    []attribute
-	// facts are what the plan rests on. They are asked for again under the load's lock.
-	facts []fact
+	// assumptions are the answers that the plan rests on. The load asks again under its lock.
+	assumptions []assumption
 }
 
-// fact is a query of the catalog, and its answer.
-type fact struct {
+// assumption is a query of the catalog, and its answer.
+type assumption struct {
 	query string
 	rows  [][][]byte
 }
 
-// ask runs queries in one round trip, and keeps their answers as facts.
+// ask runs queries in one round trip, and keeps their answers as assumptions.
 func (r *relation) ask(ctx context.Context, s *session, queries ...string) ([]*pgconn.Result, error) {
 	results, err := s.exec(ctx, queries...)
 	if err != nil {
 		return nil, err
 	}
 	for at, query := range queries {
-		r.facts = append(r.facts, fact{query, results[at].Rows})
+		r.assumptions = append(r.assumptions, assumption{query, results[at].Rows})
 	}
 	return results, nil
 }
@@ -202,9 +202,9 @@ type reference struct {
 	// from is the quoted name of the table that has it.
 	from         string
 	columns, key []string
-	// spreads says that deleting a row changes the rows that refer to it.
-	spreads bool
-	isSelf  bool
+	// cascades says that deleting a row changes the rows that refer to it.
+	cascades bool
+	isSelf   bool
 	// hidesRows says that policies apply to this user in the table that has it.
 	hidesRows bool
 }

@@ -8,6 +8,9 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/sqlbase"
+
 	"github.com/vqload/vqload/worker/format/pgbinary"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -31,9 +34,7 @@ func (p *plan) checks(serverEncoding string) (checks []pipeline.Check) {
 			tests = append(tests, column.EachValue(func(text []byte) bool { return !bytes.HasSuffix(text, []byte("Infinity")) },
 				"is infinite, which a numeric holds only from PostgreSQL 14 on"))
 		}
-		for _, test := range tests {
-			checks = append(checks, pipeline.Check{Column: at, Test: test})
-		}
+		checks = append(checks, adapters.Checks(at, tests...)...)
 	}
 	return checks
 }
@@ -167,13 +168,10 @@ func fitsNumeric(text []byte) bool {
 // endsInZeros is for a numeric with a negative scale.
 func endsInZeros(zeros int) column.Test {
 	suffix := strings.Repeat("0", zeros)
-	return func(v *column.Vector, reject column.Reject) {
-		for row := range v.Present {
-			if whole, _, _ := strings.Cut(v.Text(row), "."); whole != "0" && !strings.HasSuffix(whole, suffix) {
-				reject(row, "would be rounded to a multiple of 1"+suffix+"; raise the column's scale")
-			}
-		}
-	}
+	return sqlbase.RowTest(func(v *column.Vector, row int) bool {
+		whole, _, _ := strings.Cut(v.Text(row), ".")
+		return whole == "0" || strings.HasSuffix(whole, suffix)
+	}, "would be rounded to a multiple of 1"+suffix+"; raise the column's scale")
 }
 
 func withinCalendar(least, most int64) column.Test {

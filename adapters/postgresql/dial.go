@@ -16,9 +16,9 @@ const patience = 30 * time.Second
 
 var errSilent = errors.New("the server has stopped answering")
 
-// dialer makes connections that do not wait for a dead server. TCP's own
-// probes miss a frozen server and a stuck proxy, and a plain timeout would cut
-// off slow statements.
+// dialer makes connections that give up on a server which has stopped answering, after
+// two to three times its patience. Without the probe such a load hangs: TCP's keep-alives
+// miss a frozen server and a stuck proxy, and a plain timeout would cut off slow statements.
 type dialer struct{ patience time.Duration }
 
 func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -32,7 +32,7 @@ func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, er
 	return watched, nil
 }
 
-// isSilent asks the one question that a server answers before any login.
+// isSilent sends an SSLRequest over a new connection, which a live server answers before any login.
 func (d dialer) isSilent(ctx context.Context, network, address string) bool {
 	deadline := time.Now().Add(d.patience)
 	conn, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, network, address)

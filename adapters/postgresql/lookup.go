@@ -15,14 +15,14 @@ import (
 type form string
 
 const (
-	domain    form = "d"
-	enum      form = "e"
-	composite form = "c"
-	span      form = "r"
-	spans     form = "m"
-	array     form = "array"
-	geometry  form = "geometry"
-	base      form = "base"
+	domain     form = "d"
+	enum       form = "e"
+	composite  form = "c"
+	rangeOf    form = "r"
+	multirange form = "m"
+	array      form = "array"
+	geometry   form = "geometry"
+	base       form = "base"
 )
 
 // partsQuery gives a row for each part of some types. It takes their OIDs, and
@@ -85,7 +85,7 @@ func (t *sqlType) add(f row) *sqlType {
 		t.parser = f.text(4)[strings.LastIndexByte(f.text(4), '.')+1:]
 	case enum:
 		t.labels = append(t.labels, f.text(4))
-	case composite, array, span, spans, geometry:
+	case composite, array, rangeOf, multirange, geometry:
 		if made != composite {
 			part.modifier = t.modifier
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -32,8 +31,6 @@ type database struct {
 	pool     *pgxpool.Pool
 	place    string
 	identity adapters.Identity
-	// early, while set, gives the outcome of ConnectEarly.
-	early atomic.Pointer[chan error]
 }
 
 func open(ctx context.Context, config adapters.Config) (adapters.Database, error) {

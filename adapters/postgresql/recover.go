@@ -16,33 +16,51 @@ import (
 // serverLife changes with a crash or a failover, since both reset the statistics.
 const serverLife = `coalesce(extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time())::text, 'new')`
 
-// receiptQuery gives the transaction's number and the server's life.
-const receiptQuery = `SELECT txid_current() || ' ' || ` + serverLife
+// receipt names the transaction that publishes a load.
+type receipt struct {
+	Transaction int64 `json:"transaction"`
+	// ServerLife is the value of serverLife at that time.
+	ServerLife string `json:"serverLife"`
+}
+
+var receipts = adapters.ReceiptCodec[receipt]{Kind: adapterName, Version: 1, Unversioned: unversionedReceipt}
+
+// askReceipt returns the step that fills in the receipt of the current transaction.
+func askReceipt(r *receipt) adapters.Step {
+	step := reading("SELECT txid_current(), "+serverLife, func(found row) error {
+		*r = receipt{Transaction: found.number(0), ServerLife: found.text(1)}
+		return nil
+	})
+	step.Internal = true
+	return step
+}
 
 const recoveryTime = 30 * time.Second
 
 var errInProgress = errors.New("its transaction has not ended yet")
 
 // Recover asks the server what became of the transaction.
-func (t *target) Recover(ctx context.Context, receipt string) (pipeline.Outcome, error) {
-	var id uint64
-	var life string
-	if _, err := fmt.Sscan(receipt, &id, &life); err != nil {
+func (t *target) Recover(ctx context.Context, text string) (pipeline.Outcome, error) {
+	r, err := receipts.Decode(text)
+	if errors.Is(err, adapters.ErrForeignReceipt) {
 		return pipeline.Unknown, nil
+	}
+	if err != nil {
+		return pipeline.Unknown, err
 	}
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = 10*time.Millisecond, 2*time.Second
-	return backoff.Retry(ctx, func() (pipeline.Outcome, error) { return t.outcome(ctx, id, life) },
+	return backoff.Retry(ctx, func() (pipeline.Outcome, error) { return t.outcome(ctx, r) },
 		backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(recoveryTime))
 }
 
-func (t *target) outcome(ctx context.Context, id uint64, life string) (pipeline.Outcome, error) {
+func (t *target) outcome(ctx context.Context, r receipt) (pipeline.Outcome, error) {
 	s, err := t.db.connect(ctx)
 	if err != nil {
 		return pipeline.Unknown, err
 	}
 	defer s.release()
-	found, err := s.query(ctx, fmt.Sprintf("SELECT txid_status(%d), %s, pg_is_in_recovery()", id, serverLife))
+	found, err := s.query(ctx, fmt.Sprintf("SELECT txid_status(%d), %s, pg_is_in_recovery()", r.Transaction, serverLife))
 	switch {
 	case hasCode(err, invalidParameter):
 		// The number is yet to be given out, so nothing of the transaction is on this server.
@@ -51,14 +69,15 @@ func (t *target) outcome(ctx context.Context, id uint64, life string) (pipeline.
 		return pipeline.Unknown, err
 	case found.text(0) == "aborted" && !found.flag(2):
 		return pipeline.NotPublished, nil
-	case found.text(0) == "" || found.text(1) != life:
+	case found.text(0) == "" || found.text(1) != r.ServerLife:
 		// It is too old to ask about, or a crash may have given its number to another.
 		return pipeline.Unknown, nil
 	case found.text(0) == "committed":
 		return pipeline.Published, nil
 	}
 	// Its session has lost its client without noticing, and would hold the table's lock for long.
-	_, err = s.exec(ctx, fmt.Sprintf("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_xid = '%d' AND state = 'idle in transaction'", uint32(id)))
+	const terminate = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_xid = '%d' AND state = 'idle in transaction'"
+	_, err = s.exec(ctx, fmt.Sprintf(terminate, uint32(r.Transaction)))
 	return pipeline.Unknown, errors.Join(errInProgress, err)
 }
 

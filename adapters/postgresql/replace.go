@@ -5,18 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
-	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// obstacles lists the foreign keys that matter to a replace. One from the table
+// relevantReferences lists the foreign keys that matter to a replace. One from the table
 // to itself does not, since all rows go at once.
-func (p *plan) obstacles() []reference {
+func (p *plan) relevantReferences() []reference {
 	if !slices.ContainsFunc(p.references, func(r reference) bool { return !r.isSelf }) {
 		return nil
 	}
@@ -28,7 +25,7 @@ func (p *plan) obstacles() []reference {
 // point at no key that the source has.
 func (p *plan) referencedKey() []string {
 	lacks := func(name string) bool { return !slices.Contains(p.Schema.Names(), name) }
-	for _, r := range p.obstacles() {
+	for _, r := range p.relevantReferences() {
 		if !slices.ContainsFunc(r.key, lacks) {
 			return r.key
 		}
@@ -38,23 +35,23 @@ func (p *plan) referencedKey() []string {
 
 // deleteOld deletes the rows that meet a condition, if any, and keeps an ON
 // DELETE rule from changing rows that the load did not name.
-func (p *plan) deleteOld(condition string) (steps []step) {
+func (p *plan) deleteOld(condition string) (steps []adapters.Step) {
 	old := p.tableSQL()
 	if condition != "" {
 		old += " WHERE " + condition
 	}
-	var going int64
-	for _, r := range p.obstacles() {
-		if r.spreads {
+	var toDelete int64
+	for _, r := range p.relevantReferences() {
+		if r.cascades {
 			steps = append(steps, p.findingNoReferrer(r, old))
-			steps[len(steps)-1].onlyIf = func() bool { return going > 0 }
+			steps[len(steps)-1].OnlyIf = func() bool { return toDelete > 0 }
 		}
 	}
-	deletion := stepf("DELETE FROM %s", old).adding(&p.removed)
+	deletion := adapters.Stepf("DELETE FROM %s", old).Counting(&p.removed)
 	if len(steps) > 0 {
-		// A cascade may take long, so it must not start when it would be undone.
-		deletion.onlyIf = func() bool { return true }
-		steps = slices.Insert(steps, 0, counting("SELECT count(*) FROM "+old, &going))
+		// A cascade may take long, so it gets its own round trip, after the checks have passed.
+		deletion.OnlyIf = func() bool { return true }
+		steps = slices.Insert(steps, 0, counting("SELECT count(*) FROM "+old, &toDelete))
 	}
 	steps = append(steps, deletion)
 	if p.table.isPassive() {
@@ -67,16 +64,17 @@ func (p *plan) deleteOld(condition string) (steps []step) {
 }
 
 // findingNoReferrer uses INTERSECT, which the server never runs as a nested loop.
-func (p *plan) findingNoReferrer(r reference, old string) step {
+func (p *plan) findingNoReferrer(r reference, old string) adapters.Step {
 	if r.hidesRows && !properties.VisibleOnly.Of(p.request.Settings) {
 		return refusing(adapters.HiddenKeys.RefuseReplace(p.table.name))
 	}
 	query := fmt.Sprintf("SELECT ROW(%s) FROM (SELECT %[1]s FROM %s WHERE (%[1]s) IS NOT NULL INTERSECT SELECT %[3]s FROM %s) referred",
 		adapters.QuoteAll(p.db, r.columns), r.from, adapters.QuoteAll(p.db, r.key), old)
-	return findingNothing(query, func(found row) error {
+	find := findingNothing(query, func(found row) error {
 		return adapters.Refuse(worker.Hintf("delete them first, or use %s", adapters.UpsertOption),
 			"rows of %s refer to the key %s, which the new rows lack, and would be deleted or changed with it", r.from, found[0])
-	}).rewording(noPrivilege, func(serverError) error {
+	})
+	return rewording(find, noPrivilege, func(serverError) error {
 		const purpose = "to see that no row is deleted or changed with a key that goes away"
 		if slices.ContainsFunc(p.table.columns, func(a attribute) bool { return slices.Contains(r.key, a.name) && !a.mayRead }) {
 			return p.lacks("SELECT", r.key, purpose)
@@ -91,27 +89,24 @@ func (p *plan) countsRemoved() bool {
 }
 
 // replaceByKey deletes the rows whose keys go away, updates those that stay, and inserts the others.
-func (p *plan) replaceByKey(staging string, key []string) []step {
+func (p *plan) replaceByKey(staging string, key []string) []adapters.Step {
 	gone := fmt.Sprintf("NOT EXISTS (SELECT FROM %s s WHERE %s)", staging, p.sameKey(key, p.tableSQL()))
 	steps := p.deleteOld(gone)
-	overwrite := p.overwrite(staging, key).rewording(uniqueViolation, explainClash).adding(&p.taken)
+	overwrite := rewording(p.overwrite(staging, key), uniqueViolation, explainClash).Counting(&p.taken)
 	if p.table.mayDropRows() {
 		// A trigger may skip an update that changes no value, so the update cannot count the rows that stay.
-		steps = append(steps, step{sql: "SELECT count(*) FROM " + p.tableSQL(), check: func(result *pgconn.Result) error {
-			p.removed += row(result.Rows[0]).number(0)
-			return nil
-		}})
+		steps = append(steps, counting("SELECT count(*) FROM "+p.tableSQL(), &p.removed))
 	} else {
-		overwrite = overwrite.adding(&p.removed)
+		overwrite = overwrite.Counting(&p.removed)
 	}
-	steps = append(steps, p.watched(overwrite, p.insertNew(staging, key).adding(&p.taken))...)
+	steps = append(steps, p.watched(overwrite, p.insertNew(staging, key).Counting(&p.taken))...)
 
 	const repeats = "SELECT ROW(%[1]s) FROM %[2]s WHERE (%[1]s) IS NOT NULL GROUP BY %[1]s HAVING count(*) > 1"
 	distinct := findingNothing(fmt.Sprintf(repeats, adapters.QuoteAll(p.db, key), staging), func(found row) error {
 		return adapters.Refuse(worker.Hintf("remove the keys that repeat, or keep the last row of each with %s", adapters.UpsertOption),
 			"the source has the key %s of table %s more than once", found[0], p.table.name)
 	})
-	distinct.onlyIf = func() bool { return p.taken < p.sent }
+	distinct.OnlyIf = func() bool { return p.taken < p.sent }
 	steps = append(steps, distinct)
 	if p.table.mayDropRows() {
 		steps = append(steps, p.confirmKeys(staging, key, p.Schema.Names(), func() bool { return p.taken < p.sent || p.table.divertsRows }))
@@ -123,9 +118,8 @@ func (p *plan) replaceByKey(staging string, key []string) []step {
 func (p *plan) overwritten(key []string) (loaded, reset []string) {
 	for _, a := range p.columns {
 		// An identity column cannot be set, not even to itself. Other keys may be equal and yet spelt differently.
-		isWhole := a.held().Kind == column.Int || a.held().Kind == column.Long
-		isSettled := a.always || isWhole && !a.mayUpdate
-		if !isSettled || !slices.Contains(key, a.name) {
+		keepsValue := a.always || a.isInteger() && !a.mayUpdate
+		if !keepsValue || !slices.Contains(key, a.name) {
 			loaded = append(loaded, a.name)
 		}
 	}
@@ -139,7 +133,7 @@ func (p *plan) overwritten(key []string) (loaded, reset []string) {
 }
 
 // overwrite makes the rows that stay what a fresh insert would make them.
-func (p *plan) overwrite(staging string, key []string) step {
+func (p *plan) overwrite(staging string, key []string) adapters.Step {
 	var assignments []string
 	loaded, reset := p.overwritten(key)
 	for _, name := range loaded {
@@ -150,7 +144,7 @@ func (p *plan) overwrite(staging string, key []string) step {
 	}
 	if assignments == nil {
 		// There is only the key, so the rows that stay are just counted.
-		return stepf("SELECT FROM %s t WHERE EXISTS (SELECT FROM %s s WHERE %s)", p.tableSQL(), staging, p.sameKey(key, "t"))
+		return adapters.Stepf("SELECT FROM %s t WHERE EXISTS (SELECT FROM %s s WHERE %s)", p.tableSQL(), staging, p.sameKey(key, "t"))
 	}
 	return p.update(staging, key, strings.Join(assignments, ", "))
 }

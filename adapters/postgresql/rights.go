@@ -73,11 +73,11 @@ func (p *plan) mayLock() bool {
 
 // lockWithoutRight takes the lock of any INSERT by planning one, which fires no
 // trigger. That keeps no other writer out, so upserts also take turns by an advisory lock.
-func (p *plan) lockWithoutRight() []step {
-	steps := []step{stepf("EXPLAIN INSERT INTO %s DEFAULT VALUES", p.tableSQL())}
+func (p *plan) lockWithoutRight() []adapters.Step {
+	steps := []adapters.Step{adapters.Stepf("EXPLAIN INSERT INTO %s DEFAULT VALUES", p.tableSQL())}
 	if p.Mode == pipeline.Upsert {
 		const turn = "SELECT pg_advisory_xact_lock(hashtext('vqload'), to_regclass(%s)::oid::int)"
-		steps = append(steps, stepf(turn, literalOf(p.table.name)))
+		steps = append(steps, adapters.Stepf(turn, literalOf(p.table.name)))
 	}
 	return steps
 }

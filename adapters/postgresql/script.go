@@ -6,32 +6,33 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// script is the SQL of a load.
+// script is the steps of a load, which end in the transaction that publishes.
 type script struct {
-	// into takes the rows: the table itself, or one that create makes.
-	into   adapters.TableName
-	create string
-	// shared says that several connections may fill into.
-	shared bool
-	// lasting says that into becomes the table.
-	lasting bool
-	// delegated, when it has SQL, fills into in place of COPY.
-	delegated step
-	// before and after surround the filling, in the transaction that publishes.
-	before, after []step
+	// into takes the rows: the table itself, or else one that the steps in before create.
+	into adapters.TableName
+	// shared says that several connections may fill it, and becomesTable that it is renamed to the table.
+	shared, becomesTable bool
+	// isDelegated says that fill inserts the rows of the source's query. Otherwise it is a COPY.
+	isDelegated bool
+
+	before []adapters.Step
+	fill   adapters.Step
+	after  []adapters.Step
 }
 
-// tally is what a script's steps have counted so far.
-type tally struct {
-	// loaded is the rows of a delegated query, and removed the old rows of a replace.
-	loaded, removed int64
+// delegate has a statement of the server's fill the table.
+func (sc *script) delegate(fill adapters.Step) {
+	sc.fill, sc.isDelegated, sc.shared = fill, true, false
+}
+
+// counts is what a script's steps have counted so far.
+type counts struct {
+	// queried is the rows of a delegated query, and removed the old rows of a replace.
+	queried, removed int64
 	// sent is the rows that went to the server, and taken those that the table is known to have.
 	sent, taken int64
 	// sawDeletions says that a trigger or a rule may have deleted rows of the table.
@@ -40,7 +41,8 @@ type tally struct {
 
 func (p *plan) writeScript() script {
 	var sc script
-	switch key := p.referencedKey(); {
+	key := p.referencedKey()
+	switch {
 	case !p.Existing:
 		sc = p.newTable()
 	// COPY cannot merge, pass row security or fill a view. To alter a column
@@ -51,7 +53,7 @@ func (p *plan) writeScript() script {
 		return p.inPlace()
 	}
 	if p.mayDelegate() {
-		sc.delegated, sc.shared = step{sql: p.insertQuery(sc.into)}.adding(&p.loaded), false
+		sc.delegate(adapters.Step{SQL: p.insertQuery(sc.into)}.Counting(&p.queried))
 	}
 	return sc
 }
@@ -100,22 +102,22 @@ func (a attribute) definition() string {
 func (p *plan) newTable() script {
 	// One connection can freeze its rows, so that the snapshots that saw the
 	// old table do not find the new one empty.
-	sc := script{into: p.table.name.Sibling(p.request.Tag), shared: p.table.kind == "", lasting: true}
+	sc := script{into: p.table.name.Sibling(p.request.Tag), shared: p.table.kind == "", becomesTable: true}
 	into := sc.into.SQL(p.db)
-	sc.create = fmt.Sprintf("CREATE TABLE %s (%s)", into, p.definitions())
+	sc.before = []adapters.Step{adapters.Stepf("CREATE TABLE %s (%s)", into, p.definitions())}
 	if p.Key != nil {
-		sc.after = append(p.keepLastOfKeys(into), stepf("ALTER TABLE %s DROP COLUMN %s", into, pipeline.OrdinalColumn))
+		sc.after = append(p.keepLastOfKeys(into), adapters.Stepf("ALTER TABLE %s DROP COLUMN %s", into, pipeline.OrdinalColumn))
 	}
 	if p.table.kind != "" {
 		sc.after = append(sc.after, p.lock()...)
 		if p.countsRemoved() {
 			sc.after = append(sc.after, counting("SELECT count(*) FROM "+p.tableSQL(), &p.removed))
 		}
-		sc.after = append(sc.after, stepf("DROP TABLE %s", p.tableSQL()))
+		sc.after = append(sc.after, adapters.Stepf("DROP TABLE %s", p.tableSQL()))
 	}
-	sc.after = append(sc.after, stepf("ALTER TABLE %s RENAME TO %s", into, p.db.Quote(p.table.name.Name)))
+	sc.after = append(sc.after, adapters.Stepf("ALTER TABLE %s RENAME TO %s", into, p.db.Quote(p.table.name.Name)))
 	if p.Key != nil {
-		sc.after = append(sc.after, stepf("ALTER TABLE %s ADD PRIMARY KEY (%s)", p.tableSQL(), adapters.QuoteAll(p.db, p.KeyNames())))
+		sc.after = append(sc.after, adapters.Stepf("ALTER TABLE %s ADD PRIMARY KEY (%s)", p.tableSQL(), adapters.QuoteAll(p.db, p.KeyNames())))
 	}
 	return sc
 }
@@ -130,12 +132,12 @@ func (p *plan) inPlace() script {
 		const swap = "WITH vqload_old AS (DELETE FROM %s RETURNING 1), " +
 			"vqload_new AS (%s WHERE (SELECT count(*) FROM vqload_old) >= 0 RETURNING 1) " +
 			"SELECT (SELECT count(*) FROM vqload_new), (SELECT count(*) FROM vqload_old)"
-		sc.delegated = counting(fmt.Sprintf(swap, p.tableSQL(), p.insertQuery(sc.into)), &p.loaded, &p.removed)
+		sc.delegate(counting(fmt.Sprintf(swap, p.tableSQL(), p.insertQuery(sc.into)), &p.queried, &p.removed))
 	case p.Mode == pipeline.Replace:
 		sc.before = append(sc.before, p.deleteOld("")...)
 	// Nobody counts a delegated query's rows before the table takes them.
 	case p.mayDelegate() && !p.table.mayDropRows():
-		sc.delegated = step{sql: p.insertQuery(sc.into)}.adding(&p.loaded)
+		sc.delegate(adapters.Step{SQL: p.insertQuery(sc.into)}.Counting(&p.queried))
 	}
 	before, after := p.watchDeletions()
 	sc.before = append(sc.before, before...)
@@ -154,27 +156,27 @@ func (p *plan) throughStaging(key []string) script {
 		sc.into.Schema, kind = "pg_temp", "TEMPORARY"
 	}
 	staging := sc.into.SQL(p.db)
-	sc.create = fmt.Sprintf("CREATE %s TABLE %s (%s) WITH (autovacuum_enabled = off)", kind, staging, p.definitions())
+	sc.before = []adapters.Step{adapters.Stepf("CREATE %s TABLE %s (%s) WITH (autovacuum_enabled = off)", kind, staging, p.definitions())}
 	if p.Mode == pipeline.Upsert {
 		sc.after = p.keepLastOfKeys(staging)
 	}
 	if key != nil {
-		sc.after = []step{p.analyze(staging, key)}
+		sc.after = []adapters.Step{p.analyze(staging, key)}
 	}
 	sc.after = append(sc.after, p.lock()...)
 	for _, name := range p.Dropped {
-		sc.after = append(sc.after, stepf("ALTER TABLE %s DROP COLUMN %s", p.tableSQL(), p.db.Quote(name)))
+		sc.after = append(sc.after, adapters.Stepf("ALTER TABLE %s DROP COLUMN %s", p.tableSQL(), p.db.Quote(name)))
 	}
 	for at, col := range p.Schema {
 		if slices.Contains(p.Added, col) {
-			sc.after = append(sc.after, stepf("ALTER TABLE %s ADD COLUMN %s", p.tableSQL(), p.columns[at].definition()))
+			sc.after = append(sc.after, adapters.Stepf("ALTER TABLE %s ADD COLUMN %s", p.tableSQL(), p.columns[at].definition()))
 		}
 	}
-	sc.after = slices.Concat(sc.after, p.moveOver(staging, key), p.advanceSequences(), []step{stepf("DROP TABLE %s", staging)})
+	sc.after = slices.Concat(sc.after, p.moveOver(staging, key), p.advanceSequences(), []adapters.Step{adapters.Stepf("DROP TABLE %s", staging)})
 	return sc
 }
 
-func (p *plan) moveOver(staging string, key []string) []step {
+func (p *plan) moveOver(staging string, key []string) []adapters.Step {
 	switch {
 	case p.Mode == pipeline.Upsert:
 		return p.merge(staging)
@@ -187,10 +189,10 @@ func (p *plan) moveOver(staging string, key []string) []step {
 }
 
 // retype gives columns their new types. The server rebuilds their indexes.
-func (p *plan) retype(using string) (steps []step) {
+func (p *plan) retype(using string) (steps []adapters.Step) {
 	for _, a := range p.columns {
 		if slices.Contains(p.Retyped, a.name) {
-			alter := stepf("ALTER TABLE %s ALTER COLUMN %s TYPE %s%s", p.tableSQL(), p.db.Quote(a.name), a.sqlType.name, using)
+			alter := adapters.Stepf("ALTER TABLE %s ALTER COLUMN %s TYPE %s%s", p.tableSQL(), p.db.Quote(a.name), a.sqlType.name, using)
 			steps = append(steps, alter)
 		}
 	}
@@ -198,16 +200,16 @@ func (p *plan) retype(using string) (steps []step) {
 }
 
 // takeAll inserts the rows of a staging table, and checks that they arrived.
-func (p *plan) takeAll(staging string) []step {
-	return append(p.watched(p.insertAll(staging).adding(&p.taken)), p.confirmRows(p.table.divertsRows && p.table.isTable())...)
+func (p *plan) takeAll(staging string) []adapters.Step {
+	return append(p.watched(p.insertAll(staging).Counting(&p.taken)), p.confirmRows(p.table.divertsRows && p.table.isTable())...)
 }
 
-func (p *plan) insertAll(staging string) step {
-	return stepf("%s %s", p.insertInto(p.table.name), adapters.Select(p.db, p.Schema.Names(), staging))
+func (p *plan) insertAll(staging string) adapters.Step {
+	return adapters.Stepf("%s %s", p.insertInto(p.table.name), adapters.Select(p.db, p.Schema.Names(), staging))
 }
 
-func (p *plan) insertNew(staging string, key []string) step {
-	return stepf("%s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)", p.insertAll(staging).sql, p.tableSQL(), p.sameKey(key, "t"))
+func (p *plan) insertNew(staging string, key []string) adapters.Step {
+	return adapters.Stepf("%s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)", p.insertAll(staging).SQL, p.tableSQL(), p.sameKey(key, "t"))
 }
 
 // sameKey compares the staging table s with another.
@@ -221,7 +223,7 @@ func (p *plan) qualified(table string, names []string) string {
 
 // lock keeps other writers out of all but an append, and lets readers in. It
 // fails the load if the table is no longer as the plan found it.
-func (p *plan) lock() []step {
+func (p *plan) lock() []adapters.Step {
 	mode := "SHARE ROW EXCLUSIVE"
 	switch {
 	case p.altersColumns():
@@ -233,13 +235,13 @@ func (p *plan) lock() []step {
 		mode = "EXCLUSIVE"
 	}
 	changed := adapters.TableChanged(p.table.name)
-	steps := []step{stepf("LOCK TABLE %s IN %s MODE", p.tableSQL(), mode)}
+	steps := []adapters.Step{adapters.Stepf("LOCK TABLE %s IN %s MODE", p.tableSQL(), mode)}
 	if !p.mayLock() {
 		steps = p.lockWithoutRight()
 	}
-	steps[0] = steps[0].failingAs(undefinedTable, changed)
-	for _, f := range p.table.facts {
-		steps = append(steps, step{sql: f.query, check: func(result *pgconn.Result) error {
+	steps[0] = rewording(steps[0], undefinedTable, func(serverError) error { return changed })
+	for _, f := range p.table.assumptions {
+		steps = append(steps, adapters.Step{SQL: f.query, Check: func(result adapters.Result) error {
 			if !reflect.DeepEqual(result.Rows, f.rows) {
 				return changed
 			}
@@ -256,14 +258,14 @@ const advanceSequence = `SELECT setval(seqrelid, most) FROM pg_sequence, (SELECT
 	`THEN most > coalesce(pg_sequence_last_value(seqrelid), nextval(seqrelid) - 1) END`
 
 // advanceSequences keeps later inserts from drawing a value that was loaded.
-func (p *plan) advanceSequences() (steps []step) {
+func (p *plan) advanceSequences() (steps []adapters.Step) {
 	for _, a := range p.columns {
-		switch kind := a.held().Kind; {
-		case a.sequence == "" || kind != column.Int && kind != column.Long:
+		switch {
+		case a.sequence == "" || !a.isInteger():
 		case a.mayAdvance:
-			steps = append(steps, stepf(advanceSequence, p.db.Literal(a.sequence), p.db.Quote(a.name), p.tableSQL()))
+			steps = append(steps, adapters.Stepf(advanceSequence, p.db.Literal(a.sequence), p.db.Quote(a.name), p.tableSQL()))
 		default:
-			p.notices = append(p.notices, fmt.Sprintf("this user may not move the sequence %s past the values of the column %s; have its owner call setval", a.sequence, a.name))
+			p.notef("this user may not move the sequence %s past the values of the column %s; have its owner call setval", a.sequence, a.name)
 		}
 	}
 	return steps

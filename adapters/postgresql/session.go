@@ -20,7 +20,7 @@ const localSettings = `; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_flo
 
 const (
 	// beginWriting has each statement see what was committed while it waited for a lock.
-	beginWriting = "BEGIN ISOLATION LEVEL READ COMMITTED" + localSettings
+	beginWriting = "BEGIN; SET TRANSACTION ISOLATION LEVEL READ COMMITTED" + localSettings
 	beginReading = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY" + localSettings + inUTC
 	// inUTC is for queries and conditions. Without it, a table's defaults and
 	// triggers get the time zone that they get from any other client.
@@ -31,47 +31,18 @@ const (
 	spareTime = 5 * time.Second
 )
 
-// session is one connection, on loan from the pool.
+// session is one connection from the pool.
 type session struct {
 	*pgconn.PgConn
-	loan *pgxpool.Conn
-}
-
-// ConnectEarly fills an empty pool in the background.
-func (db *database) ConnectEarly() {
-	outcome := make(chan error, 1)
-	if db.pool.Stat().TotalConns() > 0 || !db.early.CompareAndSwap(nil, &outcome) {
-		return
-	}
-	go func() {
-		loan, err := db.pool.Acquire(context.Background())
-		if err == nil {
-			loan.Release()
-		}
-		db.early.CompareAndSwap(&outcome, nil)
-		outcome <- err
-	}()
-}
-
-func (db *database) acquire(ctx context.Context) (*pgxpool.Conn, error) {
-	if outcome := db.early.Swap(nil); outcome != nil {
-		select {
-		case <-ctx.Done():
-		case err := <-*outcome:
-			if err != nil {
-				return nil, err
-			}
-		}
-	}
-	return db.pool.Acquire(ctx)
+	pooled *pgxpool.Conn
 }
 
 func (db *database) connect(ctx context.Context) (*session, error) {
-	loan, err := db.acquire(ctx)
+	pooled, err := db.pool.Acquire(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", db.place, explainConnect(ctx, err))
 	}
-	s := &session{loan.Conn().PgConn(), loan}
+	s := &session{pooled.Conn().PgConn(), pooled}
 	if version := s.version(); version != 0 && version < 12 {
 		s.release()
 		return nil, fmt.Errorf("%s is PostgreSQL %d, but 12 or later is needed", db.place, version)
@@ -90,7 +61,7 @@ func (db *database) spare(ctx context.Context, statements ...string) *session {
 	}
 	if _, err := s.exec(ctx, statements...); err != nil {
 		if s.IsClosed() {
-			// The driver would wait for the pooler to see it off.
+			// The driver would otherwise wait for the pooler to close its end.
 			_ = s.Conn().Close()
 		}
 		s.release()
@@ -114,7 +85,7 @@ func (s *session) release() {
 		case <-ctx.Done():
 		}
 	}
-	s.loan.Release()
+	s.pooled.Release()
 }
 
 // version is the server's major version.

@@ -3,133 +3,100 @@ package postgresql
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
+	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// step is a statement, and what its result must meet for the load to commit.
-type step struct {
-	sql   string
-	check func(*pgconn.Result) error
-	// onlyIf, when set, is asked once the steps before have passed their checks.
-	onlyIf func() bool
-	// rewordings, by SQLSTATE, say a failure in the load's own terms.
-	rewordings map[string]func(serverError) error
-}
-
-func stepf(format string, arguments ...any) step { return step{sql: fmt.Sprintf(format, arguments...)} }
-
-// adding adds the rows that a step changes to a sum.
-func (s step) adding(sum *int64) step {
-	earlier := s.check
-	s.check = func(result *pgconn.Result) error {
-		*sum += result.CommandTag.RowsAffected()
-		if earlier == nil {
-			return nil
+// rewording gives other words to one of the server's failures, by its SQLSTATE.
+func rewording(step adapters.Step, code string, reword func(serverError) error) adapters.Step {
+	step.Explain = func(failure error) error {
+		if cause, ok := errors.AsType[serverError](failure); ok && cause.Code == code {
+			return reword(cause)
 		}
-		return earlier(result)
+		return failure
 	}
-	return s
+	return step
 }
 
-// rewording gives one of the server's failures other words.
-func (s step) rewording(code string, reword func(serverError) error) step {
-	rewordings := map[string]func(serverError) error{code: reword}
-	maps.Copy(rewordings, s.rewordings)
-	s.rewordings = rewordings
-	return s
+// refusing is a step that fails the load. The caller gives it an OnlyIf.
+func refusing(err error) adapters.Step {
+	return adapters.Step{SQL: "SELECT", Check: func(adapters.Result) error { return err }}
 }
 
-// failingAs puts an error in the place of one of the server's failures.
-func (s step) failingAs(code string, err error) step {
-	return s.rewording(code, func(serverError) error { return err })
+// reading passes the one row of a query to a function.
+func reading(query string, read func(row) error) adapters.Step {
+	return adapters.Step{SQL: query, Check: func(result adapters.Result) error { return read(result.Rows[0]) }}
 }
 
-func (s step) explain(failure error) error {
-	if cause, ok := errors.AsType[serverError](failure); ok && s.rewordings[cause.Code] != nil {
-		return s.rewordings[cause.Code](cause)
-	}
-	return failure
-}
-
-// refusing is a step that fails the load, to be given a condition.
-func refusing(err error) step {
-	return step{sql: "SELECT", check: func(*pgconn.Result) error { return err }}
-}
-
-// counting reads the numbers in the one row of a query.
-func counting(query string, counts ...*int64) step {
-	return step{sql: query, check: func(result *pgconn.Result) error {
-		for at, count := range counts {
-			*count = row(result.Rows[0]).number(at)
+// counting adds the numbers in the one row of a query to sums.
+func counting(query string, sums ...*int64) adapters.Step {
+	return reading(query, func(found row) error {
+		for at, sum := range sums {
+			*sum += found.number(at)
 		}
 		return nil
-	}}
+	})
 }
 
-// findingNothing has its query planned for all rows. A plan for the first alone
-// is often a nested loop, which takes quadratic time when there is none.
-func findingNothing(query string, failure func(found row) error) step {
-	return step{sql: "WITH found AS MATERIALIZED (" + query + ") SELECT * FROM found LIMIT 1", check: func(result *pgconn.Result) error {
+// findingNothing fails if a query has a row. It has the query planned for all rows. A plan
+// for the first alone is often a nested loop, which takes quadratic time when there is none.
+func findingNothing(query string, failure func(found row) error) adapters.Step {
+	step := adapters.Stepf("WITH found AS MATERIALIZED (%s) SELECT * FROM found LIMIT 1", query)
+	step.Check = func(result adapters.Result) error {
 		if len(result.Rows) == 0 {
 			return nil
 		}
 		return failure(result.Rows[0])
-	}}
+	}
+	return step
 }
 
-func textOf(steps []step) []string {
-	statements := make([]string, len(steps))
-	for i, s := range steps {
-		statements[i] = s.sql
-	}
-	return statements
+// internalSteps takes fixed statements, separated by semicolons.
+func internalSteps(statements string) []adapters.Step {
+	return adapters.InternalSteps(strings.Split(statements, "; ")...)
 }
 
-// perform runs some fixed statements and then the steps. Only a step with a
-// condition takes another round trip.
-func (s *session) perform(ctx context.Context, run *pipeline.Run, first []string, steps []step) error {
-	end := len(steps)
-	if at := slices.IndexFunc(steps[1:], func(s step) bool { return s.onlyIf != nil }); at >= 0 {
-		end = at + 1
+// perform is adapters.RunSteps with as few round trips as can be. Only a step with OnlyIf or Do takes another.
+func (s *session) perform(ctx context.Context, run *pipeline.Run, steps ...adapters.Step) error {
+	for len(steps) > 0 {
+		var err error
+		end := 1
+		switch first := steps[0]; {
+		case first.Do != nil:
+			err = adapters.RunSteps(ctx, run, nil, first)
+		case first.OnlyIf == nil || first.OnlyIf():
+			for end < len(steps) && steps[end].OnlyIf == nil && steps[end].Do == nil {
+				end++
+			}
+			err = s.performAtOnce(ctx, run, steps[:end])
+		}
+		if err != nil {
+			return err
+		}
+		steps = steps[end:]
 	}
-	if err := s.performAtOnce(ctx, run, first, steps[:end]); err != nil {
-		return err
-	}
-	rest := steps[end:]
-	for len(rest) > 0 && rest[0].onlyIf != nil && !rest[0].onlyIf() {
-		rest = rest[1:]
-	}
-	if len(rest) == 0 {
-		return nil
-	}
-	return s.perform(ctx, run, nil, rest)
+	return nil
 }
 
 // performAtOnce prefers a failed check to the server's later error, which may follow from it.
-func (s *session) performAtOnce(ctx context.Context, run *pipeline.Run, first []string, steps []step) error {
-	results, failure := s.exec(ctx, slices.Concat(first, textOf(steps))...)
-	skipped := len(first) + strings.Count(strings.Join(first, ""), ";")
-	if len(results) < skipped {
-		return failure
+func (s *session) performAtOnce(ctx context.Context, run *pipeline.Run, steps []adapters.Step) error {
+	statements := make([]string, len(steps))
+	for at, step := range steps {
+		statements[at] = step.SQL
 	}
-	results = results[skipped:]
-	for at, next := range steps {
-		run.Issued(next.sql)
-		isDone := at < len(results) && results[at].Err == nil
-		switch {
-		case !isDone:
-			return next.explain(failure)
-		case next.check != nil:
-			if err := next.check(results[at]); err != nil {
-				return err
-			}
+	results, failure := s.exec(ctx, statements...)
+	for at, step := range steps {
+		if step.IsPrinted() {
+			run.Issued(step.SQL)
+		}
+		if at >= len(results) || results[at].Err != nil {
+			return step.Finish(adapters.Result{}, failure)
+		}
+		result := adapters.Result{Changed: results[at].CommandTag.RowsAffected(), Rows: results[at].Rows}
+		if err := step.Finish(result, nil); err != nil {
+			return err
 		}
 	}
 	return failure

@@ -24,7 +24,7 @@ func (t *target) Name() string  { return t.name.String() }
 // plan is a load that is bound to its table.
 type plan struct {
 	adapters.Binding
-	tally
+	counts
 	db      *database
 	request pipeline.Request
 	table   *relation
@@ -55,7 +55,7 @@ func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.
 	if err := p.bind(ctx, s); err != nil {
 		return nil, err
 	}
-	if err := p.admit(ctx, s); err != nil {
+	if err := p.checkAllowed(ctx, s); err != nil {
 		return nil, err
 	}
 	if p.Mode == pipeline.Replace {
@@ -70,43 +70,49 @@ func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.
 	if err := p.noteAttachments(ctx, s); err != nil {
 		return nil, err
 	}
-	carrier, err := p.chooseCarrier()
+	return p.targetPlan(s.ParameterStatus("server_encoding"))
+}
+
+func (p *plan) targetPlan(serverEncoding string) (*pipeline.TargetPlan, error) {
+	format, err := p.chooseFormat()
 	if err != nil {
 		return nil, err
 	}
-	j := &job{plan: p, carrier: carrier, script: p.writeScript(), begin: beginWriting}
-	j.columnList = adapters.QuoteAll(t.db, p.Batches().Names())
-	if j.delegated.sql != "" {
-		j.begin += inUTC
-	}
-	load := p.Load()
-	load.TakesInfinity, load.Notices, load.Run = true, append(load.Notices, p.notices...), j.run
-	load.Delegated, load.Statements = j.delegated.sql != "", j.statements()
-	load.Checks = append(p.checks(s.ParameterStatus("server_encoding")), carrier.checks...)
-	load.Casts, load.Essences = map[int]column.Cast{}, map[int]pipeline.Essence{}
-	for at, from := range request.Schema {
+	l := newLoad(p, format)
+	plan := p.Load()
+	plan.Delegated, plan.Statements, plan.Run = l.isDelegated, l.statements(), l.run
+	plan.TakesInfinity = true
+	plan.Notices = append(plan.Notices, p.notices...)
+	plan.Checks = append(p.checks(serverEncoding), format.checks...)
+	plan.Casts, plan.Essences = map[int]column.Cast{}, map[int]pipeline.Essence{}
+	for at, from := range p.request.Schema {
 		t := &p.columns[at].sqlType
 		if t.form == array && from.Type.Kind == column.Text {
-			load.Casts[at] = t.castToArray
+			plan.Casts[at] = t.castToArray
 		}
-		if essence := t.essence(from); essence != nil {
-			load.Essences[at] = essence
+		if normalize := t.normalizer(from); normalize != nil {
+			plan.Essences[at] = normalize
 		}
 	}
-	return load, nil
+	return plan, nil
+}
+
+// notef adds a notice for the user.
+func (p *plan) notef(format string, arguments ...any) {
+	p.notices = append(p.notices, fmt.Sprintf(format, arguments...))
 }
 
 func (p *plan) bind(ctx context.Context, s *session) (err error) {
 	request := p.request
 	request.Schema, request.Key = slices.Clone(request.Schema), slices.Clone(request.Key)
 	for i, col := range request.Schema {
-		request.Schema[i].Name = keptName(col.Name)
+		request.Schema[i].Name = truncatedName(col.Name)
 		if request.Schema[i].Name != col.Name {
-			p.notices = append(p.notices, fmt.Sprintf("PostgreSQL keeps %d bytes of a name, so the column %q goes to %q", mostNameBytes, col.Name, keptName(col.Name)))
+			p.notef("PostgreSQL keeps %d bytes of a name, so the column %q goes to %q", mostNameBytes, col.Name, truncatedName(col.Name))
 		}
 	}
 	for i, name := range request.Key {
-		request.Key[i] = keptName(name)
+		request.Key[i] = truncatedName(name)
 	}
 	made, natives := map[string]sqlType{}, map[string]sqlType{}
 	p.Binding, err = adapters.Bind(p.table.name, p.table.table(), request, func(col column.Column) (column.Column, error) {
@@ -124,8 +130,8 @@ func (p *plan) bind(ctx context.Context, s *session) (err error) {
 	return err
 }
 
-// keptName cuts a name as the server does, between two characters.
-func keptName(name string) string {
+// truncatedName cuts a name as the server does, between two characters.
+func truncatedName(name string) string {
 	return strings.ToValidUTF8(name[:min(len(name), mostNameBytes)], "")
 }
 
@@ -144,15 +150,15 @@ func (p *plan) typeFor(ctx context.Context, s *session, col column.Column, known
 		}
 	}
 	if !found || native.held() != col.Type {
-		p.notices = append(p.notices, fmt.Sprintf("the target has no type %q like the source's, so the column %s is %s", name, col.Name, plain.name))
+		p.notef("the target has no type %q like the source's, so the column %s is %s", name, col.Name, plain.name)
 		return plain, nil
 	}
 	known[name] = native
 	return native, nil
 }
 
-// admit refuses what the server would, before any row is read.
-func (p *plan) admit(ctx context.Context, s *session) error {
+// checkAllowed refuses what the server would, before any row is read.
+func (p *plan) checkAllowed(ctx context.Context, s *session) error {
 	const mostColumns = 1600
 	name := p.table.name
 	generated := slices.IndexFunc(p.columns, func(a attribute) bool { return a.generated })
@@ -180,7 +186,7 @@ func (p *plan) admit(ctx context.Context, s *session) error {
 			"table %s has other columns than the source, and cannot be made anew while %s depends on it",
 			name, strings.Join(dependents, ", "))
 	}
-	p.notices = append(p.notices, fmt.Sprintf("table %s has other columns than the source, so it is made anew, without its indexes, constraints, partitions, policies and grants", name))
+	p.notef("table %s has other columns than the source, so it is made anew, without its indexes, constraints, partitions, policies and grants", name)
 	return err
 }
 
@@ -192,7 +198,7 @@ func (p *plan) noteAttachments(ctx context.Context, s *session) error {
 			return err
 		}
 		for _, attachment := range attachments {
-			p.notices = append(p.notices, fmt.Sprintf("the %s is dropped with the column %s", attachment, col))
+			p.notef("the %s is dropped with the column %s", attachment, col)
 		}
 	}
 	return nil
@@ -201,7 +207,7 @@ func (p *plan) noteAttachments(ctx context.Context, s *session) error {
 // mayDelegate reports whether the server can copy the source's rows without changing a value.
 func (p *plan) mayDelegate() bool {
 	sameType := func(from, to column.Column) bool { return from.Type == to.Type && from.Native == to.Native }
-	return p.request.Query != "" && p.Key == nil && !p.stagesFiles() && slices.EqualFunc(p.request.Schema, p.Schema, sameType) && !p.needsOwnZone()
+	return p.request.Query != "" && p.Key == nil && !adapters.AsksForFiles(p.request) && slices.EqualFunc(p.request.Schema, p.Schema, sameType) && !p.needsOwnZone()
 }
 
 // needsOwnZone reports whether a default or a trigger might notice a query's UTC.

@@ -291,6 +291,19 @@ func TestRecoverEndsATransactionThatLostItsClient(t *testing.T) {
 	table.Holds(pairs, rows{{"1", "old"}})
 }
 
+func TestRecoverReadsTheReceiptsOfEarlierReleases(t *testing.T) {
+	s := newServer(t)
+	// They stored text such as "7431 1798761600.123456".
+	committed := s.value("SELECT txid_current() || ' ' || coalesce(extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time())::text, 'new')")
+	for receipt, want := range map[string]pipeline.Outcome{
+		committed: pipeline.Published, "99999999999 1798761600.123456": pipeline.NotPublished, "nonsense": pipeline.Unknown,
+	} {
+		outcome, err := s.db.Table(adapters.TableName{Name: "t"}).Recover(t.Context(), receipt)
+		require.NoError(t, err)
+		require.Equal(t, want, outcome, receipt)
+	}
+}
+
 func TestRecoverDistrustsNumbersFromBeforeACrash(t *testing.T) {
 	s := newServer(t)
 	target := s.db.Table(adapters.TableName{Name: "t"})

@@ -101,6 +101,10 @@ func (t sqlType) held() column.Type {
 	return column.Type{Kind: column.Text}
 }
 
+func (t sqlType) isInteger() bool {
+	return t.oid == pgtype.Int2OID || t.oid == pgtype.Int4OID || t.oid == pgtype.Int8OID
+}
+
 // encoding is pgbinary.None for the types that travel as text, such as arrays and intervals.
 func (t sqlType) encoding() pgbinary.Encoding {
 	switch t.oid {

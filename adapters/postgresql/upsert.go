@@ -9,8 +9,8 @@ import (
 )
 
 // keepLastOfKeys readies a staging table for its merge.
-func (p *plan) keepLastOfKeys(staging string) []step {
-	steps := []step{{sql: "SET LOCAL work_mem = '128MB'"}, p.analyze(staging, p.KeyNames())}
+func (p *plan) keepLastOfKeys(staging string) []adapters.Step {
+	steps := []adapters.Step{{SQL: "SET LOCAL work_mem = '128MB'"}, p.analyze(staging, p.KeyNames())}
 	if p.mergeFindsRepeats() {
 		return steps
 	}
@@ -18,14 +18,14 @@ func (p *plan) keepLastOfKeys(staging string) []step {
 }
 
 // analyze keeps the server from taking a staging table for a small one.
-func (p *plan) analyze(staging string, key []string) step {
-	return stepf("ANALYZE %s (%s)", staging, adapters.QuoteAll(p.db, key))
+func (p *plan) analyze(staging string, key []string) adapters.Step {
+	return adapters.Stepf("ANALYZE %s (%s)", staging, adapters.QuoteAll(p.db, key))
 }
 
 // deleteRepeats deletes the few rows that a later one overrides. That costs a
 // hash of the keys, where ranking the rows would sort them whole.
-func (p *plan) deleteRepeats(staging string) step {
-	return stepf("DELETE FROM %[1]s s USING (SELECT %[2]s, max(%[3]s) AS %[3]s FROM %[1]s GROUP BY %[2]s HAVING count(*) > 1) t WHERE %[4]s AND s.%[3]s < t.%[3]s",
+func (p *plan) deleteRepeats(staging string) adapters.Step {
+	return adapters.Stepf("DELETE FROM %[1]s s USING (SELECT %[2]s, max(%[3]s) AS %[3]s FROM %[1]s GROUP BY %[2]s HAVING count(*) > 1) t WHERE %[4]s AND s.%[3]s < t.%[3]s",
 		staging, adapters.QuoteAll(p.db, p.KeyNames()), pipeline.OrdinalColumn, p.KeysMatch(p.db))
 }
 
@@ -41,10 +41,10 @@ func (p *plan) mergeFindsRepeats() bool {
 }
 
 // merge checks that every row arrived, where the table may drop some.
-func (p *plan) merge(staging string) []step {
+func (p *plan) merge(staging string) []adapters.Step {
 	key, changes := p.KeyNames(), p.changes(staging)
 	for at := range changes {
-		changes[at] = changes[at].rewording(uniqueViolation, explainClash).adding(&p.taken)
+		changes[at] = rewording(changes[at], uniqueViolation, explainClash).Counting(&p.taken)
 	}
 	steps := p.watched(changes...)
 	if p.table.runsCode {
@@ -55,34 +55,35 @@ func (p *plan) merge(staging string) []step {
 		return steps
 	}
 	joined := fmt.Sprintf("%s s LEFT JOIN %s t ON %s", staging, p.tableSQL(), p.sameKey(key, "t"))
-	var due int64
+	var expected int64
 	count := "SELECT count(*) FROM " + joined
 	if len(p.ValueNames()) == 0 {
 		count += " WHERE (" + p.qualified("t", key) + ") IS NULL"
 	}
 	// A short count alone proves nothing: a trigger may skip an update that changes no value.
-	compare := p.confirmKeys(staging, key, p.ValueNames(), func() bool { return p.taken < due || p.table.divertsRows })
-	return slices.Concat([]step{counting(count, &due)}, steps, []step{compare})
+	compare := p.confirmKeys(staging, key, p.ValueNames(), func() bool { return p.taken < expected || p.table.divertsRows })
+	return slices.Concat([]adapters.Step{counting(count, &expected)}, steps, []adapters.Step{compare})
 }
 
 // changes needs no unique index, and no value for the columns that it leaves
 // alone, unlike ON CONFLICT.
-func (p *plan) changes(staging string) []step {
-	switch merge := p.Merge(p.db, p.table.name, staging); {
+func (p *plan) changes(staging string) []adapters.Step {
+	merge := p.Merge(p.db, p.table.name, staging)
+	switch {
 	case p.mergeFindsRepeats():
 		// A key column may be named like the variable found.
 		const retry = "#variable_conflict use_column\nBEGIN %s; EXCEPTION WHEN unique_violation OR cardinality_violation THEN %s; %[1]s; END"
-		return []step{{sql: "DO " + p.db.Literal(fmt.Sprintf(retry, merge, p.deleteRepeats(staging).sql))}}
+		return []adapters.Step{{SQL: "DO " + p.db.Literal(fmt.Sprintf(retry, merge, p.deleteRepeats(staging).SQL))}}
 	case p.canMerge():
-		return []step{{sql: merge}}
+		return []adapters.Step{{SQL: merge}}
 	}
 	insert := p.insertNew(staging, p.KeyNames())
 	if len(p.ValueNames()) == 0 {
-		return []step{insert}
+		return []adapters.Step{insert}
 	}
-	return []step{p.update(staging, p.KeyNames(), adapters.EachName(p.db, p.ValueNames(), "%[1]s = s.%[1]s", ", ")), insert}
+	return []adapters.Step{p.update(staging, p.KeyNames(), adapters.EachName(p.db, p.ValueNames(), "%[1]s = s.%[1]s", ", ")), insert}
 }
 
-func (p *plan) update(staging string, key []string, assignments string) step {
-	return stepf("UPDATE %s t SET %s FROM %s s WHERE %s", p.tableSQL(), assignments, staging, p.sameKey(key, "t"))
+func (p *plan) update(staging string, key []string, assignments string) adapters.Step {
+	return adapters.Stepf("UPDATE %s t SET %s FROM %s s WHERE %s", p.tableSQL(), assignments, staging, p.sameKey(key, "t"))
 }

@@ -3,28 +3,18 @@ package sqlbase
 import (
 	"encoding/hex"
 	"fmt"
-	"strings"
 	"unicode/utf16"
 
 	"github.com/vqload/vqload/worker/column"
-	"github.com/vqload/vqload/worker/pipeline"
 )
-
-// Checks places the tests of a column.
-func Checks(at int, tests ...column.Test) (checks []pipeline.Check) {
-	for _, test := range tests {
-		checks = append(checks, pipeline.Check{Column: at, Test: test})
-	}
-	return checks
-}
 
 // Between keeps whole numbers in the range of a column's type.
 func Between(least, most int64) column.Test {
 	return column.Within(least, most, fmt.Sprintf("is outside the column's range, %d to %d; widen the column", least, most))
 }
 
-// EachRow rejects the values that are not ok.
-func EachRow(ok func(v *column.Vector, row int) bool, reason string) column.Test {
+// RowTest rejects the values that are not ok.
+func RowTest(ok func(v *column.Vector, row int) bool, reason string) column.Test {
 	return func(v *column.Vector, reject column.Reject) {
 		for row := range v.Present {
 			if !ok(v, row) {
@@ -61,12 +51,3 @@ func Lacking(charset string) string {
 
 // PrintHex prints a blob as bare hexadecimal digits.
 func PrintHex(to []byte, v *column.Vector, row int) []byte { return hex.AppendEncode(to, v.Bytes(row)) }
-
-// ParseDeclared reads a type such as "decimal(9,2) unsigned" into its first
-// word and the numbers in its brackets, which are 0 when missing.
-func ParseDeclared(declared string) (base string, size, scale int) {
-	head, rest, _ := strings.Cut(declared, "(")
-	base, _, _ = strings.Cut(head, " ")
-	_, _ = fmt.Sscanf(rest, "%d,%d", &size, &scale)
-	return base, size, scale
-}

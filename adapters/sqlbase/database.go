@@ -1,6 +1,9 @@
-// Package sqlbase is what MySQL, SQL Server and Oracle share as targets. A new
-// table is filled under another name and renamed; one that exists changes in
-// one transaction. Both leave evidence that settles a publish in doubt.
+// Package sqlbase is what the database/sql adapters share: MySQL, SQL Server and Oracle.
+// Each supplies its SQL as a Family and a Loader, and this package plans and runs the load.
+//
+// A new table is filled under another name and then renamed. A table that exists
+// changes in one transaction, together with a marker table. After a crash, the
+// names of the tables or the marker's row tell whether the load was published.
 package sqlbase
 
 import (
@@ -11,18 +14,18 @@ import (
 	"fmt"
 	"net"
 	"regexp"
-	"sync/atomic"
-	"time"
+
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// Family is what differs between the databases.
+// Family is what differs between the databases, whatever the load.
 type Family interface {
 	adapters.Dialect
-	// Plan is pipeline.Target.Plan. It ends in Database.Load.
+	// Plan is pipeline.Target.Plan. It calls Bind, and then Load.Plan.
 	Plan(ctx context.Context, table adapters.TableName, request pipeline.Request) (*pipeline.TargetPlan, error)
 	// Connect opens a session, which ends on the server when ctx does.
 	Connect(ctx context.Context) (*Session, error)
@@ -44,56 +47,36 @@ type Family interface {
 	Swap(fresh, table, old adapters.TableName) []string
 }
 
+// CommitsDefinitions is a Family in which ALTER TABLE commits by itself, so that
+// a failed load must drop the columns that it added.
+type CommitsDefinitions interface {
+	// LockOutWriters waits for those who write to a table, and keeps others
+	// from it until the session's next ALTER TABLE.
+	LockOutWriters(table adapters.TableName) []string
+}
+
 // Database is the part of an adapters.Database that the families share.
 type Database struct {
+	Catalog
 	family   Family
 	pool     *sql.DB
 	place    string
 	identity adapters.Identity
-	// warming is closed when Warm's connection is in the pool, or has failed.
-	warming atomic.Pointer[chan struct{}]
 }
 
 // New returns the database behind a connector. It does not connect yet.
 func New(family Family, connector driver.Connector, place string, identity adapters.Identity) *Database {
-	return &Database{family: family, pool: sql.OpenDB(advising{connector, family}), place: place, identity: identity}
+	pool := sql.OpenDB(advisingConnector{connector, family})
+	return &Database{Catalog: Catalog{pool, place + ": "}, family: family, pool: pool, place: place, identity: identity}
 }
 
-// Warm fills an empty pool in the background. After a failure the first use tries again.
-func (d *Database) Warm() {
-	done := make(chan struct{})
-	if d.pool.Stats().OpenConnections > 0 || !d.warming.CompareAndSwap(nil, &done) {
-		return
-	}
-	go func() {
-		if conn, err := d.pool.Conn(context.Background()); err == nil {
-			_ = conn.Close()
-		}
-		d.warming.Store(nil)
-		close(done)
-	}()
-}
-
-// warmed returns the pool once Warm is done, which is sooner than a second connection.
-func (d *Database) warmed(ctx context.Context) *sql.DB {
-	const patience = time.Second
-	if done := d.warming.Load(); done != nil {
-		select {
-		case <-*done:
-		case <-ctx.Done():
-		case <-time.After(patience):
-		}
-	}
-	return d.pool
-}
-
-// advising says what to do about a connection that fails.
-type advising struct {
+// advisingConnector adds advice to the error of a connection that fails.
+type advisingConnector struct {
 	driver.Connector
 	family Family
 }
 
-func (a advising) Connect(ctx context.Context) (driver.Conn, error) {
+func (a advisingConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, err := a.Connector.Connect(ctx)
 	if err == nil {
 		return conn, nil
@@ -135,58 +118,27 @@ func (d *Database) Exec(ctx context.Context, statement string) error {
 	return session.Exec(ctx, statement)
 }
 
-// EachRow runs a query, and calls visit after each row is scanned into fields.
-func (d *Database) EachRow(ctx context.Context, query string, fields []any, visit func()) error {
-	rows, err := d.warmed(ctx).QueryContext(ctx, query)
-	if err != nil {
-		return fmt.Errorf("%s: %w", d.place, err)
-	}
-	return scanEach(rows, fields, visit)
-}
-
-func scanEach(rows *sql.Rows, fields []any, visit func()) error {
-	defer rows.Close()
-	for rows.Next() {
-		if err := rows.Scan(fields...); err != nil {
-			return err
-		}
-		visit()
-	}
-	return rows.Err()
-}
-
-// Row runs a query for one row. When there is none, fields stay as they are.
-func (d *Database) Row(ctx context.Context, query string, fields ...any) error {
-	return d.EachRow(ctx, query, fields, func() {})
-}
-
-// Check has the server prepare a statement, without running it.
-func (d *Database) Check(ctx context.Context, statement string) error {
-	prepared, err := d.warmed(ctx).PrepareContext(ctx, statement)
+// Prepare has the server prepare a statement, without running it.
+func (d *Database) Prepare(ctx context.Context, statement string) error {
+	prepared, err := d.pool.PrepareContext(ctx, statement)
 	if err != nil {
 		return err
 	}
 	return prepared.Close()
 }
 
-// ColumnTypes runs a query for its columns alone.
-func (d *Database) ColumnTypes(ctx context.Context, query string) ([]*sql.ColumnType, error) {
-	rows, err := d.warmed(ctx).QueryContext(ctx, query)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", d.place, err)
-	}
-	defer rows.Close()
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return rows.ColumnTypes()
-}
-
 // Exists reports whether there is such a table.
 func (d *Database) Exists(ctx context.Context, table adapters.TableName) (bool, error) {
-	var count int
-	err := d.Row(ctx, d.family.CountTables(table), &count)
+	count, err := d.count(ctx, d.family.CountTables(table))
 	return count > 0, err
+}
+
+// Source starts the description of a table or a query that is read.
+func (d *Database) Source(from adapters.Relation, settings *properties.Settings) sqlrows.Spec {
+	return sqlrows.Spec{
+		Place: d.place, SessionKey: d.SessionKey(settings), Dialect: d.family, From: from, Settings: settings,
+		Connect: func(ctx context.Context) (sqlrows.Conn, error) { return d.family.Connect(ctx) },
+	}
 }
 
 // RefuseSecurityParameters fails for a parameter that was not taken and that

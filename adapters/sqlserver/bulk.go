@@ -3,7 +3,6 @@ package sqlserver
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	mssql "github.com/microsoft/go-mssqldb"
@@ -27,26 +26,28 @@ func (l *loader) options() mssql.BulkOptions {
 	}
 }
 
-func (l *loader) FillStatement(into adapters.TableName) string {
+// Fill describes the INSERT BULK, which the driver writes from the same columns and options.
+func (l *loader) Fill(into adapters.TableName) []adapters.Step {
 	o := l.options()
-	return fmt.Sprintf("INSERT BULK %s (%s) -- TABLOCK %t, KEEP_NULLS %t, CHECK_CONSTRAINTS %t",
+	step := adapters.Stepf("INSERT BULK %s (%s) -- TABLOCK %t, KEEP_NULLS %t, CHECK_CONSTRAINTS %t",
 		into.SQL(l.db), adapters.QuoteAll(l.db, l.Batches().Names()), o.Tablock, o.KeepNulls, o.CheckConstraints)
+	step.Do = func(ctx context.Context, run *pipeline.Run, _ string) error {
+		err := l.Stream(ctx, run, into, func(session *sqlbase.Session) pipeline.Writer { return l.newBulkWriter(session, into) })
+		if err != nil {
+			// A bulk message may be half sent, and the server would read a rollback as rows.
+			l.Session.Drop()
+		}
+		return err
+	}
+	return []adapters.Step{step}
 }
 
-func (l *loader) Fill(ctx context.Context, run *pipeline.Run, into adapters.TableName, session *sqlbase.Session) (int64, error) {
-	var loaded atomic.Int64
-	err := l.db.Sessions(ctx, session).Stream(ctx, run, l.Connections(run, into), func(session *sqlbase.Session) pipeline.Writer {
-		w := &bulkWriter{loader: l, session: session, into: into, batchRows: properties.BulkBatchSize.Of(l.Request.Settings), loaded: &loaded}
-		for _, c := range l.sent() {
-			w.values = append(w.values, c.valuer())
-		}
-		return w
-	})
-	if err != nil {
-		// A bulk message may be half sent, and the server would read a rollback as rows.
-		session.Drop()
+func (l *loader) newBulkWriter(session *sqlbase.Session, into adapters.TableName) *bulkWriter {
+	w := &bulkWriter{loader: l, session: session, into: into, batchRows: properties.BulkBatchSize.Of(l.Request.Settings)}
+	for _, c := range l.sent() {
+		w.values = append(w.values, c.valuer())
 	}
-	return loaded.Load(), err
+	return w
 }
 
 // bulkWriter sends batches over one connection.
@@ -59,7 +60,6 @@ type bulkWriter struct {
 
 	bulk    *mssql.Bulk
 	pending int
-	loaded  *atomic.Int64
 }
 
 func (w *bulkWriter) Write(ctx context.Context, batch *column.Batch) error {
@@ -101,7 +101,7 @@ func (w *bulkWriter) endBatch() error {
 	}
 	rows, err := w.bulk.Done()
 	w.bulk, w.pending = nil, 0
-	w.loaded.Add(rows)
+	w.Loaded.Add(rows)
 	return err
 }
 
@@ -145,7 +145,7 @@ func (c serverColumn) valuer() valuer {
 // textValuer meets no error, because tests has rejected the values that give one.
 func (c serverColumn) textValuer() valuer {
 	switch {
-	case c.base == "uniqueidentifier":
+	case c.Base == "uniqueidentifier":
 		return func(v *column.Vector, row int) any {
 			var id mssql.UniqueIdentifier
 			_ = id.Scan(string(v.Bytes(row)))

@@ -35,7 +35,7 @@ var guidForm = sync.OnceValue(func() *regexp.Regexp {
 // tests find the values that the driver would wrap, round or clamp in silence.
 func (c serverColumn) tests() []column.Test {
 	const minute = 60 * column.MicrosPerSecond
-	switch c.base {
+	switch c.Base {
 	case "tinyint":
 		return []column.Test{sqlbase.Between(0, math.MaxUint8)}
 	case "smallint":
@@ -46,23 +46,23 @@ func (c serverColumn) tests() []column.Test {
 		return []column.Test{column.Within(math.MinInt32, math.MaxInt32, "is outside the range of smallmoney")}
 	case "money":
 		fits := func(v *column.Vector, row int) bool { return v.Wides[row] == column.Int128From(int64(v.Wides[row].Lo)) }
-		return []column.Test{sqlbase.EachRow(fits, "is outside the range of money")}
+		return []column.Test{sqlbase.RowTest(fits, "is outside the range of money")}
 	case "date":
 		return []column.Test{column.WithinYears(column.Date, 1, 9999, product)}
 	case "time":
-		return []column.Test{column.FractionDigits(c.size), column.Within(0, column.MicrosPerDay-1, "is not before midnight")}
+		return []column.Test{column.FractionDigits(c.Size), column.Within(0, column.MicrosPerDay-1, "is not before midnight")}
 	case "datetime2", "datetimeoffset":
-		return []column.Test{column.FractionDigits(c.size), column.WithinYears(c.Type.Kind, 1, 9999, product)}
+		return []column.Test{column.FractionDigits(c.Size), column.WithinYears(c.Type.Kind, 1, 9999, product)}
 	case "datetime":
 		return []column.Test{column.WithinYears(c.Type.Kind, 1753, 9999, "a datetime"),
-			sqlbase.EachRow(isTick, "would be rounded to a 300th of a second; make the column a datetime2")}
+			sqlbase.RowTest(isTick, "would be rounded to a 300th of a second; make the column a datetime2")}
 	case "smalldatetime":
 		return []column.Test{
 			column.Within(column.Days(1900, 1, 1)*column.MicrosPerDay, column.Days(2079, 6, 7)*column.MicrosPerDay-1, "is outside the range of smalldatetime"),
-			sqlbase.EachRow(func(v *column.Vector, row int) bool { return v.Ints[row]%minute == 0 }, "would be rounded to a minute; make the column a datetime2"),
+			sqlbase.RowTest(func(v *column.Vector, row int) bool { return v.Ints[row]%minute == 0 }, "would be rounded to a minute; make the column a datetime2"),
 		}
 	case "binary":
-		return append(c.trimTests(0), sqlbase.ExactBytes(c.size))
+		return append(c.trimTests(0), sqlbase.ExactBytes(c.Size))
 	case "varbinary":
 		return c.trimTests(0)
 	case "uniqueidentifier":
@@ -88,19 +88,19 @@ func isTick(v *column.Vector, row int) bool {
 
 func (c serverColumn) textTests() []column.Test {
 	if c.codePage == 0 {
-		if c.Type.Kind == column.Text && c.size > 0 {
-			return []column.Test{sqlbase.MostUTF16(c.size)}
+		if c.Type.Kind == column.Text && c.Size > 0 {
+			return []column.Test{sqlbase.MostUTF16(c.Size)}
 		}
 		return nil
 	}
 	lacking := sqlbase.Lacking(fmt.Sprintf("code page %d", c.codePage))
-	tooLong := fmt.Sprintf("is longer than the column's %d bytes; widen the column", c.size)
+	tooLong := fmt.Sprintf("is longer than the column's %d bytes; widen the column", c.Size)
 	return []column.Test{func(v *column.Vector, reject column.Reject) {
 		encoder := codePages[c.codePage].NewEncoder()
 		for row := range v.Present {
 			if encoded, err := encoder.Bytes(v.Bytes(row)); err != nil || c.codePage == big5CodePage && !isPlainBig5(encoded) {
 				reject(row, lacking)
-			} else if c.size > 0 && len(encoded) > c.size {
+			} else if c.Size > 0 && len(encoded) > c.Size {
 				reject(row, tooLong)
 			}
 		}

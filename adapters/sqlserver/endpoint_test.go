@@ -39,7 +39,7 @@ type endpoint struct {
 	// options are the database's, such as "READ_COMMITTED_SNAPSHOT". View is the definition of dbo.t, if it is one.
 	options, view  string
 	hiddenReferrer bool
-	// facts has the names of the fields of facts that are true.
+	// facts has the names of the fields of tableInfo that are true.
 	facts string
 	// held is the number of rows in dbo.t, and drops how many of a stage's rows it passes over.
 	held, drops int

@@ -24,12 +24,12 @@ const (
 
 // loader is one load.
 type loader struct {
-	sqlbase.Job
+	*sqlbase.Load
 	db *database
 	// columns are those of Binding.Schema.
 	columns []serverColumn
 
-	facts
+	tableInfo
 }
 
 func (d *database) Plan(ctx context.Context, name adapters.TableName, request pipeline.Request) (*pipeline.TargetPlan, error) {
@@ -41,41 +41,41 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request pi
 	if err := l.bind(ctx, name, request); err != nil {
 		return nil, err
 	}
-	if err := l.admit(); err != nil {
+	if err := l.checkAllowed(); err != nil {
 		return nil, err
 	}
-	load, err := d.Load(ctx, l.Job, l)
+	plan, err := l.Plan(ctx, l)
 	if err != nil {
 		return nil, err
 	}
 	for at, c := range l.columns {
-		if c.base == "sql_variant" || c.codePage != 0 && codePages[c.codePage] == nil {
-			return nil, fmt.Errorf("table %s: vqload cannot load the column %s, a %s; give it another type", name, c.Name, c.declared)
+		if c.Base == "sql_variant" || c.codePage != 0 && codePages[c.codePage] == nil {
+			return nil, fmt.Errorf("table %s: vqload cannot load the column %s, a %s; give it another type", name, c.Name, c.Declared)
 		}
-		load.Checks = append(load.Checks, sqlbase.Checks(at, c.tests()...)...)
+		plan.Checks = append(plan.Checks, adapters.Checks(at, c.tests()...)...)
 	}
-	load.Notices = append(load.Notices, l.notices()...)
-	return load, nil
+	plan.Notices = append(plan.Notices, l.notices()...)
+	return plan, nil
 }
 
 func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipeline.Request) error {
 	if err := checkName("table", name.Name); err != nil {
 		return err
 	}
-	found, facts, err := l.db.describeTarget(ctx, l.db, name)
+	found, info, err := l.db.describeTarget(ctx, l.db.Catalog, name)
 	if err != nil {
 		return err
 	}
-	l.facts, found.Equipped = facts, facts.isEquipped
-	l.Job, l.columns, err = sqlbase.Bind(name, found, request, func(from column.Column) (serverColumn, error) { return adapt(from, request.Settings) })
+	l.tableInfo, found.Equipped = info, info.isEquipped
+	l.Load, l.columns, err = sqlbase.Bind(l.db.Database, name, found, request, func(from column.Column) (serverColumn, error) { return adapt(from, request.Settings) })
 	if err != nil {
 		return err
 	}
-	l.Reacts, l.Intercepts = l.hasTriggers, l.hasInsteadOf
+	l.HasTriggers, l.HasInsteadOf = l.hasTriggers, l.hasInsteadOf
 	for at := range l.columns {
 		c := &l.columns[at]
 		c.NotNull = l.Schema[at].NotNull || l.IsNewKey(at)
-		if l.IsNewKey(at) && (c.base == "nvarchar" || c.base == "nchar") {
+		if l.IsNewKey(at) && (c.Base == "nvarchar" || c.Base == "nchar") {
 			c.collation = keyCollation
 		}
 		if c.identity && l.Key != nil && !slices.Contains(l.Key, at) {
@@ -85,16 +85,16 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipe
 	return nil
 }
 
-func (d *database) describeTarget(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (relation, facts, error) {
+func (d *database) describeTarget(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (relation, tableInfo, error) {
 	found, err := d.describe(ctx, catalog, name)
 	if err != nil {
-		return found, facts{}, err
+		return found, tableInfo{}, err
 	}
-	f, err := d.factsOf(ctx, catalog, name)
+	info, err := d.lookUpTable(ctx, catalog, name)
 	if found.Own != nil {
-		found.Shape[""] = fmt.Sprint(f.isView, f.hasTriggers, f.hasInsteadOf, f.hidesRows)
+		found.Shape[""] = fmt.Sprint(info.isView, info.hasTriggers, info.hasInsteadOf, info.hidesRows)
 	}
-	return found, f, err
+	return found, info, err
 }
 
 func (l *loader) Shape(ctx context.Context, catalog sqlbase.Catalog) (sqlbase.Shape, error) {
@@ -102,20 +102,15 @@ func (l *loader) Shape(ctx context.Context, catalog sqlbase.Catalog) (sqlbase.Sh
 	return found.Shape, err
 }
 
-// admit refuses a load that could not do what was asked.
-func (l *loader) admit() error {
-	settings := l.Request.Settings
-	replacesAll := l.Mode == pipeline.Replace && !properties.VisibleOnly.Of(settings)
-	switch {
-	case l.isView:
+// checkAllowed refuses a load that could not do what was asked.
+func (l *loader) checkAllowed() error {
+	if l.isView {
 		return fmt.Errorf("%s is a view; load its table instead", l.Table)
-	case replacesAll && l.hidesRows:
-		return adapters.HiddenRows.RefuseReplace(l.Table)
-	case replacesAll && l.mayHideKeys:
-		return adapters.HiddenKeys.RefuseReplace(l.Table)
-	case !l.Existing || l.InPlace():
-		return nil
 	}
+	if err := l.RefuseHidden(l.hidesRows, l.mayHideKeys); err != nil || !l.Existing || l.InPlace() {
+		return err
+	}
+	settings := l.Request.Settings
 	for _, p := range []properties.Property[bool]{properties.BulkKeepNulls, properties.BulkCheckConstraints} {
 		// A stored value is meant for appends alone.
 		isMeant := l.Mode == pipeline.Append || properties.InStatement(settings, p.Declaration) != nil
@@ -157,10 +152,10 @@ func adapt(from column.Column, settings *properties.Settings) (serverColumn, err
 func (c serverColumn) sendable() serverColumn {
 	var declared string
 	switch {
-	case c.base == "image", c.base == "clr", c.base == "timestamp":
+	case c.Base == "image", c.Base == "clr", c.Base == "timestamp":
 		declared = "varbinary(max)"
-	case c.Type.Kind == column.Text && c.base != "nchar" && c.base != "nvarchar" && c.base != "uniqueidentifier":
-		declared = nvarchar(c.size)
+	case c.Type.Kind == column.Text && c.Base != "nchar" && c.Base != "nvarchar" && c.Base != "uniqueidentifier":
+		declared = nvarchar(c.Size)
 	default:
 		return c
 	}
@@ -177,14 +172,14 @@ func (l *loader) InPlace() bool {
 	}
 	return !slices.ContainsFunc(l.columns, func(c serverColumn) bool {
 		// INSERT BULK names no collation, so the server assumes the database's.
-		inOwnCodePage := c.base != "text" && c.codePage != 0 && c.codePage == l.codePage && c.codePage != utf8CodePage
-		return c.identity || c.sendable().declared != c.declared && !inOwnCodePage
+		inOwnCodePage := c.Base != "text" && c.codePage != 0 && c.codePage == l.codePage && c.codePage != utf8CodePage
+		return c.identity || c.sendable().Declared != c.Declared && !inOwnCodePage
 	})
 }
 
 func (l *loader) notices() (notices []string) {
 	settings := l.Request.Settings
-	if properties.DelimitedIsSet(settings) || l.Request.Stage != "" {
+	if adapters.AsksForFiles(l.Request) {
 		notices = append(notices, product+"'s bulk protocol uses no file, so the DFInsertWorker properties and the staging location have no effect")
 	}
 	switch {
@@ -218,15 +213,15 @@ func (l *loader) CreateTable(name adapters.TableName) string {
 	keyBytes := 0
 	for _, at := range l.Key {
 		c := l.columns[at]
-		keyBytes += max(2*c.size, mostScalarBytes)
-		if strings.HasSuffix(c.declared, "(max)") {
+		keyBytes += max(2*c.Size, mostScalarBytes)
+		if strings.HasSuffix(c.Declared, "(max)") {
 			keyBytes += mostKeyBytes
 		}
 	}
 	if l.Key == nil || keyBytes > mostKeyBytes {
 		return sqlbase.CreateTable(name.SQL(l.db), l.columns)
 	}
-	return sqlbase.CreateTable(name.SQL(l.db), l.columns, "PRIMARY KEY ("+adapters.QuoteAll(l.db, l.KeyNames())+")")
+	return sqlbase.CreateTable(name.SQL(l.db), l.columns, l.PrimaryKey())
 }
 
 func (l *loader) CreateStage(name adapters.TableName) string {
@@ -237,16 +232,16 @@ func (l *loader) Definition(at int) string { return l.columns[at].Definition() }
 
 // CountRows keeps other writers out until the transaction ends.
 func (l *loader) CountRows() string {
-	return "SELECT COUNT_BIG(*) FROM " + l.Table.SQL(l.db) + " WITH (TABLOCKX)"
+	return "SELECT COUNT_BIG(*) FROM " + l.TableSQL() + " WITH (TABLOCKX)"
 }
 
-func (l *loader) CountDue(stage adapters.TableName) string {
-	return l.CountKeys(l.db, "COUNT_BIG", stage)
+func (l *loader) CountExpected(stage adapters.TableName) string {
+	return l.CountKeys("COUNT_BIG", stage)
 }
 
 // Delete is not TRUNCATE, which resets identities and refuses a referenced table.
 func (l *loader) Delete() []string {
-	return []string{"DELETE FROM " + l.Table.SQL(l.db) + " WITH (TABLOCKX)"}
+	return []string{"DELETE FROM " + l.TableSQL() + " WITH (TABLOCKX)"}
 }
 
 func (l *loader) Move(stage, into adapters.TableName) []string {
@@ -269,7 +264,7 @@ func (l *loader) Move(stage, into adapters.TableName) []string {
 func (l *loader) lastOfKeys(from string) string {
 	query, key := l.LastOfKeys(l.db, from), "PARTITION BY "
 	for _, at := range l.Key {
-		if c := l.columns[at]; l.IsNewKey(at) && (c.base == "nvarchar" || c.base == "varbinary") {
+		if c := l.columns[at]; l.IsNewKey(at) && (c.Base == "nvarchar" || c.Base == "varbinary") {
 			key += "DATALENGTH(" + l.db.Quote(c.Name) + "), "
 		}
 	}

@@ -28,22 +28,22 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	if err != nil {
 		return nil, err
 	}
-	spec := sqlrows.Spec{Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings}
+	spec := d.Source(from, settings)
 	isolation.applyTo(&spec, properties.SplitColumn.Of(settings) != "")
 	for _, c := range found.Own {
 		var expression string
 		var mend func(any) any
 		switch {
-		case c.base == "sql_variant":
+		case c.Base == "sql_variant":
 			return nil, fmt.Errorf("column %s is a sql_variant, whose values have no one type; cast it in a query", c.Name)
-		case c.base == "uniqueidentifier":
-			mend = spellGUID
+		case c.Base == "uniqueidentifier":
+			mend = formatGUID
 		case c.codePage == utf8CodePage:
 			// The driver would decode it by the collation's older code page.
 			expression = "CONVERT(nvarchar(max), " + d.Quote(c.Name) + ")"
 		}
-		c.Native = nativePrefix + c.sendable().declared
-		spec.Schema, spec.Select, spec.Mend = append(spec.Schema, c.Column), append(spec.Select, expression), append(spec.Mend, mend)
+		c.Native = nativePrefix + c.sendable().Declared
+		spec.Add(c.Column, expression, mend)
 	}
 	return sqlrows.New(spec)
 }
@@ -60,15 +60,15 @@ func (d *database) describeSource(ctx context.Context, from *adapters.Relation) 
 	if err != nil {
 		return found, err
 	}
-	found, err = d.describe(ctx, d, from.Table)
+	found, err = d.describe(ctx, d.Catalog, from.Table)
 	if err == nil && found.Own == nil {
-		err = fmt.Errorf("table %s %w", from.Table, adapters.ErrNoTable)
+		err = adapters.NoTable(from.Table)
 	}
 	return found, err
 }
 
 func (d *database) checkWhole(ctx context.Context, table adapters.TableName) error {
-	found, err := d.factsOf(ctx, d, table)
+	found, err := d.lookUpTable(ctx, d.Catalog, table)
 	switch {
 	case found.hidesRows:
 		return adapters.HiddenRows.RefuseCopy(table)
@@ -78,7 +78,7 @@ func (d *database) checkWhole(ctx context.Context, table adapters.TableName) err
 	return err
 }
 
-func spellGUID(value any) any {
+func formatGUID(value any) any {
 	var id mssql.UniqueIdentifier
 	if id.Scan(value) != nil {
 		return value

@@ -61,7 +61,7 @@ func (*database) Advise(err error) string {
 	if _, refused := errors.AsType[mssql.Error](err); refused {
 		return "check the user, the password and databaseName"
 	}
-	// The driver gives a failed handshake as text alone.
+	// The driver formats the error of a failed handshake with %v, so its type is lost.
 	if strings.Contains(err.Error(), "x509:") {
 		return "name the authority's PEM file with certificate=, or accept any with trustServerCertificate=true"
 	}

@@ -61,6 +61,13 @@ type Spec struct {
 	Notices []string
 }
 
+// Add appends a column, with its entries of Select and Mend.
+func (s *Spec) Add(col column.Column, expression string, mend func(value any) any) {
+	s.Schema = append(s.Schema, col)
+	s.Select = append(s.Select, expression)
+	s.Mend = append(s.Mend, mend)
+}
+
 type source struct {
 	Spec
 	info pipeline.SourceInfo
@@ -71,7 +78,8 @@ type source struct {
 // New returns the rows as a source, which is also pipeline.Delegable.
 func New(spec Spec) (pipeline.Source, error) {
 	spec.From.SQL = Trim(spec.From.SQL)
-	s := &source{Spec: spec, info: pipeline.SourceInfo{Name: spec.Place + " query", Schema: spec.Schema, Rows: spec.Rows, OnePart: true, Notices: spec.Notices}}
+	s := &source{Spec: spec}
+	s.info = pipeline.SourceInfo{Name: spec.Place + " query", Schema: spec.Schema, Rows: spec.Rows, OnePart: true, Notices: spec.Notices}
 	if spec.From.SQL == "" {
 		s.info.Name = spec.Place + " table " + spec.From.Table.String()
 	}

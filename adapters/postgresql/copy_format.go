@@ -6,37 +6,33 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/vqload/vqload/adapters"
+
 	"github.com/vqload/vqload/worker/format/pgbinary"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker/format/delimited"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// carrier is how rows get to COPY.
-type carrier struct {
+// copyFormat is the form in which rows reach COPY.
+type copyFormat struct {
 	format pipeline.Format
 	// options are those of COPY.
 	options string
 	checks  []pipeline.Check
-	// staged, when set, is the dialect of the files that are first written to folder.
+	// staged, when set, is the dialect of the files that are first written to the staging folder.
 	staged *delimited.Dialect
-	folder storage.Location
 }
 
-func (p *plan) stagesFiles() bool {
-	return p.request.Stage != "" || properties.DelimitedIsSet(p.request.Settings)
-}
-
-func (p *plan) chooseCarrier() (carrier, error) {
-	if p.stagesFiles() {
+func (p *plan) chooseFormat() (copyFormat, error) {
+	if adapters.AsksForFiles(p.request) {
 		d, err := stagedDialect(p.request.Settings)
 		if err != nil {
-			return carrier{}, err
+			return copyFormat{}, err
 		}
-		c, err := p.textCarrier(d)
-		c.staged, c.folder = &d, p.request.Folder
+		c, err := p.textFormat(d)
+		c.staged = &d
 		return c, err
 	}
 	var encodings []pgbinary.Encoding
@@ -47,21 +43,21 @@ func (p *plan) chooseCarrier() (carrier, error) {
 		// One COPY has one format, and only the server can read every type's text.
 		d := delimited.CSV()
 		d.Header = false
-		return p.textCarrier(d)
+		return p.textFormat(d)
 	}
 	if p.Key != nil {
 		encodings = append(encodings, pgbinary.Int8)
 	}
-	return carrier{format: &pgbinary.Format{Encodings: encodings}, options: "FORMAT binary"}, nil
+	return copyFormat{format: &pgbinary.Format{Encodings: encodings}, options: "FORMAT binary"}, nil
 }
 
-func (p *plan) textCarrier(d delimited.Dialect) (carrier, error) {
+func (p *plan) textFormat(d delimited.Dialect) (copyFormat, error) {
 	format, err := delimited.NewFormat(p.Batches(), d)
 	if err != nil {
-		return carrier{}, err
+		return copyFormat{}, err
 	}
 	options := fmt.Sprintf(`FORMAT csv, DELIMITER E'\x%02x', QUOTE E'\x%02x', ENCODING 'UTF8'`, d.FieldSeparator, d.Quote)
-	return carrier{format: format, options: options, checks: format.Checks()}, nil
+	return copyFormat{format: format, options: options, checks: format.Checks()}, nil
 }
 
 // stagedDialect refuses the separators that COPY cannot take.

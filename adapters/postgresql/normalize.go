@@ -14,11 +14,11 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// essence lets a verification compare what a source's column gave with what a
+// normalizer lets a verification compare what a source's column gave with what a
 // column of this type gives back. It is nil when only the server could tell.
-func (t *sqlType) essence(from column.Column) pipeline.Essence {
+func (t *sqlType) normalizer(from column.Column) pipeline.Essence {
 	switch {
-	case t.form == array && t.spellsElementsAs(from):
+	case t.form == array && t.keepsElementsOf(from):
 		return func(text []byte) []byte { return t.appendJSON(nil, text) }
 	case t.oid == pgtype.UUIDOID:
 		return func(text []byte) []byte {
@@ -40,8 +40,8 @@ func (t *sqlType) essence(from column.Column) pipeline.Essence {
 	return nil
 }
 
-// spellsElementsAs reports whether an array gives its elements back as a source spelt them.
-func (t *sqlType) spellsElementsAs(from column.Column) bool {
+// keepsElementsOf reports whether an array gives its elements back as a source spelt them.
+func (t *sqlType) keepsElementsOf(from column.Column) bool {
 	isList := from.Native == "parquet:list" || strings.HasSuffix(from.Native, "[]")
 	oneSpelling := []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.TextOID, pgtype.VarcharOID}
 	return from.Native == nativePrefix+t.name || isList && slices.Contains(oneSpelling, t.parts[0].oid)

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -74,23 +72,22 @@ const deletionsQuery = family + `SELECT sum(pg_stat_get_xact_tuples_deleted(id))
 
 // watchDeletions gives the steps that surround a load's writes, and learn whether
 // a trigger or a rule deleted any row meanwhile.
-func (p *plan) watchDeletions() (before, after []step) {
+func (p *plan) watchDeletions() (before, after []adapters.Step) {
 	if !p.table.runsCode {
 		return nil, nil
 	}
 	var earlier int64
 	query := fmt.Sprintf(deletionsQuery, literalOf(p.table.name))
-	compare := step{sql: query, check: func(result *pgconn.Result) error {
-		f := row(result.Rows[0])
+	compare := reading(query, func(f row) error {
 		p.sawDeletions = f.number(0) != earlier || !f.flag(1)
 		return nil
-	}}
+	})
 	// A deferred trigger would otherwise run at the commit, after every check.
-	return []step{counting(query, &earlier)}, []step{{sql: "SET CONSTRAINTS ALL IMMEDIATE"}, compare}
+	return []adapters.Step{counting(query, &earlier)}, []adapters.Step{{SQL: "SET CONSTRAINTS ALL IMMEDIATE"}, compare}
 }
 
 // watched surrounds some writes with watchDeletions.
-func (p *plan) watched(writes ...step) []step {
+func (p *plan) watched(writes ...adapters.Step) []adapters.Step {
 	before, after := p.watchDeletions()
 	return slices.Concat(before, writes, after)
 }
@@ -104,35 +101,35 @@ const isOwnRow = `CASE WHEN age(xmin) >= 0 THEN age(xmin) = 0
 // confirmRows counts the rows of an append or a replace in the table, if a trigger
 // or a rule leaves a doubt. One that moves a row to a child reports it as dropped,
 // and one that deletes may have taken only old rows.
-func (p *plan) confirmRows(isDiverted bool) []step {
+func (p *plan) confirmRows(isDiverted bool) []adapters.Step {
 	if !p.table.runsCode && !p.table.mayDropRows() {
 		return nil
 	}
-	confirm := step{sql: "SELECT count(*) FROM " + p.tableSQL(), check: func(result *pgconn.Result) error {
-		if kept := row(result.Rows[0]).number(0); kept < p.sent {
+	confirm := reading("SELECT count(*) FROM "+p.tableSQL(), func(found row) error {
+		if kept := found.number(0); kept < p.sent {
 			return adapters.Refuse(dropAdvice, "table %s kept %d of %s, since a trigger, rule or policy drops rows, so nothing was loaded",
 				p.table.name, kept, worker.Count(int(p.sent), "row"))
 		}
 		p.taken = p.sent
 		return nil
-	}}
+	})
 	switch {
 	case p.Mode == pipeline.Replace:
 	case p.table.mayReadStores:
 		versions := "SELECT xmin FROM " + strings.Join(p.table.stores, " UNION ALL SELECT xmin FROM ")
-		confirm.sql = fmt.Sprintf("SELECT count(*) FROM (%s) versions WHERE %s", versions, isOwnRow)
+		confirm.SQL = fmt.Sprintf("SELECT count(*) FROM (%s) versions WHERE %s", versions, isOwnRow)
 	default:
 		confirm = refusing(adapters.Refuse(worker.Hintf("have SELECT on the whole table granted, so that the load can count them"),
 			"a trigger or rule of %s diverted or deleted rows, and this user cannot see whether the new ones are there", p.table.name))
 	}
-	confirm.onlyIf = func() bool { return p.taken < p.sent || p.sawDeletions || isDiverted }
-	return []step{confirm}
+	confirm.OnlyIf = func() bool { return p.taken < p.sent || p.sawDeletions || isDiverted }
+	return []adapters.Step{confirm}
 }
 
 var dropAdvice = worker.Hintf("leave out the rows that the table does not want, or change that trigger, rule or policy")
 
 // confirmKeys finds a staged row whose key the table lacks, or has with other values in some columns.
-func (p *plan) confirmKeys(staging string, key, values []string, onlyIf func() bool) step {
+func (p *plan) confirmKeys(staging string, key, values []string, onlyIf func() bool) adapters.Step {
 	const query = "SELECT ROW(%[1]s) FROM %[2]s s LEFT JOIN %[3]s t ON %[4]s " +
 		"WHERE (%[1]s) IS NOT NULL AND ((%[5]s) IS NULL OR ROW(%[6]s)::text <> ROW(%[7]s)::text)"
 	confirm := findingNothing(fmt.Sprintf(query, p.qualified("s", key), staging, p.tableSQL(), p.sameKey(key, "t"),
@@ -140,6 +137,7 @@ func (p *plan) confirmKeys(staging string, key, values []string, onlyIf func() b
 		return adapters.Refuse(dropAdvice, "table %s did not keep the row with the key %s, since a trigger, rule or policy drops it, "+
 			"so nothing was loaded", p.table.name, found[0])
 	})
-	confirm.onlyIf = onlyIf
-	return confirm.failingAs(noPrivilege, p.lacks("SELECT", slices.Concat(key, values), "to see whether a trigger dropped a row"))
+	confirm.OnlyIf = onlyIf
+	denied := p.lacks("SELECT", slices.Concat(key, values), "to see whether a trigger dropped a row")
+	return rewording(confirm, noPrivilege, func(serverError) error { return denied })
 }

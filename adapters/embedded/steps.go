@@ -1,0 +1,174 @@
+package embedded
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+// planSteps lists the steps that load rows, which are a table function or a query in brackets.
+func (l *load) planSteps(plan *pipeline.TargetPlan, rows string) {
+	table, from := l.name.SQL(l.db), l.named(rows)
+	add := func(statements ...string) { l.steps = append(l.steps, adapters.Steps(statements...)...) }
+	if l.Mode == pipeline.Replace || l.Mode == pipeline.Recreate {
+		l.steps = append(l.steps, adapters.Action(l.countRemoved))
+	}
+	if plan.Delegated && l.found != nil && l.Mode != pipeline.Append {
+		// The old rows go first, and the query may need them.
+		add(fmt.Sprintf("CREATE TEMPORARY TABLE %s AS %s", l.request.Tag, from))
+		from = l.request.Tag
+	}
+	if !l.Existing {
+		if l.found != nil {
+			add("DROP TABLE " + table)
+		}
+		add(adapters.CreateTable(l.db, l.name, l.Schema))
+	}
+	for _, col := range l.Added {
+		add(adapters.AddColumn(l.db, l.name, col))
+	}
+	if l.Mode == pipeline.Replace {
+		add("DELETE FROM " + table)
+	}
+	if l.Mode == pipeline.Upsert {
+		// MERGE counts only the last row of each key.
+		l.steps = append(l.steps,
+			adapters.Step{SQL: l.Merge(l.db, l.name, l.LastOfKeys(l.db, from)), Do: l.write},
+			adapters.Step{SQL: "SELECT count(*) FROM " + from, Do: l.countLoaded, Internal: true})
+	} else {
+		l.steps = append(l.steps, adapters.Step{SQL: adapters.InsertSelect(l.db, l.name, l.Schema.Names(), from), Do: l.write})
+	}
+	l.begin = adapters.Step{SQL: "BEGIN", Do: l.beginUnchanged}
+	l.commit = adapters.Step{SQL: "COMMIT", Do: l.commitRows}
+	plan.Statements = adapters.Statements([]adapters.Step{l.begin}, l.steps, []adapters.Step{l.commit})
+}
+
+// named spells rows, in brackets, under the names and nested types of the table's columns.
+func (l *load) named(rows string) string {
+	var columns []string
+	for _, col := range l.Batches() {
+		name := l.db.Quote(col.Name)
+		if t, isNested := nestedTypeOf(col); isNested {
+			name = t.fromJSON(name) + " AS " + name
+		}
+		columns = append(columns, name)
+	}
+	return fmt.Sprintf("(SELECT %s FROM %s AS source(%s))", strings.Join(columns, ", "), rows, adapters.QuoteAll(l.db, l.Batches().Names()))
+}
+
+func (l *load) readParquet(paths ...string) string {
+	literals := make([]string, len(paths))
+	for i, path := range paths {
+		literals[i] = l.db.Literal(path)
+	}
+	return fmt.Sprintf("read_parquet([%s], hive_partitioning = false)", strings.Join(literals, ", "))
+}
+
+// run runs the steps in one transaction.
+func (l *load) run(ctx context.Context, run *pipeline.Run) error {
+	release, err := l.db.lockTable(ctx, l.name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	l.conn, err = l.db.file.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.conn.close()
+	if err := adapters.RunSteps(ctx, run, l.exec, l.begin); err != nil {
+		return err
+	}
+	if err := adapters.RunSteps(ctx, run, l.exec, l.steps...); err != nil {
+		return fmt.Errorf("load %s: %w", l.name, err)
+	}
+	tag := l.request.Tag
+	if err := run.Temporary(tag); err != nil {
+		return err
+	}
+	if _, err := l.exec(ctx, "INSERT INTO "+receiptsTable+" VALUES ("+l.db.Literal(tag)+")"); err != nil {
+		return err
+	}
+	return run.Publish(ctx, l.loaded, receipts.Encode(receipt{Tag: tag}), func(ctx context.Context) error {
+		return adapters.RunSteps(context.WithoutCancel(ctx), run, l.exec, l.commit)
+	})
+}
+
+func (l *load) exec(ctx context.Context, sql string) (adapters.Result, error) {
+	changed, err := l.conn.exec(ctx, sql)
+	return adapters.Result{Changed: changed}, err
+}
+
+// beginUnchanged starts the transaction, and fails unless the table is the one that the rows were checked for.
+func (l *load) beginUnchanged(ctx context.Context, _ *pipeline.Run, begin string) error {
+	if l.found == nil && l.name.Schema != "" {
+		if err := l.createSchema(ctx); err != nil {
+			return err
+		}
+	}
+	if _, err := l.exec(ctx, begin); err != nil {
+		return err
+	}
+	now, err := l.layout(ctx, l.conn)
+	switch {
+	case err != nil:
+		return err
+	case now != nil && l.found == nil:
+		return adapters.TableAppeared(l.name, l.request.Mode)
+	case !reflect.DeepEqual(now, l.found):
+		return adapters.TableChanged(l.name)
+	}
+	return nil
+}
+
+// createSchema stays outside the transaction, where it would conflict with
+// that of another load into the same new schema.
+func (l *load) createSchema(ctx context.Context) error {
+	l.db.mu.Lock()
+	defer l.db.mu.Unlock()
+	_, err := l.exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+l.name.Sibling("").SQL(l.db))
+	return err
+}
+
+func (l *load) countRemoved(ctx context.Context, run *pipeline.Run) error {
+	removed, err := l.conn.count(ctx, "SELECT count(*) FROM "+l.name.SQL(l.db))
+	if err == nil {
+		run.Removed(removed)
+	}
+	return err
+}
+
+func (l *load) write(ctx context.Context, _ *pipeline.Run, sql string) (err error) {
+	l.loaded, err = l.conn.execWithin(ctx, l.memory, strings.Replace(sql, l.filePattern, l.fileList, 1))
+	return err
+}
+
+func (l *load) countLoaded(ctx context.Context, _ *pipeline.Run, query string) (err error) {
+	l.loaded, err = l.conn.count(ctx, strings.Replace(query, l.filePattern, l.fileList, 1))
+	return err
+}
+
+// checkpointBytes is the size from which DuckDB commits by a checkpoint.
+const checkpointBytes = 16 << 20
+
+// commitRows keeps large rows out of the log. DuckDB means to, but counts every
+// text as 16 bytes, and so would write long ones twice.
+func (l *load) commitRows(ctx context.Context, _ *pipeline.Run, commit string) error {
+	if l.isLarge {
+		// Whichever way these settings stand, a commit is as durable.
+		defer func() {
+			_, _ = l.exec(ctx, "RESET GLOBAL checkpoint_threshold; RESET GLOBAL auto_checkpoint_skip_wal_threshold")
+		}()
+		if _, err := l.exec(ctx, "SET GLOBAL checkpoint_threshold = '0 bytes'; SET GLOBAL auto_checkpoint_skip_wal_threshold = 0"); err != nil {
+			return err
+		}
+	}
+	if _, err := l.exec(ctx, commit); err != nil {
+		return err
+	}
+	return l.db.file.makePrivate()
+}
