@@ -5,8 +5,11 @@
 package format
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
@@ -54,6 +57,42 @@ type Input struct {
 	AnyDelimiter bool
 	// Drain has Open read streams to their end, so that their writers can finish.
 	Drain bool
+	// Readable are all the formats, for messages about a file that turns out to be in another.
+	Readable List
+}
+
+// List is some formats.
+type List []*Format
+
+// ConvertAdvice is the hint for a file that none of the formats reads.
+func (l List) ConvertAdvice() string {
+	var names []string
+	for _, f := range l {
+		if f.Open != nil {
+			names = append(names, f.Name)
+		}
+	}
+	slices.Sort(names)
+	return "convert it to " + cmp.Or(anyOf(names), "another format")
+}
+
+// TargetExtensions lists the extensions of the formats that are written, for a message.
+func (l List) TargetExtensions() string {
+	var extensions []string
+	for _, f := range l {
+		if f.Writer != nil {
+			extensions = append(extensions, f.Extensions...)
+		}
+	}
+	return anyOf(extensions)
+}
+
+func anyOf(choices []string) string {
+	last := len(choices) - 1
+	if last < 1 {
+		return strings.Join(choices, "")
+	}
+	return strings.Join(choices[:last], ", ") + " or " + choices[last]
 }
 
 // Writer is what makes a format the target of a load. NewEncoding and ReadBack are required.

@@ -48,7 +48,7 @@ func (r *Runtime) OpenFiles(ctx context.Context, f Files, overrides map[string]s
 	}
 	input := format.Input{
 		Schema: f.Schema, Settings: settings, SpoolDir: r.workFolder(),
-		NullValues: f.NullValues, AnyDelimiter: f.AnyDelimiter, Drain: f.Drain,
+		NullValues: f.NullValues, AnyDelimiter: f.AnyDelimiter, Drain: f.Drain, Readable: formats.All,
 	}
 	if f.Stdin != nil {
 		input.Stdin = formats.OnlySequential(f.Stdin)

@@ -111,7 +111,8 @@ func (c *cursor) widthFault(row indexedRow) column.Fault {
 	case footer > 0 && rowCountLine.Match(line):
 		fault.Hint = worker.Hintf("give %s to leave out the count of rows", c.withSkipLast(footer))
 	case footer > 0 && index.isShort(row):
-		fault.Hint = worker.Hintf("give %s if a footer starts here, or %s if rows may lack their last fields", c.withSkipLast(footer), withPadRows)
+		fault.Hint = worker.Hintf("give %s if a footer starts here, or %s if rows may lack their last fields",
+			c.withSkipLast(footer), withPadRows)
 	case index.isShort(row):
 		fault.Hint = worker.Hintf("mend the row, or give %s if rows may lack their last fields", withPadRows)
 	case c.hasEmptySurplus(row):

@@ -15,6 +15,7 @@ import (
 // options are what the user said about reading. What is not given is sniffed.
 type options struct {
 	declared column.Schema
+	readable format.List
 	// isDAT is true of a .dat file, which has the insert worker's dialect.
 	isDAT   bool
 	charset properties.Charset
@@ -43,7 +44,7 @@ type options struct {
 func newOptions(input format.Input, isDAT bool) (*options, error) {
 	s := input.Settings
 	o := &options{
-		declared: input.Schema, isDAT: isDAT, charset: utf8Charset, quote: `"`,
+		declared: input.Schema, readable: input.Readable, isDAT: isDAT, charset: utf8Charset, quote: `"`,
 		header: properties.ReadHeader.Of(s), headerGiven: isDAT || properties.ReadHeader.IsSet(s),
 		skipRows: properties.ReadSkipRows.Of(s), skipGiven: isDAT || properties.ReadSkipRows.IsSet(s),
 		skipLastRows: properties.ReadSkipLastRows.Of(s), padRows: properties.ReadPadRows.Of(s), escape: properties.ReadEscape.Of(s),
@@ -119,7 +120,9 @@ func (o *options) fingerprint() string {
 
 func (o *options) decoding() textfile.Options {
 	ignoreBOM := o.isDAT && !textfile.IsUnicode(o.charset)
-	return textfile.Options{Charset: o.charset, IgnoreBOM: ignoreBOM, Concurrency: o.concurrency, Expected: "delimited text"}
+	return textfile.Options{
+		Charset: o.charset, IgnoreBOM: ignoreBOM, Concurrency: o.concurrency, Expected: "delimited text", Readable: o.readable,
+	}
 }
 
 // nonDataOptions say what becomes of lines that are as wide as rows, but belong to a header or

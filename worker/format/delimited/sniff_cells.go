@@ -200,8 +200,9 @@ func isPlainDigits(cell string) bool {
 }
 
 func kindOfDigits(digits string, plain bool) cellKind {
+	isOther := func(r rune) bool { return !isDigit(r) }
 	switch {
-	case plain && len(digits) == 4 && "1900" <= digits && digits <= "2100" && !strings.ContainsFunc(digits, func(r rune) bool { return !isDigit(r) }):
+	case plain && len(digits) == 4 && "1900" <= digits && digits <= "2100" && !strings.ContainsFunc(digits, isOther):
 		return yearCell
 	case strings.ContainsAny(digits, "-/:") || strings.Count(digits, ".") == 2:
 		return timeCell

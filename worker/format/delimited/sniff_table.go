@@ -169,7 +169,7 @@ func (p preview) checkText(in *textfile.Text, first record) error {
 	case wide && in.Charset.IsUTF8() && !p.isDAT && !p.syntax.marks[0]:
 		return badInput(at, "the text has a NUL in every other byte, as UTF-16 does", p.encodingHint(in.Charset))
 	case p.declared == nil && (p.header || !p.headerGiven) && (bytes.HasPrefix(text, []byte(`{"`)) || bytes.HasPrefix(text, []byte(`[{"`))):
-		return worker.Errorf(worker.CodeBadInput, "%s is JSON", in.File.Name).WithHint("convert it to CSV or Parquet")
+		return worker.Errorf(worker.CodeBadInput, "%s is JSON", in.File.Name).WithHint("%s", p.readable.ConvertAdvice())
 	case first.unclosed:
 		return p.neverClosedAt(at, text)
 	case max(first.width(), p.width()) > p.maxColumns+1:

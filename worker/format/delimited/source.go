@@ -111,7 +111,8 @@ func (s *source) Close() error { return s.files.Close() }
 
 func (s *source) Info() pipeline.SourceInfo {
 	info := pipeline.SourceInfo{
-		Name: s.files.Name(), Schema: s.types.Schema(), Ordered: true, IsExport: true, IsVerbatim: true, RowBytes: s.rowBytes, Notices: s.notices(),
+		Name: s.files.Name(), Schema: s.types.Schema(), Ordered: true, IsExport: true, IsVerbatim: true, RowBytes: s.rowBytes,
+		Notices: s.notices(),
 	}
 	var facts strings.Builder
 	for _, f := range s.files {

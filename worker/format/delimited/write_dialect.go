@@ -126,7 +126,8 @@ func (d Dialect) check() error {
 	if strings.ContainsAny(d.Null, marks) || d.Backslashes && strings.Contains(marks, `\`) {
 		return fmt.Errorf("the database cannot tell the separators and quote %s from its own escapes; change them", symbol{text: marks})
 	}
-	return checkSymbols(symbol{d.FieldSeparator, worker.Hintf("the field separator")}, symbol{d.RowSeparator, worker.Hintf("the row separator")},
+	return checkSymbols(symbol{d.FieldSeparator, worker.Hintf("the field separator")},
+		symbol{d.RowSeparator, worker.Hintf("the row separator")},
 		symbol{d.Quote, worker.Hintf("the quote")})
 }
 

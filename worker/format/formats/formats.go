@@ -21,8 +21,8 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// all has a line for each format, in the order in which messages name them.
-var all = []*format.Format{
+// All has a line for each format, in the order in which messages name them.
+var All = format.List{
 	parquet.FileFormat,
 	delimited.CSVFormat,
 	delimited.DATFormat,
@@ -51,19 +51,10 @@ func ForTarget(uri string) (*format.Format, error) {
 }
 
 // TargetExtensions lists the extensions of the formats that are written, for a message.
-func TargetExtensions() string {
-	var extensions []string
-	for _, f := range all {
-		if f.Writer != nil {
-			extensions = append(extensions, f.Extensions...)
-		}
-	}
-	last := len(extensions) - 1
-	return strings.Join(extensions[:last], ", ") + " or " + extensions[last]
-}
+func TargetExtensions() string { return All.TargetExtensions() }
 
 func withExtension(extension string) *format.Format {
-	for _, f := range all {
+	for _, f := range All {
 		if slices.Contains(f.Extensions, extension) {
 			return f
 		}
@@ -92,7 +83,7 @@ func Detect(ctx context.Context, file storage.File) (*format.Format, error) {
 }
 
 func withSignature(start []byte) *format.Format {
-	for _, f := range all {
+	for _, f := range All {
 		if f.Signature != "" && bytes.HasPrefix(start, []byte(f.Signature)) {
 			return f
 		}
@@ -101,7 +92,7 @@ func withSignature(start []byte) *format.Format {
 }
 
 func longestSignature() (size int) {
-	for _, f := range all {
+	for _, f := range All {
 		size = max(size, len(f.Signature))
 	}
 	return size
@@ -161,7 +152,7 @@ func RejectExtension(source string) string {
 // write, if any. Source and target are names.
 func UnusedOptions(settings *properties.Settings, extension, source, target string) (notices []string) {
 	written := withExtension(extension)
-	for _, f := range all {
+	for _, f := range All {
 		if f == written || f.Writer == nil || f.Writer.SharesOptions && (written == nil || f == withExtension(path.Ext(source))) {
 			continue
 		}

@@ -59,8 +59,8 @@ func prepareAppend(ctx context.Context, input format.Input) (format.Append, erro
 	info := source.Info()
 	for _, col := range info.Schema {
 		if col.Native != "" {
-			return format.Append{}, fmt.Errorf("cannot append to %s: vqload does not write its column %s as %s; write to a new file or folder",
-				info.Name, col.Name, col.Native)
+			return format.Append{}, fmt.Errorf("cannot append to %s: vqload does not write its column %s as %s; "+
+				"write to a new file or folder", info.Name, col.Name, col.Native)
 		}
 	}
 	return format.Append{Columns: info.Schema}, nil

@@ -1,9 +1,11 @@
 package parquet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,6 +25,8 @@ const (
 	footerReaders = 32
 	// minSliceBytes keeps small what two slices of a row group both decompress.
 	minSliceBytes = 16 << 20
+	// maxUnslicedBytes bounds a row group that is left whole for the sake of its large pages.
+	maxUnslicedBytes = 4 * minSliceBytes
 )
 
 type source struct {
@@ -71,6 +75,10 @@ func (s *source) describe(schema column.Schema) {
 	var decoded int64
 	for _, file := range s.files {
 		fmt.Fprintln(fingerprint, file.URI(), file.size, file.identity)
+		if file.hasLargePages {
+			// Earlier releases cut such a file into other parts, so their staged files must not be resumed.
+			fmt.Fprintln(fingerprint, "large pages")
+		}
 		s.info.Rows += file.rows
 		for _, group := range file.groups {
 			s.info.Bytes, decoded = s.info.Bytes+group.storedBytes(), decoded+group.decodedBytes()
@@ -135,7 +143,7 @@ func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeli
 		for i := range file.groups {
 			group := &file.groups[i]
 			size := group.decodedBytes()
-			count := file.sliceCount(size, options.PartBytes)
+			count := file.sliceCount(size, options)
 			for first, rows := int64(0), (group.Rows+count-1)/count; first < group.Rows; first += rows {
 				if size/count > room {
 					pass.parts, room = append(pass.parts, nil), options.PartBytes
@@ -150,13 +158,32 @@ func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeli
 	return pass, nil
 }
 
-// sliceCount leaves a row group whole where a slice could find its first row
-// only by fetching or decoding all before it.
-func (f *storedFile) sliceCount(groupBytes, partBytes int64) int64 {
-	if !f.IsLocal() || slices.ContainsFunc(f.fields, func(f *field) bool { return !f.isFlat() }) {
+// sliceCount says among how many parts a row group is divided.
+func (f *storedFile) sliceCount(groupBytes int64, options pipeline.ScanOptions) int64 {
+	// Each slice would decompress the same page, and there are row groups enough for all readers.
+	repeatsWork := f.hasLargePages && groupBytes <= maxUnslicedBytes && len(f.groups) >= options.Readers
+	if !f.canSlice() || repeatsWork {
 		return 1
 	}
-	return max(groupBytes/max(partBytes, minSliceBytes), 1)
+	return max(groupBytes/max(options.PartBytes, minSliceBytes), 1)
+}
+
+// canSlice is false where a slice could find its first row only by fetching or decoding all before it.
+func (f *storedFile) canSlice() bool {
+	return f.IsLocal() && !slices.ContainsFunc(f.fields, func(f *field) bool { return !f.isFlat() })
+}
+
+// findLargePages reports whether the largest column of the first row group is one page,
+// as DuckDB writes it. It reads that page's header only if the group could be sliced.
+func (f *storedFile) findLargePages(in io.ReaderAt) bool {
+	if len(f.groups) < 2 || f.groups[0].decodedBytes() < 2*minSliceBytes || !f.canSlice() {
+		return false
+	}
+	largest := slices.MaxFunc(f.groups[0].Chunks, func(a, b storedChunk) int { return cmp.Compare(a.Meta.RawBytes, b.Meta.RawBytes) }).Meta
+	chunk := chunkReader{workspace: &workspace{thrift: newThriftReader()}}
+	chunk.input = chunkInput{file: in, offset: largest.start(), end: largest.start() + largest.Bytes}
+	// A damaged header fails the load when its page is read.
+	return chunk.readHeader() == nil && int64(chunk.header.values()) == largest.Values
 }
 
 func (s *scan) Close() error { return nil }

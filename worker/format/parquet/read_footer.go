@@ -93,6 +93,8 @@ type storedFile struct {
 	fields     []*field
 	// identity changes with the file.
 	identity uint64
+	// hasLargePages is as in findLargePages.
+	hasLargePages bool
 	// columns has an entry for each of the source's.
 	columns []binding
 }
@@ -110,7 +112,7 @@ func describeFile(ctx context.Context, file storage.File) (*storedFile, error) {
 	data, err := readFooter(in)
 	if err == nil {
 		described.identity = xxh3.HashSeed(data, uint64(file.Entry.Modified.UnixNano()))
-		err = described.decode(data)
+		err = described.decode(data, in)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.URI(), err)
@@ -157,7 +159,7 @@ func readAt(in io.ReaderAt, to []byte, offset int64) error {
 	return err
 }
 
-func (f *storedFile) decode(data []byte) (err error) {
+func (f *storedFile) decode(data []byte, in io.ReaderAt) (err error) {
 	defer recoverDamage(&err)
 	var decoded footer
 	if _, err := decodeThrift(newThriftReader(), data, &decoded); err != nil {
@@ -182,6 +184,7 @@ func (f *storedFile) decode(data []byte) (err error) {
 	if f.rows != decoded.Rows {
 		return damaged("its footer counts %d rows, but its row groups %d", decoded.Rows, f.rows)
 	}
+	f.hasLargePages = f.findLargePages(in)
 	return nil
 }
 
@@ -195,10 +198,12 @@ func (f *storedFile) check(group storedGroup) error {
 	for _, column := range f.fields {
 		for _, leaf := range column.leaves {
 			chunk := &group.Chunks[leaf.chunk]
-			switch meta := &chunk.Meta; {
+			meta := &chunk.Meta
+			isInFile := meta.start() >= int64(len(magic)) && meta.Bytes > 0 && meta.Bytes <= f.size-meta.start()
+			switch {
 			case chunk.OtherFile != "":
 				return errors.New("the file is a summary of other files; load those")
-			case meta.start() < int64(len(magic)) || meta.Bytes <= 0 || meta.Bytes > f.size-meta.start() || uint64(meta.RawBytes) > maxBytes:
+			case !isInFile || uint64(meta.RawBytes) > maxBytes:
 				return damaged("column %s lies outside the file", column.name)
 			case meta.Values < group.Rows || meta.Values > maxValues || leaf.repetition == 0 && meta.Values != group.Rows:
 				return damaged("column %s has %d values for %d rows", column.name, meta.Values, group.Rows)

@@ -160,3 +160,18 @@ func TestADamagedPageFailsItsChecksum(t *testing.T) {
 	_, err := tryRead(t, path)
 	require.ErrorContains(t, err, path+", near row 1: column fruit: the file is damaged (the page at byte")
 }
+
+func TestARowGroupOfOnePageIsDecompressedOnce(t *testing.T) {
+	path := fromPython(t, `table = pa.table({'v': [str(i).rjust(1000) for i in range(70_000)]})
+pq.write_table(table, path, row_group_size=35_000, use_dictionary=False, data_page_size=2**30, max_rows_per_page=35_000)`)
+	source := open(t, path)
+	for readers, want := range map[int]int{2: 2, 4: 4} {
+		rows := 0
+		parts := scanInTurns(t, source, pipeline.ScanOptions{Readers: readers, PartBytes: 1 << 20, BatchRows: 1000}, func(b *column.Batch) error {
+			rows += b.Rows
+			return nil
+		})
+		require.Equal(t, 70_000, rows)
+		require.Equal(t, want, parts, "%d readers", readers)
+	}
+}

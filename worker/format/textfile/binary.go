@@ -2,6 +2,7 @@ package textfile
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/vqload/vqload/worker"
 )
@@ -11,7 +12,9 @@ type binaryFormat struct {
 	// The file has the signature at the offset, and the clue, if any, anywhere in its first bytes.
 	signature, clue string
 	offset          int
-	name, advice    string
+	name            string
+	// advice is empty where it is to convert the file to a format that can be read.
+	advice string
 	// isWord marks a signature that a text may start with too.
 	isWord bool
 }
@@ -19,7 +22,6 @@ type binaryFormat struct {
 const (
 	unpackIt  = "unpack it first, or pack it with gzip or zstd"
 	saveSheet = "save the sheet as CSV"
-	convertIt = "convert it to CSV or Parquet"
 )
 
 var binaryFormats = []binaryFormat{
@@ -38,14 +40,13 @@ var binaryFormats = []binaryFormat{
 	{signature: "PK\x03\x04", clue: "[Content_Types].xml", name: "an Excel workbook (xlsx) or another Office document", advice: saveSheet},
 	{signature: "mimetypeapplication/vnd.oasis.opendocument", offset: 30, name: "an OpenDocument file (ods)", advice: saveSheet},
 	{signature: "\xD0\xCF\x11\xE0", name: "an Excel workbook (xls) or another Office document", advice: saveSheet},
-	{signature: "PAR1\x15", isWord: true, name: "a Parquet file", advice: "load it unpacked, apart from text files, and named .parquet"},
-	{signature: "ORC", isWord: true, name: "an ORC file", advice: convertIt},
-	{signature: "Obj\x01", isWord: true, clue: "avro.", name: "an Avro file", advice: convertIt},
-	{signature: "ARROW1\x00", name: "an Arrow file", advice: convertIt},
-	{signature: "SEQ\x06", isWord: true, name: "a Hadoop sequence file", advice: convertIt},
-	{signature: "\x89HDF\r\n", name: "an HDF5 file", advice: convertIt},
-	{signature: "$FL2@(#)", name: "an SPSS file", advice: convertIt},
-	{signature: "<stata_dta>", name: "a Stata file", advice: convertIt},
+	{signature: "ORC", isWord: true, name: "an ORC file"},
+	{signature: "Obj\x01", isWord: true, clue: "avro.", name: "an Avro file"},
+	{signature: "ARROW1\x00", name: "an Arrow file"},
+	{signature: "SEQ\x06", isWord: true, name: "a Hadoop sequence file"},
+	{signature: "\x89HDF\r\n", name: "an HDF5 file"},
+	{signature: "$FL2@(#)", name: "an SPSS file"},
+	{signature: "<stata_dta>", name: "a Stata file"},
 	{signature: "SQLite format 3\x00", name: "an SQLite database", advice: "export the table as CSV"},
 	{signature: "DUCK", isWord: true, offset: 8, name: "a DuckDB database", advice: "export the table as Parquet"},
 	{signature: "PGDMP", isWord: true, name: "an archive of pg_dump", advice: "restore it with pg_restore, and load from that database"},
@@ -59,11 +60,19 @@ var binaryFormats = []binaryFormat{
 }
 
 // refuseBinary names a file whose first bytes show that it is not the text that was expected.
-func refuseBinary(name, expected string, head []byte) error {
+func refuseBinary(name string, head []byte, options Options) error {
 	head = head[:min(len(head), 16<<10)]
+	refuse := func(kind, advice string) error {
+		return worker.Errorf(worker.CodeBadInput, "%s is %s, not %s", name, kind, options.Expected).WithHint("%s", advice)
+	}
+	for _, f := range options.Readable {
+		if !f.Sequential && f.Signature != "" && (binaryFormat{signature: f.Signature, isWord: true}).matches(head) {
+			return refuse("a "+f.Name+" file", "load it unpacked, apart from text files, and named "+f.Extensions[0])
+		}
+	}
 	for _, known := range binaryFormats {
 		if known.matches(head) {
-			return worker.Errorf(worker.CodeBadInput, "%s is %s, not %s", name, known.name, expected).WithHint("%s", known.advice)
+			return refuse(known.name, cmp.Or(known.advice, options.Readable.ConvertAdvice()))
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -27,6 +28,8 @@ type Options struct {
 	Concurrency int
 	// Expected is what a binary file is said not to be, such as "delimited text".
 	Expected string
+	// Readable is as in format.Input.
+	Readable format.List
 }
 
 // Text is an open file, as UTF-8. Its reader looks at the Head for as long as it
@@ -56,7 +59,7 @@ func (f *File) Open(ctx context.Context, options Options, headBytes int) (*Text,
 	err := t.start(headBytes)
 	t.storedHead = t.Head
 	if err == nil {
-		err = t.unpack(options.Expected, headBytes)
+		err = t.unpack(options, headBytes)
 	}
 	if err == nil {
 		err = t.decode(options, headBytes)

@@ -58,7 +58,7 @@ func (p packing) compare(head []byte) (has, cutOff bool) {
 }
 
 // unpack removes each layer of compression or archive. It goes by the first bytes, because a name may not tell, and a pipe has none.
-func (t *Text) unpack(expected string, headBytes int) error {
+func (t *Text) unpack(options Options, headBytes int) error {
 	if named, found := packingNamed(strings.ToLower(path.Ext(t.File.Path))); found {
 		if _, cutOff := named.compare(t.Head); cutOff {
 			return t.failed(io.ErrUnexpectedEOF)
@@ -66,7 +66,7 @@ func (t *Text) unpack(expected string, headBytes int) error {
 	}
 	const maxLayers = 4
 	for range maxLayers {
-		if err := refuseBinary(t.File.Name, expected, t.Head); err != nil {
+		if err := refuseBinary(t.File.Name, t.Head, options); err != nil {
 			return err
 		}
 		at := slices.IndexFunc(packings, func(p packing) bool {
