@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/vql/server/api"
@@ -40,7 +41,7 @@ func (f *serverFlags) withSession(g *globals, ownFiles bool, use func(executor) 
 		return err
 	}
 	if config == nil {
-		return g.withEngine(func(engine *exec.Engine) error { return use(engine.NewSession(exec.Owner{})) })
+		return g.withEngine(func(engine *exec.Engine) error { return use(engine.NewSession(auth.Owner{})) })
 	}
 	session, err := client.Dial(*config)
 	if err != nil && !f.isRemote() {

@@ -17,6 +17,7 @@ import (
 	"github.com/vqload/vqload/adapters/spark"
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/test/engines"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
@@ -82,7 +83,7 @@ func newPlace(t *testing.T, fill func(place)) place {
 	engine, err := exec.Open(runtime)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, engine.Close()) })
-	p := place{t, engine.NewSession(exec.Owner{})}
+	p := place{t, engine.NewSession(auth.Owner{})}
 	p.must(files)
 	fill(p)
 	return p

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/load"
@@ -23,7 +24,7 @@ func TestAJobThatRunsAgainLoadsNothingAgain(t *testing.T) {
 	defer engine.Close()
 	queue, err := engine.Jobs()
 	require.NoError(t, err)
-	s := engine.NewSession(exec.Owner{})
+	s := engine.NewSession(auth.Owner{})
 	for _, vql := range []string{
 		"CREATE REMOTE TABLE r INTO embedded AS SELECT 1 AS id",
 		"CREATE SUMMARY VIEW t INTO embedded AS SELECT 1 AS id",

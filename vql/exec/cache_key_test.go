@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 )
 
@@ -22,9 +23,10 @@ type orders struct {
 }
 
 func newOrders(t *testing.T, key, mode string, rows ...string) orders {
-	o := orders{t, newEngine(t).NewSession(exec.Owner{}), filepath.Join(t.TempDir(), "orders.csv")}
+	o := orders{t, newEngine(t).NewSession(auth.Owner{}), filepath.Join(t.TempDir(), "orders.csv")}
 	o.write(rows...)
-	run(t, o.s, "CREATE DATASOURCE DF f ROUTE LOCAL '"+o.path+"' HEADER = TRUE", "CREATE TABLE f (id:long, status:text, version:int) FROM f",
+	run(t, o.s, "CREATE DATASOURCE DF f ROUTE LOCAL '"+o.path+"' HEADER = TRUE",
+		"CREATE TABLE f (id:long, status:text, version:int) FROM f",
 		"CREATE VIEW orders PRIMARY KEY ("+key+") AS SELECT * FROM f", "ALTER VIEW orders CACHE "+mode)
 	return o
 }
@@ -127,7 +129,7 @@ func TestACacheHasOneRowPerKey(t *testing.T) {
 
 func TestAnIncrementDropsARowThatHasLeftAFilteredView(t *testing.T) {
 	for _, invalidation := range []string{"matching_pk", "matching_rows"} {
-		s := newEngine(t).NewSession(exec.Owner{})
+		s := newEngine(t).NewSession(auth.Owner{})
 		path := filepath.Join(t.TempDir(), "orders.csv")
 		write := func(rows string) { require.NoError(t, os.WriteFile(path, []byte("id,status,day\n"+rows), 0o600)) }
 		write("1,open,2000-01-01\n2,open,2000-01-01\n3,paid,2000-01-01\n")

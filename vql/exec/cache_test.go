@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
@@ -67,7 +68,7 @@ func TestManyReadersLoadEachCacheOnce(t *testing.T) {
 		for i := range 12 {
 			readers.Go(func() error {
 				view := "dcba"[i%4 : i%4+1]
-				_, err := try(t.Context(), engine.NewSession(exec.Owner{}), "SELECT * FROM "+view)
+				_, err := try(t.Context(), engine.NewSession(auth.Owner{}), "SELECT * FROM "+view)
 				return err
 			})
 		}
@@ -130,7 +131,7 @@ func TestAWriteDuringACacheLoadIsNotLost(t *testing.T) {
 		paused, resume := pauseCacheLoad(engine)
 		var loading errgroup.Group
 		loading.Go(func() error {
-			_, err := try(t.Context(), engine.NewSession(exec.Owner{}), loader)
+			_, err := try(t.Context(), engine.NewSession(auth.Owner{}), loader)
 			return err
 		})
 		<-paused
@@ -168,7 +169,7 @@ func TestAReaderKeepsItsTableUntilItEnds(t *testing.T) {
 		run(t, s, "INSERT INTO t VALUES (1)", "CALL CLEAN_CACHE_DATABASE()")
 		require.Equal(t, "2", cacheTables(t, s))
 	}}
-	_, err := engine.NewSession(exec.Owner{}).Execute(t.Context(), syntax.Raw{Text: "SELECT * FROM v"}, sink)
+	_, err := engine.NewSession(auth.Owner{}).Execute(t.Context(), syntax.Raw{Text: "SELECT * FROM v"}, sink)
 	require.NoError(t, err)
 	require.Equal(t, []string{"0"}, sink.values)
 	require.Equal(t, "1", cacheTables(t, s))
@@ -188,7 +189,8 @@ func TestLoadsThatReadWhatTheyChangeEnd(t *testing.T) {
 		"INSERT INTO t VALUES (2) CONTEXT ('cache_triggers' = 'defer')", "INSERT INTO total SELECT * FROM total")
 	require.Equal(t, []string{"3"}, run(t, s, "SELECT * FROM total"))
 	// This summary's table is the one that it reads.
-	run(t, s, "CREATE SUMMARY VIEW loop INTO embedded RELATIONNAME = 't' IF RELATION EXISTS REPLACE AS SELECT * FROM v", "INSERT INTO t VALUES (3)")
+	run(t, s, "CREATE SUMMARY VIEW loop INTO embedded RELATIONNAME = 't' IF RELATION EXISTS REPLACE AS SELECT * FROM v",
+		"INSERT INTO t VALUES (3)")
 	require.Equal(t, []string{"6"}, run(t, s, "SELECT * FROM total"))
 }
 
@@ -217,9 +219,9 @@ func TestCachePrivileges(t *testing.T) {
 	engine := newEngine(t)
 	owner := withCaches(t, engine, "secret AS SELECT * FROM t", "shown AS SELECT * FROM secret")
 	on := func(name string) catalog.Name { return catalog.Name{Database: catalog.Admin, Name: name} }
-	needs := limited{{Privilege: exec.Connect, On: on("")}, {Privilege: exec.Read, On: on("shown")}}
+	needs := limited{{Privilege: auth.Connect, On: on("")}, {Privilege: auth.Read, On: on("shown")}}
 	reader := engine.NewSession(needs)
-	writer := engine.NewSession(append(needs, exec.Need{Privilege: exec.Write, On: on("shown")}))
+	writer := engine.NewSession(append(needs, auth.Need{Privilege: auth.Write, On: on("shown")}))
 	require.Equal(t, []string{"0"}, run(t, reader, "SELECT * FROM shown"))
 	require.Equal(t, []string{"shown"}, run(t, reader, "SELECT viewname FROM CACHE_CONTENT('admin', NULL)"))
 	for s, statements := range map[*exec.Session][]string{
@@ -250,7 +252,8 @@ func TestAPartialCacheAnswersOnlyWhatItCovers(t *testing.T) {
 	loaded := watchCacheLoads(engine)
 	expect := func(where, rows string, loads int) {
 		t.Helper()
-		require.Equal(t, strings.Fields(rows), append([]string{}, run(t, s, "SELECT COALESCE(n, -1) AS m FROM v WHERE "+where+" ORDER BY m")...), where)
+		require.Equal(t, strings.Fields(rows), append([]string{},
+			run(t, s, "SELECT COALESCE(n, -1) AS m FROM v WHERE "+where+" ORDER BY m")...), where)
 		require.Len(t, loaded(), loads, where)
 	}
 	expect("n > 1", "2 3", 1)
@@ -271,7 +274,8 @@ func TestAPartialCacheAnswersOnlyWhatItCovers(t *testing.T) {
 	require.Equal(t, "2", cacheTables(t, s))
 
 	// Only preloads fill this one, and a write loads them again.
-	run(t, s, "ALTER VIEW v CACHE OFF", "ALTER VIEW v CACHE PARTIAL PRELOAD", "SELECT * FROM v WHERE n > 3 CONTEXT ('cache_preload' = 'true')")
+	run(t, s, "ALTER VIEW v CACHE OFF", "ALTER VIEW v CACHE PARTIAL PRELOAD",
+		"SELECT * FROM v WHERE n > 3 CONTEXT ('cache_preload' = 'true')")
 	expect("n = 1", "1", 1)
 	run(t, s, "INSERT INTO t VALUES (5)", "INSERT INTO t VALUES (6) CONTEXT ('cache_triggers' = 'off')")
 	expect("n > 4", "5", 1)
@@ -283,7 +287,7 @@ func TestACacheSwitchedOffDuringItsLoadKeepsNothing(t *testing.T) {
 	paused, resume := pauseCacheLoad(engine)
 	var reading errgroup.Group
 	reading.Go(func() error {
-		_, err := try(t.Context(), engine.NewSession(exec.Owner{}), "SELECT * FROM v")
+		_, err := try(t.Context(), engine.NewSession(auth.Owner{}), "SELECT * FROM v")
 		return err
 	})
 	<-paused
@@ -296,7 +300,8 @@ func TestACacheSwitchedOffDuringItsLoadKeepsNothing(t *testing.T) {
 
 func TestAPreloadDoesNotMixRowsOfDifferentColumns(t *testing.T) {
 	s := withCaches(t, newEngine(t), "v AS SELECT * FROM t")
-	got := run(t, s, "SELECT * FROM v", "CREATE OR REPLACE REMOTE TABLE t INTO embedded AS SELECT 7 AS m, 1 AS n CONTEXT ('cache_triggers' = 'off')",
+	got := run(t, s, "SELECT * FROM v", "CREATE OR REPLACE REMOTE TABLE t INTO embedded AS SELECT 7 AS m, "+
+		"1 AS n CONTEXT ('cache_triggers' = 'off')",
 		"SELECT * FROM v WHERE n = 5 CONTEXT ('cache_preload' = 'true')", "SELECT * FROM v")
 	require.Equal(t, []string{"7"}, got)
 }

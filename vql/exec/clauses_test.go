@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/vql/syntax"
@@ -259,7 +260,7 @@ func withFile(t *testing.T, s *exec.Session, name, text string) {
 }
 
 func TestIgnoreTrailingSpaces(t *testing.T) {
-	s := newEngine(t).NewSession(exec.Owner{})
+	s := newEngine(t).NewSession(auth.Owner{})
 	s.WorkingFolder = t.TempDir()
 	run(t, s, jdbcSource, "CREATE REMOTE TABLE glaze INTO j AS SELECT ' blue  ' AS tint", "CREATE TABLE glaze FROM j CACHE FULL")
 	require.Equal(t, []string{" blue  "}, run(t, s, "SELECT * FROM glaze"))

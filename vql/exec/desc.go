@@ -6,78 +6,87 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
 )
 
-func (x *execution) desc(ctx context.Context, s *syntax.Desc) error {
-	if s.Load != "" {
-		return x.descLoad(ctx, string(s.Load))
+func handleDesc(s *Session, st *syntax.Desc) command {
+	// A user sees only their own loads and schedules.
+	connected := usersWith(auth.Connect.OnDatabase(s.database))
+	switch {
+	case st.Load != "" && st.VQL:
+		return report("DESC", administrators, bindResult(descLoad, string(st.Load)))
+	case st.Load != "":
+		return report("DESC", connected, bindResult(descLoad, string(st.Load)))
+	case st.VQL:
+		return exportCommand(s, st)
+	case st.What == "SCHEDULE":
+		return report("DESC", connected, bindResult(listSchedules, string(st.Name.Name)))
+	case st.What == "USER":
+		return report("DESC", administrators, bindResult(listUsers, string(st.Name.Name)))
+	case st.What == "", st.What == "VIEW", st.What == "TABLE":
+		c := report("DESC", usersWith(auth.Read.On(s.name(st.Name))), bindResult(descElement, st))
+		c.diagnose = diagnoseView(s.name(st.Name))
+		return c
 	}
-	if s.VQL {
-		return x.export(ctx, s)
-	}
-	switch s.What {
-	case "USER":
-		return x.listUsers(ctx, string(s.Name.Name))
-	case "SCHEDULE":
-		return x.listSchedules(ctx, string(s.Name.Name))
-	}
-	ref, err := x.elementRef(s.What, s.Name, s.Path)
-	if err != nil {
-		return err
-	}
-	entry, err := x.entry(ctx, ref, s.Kind)
-	if err != nil {
-		return err
-	}
-	if ref.Kind == catalog.KindView {
-		return x.descView(ctx, ref.Name)
-	}
-	d := newDetails()
-	d.put("name", ref.Name.Name, "type", string(entry.Class), "folder", entry.Folder, "description", entry.Description)
-	switch ref.Kind {
-	case catalog.KindDataSource:
-		err = x.descDataSource(ctx, ref.Name, d)
-	case catalog.KindWrapper:
-		err = x.descWrapper(ctx, ref.Name, d)
-	}
-	if err != nil {
-		return err
-	}
-	return x.emit(ctx, d.source())
+	return report("DESC", administrators, bindResult(descElement, st))
 }
 
-func (x *execution) descView(ctx context.Context, name catalog.Name) error {
-	view, err := x.Catalog.View(ctx, name)
+func descElement(ctx context.Context, r *request, st *syntax.Desc) (*listing, error) {
+	ref, err := elementRef(r.database, st.What, st.Name, st.Path)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	columns, err := x.columnsOf(ctx, name)
+	entry, err := findEntry(ctx, r.Catalog, ref, st.Kind)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if at, err := x.Locate(ctx, view); err == nil {
-		view.PrimaryKey = at.PrimaryKey
+	if ref.Kind == catalog.KindView {
+		return descView(ctx, r, ref.Name)
+	}
+	d := newDetails()
+	d.addDetails("name", ref.Name.Name, "type", string(entry.Class), "folder", entry.Folder, "description", entry.Description)
+	switch ref.Kind {
+	case catalog.KindDataSource:
+		err = descDataSource(ctx, r, ref.Name, d)
+	case catalog.KindWrapper:
+		err = descWrapper(ctx, r, ref.Name, d)
+	}
+	return d, err
+}
+
+func descView(ctx context.Context, r *request, name catalog.Name) (*listing, error) {
+	view, err := r.Catalog.View(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	columns, err := r.reader().columnsOf(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	location, err := r.finder().Locate(ctx, view)
+	if err == nil {
+		view.PrimaryKey = location.PrimaryKey
 	}
 	list := newListing("name text, type text, nullable boolean, primary_key boolean")
 	for at, column := range columns {
 		isKey := slices.ContainsFunc(view.PrimaryKey, func(key string) bool { return columns.Index(key) == at })
 		list.add(column.Name, column.Type.String(), strconv.FormatBool(!column.NotNull), strconv.FormatBool(isKey))
 	}
-	return x.emit(ctx, list.source())
+	return list, nil
 }
 
-func (x *execution) descDataSource(ctx context.Context, name catalog.Name, d details) error {
-	source, err := x.Catalog.DataSource(ctx, name)
+func descDataSource(ctx context.Context, r *request, name catalog.Name, d *listing) error {
+	source, err := r.Catalog.DataSource(ctx, name)
 	if err != nil {
 		return err
 	}
 	source = source.Masked()
 	if name == catalog.Embedded {
-		source.URI = x.Runtime.Embedded().Config.URI
+		source.URI = r.Runtime.Embedded().Config.URI
 	}
-	d.put("uri", source.URI, "adapter", source.Adapter, "user", source.User, "password", source.Password,
+	d.addDetails("uri", source.URI, "adapter", source.Adapter, "user", source.User, "password", source.Password,
 		"target catalog", source.TargetCatalog, "target schema", source.TargetSchema, "file name pattern", source.FilePattern)
 	for _, values := range []map[string]string{source.Driver, source.Bulk, source.Hadoop, source.Properties} {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -87,11 +96,11 @@ func (x *execution) descDataSource(ctx context.Context, name catalog.Name, d det
 	return nil
 }
 
-func (x *execution) descWrapper(ctx context.Context, name catalog.Name, d details) error {
-	wrapper, err := x.Catalog.Wrapper(ctx, name)
-	d.put("data source", wrapper.DataSource.String(), "relation", wrapper.Table.String(), "query", wrapper.SQL)
+func descWrapper(ctx context.Context, r *request, name catalog.Name, d *listing) error {
+	wrapper, err := r.Catalog.Wrapper(ctx, name)
+	d.addDetails("data source", wrapper.DataSource.String(), "relation", wrapper.Table.String(), "query", wrapper.SQL)
 	for _, field := range wrapper.Fields {
-		d.put("field", field.Name+" = "+field.Source)
+		d.addDetails("field", field.Name+" = "+field.Source)
 	}
 	return err
 }

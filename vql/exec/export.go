@@ -7,35 +7,51 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec/define"
-	"github.com/vqload/vqload/vql/lineage"
 	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker/column"
 )
+
+func exportCommand(s *Session, st *syntax.Desc) command {
+	c := report("DESC", administrators, bindResult(export, st))
+	if st.What == "VIEW" {
+		// exported asks for more when the view is not the user's own.
+		c.needs = usersWith(auth.Connect.OnDatabase(s.database))
+	}
+	// The script itself may need connections, and its columns do not.
+	c.columns = func(ctx context.Context, r *request) (column.Schema, error) {
+		_, err := exported(ctx, r, st)
+		return scriptSchema(), err
+	}
+	return c
+}
 
 // export is DESC VQL. Its script replaces what exists and drops nothing, so it
 // is safe to run anywhere, and twice.
-func (x *execution) export(ctx context.Context, s *syntax.Desc) error {
-	entries, err := x.exported(ctx, s)
+func export(ctx context.Context, r *request, st *syntax.Desc) (*listing, error) {
+	entries, err := exported(ctx, r, st)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var script, settings []string
 	database := ""
 	for _, entry := range entries {
-		if ref := entry.Ref(); ref.Kind == catalog.KindDataSource && ref.Name == catalog.Embedded {
+		if entry.Ref() == dataSourceRef(catalog.Embedded) {
 			continue
 		}
-		statement, setting, err := x.definitionOf(ctx, entry)
+		statement, setting, err := definitionOf(ctx, r, entry)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if in := entry.Name.Database; in != "" && in != database {
-			script, database = append(script, "CONNECT DATABASE "+syntax.Name(in).Quoted()+";"), in
+		if entry.Name.Database != "" && entry.Name.Database != database {
+			database = entry.Name.Database
+			script = append(script, "CONNECT DATABASE "+syntax.Name(database).Quoted()+";")
 		}
-		owner, err := x.spellOwner(ctx, entry)
+		owner, err := ownerStatements(ctx, r, entry)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		script = append(append(script, statement+";"), owner...)
 		if setting != "" {
@@ -44,20 +60,20 @@ func (x *execution) export(ctx context.Context, s *syntax.Desc) error {
 	}
 	script = append(script, settings...)
 	if slices.ContainsFunc(script, func(statement string) bool { return strings.Contains(statement, "${databases.") }) {
-		x.sink.Notice("secrets are written as ${...}; to run the script, put their values in a file and name it with --properties")
+		r.sink.Notice("secrets are written as ${...}; to run the script, put their values in a file and name it with --properties")
 	}
-	if s.What == "" && s.Name.Name == "" || s.What == "DATABASE" {
-		x.sink.Notice("users, grants, restrictions and schedules are not exported; " +
+	if st.What == "" && st.Name.Name == "" || st.What == "DATABASE" {
+		r.sink.Notice("users, grants, restrictions and schedules are not exported; " +
 			"create the users before you run the script, and after it the restrictions, the grants and the schedules, in that order")
 	}
-	return x.emitScript(ctx, script)
+	return scriptListing(r, script), nil
 }
 
 // exported lists what a DESC VQL covers, each element after those it uses.
-func (x *execution) exported(ctx context.Context, s *syntax.Desc) ([]catalog.Entry, error) {
+func exported(ctx context.Context, r *request, st *syntax.Desc) ([]catalog.Entry, error) {
 	// What a view is built on is for administrators alone.
-	withDependencies := IsAdministrator(ctx, x.user)
-	for _, option := range s.Options {
+	withDependencies := r.isAdministrator(ctx)
+	for _, option := range st.Options {
 		key, yes := strings.ToLower(option.Key), strings.EqualFold(option.Value, "yes")
 		switch {
 		case !yes && !strings.EqualFold(option.Value, "no"):
@@ -72,42 +88,43 @@ func (x *execution) exported(ctx context.Context, s *syntax.Desc) ([]catalog.Ent
 			return nil, fmt.Errorf("DESC VQL has no option '%s'; it has 'includeDependencies'", option.Key)
 		}
 	}
-	if _, isOwn := x.ownView(ctx, x.name(s.Name)); !isOwn || withDependencies {
-		if err := x.demand(ctx, administer); err != nil {
+	_, isOwn := ownView(ctx, r, r.name(st.Name))
+	if !isOwn || withDependencies {
+		if err := auth.RequireAdministrator(ctx, r.user); err != nil {
 			return nil, err
 		}
 	}
-	chosen, err := x.chosenForExport(ctx, s)
+	chosen, err := chosenForExport(ctx, r, st)
 	if err != nil {
 		return nil, err
 	}
-	all, err := x.Catalog.InOrder(ctx, chosen)
+	all, err := r.Catalog.InOrder(ctx, chosen)
 	if err != nil || withDependencies {
 		return all, err
 	}
 	return slices.DeleteFunc(all, func(e catalog.Entry) bool { return !slices.Contains(chosen, e) }), nil
 }
 
-func (x *execution) chosenForExport(ctx context.Context, s *syntax.Desc) (chosen []catalog.Entry, err error) {
-	name, database := s.Name, ""
-	if s.What == "DATABASE" {
-		name.Name = cmp.Or(name.Name, syntax.Name(x.database))
+func chosenForExport(ctx context.Context, r *request, st *syntax.Desc) (chosen []catalog.Entry, err error) {
+	name, database := st.Name, ""
+	if st.What == "DATABASE" {
+		name.Name = cmp.Or(name.Name, syntax.Name(r.database))
 		database = string(name.Name)
 	}
 	kinds := []catalog.Kind{catalog.KindDatabase, catalog.KindFolder, catalog.KindDataSource, catalog.KindWrapper, catalog.KindView}
-	if name.Name != "" || s.Path != "" {
-		ref, err := x.elementRef(s.What, name, s.Path)
+	if name.Name != "" || st.Path != "" {
+		ref, err := elementRef(r.database, st.What, name, st.Path)
 		if err != nil {
 			return nil, err
 		}
-		entry, err := x.entry(ctx, ref, s.Kind)
+		entry, err := findEntry(ctx, r.Catalog, ref, st.Kind)
 		chosen = append(chosen, entry)
 		if err != nil || database == "" {
 			return chosen, err
 		}
 	}
 	for _, kind := range kinds {
-		more, err := x.Catalog.List(ctx, kind, database)
+		more, err := r.Catalog.List(ctx, kind, database)
 		if err != nil {
 			return nil, err
 		}
@@ -116,26 +133,26 @@ func (x *execution) chosenForExport(ctx context.Context, s *syntax.Desc) (chosen
 	return chosen, nil
 }
 
-// withTableColumns spells out the columns that a view takes from its table, so
+// withTableColumns lists the columns that a view takes from its table, so
 // that the script also runs where that table is missing or out of reach.
-func (x *execution) withTableColumns(ctx context.Context, view catalog.View) catalog.View {
-	if len(view.Columns) > 0 || view.Origin == nil || view.Origin.Table.Name == "" || view.TableUnclaimed || x.describing {
+func withTableColumns(ctx context.Context, r *request, view catalog.View) catalog.View {
+	if len(view.Columns) > 0 || view.Origin == nil || view.Origin.Table.Name == "" || view.TableUnclaimed {
 		return view
 	}
 	var err error
-	view.Columns, err = x.StoredColumns(ctx, lineage.Location{Origin: *view.Origin, View: view}, x.overrides)
+	view.Columns, err = storedColumns(ctx, r, *view.Origin, view)
 	if err != nil {
-		x.sink.Notice(fmt.Sprintf("view %s is written without its columns: %v", view.Name, err))
+		r.sink.Notice(fmt.Sprintf("view %s is written without its columns: %v", view.Name, err))
 	}
 	return view
 }
 
 // definitionOf returns an element's statement. The second one, if any, names
 // data sources, so it comes after all others.
-func (x *execution) definitionOf(ctx context.Context, e catalog.Entry) (create, alter string, _ error) {
+func definitionOf(ctx context.Context, r *request, e catalog.Entry) (create, alter string, _ error) {
 	switch e.Kind {
 	case catalog.KindDatabase:
-		database, err := x.Catalog.Database(ctx, e.Name.Name)
+		database, err := r.Catalog.Database(ctx, e.Name.Name)
 		if database.Cache != (catalog.DatabaseCache{}) {
 			alter = define.SpellDatabaseCache(database)
 		}
@@ -143,29 +160,48 @@ func (x *execution) definitionOf(ctx context.Context, e catalog.Entry) (create, 
 	case catalog.KindFolder:
 		return define.SpellFolder(e.Header), "", nil
 	case catalog.KindDataSource:
-		source, err := x.Catalog.DataSource(ctx, e.Name)
-		return x.unlessWithdrawn(source.Header, define.SpellDataSource(source)), "", err
+		source, err := r.Catalog.DataSource(ctx, e.Name)
+		return unlessWithdrawn(r, source.Header, define.SpellDataSource(source)), "", err
 	case catalog.KindWrapper:
-		wrapper, err := x.Catalog.Wrapper(ctx, e.Name)
-		return x.unlessWithdrawn(wrapper.Header, define.SpellWrapper(wrapper)), "", err
+		wrapper, err := r.Catalog.Wrapper(ctx, e.Name)
+		return unlessWithdrawn(r, wrapper.Header, define.SpellWrapper(wrapper)), "", err
 	}
-	view, err := x.Catalog.View(ctx, e.Name)
+	view, err := r.Catalog.View(ctx, e.Name)
 	if err != nil {
 		return "", "", err
 	}
 	if view.Wrapper == nil {
-		return x.unlessWithdrawn(view.Header, define.SpellView(x.withTableColumns(ctx, view), "")), "", nil
+		return unlessWithdrawn(r, view.Header, define.SpellView(withTableColumns(ctx, r, view), "")), "", nil
 	}
-	wrapper, err := x.Catalog.Entry(ctx, catalog.Ref{Kind: catalog.KindWrapper, Name: *view.Wrapper})
-	return x.unlessWithdrawn(view.Header, define.SpellView(view, wrapper.Class)), "", err
+	wrapper, err := r.Catalog.Entry(ctx, wrapperRef(*view.Wrapper))
+	return unlessWithdrawn(r, view.Header, define.SpellView(view, wrapper.Class)), "", err
 }
 
 // unlessWithdrawn makes a comment of a definition that must not answer, here or elsewhere.
-func (x *execution) unlessWithdrawn(header catalog.Header, statement string) string {
+func unlessWithdrawn(r *request, header catalog.Header, statement string) string {
 	err := header.Usable()
 	if err == nil {
 		return statement
 	}
-	x.sink.Notice(err.Error())
+	r.sink.Notice(err.Error())
 	return "-- " + strings.NewReplacer("\n", "\n-- ", "\r", "\r-- ").Replace(statement)
+}
+
+// ownerStatements returns what an export needs after a view, so that the view does
+// not gain the rights of the administrator who runs the script. A dropped owner
+// gets a name that no user has, so that the view stays closed.
+func ownerStatements(ctx context.Context, r *request, e catalog.Entry) ([]string, error) {
+	if e.Kind != catalog.KindView || !r.isAdministrator(ctx) {
+		return nil, nil
+	}
+	view, err := r.Catalog.View(ctx, e.Name)
+	if err != nil || view.Owner == nil {
+		return nil, err
+	}
+	owner, err := r.storedUser(view.Owner.ID, view.Owner.Name)
+	if err != nil || auth.IsAdministrator(ctx, owner) {
+		return nil, err
+	}
+	name, err := accountName(ctx, r, view.Owner.ID, view.Owner.Name)
+	return []string{fmt.Sprintf("ALTER VIEW %s OWNER TO %s;", syntax.Name(e.Name.Name).Quoted(), syntax.Name(name).Quoted())}, err
 }

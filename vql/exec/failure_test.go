@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 )
 
@@ -18,7 +19,7 @@ func fail(t *testing.T, s *exec.Session, statement, want string) {
 const notRun = "a CONNECT before it failed"
 
 func TestNothingRunsInTheEarlierDatabaseAfterAFailedConnect(t *testing.T) {
-	s := newEngine(t).NewSession(exec.Owner{})
+	s := newEngine(t).NewSession(auth.Owner{})
 	run(t, s, "CREATE DATABASE east", "CONNECT DATABASE east", "CREATE VIEW fee AS SELECT 1 AS x")
 	for _, connect := range []string{
 		"CONNECT DATABASE west", "CONNECT west", "CONECT DATABASE west", "CONNECT DATABASE ${name}", "USE west",
@@ -41,7 +42,7 @@ func TestNothingRunsInTheEarlierDatabaseAfterAFailedConnect(t *testing.T) {
 }
 
 func TestNothingRunsAsTheEarlierUserAfterAFailedConnect(t *testing.T) {
-	s := newEngine(t).NewSession(exec.Owner{})
+	s := newEngine(t).NewSession(auth.Owner{})
 	run(t, s, "CREATE USER wren 'pottery-123' GRANT CONNECT ON admin")
 	fail(t, s, "CONNECT USER wren PASSWORD 'wrong'", "")
 	for _, statement := range []string{"SELECT 1", "CREATE DATABASE d", "CONNECT DATABASE admin", "SELECT 1"} {
@@ -58,7 +59,7 @@ func TestNothingRunsAsTheEarlierUserAfterAFailedConnect(t *testing.T) {
 }
 
 func TestDroppingTheCurrentDatabaseLeadsToNoOther(t *testing.T) {
-	s := newEngine(t).NewSession(exec.Owner{})
+	s := newEngine(t).NewSession(auth.Owner{})
 	run(t, s, "CREATE VIEW fee AS SELECT 1 AS x", "CREATE DATABASE east", "CONNECT DATABASE east", "DROP DATABASE east")
 	fail(t, s, "CREATE OR REPLACE VIEW fee AS SELECT 2 AS x", "database east does not exist")
 	require.Equal(t, []string{"1"}, run(t, s, "SELECT * FROM admin.fee"))
@@ -96,7 +97,7 @@ func TestAStubDoesNotAnswerForAnUnsupportedDefinition(t *testing.T) {
 		require.Equal(t, []string{"0"}, run(t, s, stub, "SELECT * FROM kept", "SELECT * FROM above"))
 		fail(t, s, definition, noRows)
 		for _, view := range []string{"v", "above", "kept"} {
-			fail(t, engine.NewSession(exec.Owner{}), "SELECT * FROM "+view, noRows)
+			fail(t, engine.NewSession(auth.Owner{}), "SELECT * FROM "+view, noRows)
 		}
 	}
 	script := run(t, s, "DESC VQL VIEW v ('includeDependencies' = 'no')")
@@ -129,7 +130,7 @@ func TestAnExportHasNoMistakesInTyping(t *testing.T) {
 }
 
 func TestARefusedWrapperOrDataSourceGivesNoRows(t *testing.T) {
-	s := newEngine(t).NewSession(exec.Owner{})
+	s := newEngine(t).NewSession(auth.Owner{})
 	withFile(t, s, "f.csv", "7\n")
 	const source, wrapper = "CREATE OR REPLACE DATASOURCE DF f ROUTE LOCAL 'f.csv'", "CREATE OR REPLACE WRAPPER DF w DATASOURCENAME = f"
 	run(t, s, source, wrapper, "CREATE TABLE b (n:long) CACHE FULL ADD SEARCHMETHOD m (WRAPPER (df w))")

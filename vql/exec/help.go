@@ -15,20 +15,26 @@ import (
 //go:embed help.txt
 var helpText string
 
-func (x *execution) help(ctx context.Context, s *syntax.Help) error {
+func handleHelp(_ *Session, st *syntax.Help) command {
+	c := report("HELP", anyUser, bindResult(help, st))
+	c.runsWithout = wholeLogin
+	return c
+}
+
+func help(_ context.Context, r *request, st *syntax.Help) (*listing, error) {
 	var index, found []string
 	for _, topic := range strings.Split("\n"+helpText, "\n# ")[1:] {
 		lines := strings.Split(strings.TrimSpace(topic), "\n")
 		index = append(index, fmt.Sprintf("  %-24s %s", lines[0], lines[1]))
-		if s.Topic != "" && strings.Contains(" "+lines[0], " "+string(s.Topic)) {
+		if st.Topic != "" && strings.Contains(" "+lines[0], " "+string(st.Topic)) {
 			found = append(append(found, lines[1:]...), "")
 		}
 	}
 	switch {
-	case s.Topic == "":
-		return x.emitScript(ctx, append(index, "", "HELP and a name shows its syntax, as in HELP CREATE TABLE."))
+	case st.Topic == "":
+		return scriptListing(r, append(index, "", "HELP and a name shows its syntax, as in HELP CREATE TABLE.")), nil
 	case found == nil:
-		return fmt.Errorf("there is no help on %s; HELP lists the topics", s.Topic)
+		return nil, fmt.Errorf("there is no help on %s; HELP lists the topics", st.Topic)
 	}
-	return x.emitScript(ctx, found[:len(found)-1])
+	return scriptListing(r, found[:len(found)-1]), nil
 }

@@ -5,75 +5,79 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
 )
 
-func (x *execution) list(ctx context.Context, s *syntax.List) error {
-	switch s.What {
-	case "PROPERTIES":
-		return x.listProperties(ctx, string(s.For))
-	case "LOADS":
-		return x.listLoads(ctx, s.Limit)
-	case "USERS":
-		return x.listUsers(ctx, "")
-	case "RESTRICTIONS":
-		return x.listRestrictions(ctx)
-	case "SCHEDULES":
-		return x.listSchedules(ctx, "")
-	case "PROPERTY CHANGES":
-		return x.listPropertyChanges(ctx, s.Limit)
-	case "DATABASES":
-		return x.listDatabases(ctx)
-	case "VIEWS":
-		return x.listElements(ctx, catalog.KindView, s)
-	case "DATASOURCES":
-		return x.listElements(ctx, catalog.KindDataSource, s)
-	case "WRAPPERS":
-		return x.listElements(ctx, catalog.KindWrapper, s)
-	case "FOLDERS":
-		return x.listElements(ctx, catalog.KindFolder, s)
+func handleList(s *Session, st *syntax.List) command {
+	connected := usersWith(auth.Connect.OnDatabase(cmp.Or(string(st.On), s.database)))
+	elements := func(kind catalog.Kind) lister {
+		return func(ctx context.Context, r *request) (*listing, error) { return listElements(ctx, r, kind, st) }
 	}
-	return errUnsupported
+	var c command
+	switch st.What {
+	case "DATABASES":
+		c = report("LIST", connected, listDatabases)
+	case "FOLDERS":
+		c = report("LIST", connected, elements(catalog.KindFolder))
+	case "VIEWS":
+		c = report("LIST", connected, elements(catalog.KindView))
+	case "LOADS":
+		c = report("LIST", connected, bindResult(listLoads, st.Limit))
+	case "SCHEDULES":
+		c = report("LIST", connected, bindResult(listSchedules, ""))
+	case "DATASOURCES":
+		c = report("LIST", administrators, elements(catalog.KindDataSource))
+	case "WRAPPERS":
+		c = report("LIST", administrators, elements(catalog.KindWrapper))
+	case "USERS":
+		c = report("LIST", administrators, bindResult(listUsers, ""))
+	case "RESTRICTIONS":
+		c = report("LIST", administrators, listRestrictions)
+	case "PROPERTIES":
+		c = report("LIST", administrators, bindResult(listProperties, string(st.For)))
+	case "PROPERTY CHANGES":
+		c = report("LIST", administrators, bindResult(listPropertyChanges, st.Limit))
+	default:
+		c = report("LIST", administrators, func(context.Context, *request) (*listing, error) { return nil, errUnsupported })
+	}
+	c.runsWithout.Database = !st.IsOfDatabase()
+	return c
 }
 
-func (x *execution) listDatabases(ctx context.Context) error {
-	entries, err := x.Catalog.List(ctx, catalog.KindDatabase, "")
-	if err != nil {
-		return err
-	}
+func listDatabases(ctx context.Context, r *request) (*listing, error) {
+	entries, err := r.Catalog.List(ctx, catalog.KindDatabase, "")
 	list := newListing("name text, description text")
 	for _, e := range entries {
-		if x.demand(ctx, Need{Connect, catalog.Name{Database: e.Name.Name}}) == nil {
+		if r.may(ctx, auth.Connect.OnDatabase(e.Name.Name)) {
 			list.add(e.Name.Name, e.Description)
 		}
 	}
-	return x.emit(ctx, list.source())
+	return list, err
 }
 
-func (x *execution) listElements(ctx context.Context, kind catalog.Kind, s *syntax.List) error {
-	database := cmp.Or(string(s.On), x.database)
-	if _, err := x.Catalog.Database(ctx, database); err != nil {
-		return err
+func listElements(ctx context.Context, r *request, kind catalog.Kind, st *syntax.List) (*listing, error) {
+	database := cmp.Or(string(st.On), r.database)
+	if _, err := r.Catalog.Database(ctx, database); err != nil {
+		return nil, err
 	}
-	entries, err := x.Catalog.List(ctx, kind, database)
-	if err != nil {
-		return err
-	}
-	list, omitted := newListing("name text, type text, folder text, description text"), 0
+	entries, err := r.Catalog.List(ctx, kind, database)
+	list := newListing("name text, type text, folder text, description text")
+	omitted := 0
 	for _, e := range entries {
 		switch {
-		case kind == catalog.KindView && x.demand(ctx, Need{Read, e.Name}) != nil:
-		case s.Kind == "" && e.Class == catalog.Base:
+		case kind == catalog.KindView && !r.may(ctx, auth.Read.On(e.Name)):
+		case st.Kind == "" && e.Class == catalog.Base:
 			omitted++
-		case s.Kind == "", s.Kind == "ALL", s.Kind == "BASE" && e.Class == catalog.Base, catalog.Class(s.Kind) == e.Class:
-			if s.Limit == nil || len(list.rows) < int(*s.Limit) {
+		case st.Kind == "", st.Kind == "ALL", st.Kind == "BASE" && e.Class == catalog.Base, catalog.Class(st.Kind) == e.Class:
+			if st.Limit == nil || len(list.rows) < int(*st.Limit) {
 				list.add(e.Name.Name, cmp.Or(string(e.Class), string(kind)), e.Folder, e.Description)
 			}
 		}
 	}
 	if omitted > 0 {
-		x.sink.Notice(fmt.Sprintf("base views are left out, as in Denodo; LIST VIEWS ALL shows %d more", omitted))
+		r.sink.Notice(fmt.Sprintf("base views are left out, as in Denodo; LIST VIEWS ALL shows %d more", omitted))
 	}
-	return x.emit(ctx, list.source())
+	return list, err
 }

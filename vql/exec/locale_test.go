@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 )
 
@@ -13,7 +14,7 @@ import (
 // Los Angeles. Summer time starts there on the next day.
 func withMoment(t *testing.T) *exec.Session {
 	t.Helper()
-	s := newEngine(t).NewSession(exec.Owner{})
+	s := newEngine(t).NewSession(auth.Owner{})
 	run(t, s, "CREATE REMOTE TABLE m INTO embedded AS SELECT CAST('2025-03-09 04:00:00+00' AS timestamptz) AS at, "+
 		"TIMESTAMP '2025-03-08 20:00:00' AS wall", "CREATE TABLE m FROM embedded")
 	return s
@@ -80,7 +81,7 @@ func TestADefinitionKeepsItsLocale(t *testing.T) {
 }
 
 func TestABaseViewReadsNumbersInItsLocale(t *testing.T) {
-	s := newEngine(t).NewSession(exec.Owner{})
+	s := newEngine(t).NewSession(auth.Owner{})
 	withFile(t, s, "w.csv", "crate;kilos\nc1;1,250\n")
 	const source = "CREATE OR REPLACE DATASOURCE DF w ROUTE LOCAL 'w.csv' COLUMNDELIMITER = ';' HEADER = TRUE"
 	run(t, s, source, "CREATE TABLE w I18N us_pst (crate:text, kilos:double) FROM w CACHE FULL")

@@ -3,106 +3,125 @@ package exec
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/cache"
-	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
 )
 
-// options are a statement's CONTEXT and OPTIONS, understood.
+// optionClauses are a statement's OPTIONS and CONTEXT, as written.
+type optionClauses struct {
+	given syntax.Options
+	moves []syntax.Move
+	// loadsNothing refuses the keys that are about a load.
+	loadsNothing bool
+	// check refuses the options that this statement would ignore.
+	check action
+}
+
+// options are a statement's OPTIONS and CONTEXT, understood.
 type options struct {
 	// overrides are property values, by full key.
 	overrides map[string]string
-	moves     []syntax.Move
-	dryRun    bool
-	caching   cache.Options
+	// keys are those of the overrides that have an effect in vqload.
+	keys    []properties.Key
+	moves   []syntax.Move
+	caching cache.Options
+	dryRun  bool
+	// skipsWait sends a load to the queue.
+	skipsWait bool
 }
 
-// optionsClause returns a statement's OPTIONS.
-func optionsClause(statement syntax.Statement) syntax.Options {
-	switch s := statement.(type) {
-	case *syntax.Refresh:
-		return s.Options
-	case *syntax.CreateRemoteTable:
-		return s.Options
-	case *syntax.CreateSummary:
-		return s.Options
+func (o options) executionID() string { return o.overrides[properties.ExecutionID.Key] }
+
+// loadOptions returns the clauses of a statement that loads a table from its own query, which may be nil.
+func loadOptions(own syntax.Options, clause syntax.Context, q *syntax.Query) optionClauses {
+	if q != nil {
+		clause.Options = withoutLocale(clause.Options)
 	}
-	return nil
+	check := func(ctx context.Context, r *request) error {
+		if r.caching.Invalidation != "" {
+			return errors.New("'cache_invalidate' goes with a preload; to reload the caches on a table, see 'cache_triggers'")
+		}
+		if r.caching.Preload {
+			return errStrayPreload
+		}
+		return checkSourceOptions(ctx, r, viewsNamedBy(q))
+	}
+	return optionClauses{given: slices.Concat(own, clause.Options), moves: clause.Moves, check: check}
 }
 
-func (x *execution) readOptions(ctx context.Context, statement syntax.Statement) error {
-	if explain, isExplain := statement.(*syntax.Explain); isExplain {
-		statement = explain.Inner.Statement
-	}
-	_, clause := syntax.QueryOf(statement)
-	if _, isView := statement.(*syntax.CreateView); isView {
-		// A view's CONTEXT is a part of its definition.
-		clause = syntax.Context{}
-	}
-	x.overrides, x.moves = map[string]string{}, clause.Moves
-	if len(x.moves) > 0 {
+var errStrayPreload = errors.New("'cache_preload' goes with SELECT * FROM a view")
+
+func readOptions(ctx context.Context, r *request, clauses optionClauses) error {
+	r.moves = clauses.moves
+	if len(r.moves) > 0 {
 		// Moving a view makes a table in a data source.
-		if err := x.demand(ctx, administer); err != nil {
+		if err := auth.RequireAdministrator(ctx, r.user); err != nil {
 			return err
 		}
 	}
-	given := slices.Concat(optionsClause(statement), withoutLocale(statement, clause.Options))
-	if err := x.takeOptions(ctx, given, loadsRows(statement)); err != nil {
+	if err := addOptions(ctx, r, clauses); err != nil || clauses.check == nil {
 		return err
 	}
-	return x.checkOptionsFit(ctx, statement)
+	return clauses.check(ctx, r)
 }
 
-// addOptions takes the options of a load.
-func (x *execution) addOptions(ctx context.Context, given syntax.Options) error {
-	return x.takeOptions(ctx, given, true)
-}
-
-func (x *execution) takeOptions(ctx context.Context, given syntax.Options, loads bool) error {
-	for _, option := range given {
+func addOptions(ctx context.Context, r *request, clauses optionClauses) error {
+	if len(clauses.given) == 0 {
+		return nil
+	}
+	for _, option := range clauses.given {
 		if option.Encrypted || option.Nested != nil {
 			return fmt.Errorf("'%s' takes a plain value in single quotes", option.Key)
 		}
-		if err := x.addOption(ctx, strings.ToLower(option.Key), option.Value, loads); err != nil {
+		name := strings.ToLower(option.Key)
+		isTaken, err := addStatementOption(r, name, option.Value)
+		if !isTaken {
+			err = addProperty(ctx, r, name, option.Value, !clauses.loadsNothing)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if len(given) == 0 {
-		return nil
-	}
-	settings, err := x.Runtime.Settings("", nil, x.overrides)
-	x.dryRun = err == nil && properties.DryRun.Of(settings)
+	settings, err := r.Runtime.Settings("", nil, r.overrides)
+	r.dryRun = err == nil && properties.DryRun.Of(settings)
 	return err
 }
 
-func (x *execution) addOption(ctx context.Context, name, value string, loads bool) error {
-	if name == localeKey {
-		return checkStrayLocale(value)
+// addStatementOption takes the keys that are no properties.
+func addStatementOption(r *request, name, value string) (isTaken bool, _ error) {
+	switch {
+	case name == localeKey:
+		return true, checkStrayLocale(value)
+	case syntax.IdleContext.Has(name):
+		r.sink.Notice(fmt.Sprintf("'%s' steers Denodo's own engine, and has no effect in vqload", name))
+		return true, nil
+	case name == waitKey:
+		r.skipsWait = strings.EqualFold(value, "false")
+		if !r.skipsWait && !strings.EqualFold(value, "true") {
+			return true, fmt.Errorf("'%s' takes true or false", waitKey)
+		}
+		return true, nil
 	}
-	if syntax.IdleContext.Has(name) {
-		x.sink.Notice(fmt.Sprintf("'%s' steers Denodo's own engine, and has no effect in vqload", name))
-		return nil
-	}
-	if is, err := x.caching.Set(name, value, x.sink.Notice); is {
-		return err
-	}
-	if name == waitKey {
-		return x.readWaitOption(value)
-	}
+	return r.caching.Set(name, value, r.sink.Notice)
+}
+
+func addProperty(ctx context.Context, r *request, name, value string, loads bool) error {
 	if name == "querytimeout" {
 		name, value = properties.Timeout.Key, value+"ms"
 	}
-	key, err := x.Runtime.Properties.ParseKey(name)
+	key, err := r.Runtime.Properties.ParseKey(name)
 	if err != nil {
 		return cmp.Or(cache.Misspelt(name), err)
 	}
 	if key.Declaration == nil || !key.Declaration.AnyUser {
-		if err := x.demand(ctx, administer); err != nil {
+		if err := auth.RequireAdministrator(ctx, r.user); err != nil {
 			return fmt.Errorf("'%s': %w", key.Name, err)
 		}
 	}
@@ -111,14 +130,31 @@ func (x *execution) addOption(ctx context.Context, name, value string, loads boo
 	}
 	if key.Declaration == properties.RejectFile.Declaration && value != "" {
 		// The value goes into the history.
-		if (catalog.DataSource{URI: value}).Masked().URI != value {
+		if hasSecret(value) {
 			return fmt.Errorf("'%s' takes no password or key; name a local file", properties.RejectFile.Alias)
 		}
-		value, err = x.wholePath(value)
+		value, err = wholePath(r.Session, value)
+		if err != nil {
+			return err
+		}
 	}
-	if earlier, isGiven := x.overrides[key.Name]; isGiven && earlier != value {
+	earlier, isGiven := r.overrides[key.Name]
+	if isGiven && earlier != value {
 		return fmt.Errorf("'%s' is given twice, with different values; keep one", name)
 	}
-	x.overrides[key.Name] = value
-	return err
+	r.overrides[key.Name] = value
+	if key.Declaration != nil {
+		r.keys = append(r.keys, key)
+	}
+	return nil
+}
+
+// settingsWith returns the stored settings, and the statement's value of one key.
+func settingsWith(r *request, key string) (*properties.Settings, error) {
+	given := map[string]string{}
+	value, isGiven := r.overrides[key]
+	if isGiven {
+		given[key] = value
+	}
+	return r.Runtime.Settings("", nil, given)
 }

@@ -36,15 +36,15 @@ func (s *Session) Graph(ctx context.Context) (Graph, error) {
 	}
 	sources := map[catalog.Name]bool{}
 	for _, view := range views {
-		if !s.maySee(ctx, view) {
+		if !maySee(ctx, s, view) {
 			continue
 		}
 		node := Node{ID: view.Ref().String(), Kind: view.Kind, Header: view.Header, Reads: []string{}}
-		node.Cache, err = s.cacheShown(ctx, view.Name)
+		node.Cache, err = cacheStatus(ctx, s, view.Name)
 		if err != nil {
 			return graph, err
 		}
-		inputs, err := s.inputsOf(ctx, view)
+		inputs, err := inputsOf(ctx, s, view)
 		if err != nil {
 			return graph, err
 		}
@@ -60,8 +60,8 @@ func (s *Session) Graph(ctx context.Context) (Graph, error) {
 	return graph, nil
 }
 
-// cacheShown is nil for a view without a cache.
-func (s *Session) cacheShown(ctx context.Context, name catalog.Name) (*cache.Status, error) {
+// cacheStatus is nil for a view without a cache.
+func cacheStatus(ctx context.Context, s *Session, name catalog.Name) (*cache.Status, error) {
 	view, err := s.Catalog.View(ctx, name)
 	if err != nil || view.Cache.Mode == catalog.CacheOff {
 		return nil, err
@@ -71,27 +71,28 @@ func (s *Session) cacheShown(ctx context.Context, name catalog.Name) (*cache.Sta
 		// One cache's broken data source must not hide the whole graph.
 		status = cache.Status{State: "unknown", Reason: err.Error()}
 	}
-	if !IsAdministrator(ctx, s.user) {
+	if !s.isAdministrator(ctx) {
 		status.Reason = ""
 	}
 	return &status, nil
 }
 
-func (s *Session) maySee(ctx context.Context, e catalog.Entry) bool {
+func maySee(ctx context.Context, s *Session, e catalog.Entry) bool {
 	if e.Kind == catalog.KindView {
-		return s.demand(ctx, Need{Read, e.Name}) == nil
+		return s.may(ctx, auth.Read.On(e.Name))
 	}
-	return e.Kind == catalog.KindDataSource && IsAdministrator(ctx, s.user)
+	return e.Kind == catalog.KindDataSource && s.isAdministrator(ctx)
 }
 
 // inputsOf looks through wrappers, and leaves out where a summary is stored.
-func (s *Session) inputsOf(ctx context.Context, view catalog.Entry) ([]catalog.Entry, error) {
+func inputsOf(ctx context.Context, s *Session, view catalog.Entry) ([]catalog.Entry, error) {
 	used, err := s.Catalog.Uses(ctx, view.Ref())
-	if at := slices.IndexFunc(used, func(e catalog.Entry) bool { return e.Kind == catalog.KindWrapper }); at >= 0 {
+	at := slices.IndexFunc(used, func(e catalog.Entry) bool { return e.Kind == catalog.KindWrapper })
+	if at >= 0 {
 		used, err = s.Catalog.Uses(ctx, used[at].Ref())
 	}
 	return slices.DeleteFunc(used, func(e catalog.Entry) bool {
-		return !s.maySee(ctx, e) || view.Class == catalog.Summary && e.Kind != catalog.KindView
+		return !maySee(ctx, s, e) || view.Class == catalog.Summary && e.Kind != catalog.KindView
 	}), err
 }
 
@@ -115,11 +116,11 @@ type Property struct {
 // PropertySheet is for administrators.
 func (s *Session) PropertySheet(ctx context.Context, adapter string) (PropertySheet, error) {
 	sheet := PropertySheet{Adapters: s.Runtime.AdapterNames()}
-	if err := s.demand(ctx, administer); err != nil {
+	if err := auth.RequireAdministrator(ctx, s.user); err != nil {
 		return sheet, err
 	}
 	adapter = strings.ToLower(adapter)
-	settings, err := s.adapterSettings(adapter)
+	settings, err := adapterSettings(s.Runtime, adapter)
 	if err != nil {
 		return sheet, err
 	}

@@ -8,33 +8,24 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/catalog"
-	"github.com/vqload/vqload/vql/lineage"
 	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/load"
 )
 
-// prepareQuery binds a query, and returns the views that it names.
-func (x *execution) prepareQuery(ctx context.Context, database string, q *syntax.Query) (*query.Query, []catalog.Name, error) {
-	seen := &names{x: x, database: database}
-	prepared, err := query.Prepare(ctx, q, seen)
-	if err == nil && x.defining {
-		err = x.checkViewDepth(prepared)
-	}
-	return prepared, seen.reads, err
-}
-
-func (x *execution) environment(ctx context.Context) query.Environment {
+// environment gives the query planner what it needs to run a query.
+func (rd reader) environment(ctx context.Context) query.Environment {
+	r := rd.request
 	return query.Environment{
-		Scope:   x.Runtime.ScopeOf(ctx),
-		Runtime: x.Runtime, Overrides: x.overrides, Load: x.move, Notice: x.sink.Notice, Engine: x.queryEngine,
-		MovementPlan: x.movesOf(x.database, x.moves), Share: shareOf(ctx), BadRowHint: x.rowHint().VQL,
+		Runtime: r.Runtime, Scope: rd.sources, Overrides: r.overrides, Notice: r.sink.Notice, BadRowHint: r.hints.badRow().VQL,
+		Load: rd.move, MovementPlan: movesOf(r, r.database, r.moves), Share: shareOf(ctx),
+		Engine: func(ctx context.Context) (*load.Connection, error) { return queryEngine(ctx, r) },
 	}
 }
 
-func (x *execution) movesOf(database string, given []syntax.Move) query.MovementPlan {
+func movesOf(r *request, database string, given []syntax.Move) query.MovementPlan {
 	// A dry run writes to nobody else's database.
-	if x.dryRun {
+	if r.dryRun {
 		return nil
 	}
 	moves := query.MovementPlan{}
@@ -42,7 +33,7 @@ func (x *execution) movesOf(database string, given []syntax.Move) query.Movement
 		var to query.Destination
 		if move.To != nil {
 			to = func(ctx context.Context) (load.Connection, error) {
-				return x.Connection(ctx, catalog.DataSourceIn(database, *move.To))
+				return r.finder().Connection(ctx, catalog.DataSourceIn(database, *move.To))
 			}
 		}
 		moves[catalog.NameIn(database, move.View).String()] = to
@@ -50,16 +41,17 @@ func (x *execution) movesOf(database string, given []syntax.Move) query.Movement
 	return moves
 }
 
-func (x *execution) queryEngine(ctx context.Context) (*load.Connection, error) {
-	settings, err := x.Runtime.Settings("", nil, x.overrides)
+// queryEngine returns the database that runs a query over several sources, or nil for the embedded one.
+func queryEngine(ctx context.Context, r *request) (*load.Connection, error) {
+	settings, err := r.Runtime.Settings("", nil, r.overrides)
 	if err != nil {
 		return nil, err
 	}
 	name := properties.QueryEngine.Of(settings)
-	if strings.EqualFold(name, load.EmbeddedName) || x.dryRun {
+	if strings.EqualFold(name, load.EmbeddedName) || r.dryRun {
 		return nil, nil
 	}
-	endpoint, err := x.DataSource(ctx, name)
+	endpoint, err := typedDataSource(ctx, r.Session, name)
 	if err == nil && endpoint.Connection == nil {
 		err = fmt.Errorf("data source %s is files", name)
 	}
@@ -69,30 +61,22 @@ func (x *execution) queryEngine(ctx context.Context) (*load.Connection, error) {
 	return endpoint.Connection, nil
 }
 
-// move fills a scratch table. Of the statement's values, those that are about
-// its target and its own record do not apply.
-func (x *execution) move(ctx context.Context, spec load.Spec) error {
-	spec.User, spec.Trigger, spec.Overrides = x.user.Name(), x.trigger, maps.Clone(x.overrides)
+// move fills a scratch table. The statement's values that are about its target
+// and its own record do not apply.
+func (rd reader) move(ctx context.Context, spec load.Spec) error {
+	r := rd.request
+	spec.User, spec.Trigger, spec.Sign = r.user.Name(), r.trigger, r.sign
+	spec.Overrides = maps.Clone(r.overrides)
 	for _, key := range []string{
 		properties.ExecutionID.Key, properties.DryRun.Key, properties.RejectFile.Key, properties.PartitionBy.Key,
 		properties.MaxRows.Key, properties.MinRows.Key, properties.SplitColumn.Key,
 	} {
 		delete(spec.Overrides, key)
 	}
-	spec.Sign = x.sign
 	// A query that only looks at rows for its statement has no ledger open.
-	if x.ledger.IsOpen() {
-		spec.Ledger, spec.Feeds = x.ledger, true
+	if rd.ledger.IsOpen() {
+		spec.Ledger, spec.Feeds = rd.ledger, true
 	}
-	_, err := x.Runtime.Run(ctx, spec)
+	_, err := r.Runtime.Run(ctx, spec)
 	return err
-}
-
-// storedAt tells the planner which table holds a base view's rows.
-func (x *execution) storedAt(ctx context.Context, at lineage.Location) (*query.Stored, error) {
-	endpoint, err := x.Endpoint(ctx, at.DataSource)
-	if err != nil || endpoint.Connection == nil {
-		return nil, err
-	}
-	return &query.Stored{Connection: *endpoint.Connection, Relation: at.Relation(), Sources: at.Sources}, nil
 }

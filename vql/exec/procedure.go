@@ -15,6 +15,7 @@ import (
 // procedure is a stored procedure, which queries call like a view. Unless
 // anyUser is set, it is for administrators.
 type procedure struct {
+	name string
 	// inputs are its parameters in order, and outputs its columns as
 	// column.ParseSchema reads them.
 	inputs  []string
@@ -22,44 +23,70 @@ type procedure struct {
 	anyUser bool
 	// changes says that it does more than read, so that no view may call it.
 	changes bool
-	run     func(ctx context.Context, x *execution, in arguments, out *listing) error
+	run     func(ctx context.Context, r *request, in arguments, out *listing) error
 }
 
-func procedureNamed(name string) (procedure, bool) {
-	switch name {
-	case "get_parameter":
-		return getParameter(), true
-	case "create_remote_table":
-		return createRemoteTableProcedure(), true
-	case "cache_content":
-		return cacheContentProcedure(), true
-	case "clean_cache_database":
-		return cleanCacheProcedure(), true
-	case "drop_remote_table":
-		return dropRemoteTableProcedure(), true
-	}
-	return procedure{}, false
+var procedures []procedure
+
+// The list is set in init, since a procedure may run a query, which looks up procedures.
+func init() {
+	procedures = []procedure{{
+		name: "GET_PARAMETER", run: getParameter,
+		inputs: []string{"input_property_name"}, outputs: "property_name text, property_value text, level text",
+	}, {
+		name: "CREATE_REMOTE_TABLE", run: runCreateRemoteTable, changes: true,
+		inputs: []string{
+			"remote_table_name", "replace_remote_table_if_exist", "query", "datasource_database_name", "datasource_name",
+			"datasource_catalog", "datasource_schema", "base_view_database_name", "base_view_name", "base_view_folder",
+			"replace_base_view_if_exist", "options", "create_table_template", "create_table_template_parameters",
+		},
+		outputs: `phase int, status text, error text, remote_table text, base_view text, base_view_database text, ` +
+			`inserted_rows long, "stored procedure result" text`,
+	}, {
+		name: "DROP_REMOTE_TABLE", run: runDropRemoteTable, changes: true,
+		inputs: []string{
+			"base_view_database_name", "base_view_name", "drop_base_view_on_cascade",
+		}, outputs: `"stored procedure result" text`,
+	}, {
+		name: "CACHE_CONTENT", run: runCacheContent, anyUser: true,
+		inputs: []string{"database_name", "view_name"},
+		outputs: "querypatternid long, databasename text, viewname text, numconditions int, conditions text, projectedfields text, " +
+			"expirationdate timestamptz, status text, loaded timestamptz, loadedrows long, datasource text, relation text, reason text",
+	}, {
+		name: "CLEAN_CACHE_DATABASE", run: runCleanCache, anyUser: true, changes: true,
+		inputs: []string{"database_name", "view_name"}, outputs: "view_name text, deleted_tuples long",
+	}}
 }
 
-// call plans a procedure's call, whose arguments come in order or as
-// conditions such as name = 'value'. It returns the conditions that it took.
-func (x *execution) call(ctx context.Context, name string, values, where []syntax.Expr) (_ query.Input, taken []syntax.Expr, _ error) {
-	p, found := procedureNamed(name)
-	if !found {
-		return query.Input{}, nil, fmt.Errorf("vqload has no procedure %s; it has GET_PARAMETER, CREATE_REMOTE_TABLE, DROP_REMOTE_TABLE, "+
-			"CACHE_CONTENT and CLEAN_CACHE_DATABASE", strings.ToUpper(name))
+// findProcedure returns a procedure that the reader may call.
+func findProcedure(ctx context.Context, rd reader, name string) (procedure, error) {
+	var names []string
+	for _, p := range procedures {
+		if strings.ToLower(p.name) == name {
+			return p, p.allow(ctx, rd)
+		}
+		names = append(names, p.name)
 	}
+	last := len(names) - 1
+	return procedure{}, fmt.Errorf("vqload has no procedure %s; it has %s and %s",
+		strings.ToUpper(name), strings.Join(names[:last], ", "), names[last])
+}
+
+func (p procedure) allow(ctx context.Context, rd reader) error {
 	if !p.anyUser {
-		if err := x.mayAdminister(ctx); err != nil {
-			return query.Input{}, nil, err
+		if err := rd.rights.allowAdminister(ctx, rd.request); err != nil {
+			return err
 		}
 	}
-	if p.changes && x.precedents.readOnly {
-		return query.Input{}, nil, errReadOnly
+	if p.changes && rd.request.transaction.isReadOnly {
+		return errReadOnly
 	}
-	if p.changes && x.defining {
-		return query.Input{}, nil, fmt.Errorf("a view cannot call %s, which changes things", strings.ToUpper(name))
-	}
+	return nil
+}
+
+// call plans a call, whose arguments come in order or as conditions such as
+// name = 'value'. It returns the conditions that it took.
+func (p procedure) call(rd reader, values, where []syntax.Expr) (_ query.Input, taken []syntax.Expr, _ error) {
 	out := newListing(p.outputs)
 	taken = slices.DeleteFunc(where, func(condition syntax.Expr) bool {
 		// Any other condition filters the result.
@@ -68,13 +95,13 @@ func (x *execution) call(ctx context.Context, name string, values, where []synta
 	})
 	names, values, err := p.bind(values, taken)
 	if err != nil {
-		return query.Input{}, nil, fmt.Errorf("%s: %w", strings.ToUpper(name), err)
+		return query.Input{}, nil, fmt.Errorf("%s: %w", p.name, err)
 	}
 	return query.Input{
 		Steps:   []string{"call a procedure"},
 		Columns: func(context.Context) (column.Schema, error) { return out.schema, nil },
 		Open: func(ctx context.Context) (pipeline.Source, error) {
-			texts, err := x.evaluate(ctx, values)
+			texts, err := evaluate(ctx, rd, values)
 			if err != nil {
 				return nil, err
 			}
@@ -84,7 +111,7 @@ func (x *execution) call(ctx context.Context, name string, values, where []synta
 					in[names[at]] = *text
 				}
 			}
-			err = p.run(ctx, x, in, out)
+			err = p.run(ctx, rd.request, in, out)
 			return out.source(), err
 		},
 	}, taken, nil

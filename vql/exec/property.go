@@ -9,43 +9,58 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker/load"
 )
 
-func (x *execution) set(ctx context.Context, s *syntax.Set) error {
-	name := string(s.Key)
-	if strings.HasPrefix(name, "java.") || s.Encrypted && strings.HasPrefix(name, "com.denodo.") {
-		x.outcome.Skipped = "server setting"
+func handleSet(_ *Session, st *syntax.Set) command { return command{name: "SET", run: bind(set, st)} }
+
+// handleSetSession and handleShow refuse the statements that only a PostgreSQL connection answers.
+func handleSetSession(_ *Session, st *syntax.SetSession) command {
+	unknown := fmt.Errorf("there is no setting %s; a property's key goes in single quotes", st.Name)
+	return command{needs: anyUser, runsInReadOnly: true, run: refuse(unknown)}
+}
+
+func handleShow(*Session, *syntax.Show) command {
+	return command{needs: anyUser, runsInReadOnly: true, run: refuse(errUnsupported)}
+}
+
+func set(ctx context.Context, r *request, st *syntax.Set) error {
+	name := string(st.Key)
+	if strings.HasPrefix(name, "java.") || st.Encrypted && strings.HasPrefix(name, "com.denodo.") {
+		r.outcome.Skipped = "server setting"
 		return nil
 	}
-	if s.Encrypted {
+	if st.Encrypted {
 		return errors.New("only Denodo can read an ENCRYPTED value; give it plain")
 	}
-	notice, err := x.SetProperty(ctx, name, (*string)(s.Value))
+	notice, err := r.SetProperty(ctx, name, (*string)(st.Value))
 	if notice != "" {
-		x.sink.Notice(notice)
+		r.sink.Notice(notice)
 	}
 	return err
 }
 
-func (s *Session) adapterSettings(adapter string) (*properties.Settings, error) {
-	if names := s.Runtime.AdapterNames(); adapter != "" && !slices.Contains(names, adapter) {
+func adapterSettings(runtime *load.Runtime, adapter string) (*properties.Settings, error) {
+	names := runtime.AdapterNames()
+	if adapter != "" && !slices.Contains(names, adapter) {
 		return nil, fmt.Errorf("there is no adapter %s; the adapters are %s", adapter, strings.Join(names, ", "))
 	}
-	return s.Runtime.Settings(adapter, nil, nil)
+	return runtime.Settings(adapter, nil, nil)
 }
 
-func (x *execution) listProperties(ctx context.Context, adapter string) error {
-	settings, err := x.adapterSettings(strings.ToLower(adapter))
+func listProperties(_ context.Context, r *request, adapter string) (*listing, error) {
+	settings, err := adapterSettings(r.Runtime, strings.ToLower(adapter))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	values := settings.List()
 	if adapter == "" {
 		// The keys of single adapters, and those that only Denodo knows.
-		stored, err := x.Runtime.Properties.Stored()
+		stored, err := r.Runtime.Properties.Stored()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, value := range stored {
 			if !slices.ContainsFunc(values, func(v properties.Value) bool { return v.Key == value.Key }) {
@@ -58,32 +73,26 @@ func (x *execution) listProperties(ctx context.Context, adapter string) error {
 	for _, value := range values {
 		list.add(value.Key, value.Text, string(value.Level))
 	}
-	return x.emit(ctx, list.source())
+	return list, nil
 }
 
-func getParameter() procedure {
-	return procedure{
-		inputs:  []string{"input_property_name"},
-		outputs: "property_name text, property_value text, level text",
-		run: func(_ context.Context, x *execution, in arguments, out *listing) error {
-			name, err := in.required("input_property_name")
-			if err != nil {
-				return err
-			}
-			value, found, err := x.Runtime.Properties.Get(name, x.Runtime.AdapterDefaults)
-			if found {
-				out.add(value.Key, value.Text, string(value.Level))
-			} else {
-				out.rows = append(out.rows, []*string{&name, nil, nil})
-			}
-			return err
-		},
+func getParameter(_ context.Context, r *request, in arguments, out *listing) error {
+	name, err := in.required("input_property_name")
+	if err != nil {
+		return err
 	}
+	value, found, err := r.Runtime.Properties.Get(name, r.Runtime.AdapterDefaults)
+	if found {
+		out.add(value.Key, value.Text, string(value.Level))
+	} else {
+		out.rows = append(out.rows, []*string{&name, nil, nil})
+	}
+	return err
 }
 
 // SetProperty saves a value, or removes it when that is nil, and records who did.
 func (s *Session) SetProperty(ctx context.Context, key string, value *string) (notice string, err error) {
-	if err := s.demand(ctx, administer); err != nil {
+	if err := auth.RequireAdministrator(ctx, s.user); err != nil {
 		return "", err
 	}
 	store, err := s.Users()
@@ -111,18 +120,18 @@ func (s *Session) SetProperty(ctx context.Context, key string, value *string) (n
 	return change.Notice, nil
 }
 
-func (x *execution) listPropertyChanges(ctx context.Context, limit *syntax.Count) error {
-	store, err := x.Users()
+func listPropertyChanges(ctx context.Context, r *request, limit *syntax.Count) (*listing, error) {
+	store, err := r.Users()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	changes, err := store.Changes(ctx, int(*cmp.Or(limit, new(syntax.Count(-1)))))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	list := newListing("changed timestamptz, user_name text, key text, old_value text, new_value text")
 	for _, c := range changes {
-		list.rows = append(list.rows, []*string{new(moment(c.At)), &c.User, &c.Key, c.Old, c.New})
+		list.rows = append(list.rows, []*string{new(formatTime(c.At)), &c.User, &c.Key, c.Old, c.New})
 	}
-	return x.emit(ctx, list.source())
+	return list, nil
 }

@@ -14,57 +14,49 @@ import (
 	"github.com/vqload/vqload/worker/load"
 )
 
-func createRemoteTableProcedure() procedure {
-	return procedure{
-		inputs: []string{
-			"remote_table_name", "replace_remote_table_if_exist", "query", "datasource_database_name", "datasource_name",
-			"datasource_catalog", "datasource_schema", "base_view_database_name", "base_view_name", "base_view_folder",
-			"replace_base_view_if_exist", "options", "create_table_template", "create_table_template_parameters",
-		},
-		outputs: `phase int, status text, error text, remote_table text, base_view text, base_view_database text, ` +
-			`inserted_rows long, "stored procedure result" text`,
-		changes: true, run: runCreateRemoteTable,
-	}
-}
-
-func runCreateRemoteTable(ctx context.Context, x *execution, in arguments, out *listing) error {
-	t, view, replaceView, err := x.readRemoteTable(ctx, in)
+func runCreateRemoteTable(ctx context.Context, r *request, in arguments, out *listing) error {
+	t, view, replaceView, err := readRemoteTable(ctx, r, in)
 	if err != nil {
 		return err
 	}
-	if _, err := x.checkFree(ctx, view.Name, replaceView); errors.Is(err, catalog.ErrExists) {
+	_, err = viewToReplace(ctx, r, view.Name, replaceView)
+	if errors.Is(err, catalog.ErrExists) {
 		return fmt.Errorf("view %s %w; to replace it, give replace_base_view_if_exist = true", view.Name, catalog.ErrExists)
 	} else if err != nil {
 		return err
 	}
-	view.Query, t.query, err = x.keepQueryText(ctx, &view, in["query"])
+	view.Query, t.query, err = adoptQueryText(ctx, r, &view, in["query"])
 	if err != nil {
 		return err
 	}
-	run, err := x.loadOf(ctx, "LOAD", t)
+	planned, err := t.plan(ctx, r, "LOAD")
 	if err != nil {
 		return err
 	}
-	record, err := x.write(ctx, run)
+	record, err := write(ctx, r, planned)
 	if err != nil {
 		return suggestReplace(err, "give replace_remote_table_if_exist = true")
 	}
-	view.Origin = &catalog.Origin{DataSource: t.dataSource, Table: run.Into.Table}
-	if err := x.putUnlessDry(ctx, view, replaceView); err != nil {
+	view.Origin = &catalog.Origin{DataSource: t.dataSource, Table: planned.Into.Table}
+	if err := putLoadedView(ctx, r, view, replaceView); err != nil {
 		return err
 	}
-	steps := []string{"Created remote table " + t.table.Name, "Inserted " + whole(record.Written) + " rows", "Created base view " + view.Name.Name}
-	if x.dryRun {
-		steps = []string{strings.Join(record.Statements, ";\n"), "Would insert " + whole(record.Written) + " rows", "Would create base view " + view.Name.Name}
+	written := formatInt(record.Written)
+	steps := []string{"Created remote table " + t.table.Name, "Inserted " + written + " rows", "Created base view " + view.Name.Name}
+	if r.dryRun {
+		steps = []string{
+			strings.Join(record.Statements, ";\n"), "Would insert " + written + " rows", "Would create base view " + view.Name.Name,
+		}
 	}
-	for i, rows := range []string{"", whole(record.Written), ""} {
-		out.add(whole(int64(i+1)), "OK", "", t.table.Name, view.Name.Name, view.Name.Database, rows, fmt.Sprintf("Step %d of 3: %s", i+1, steps[i]))
-		out.rows[i][2] = nil
+	for i, rows := range []string{"", written, ""} {
+		step := fmt.Sprintf("Step %d of 3: %s", i+1, steps[i])
+		out.add(formatInt(int64(i+1)), "OK", "", t.table.Name, view.Name.Name, view.Name.Database, rows, step)
+		out.rows[i][out.schema.Index("error")] = nil
 	}
 	return nil
 }
 
-func (x *execution) readRemoteTable(ctx context.Context, in arguments) (t remoteTable, view catalog.View, replaceView bool, err error) {
+func readRemoteTable(ctx context.Context, r *request, in arguments) (t remoteTable, view catalog.View, replaceView bool, err error) {
 	var failures [5]error
 	t.table = adapters.TableName{Catalog: in["datasource_catalog"], Schema: in["datasource_schema"]}
 	t.table.Name, failures[0] = in.required("remote_table_name")
@@ -79,8 +71,8 @@ func (x *execution) readRemoteTable(ctx context.Context, in arguments) (t remote
 	if in["create_table_template"] != "" || in["create_table_template_parameters"] != "" {
 		return t, view, false, errNoTemplates
 	}
-	t.dataSource = x.nameArgument(ctx, catalog.KindDataSource, in["datasource_database_name"], in["datasource_name"])
-	view.Name = x.nameArgument(ctx, catalog.KindView, in["base_view_database_name"], cmp.Or(in["base_view_name"], t.table.Name))
+	t.dataSource = nameArgument(ctx, r, catalog.KindDataSource, in["datasource_database_name"], in["datasource_name"])
+	view.Name = nameArgument(ctx, r, catalog.KindView, in["base_view_database_name"], cmp.Or(in["base_view_name"], t.table.Name))
 	view.Class, view.Folder, t.database = catalog.Base, define.FolderPath(syntax.Text(in["base_view_folder"])), view.Name.Database
 
 	var options syntax.Options
@@ -88,17 +80,17 @@ func (x *execution) readRemoteTable(ctx context.Context, in arguments) (t remote
 		key, value, _ := strings.Cut(option, "=")
 		options = append(options, syntax.Option{Key: strings.Trim(key, " '"), Value: strings.Trim(value, " '")})
 	}
-	return t, view, replaceView, x.addOptions(ctx, options)
+	return t, view, replaceView, addOptions(ctx, r, optionClauses{given: options})
 }
 
 // nameArgument reads a name from text: as it is spelt if there is such an
 // element, and else as a bare name would be.
-func (x *execution) nameArgument(ctx context.Context, kind catalog.Kind, database, name string) catalog.Name {
-	database = cmp.Or(database, x.database)
-	if _, err := x.Catalog.Database(ctx, database); err != nil {
+func nameArgument(ctx context.Context, r *request, kind catalog.Kind, database, name string) catalog.Name {
+	database = cmp.Or(database, r.database)
+	if _, err := r.Catalog.Database(ctx, database); err != nil {
 		database = strings.ToLower(database)
 	}
-	if _, err := x.Catalog.Entry(ctx, catalog.Ref{Kind: kind, Name: catalog.Name{Database: database, Name: name}}); err != nil {
+	if _, err := r.Catalog.Entry(ctx, catalog.Ref{Kind: kind, Name: catalog.Name{Database: database, Name: name}}); err != nil {
 		name = strings.ToLower(name)
 	}
 	if kind == catalog.KindDataSource {
@@ -107,41 +99,37 @@ func (x *execution) nameArgument(ctx context.Context, kind catalog.Kind, databas
 	return catalog.Name{Database: database, Name: name}
 }
 
-func dropRemoteTableProcedure() procedure {
-	return procedure{
-		inputs:  []string{"base_view_database_name", "base_view_name", "drop_base_view_on_cascade"},
-		outputs: `"stored procedure result" text`,
-		changes: true, run: runDropRemoteTable,
-	}
-}
-
-func runDropRemoteTable(ctx context.Context, x *execution, in arguments, out *listing) error {
+func runDropRemoteTable(ctx context.Context, r *request, in arguments, out *listing) error {
 	name, errName := in.required("base_view_name")
 	cascade, errFlag := in.flag("drop_base_view_on_cascade")
 	if err := cmp.Or(errName, errFlag); err != nil {
 		return err
 	}
-	view, err := x.Catalog.View(ctx, x.nameArgument(ctx, catalog.KindView, in["base_view_database_name"], name))
+	view, err := r.Catalog.View(ctx, nameArgument(ctx, r, catalog.KindView, in["base_view_database_name"], name))
 	if err != nil {
 		return err
 	}
 	if !hasOwnTable(view) || view.TableUnclaimed {
-		return fmt.Errorf("the table of view %s was not made by CREATE_REMOTE_TABLE or a summary, so it is not ours to drop; DROP VIEW removes the view", view.Name)
+		return fmt.Errorf("the table of view %s was not made by CREATE_REMOTE_TABLE or a summary, "+
+			"so it is not ours to drop; DROP VIEW removes the view", view.Name)
 	}
-	if users, err := x.Catalog.Downstream(ctx, catalog.RefOf(view)); err != nil {
-		return err
-	} else if len(users) > 0 && !cascade {
-		return errors.Join(catalog.InUseError(catalog.RefOf(view), users), errors.New("drop_base_view_on_cascade = true does that here"))
-	}
-	_, table, err := x.tableOf(ctx, view)
+	users, err := r.Catalog.Downstream(ctx, catalog.RefOf(view))
 	if err != nil {
 		return err
 	}
-	if x.dryRun {
+	if len(users) > 0 && !cascade {
+		return errors.Join(catalog.InUseError(catalog.RefOf(view), users), errors.New("drop_base_view_on_cascade = true does that here"))
+	}
+	target, err := locateTable(ctx, r, view)
+	if err != nil {
+		return err
+	}
+	table := target.table
+	if r.dryRun {
 		out.add(fmt.Sprintf("Would drop remote table %s and view %s", table.Table, view.Name))
 		return nil
 	}
-	database, err := x.Runtime.Connect(ctx, *table.Connection)
+	database, err := r.Runtime.Connect(ctx, *table.Connection)
 	if err != nil {
 		return err
 	}
@@ -150,5 +138,5 @@ func runDropRemoteTable(ctx context.Context, x *execution, in arguments, out *li
 	}
 	out.add(fmt.Sprintf("Step 1 of 2: Dropped remote table %s", table.Table))
 	out.add(fmt.Sprintf("Step 2 of 2: Dropped view %s", view.Name))
-	return x.dropElement(context.WithoutCancel(ctx), catalog.RefOf(view), cascade)
+	return dropElement(context.WithoutCancel(ctx), r, catalog.RefOf(view), cascade)
 }

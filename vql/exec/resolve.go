@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/lineage"
 	"github.com/vqload/vqload/vql/query"
@@ -18,93 +18,75 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// names is the catalog as one query sees it.
-type names struct {
-	x        *execution
+// queryCatalog is the catalog as one query sees it.
+type queryCatalog struct {
+	reader   reader
 	database string
-	// reads are the views that the query has named.
-	reads []catalog.Name
+	// named are the views that the query has named so far.
+	named []catalog.Name
 }
 
-func (n *names) View(ctx context.Context, ref syntax.Ref, where []syntax.Expr) (query.Input, error) {
-	name := catalog.NameIn(n.database, ref)
-	if !slices.Contains(n.reads, name) {
-		n.reads = append(n.reads, name)
+func (c *queryCatalog) View(ctx context.Context, ref syntax.Ref, where []syntax.Expr) (query.Input, error) {
+	rd := c.reader
+	name := catalog.NameIn(c.database, ref)
+	if !slices.Contains(c.named, name) {
+		c.named = append(c.named, name)
 	}
-	if !n.x.trusted {
-		if err := n.x.demand(ctx, Need{Read, name}); err != nil {
-			return query.Input{}, err
-		}
+	if err := rd.rights.allowName(ctx, rd.request, name); err != nil {
+		return query.Input{}, err
 	}
-	in, err := n.x.resolve(ctx, name, where...)
+	in, err := rd.resolve(ctx, name, where)
 	in.Name = name.String()
-	if errors.Is(err, catalog.ErrNotFound) && !n.x.trusted {
-		err = n.x.suggestView(ctx, name, err)
+	if errors.Is(err, catalog.ErrNotFound) {
+		err = rd.rights.explainMissing(ctx, rd.request, name, err)
 	}
 	return in, err
 }
 
-// suggestView adds to an error what a view that does not exist may be meant for.
-func (x *execution) suggestView(ctx context.Context, name catalog.Name, missing error) error {
-	if _, err := x.Catalog.View(ctx, name); err == nil {
-		return missing
+func (c *queryCatalog) Call(ctx context.Context, ref syntax.Ref, args, where []syntax.Expr) (query.Input, []syntax.Expr, error) {
+	p, err := findProcedure(ctx, c.reader, string(ref.Name))
+	if err != nil {
+		return query.Input{}, nil, err
 	}
-	isSource := func(name syntax.Name) bool {
-		_, err := x.Catalog.Entry(ctx, catalog.Ref{Kind: catalog.KindDataSource, Name: catalog.DataSourceIn(x.database, syntax.Ref{Name: name})})
-		return err == nil && IsAdministrator(ctx, x.user)
-	}
-	switch typed := name.InVQL(); {
-	case isSource(typed.Database):
-		return fmt.Errorf("%w; %s is a data source, whose table needs a view: CREATE TABLE %s FROM %[2]s", missing, typed.Database.Quoted(), typed.Name.Quoted())
-	case isSource(typed.Name):
-		return fmt.Errorf("%w; %s is a data source, which needs a view: CREATE TABLE name FROM %[2]s", missing, typed.Name.Quoted())
-	}
-	// The hint is worth no error of its own.
-	views, _ := x.Catalog.List(ctx, catalog.KindView, name.Database)
-	for _, view := range views {
-		const slips = 2
-		near := levenshtein.ComputeDistance(strings.ToLower(name.Name), strings.ToLower(view.Name.Name)) <= min(slips, len(name.Name)/3)
-		if near && x.demand(ctx, Need{Read, view.Name}) == nil {
-			return fmt.Errorf("%w; did you mean %s?", missing, syntax.Name(view.Name.Name).Quoted())
-		}
-	}
-	return fmt.Errorf("%w; LIST VIEWS ALL names those that do", missing)
+	return p.call(c.reader, args, where)
 }
 
-func (n *names) Call(ctx context.Context, ref syntax.Ref, args, where []syntax.Expr) (query.Input, []syntax.Expr, error) {
-	return n.x.call(ctx, string(ref.Name), args, where)
-}
-
-// resolve is the one way from a view's name to its rows. It may leave out
-// those that fail one of the reader's conditions.
-func (x *execution) resolve(ctx context.Context, name catalog.Name, conditions ...syntax.Expr) (query.Input, error) {
+// resolve is the one way from a view's name to its rows. It may leave out the
+// rows that fail one of the conditions.
+func (rd reader) resolve(ctx context.Context, name catalog.Name, conditions []syntax.Expr) (query.Input, error) {
+	r := rd.request
 	// A cache has names of its own, which the catalog lacks.
-	view, missing := x.Catalog.View(ctx, name)
-	if missing == nil {
-		if err := cmp.Or(x.checkRead(ctx, view), view.Usable()); err != nil {
+	view, errMissing := r.Catalog.View(ctx, name)
+	if errMissing == nil {
+		if err := rd.allow(ctx, view); err != nil {
 			return query.Input{}, err
 		}
 	}
-	// A definition can do without the cache, whose store may still lack its password.
-	if at, isCached, err := x.caches().Cached(ctx, name, conditions); isCached || err != nil && !x.defining {
-		return x.rowsAt(at, "the cache of "+name.String()), err
+	at, isCached, err := rd.findCache(rd, ctx, name, conditions)
+	switch {
+	case isCached || err != nil:
+		return rd.storedRows(at, "the cache of "+name.String()), err
+	case errMissing != nil:
+		return query.Input{}, errMissing
+	case view.Class == catalog.Derived:
+		return rd.asOwner(view.Owner).derivedRows(view)
 	}
-	if missing != nil {
-		return query.Input{}, missing
-	}
-	if view.Class == catalog.Derived {
-		stored, err := syntax.ParseQuery(view.Query)
-		if err != nil {
-			return query.Input{}, err
-		}
-		definer := x.asDefiner()
-		definer.owner = view.Owner
-		return definer.derived(name, stored), nil
-	}
-	at, err := x.Locate(ctx, view)
-	in := x.rowsAt(at, name.String())
-	in.TrimsText, in.ZoneInDoubt = x.TrimsText(ctx, at), at.IsZoneInDoubt()
+	at, err = r.finder().Locate(ctx, view)
+	in := rd.storedRows(at, name.String())
+	in.TrimsText, in.ZoneInDoubt = r.finder().TrimsText(ctx, at), at.IsZoneInDoubt()
 	return in, err
+}
+
+// allow checks a view that the query names. A summary's owner is not checked,
+// since its rows are a table's, whatever has become of the owner since.
+func (rd reader) allow(ctx context.Context, view catalog.View) error {
+	noteView(ctx, rd.request, view)
+	if view.Class == catalog.Derived {
+		if err := rd.rights.allowDerived(ctx, rd.request, view); err != nil {
+			return err
+		}
+	}
+	return view.Usable()
 }
 
 // originError is a file or a table that cannot tell its columns now. That can
@@ -113,48 +95,82 @@ type originError struct{ error }
 
 func (e originError) Unwrap() error { return e.error }
 
-func (x *execution) rowsAt(at lineage.Location, what string) query.Input {
+// storedRows returns the rows of a file or a table.
+func (rd reader) storedRows(at lineage.Location, what string) query.Input {
+	r := rd.request
 	return query.Input{
+		Steps: []string{fmt.Sprintf("read %s from data source %s", what, at.DataSource)},
 		Columns: func(ctx context.Context) (column.Schema, error) {
-			columns, err := x.StoredColumns(ctx, at, x.overrides)
+			columns, err := r.finder().ColumnsAt(ctx, rd.sources, at, r.overrides)
 			if err != nil {
-				x.noteOpened()
+				r.guard.NoteOpened()
 				return nil, originError{err}
 			}
 			return columns, nil
 		},
 		Open: func(ctx context.Context) (pipeline.Source, error) {
-			x.noteOpened()
-			return x.Open(ctx, at, x.overrides)
+			r.guard.NoteOpened()
+			return r.finder().OpenRows(ctx, r.Runtime.ScopeOf(ctx), at, r.overrides)
 		},
-		Steps: []string{fmt.Sprintf("read %s from data source %s", what, at.DataSource)},
 		Stored: func(ctx context.Context) (*query.Stored, error) {
-			x.noteOpened()
-			return x.storedAt(ctx, at)
+			r.guard.NoteOpened()
+			endpoint, err := r.finder().Endpoint(ctx, at.DataSource)
+			if err != nil || endpoint.Connection == nil {
+				return nil, err
+			}
+			return &query.Stored{Connection: *endpoint.Connection, Relation: at.Relation(), Sources: at.Sources}, nil
 		},
 	}
 }
 
-// derived returns the rows of a view's own query.
-func (x *execution) derived(name catalog.Name, stored *syntax.Select) query.Input {
-	q := stored.Query
+// derivedRows returns the rows of a view's own query.
+func (rd reader) derivedRows(view catalog.View) (query.Input, error) {
+	stored, err := syntax.ParseQuery(view.Query)
+	if err != nil {
+		return query.Input{}, err
+	}
+	q, database := stored.Query, view.Name.Database
 	return query.Input{
-		Inline: &query.Definition{Query: q, Catalog: &names{x: x, database: name.Database}, MovementPlan: x.movesOf(name.Database, stored.Context.Moves)},
-		Open:   func(ctx context.Context) (pipeline.Source, error) { return x.openQuery(ctx, name.Database, q) },
+		Inline: &query.Definition{
+			Query: q, Catalog: &queryCatalog{reader: rd, database: database},
+			MovementPlan: movesOf(rd.request, database, stored.Context.Moves),
+		},
+		Open: func(ctx context.Context) (pipeline.Source, error) { return rd.open(ctx, database, q) },
 		Columns: func(ctx context.Context) (column.Schema, error) {
-			columns, _, err := x.check(ctx, name.Database, q)
+			columns, _, err := rd.check(ctx, database, q)
 			if err != nil {
-				return nil, fmt.Errorf("view %s: %w", name, err)
+				return nil, fmt.Errorf("view %s: %w", view.Name, err)
 			}
 			return columns, nil
 		},
-	}
+	}, nil
 }
 
-// asDefiner reads a stored query, whose views its users need not be allowed.
-// Its owner must be, which checkOwner has seen to.
-func (x *execution) asDefiner() *execution {
-	definer := *x
-	definer.trusted = true
-	return &definer
+// suggestView adds to an error what the name of a view that does not exist may be meant for.
+func suggestView(ctx context.Context, r *request, name catalog.Name, missing error) error {
+	if _, err := r.Catalog.View(ctx, name); err == nil {
+		return missing
+	}
+	isSource := func(name syntax.Name) bool {
+		_, err := r.Catalog.Entry(ctx, dataSourceRef(catalog.DataSourceIn(r.database, syntax.Ref{Name: name})))
+		return err == nil && r.isAdministrator(ctx)
+	}
+	typed := name.InVQL()
+	switch {
+	case isSource(typed.Database):
+		return fmt.Errorf("%w; %s is a data source, whose table needs a view: CREATE TABLE %s FROM %[2]s",
+			missing, typed.Database.Quoted(), typed.Name.Quoted())
+	case isSource(typed.Name):
+		return fmt.Errorf("%w; %s is a data source, which needs a view: CREATE TABLE name FROM %[2]s", missing, typed.Name.Quoted())
+	}
+	// The hint is worth no error of its own.
+	views, _ := r.Catalog.List(ctx, catalog.KindView, name.Database)
+	for _, view := range views {
+		const mostTypos = 2
+		typos := levenshtein.ComputeDistance(strings.ToLower(name.Name), strings.ToLower(view.Name.Name))
+		if typos <= min(mostTypos, len(name.Name)/3) && r.may(ctx, auth.Read.On(view.Name)) {
+			return fmt.Errorf("%w; did you mean %s?", missing, syntax.Name(view.Name.Name).Quoted())
+		}
+	}
+	return fmt.Errorf("%w; LIST VIEWS ALL names those that do", missing)
 }

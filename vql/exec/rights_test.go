@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/output"
@@ -26,7 +27,7 @@ type team struct {
 func newTeam(t *testing.T) team {
 	t.Parallel()
 	m := team{t: t, engine: newEngine(t)}
-	m.admin = m.engine.NewSession(exec.Owner{})
+	m.admin = m.engine.NewSession(auth.Owner{})
 	run(t, m.admin, "CREATE REMOTE TABLE ord INTO embedded AS SELECT 1 AS id, 'EU' AS region, '10' AS amount",
 		"CREATE TABLE ord FROM embedded", "CREATE VIEW ord_eu AS SELECT id, amount FROM ord WHERE region = 'EU'", "CREATE DATABASE team")
 	m.ana = m.user("ana", "GRANT READ ON admin.ord_eu GRANT ALL PRIVILEGES ON team")

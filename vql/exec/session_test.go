@@ -15,6 +15,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
@@ -66,7 +67,7 @@ func run(t *testing.T, s *exec.Session, statements ...string) (last []string) {
 
 func withTable(t *testing.T, engine *exec.Engine) *exec.Session {
 	t.Helper()
-	s := engine.NewSession(exec.Owner{})
+	s := engine.NewSession(auth.Owner{})
 	run(t, s, "CREATE REMOTE TABLE t INTO embedded AS SELECT 0 AS n", "CREATE TABLE t FROM embedded")
 	return s
 }
@@ -77,7 +78,7 @@ func TestSessionsRunAtOnce(t *testing.T) {
 	var group errgroup.Group
 	for i := 1; i <= 8; i++ {
 		group.Go(func() error {
-			s := engine.NewSession(exec.Owner{})
+			s := engine.NewSession(auth.Owner{})
 			for _, statement := range []string{
 				"INSERT INTO t VALUES (%d)", "CREATE VIEW v%d AS SELECT * FROM t", "SELECT n FROM v%d", "SET 'concurrency' = '%d'",
 				"CREATE REMOTE TABLE copy%d INTO embedded AS SELECT * FROM t",
@@ -100,8 +101,9 @@ func TestDescribeRunsNothing(t *testing.T) {
 		"LIST DATABASES":              "name text, description text",
 		"INSERT INTO t VALUES (1)":    "",
 		"DROP VIEW t":                 "",
-		"INSERT INTO t VALUES (1) CONTEXT ('dry_run' = 'true')":                                                                                 "vqload_text text",
-		"SELECT inserted_rows FROM CREATE_REMOTE_TABLE() WHERE remote_table_name = 'u' AND datasource_name = 'embedded' AND query = 'SELECT 1'": "inserted_rows long",
+		"INSERT INTO t VALUES (1) CONTEXT ('dry_run' = 'true')": "vqload_text text",
+		"SELECT inserted_rows FROM CREATE_REMOTE_TABLE() WHERE remote_table_name = 'u' AND datasource_name = 'embedded' AND query " +
+			"= 'SELECT 1'": "inserted_rows long",
 	} {
 		parsed, err := syntax.Parse(statement)
 		require.NoError(t, err)
@@ -116,11 +118,11 @@ func TestDescribeRunsNothing(t *testing.T) {
 var errDenied = errors.New("denied")
 
 // limited is a user who has only these privileges.
-type limited []exec.Need
+type limited []auth.Need
 
 func (limited) Name() string { return "limited" }
 
-func (l limited) Allow(_ context.Context, need exec.Need) error {
+func (l limited) Allow(_ context.Context, need auth.Need) error {
 	if slices.Contains(l, need) {
 		return nil
 	}
@@ -132,7 +134,7 @@ func TestPrivileges(t *testing.T) {
 	run(t, withTable(t, engine), "CREATE VIEW shown AS SELECT n FROM t", "CREATE SUMMARY VIEW kept INTO embedded AS SELECT n FROM t")
 	on := func(name string) catalog.Name { return catalog.Name{Database: catalog.Admin, Name: name} }
 	s := engine.NewSession(limited{
-		{exec.Connect, on("")}, {exec.Write, on("")}, {exec.Read, on("shown")}, {exec.Write, on("kept")},
+		auth.Connect.On(on("")), auth.Write.On(on("")), auth.Read.On(on("shown")), auth.Write.On(on("kept")),
 	})
 	run(t, s, "SELECT * FROM shown", "DESC shown", "REFRESH kept", "INSERT INTO kept SELECT * FROM shown CONTEXT ('dry_run' = 'true')",
 		"CREATE VIEW mine AS SELECT * FROM shown")
@@ -166,7 +168,7 @@ func TestReservedNameMustShowTheSameTable(t *testing.T) {
 
 func TestSmallJobsOpenNoFileThatTheyDoNotNeed(t *testing.T) {
 	engine := newEngine(t)
-	s := engine.NewSession(exec.Owner{})
+	s := engine.NewSession(auth.Owner{})
 	s.WorkingFolder = t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(s.WorkingFolder, "in.csv"), []byte("n\n1\n"), 0o600))
 	require.Equal(t, []string{"1.50"}, run(t, s, "SELECT 1.50, 'a', DATE '2024-02-29'"))
@@ -212,7 +214,8 @@ func TestWhatExportsWrite(t *testing.T) {
 		"KERBEROSPROPERTIES ('jaasLogin' = 'false', 'user' = '<user>') WORK_DIR = 'work' TARGET_SCHEMA = 'main'")
 	_, err = try(t.Context(), s, loaded)
 	require.ErrorContains(t, err, "run ALTER DATASOURCE JDBC admin.second USERPASSWORD")
-	require.Subset(t, run(t, s, "ALTER DATASOURCE JDBC admin.second USERPASSWORD = ''", loaded, "DESC DATASOURCE second"), []string{"WORK_DIR", "target schema"})
+	require.Subset(t, run(t, s, "ALTER DATASOURCE JDBC admin.second USERPASSWORD = ''",
+		loaded, "DESC DATASOURCE second"), []string{"WORK_DIR", "target schema"})
 }
 
 func TestTheCommandLineLoadsFromAndIntoViews(t *testing.T) {

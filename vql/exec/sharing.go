@@ -25,6 +25,8 @@ type script struct {
 	needs   map[syntax.Raw]query.Needs
 }
 
+// loadFromQuery spares a script's other statements, such as a long INSERT ... VALUES,
+// from being parsed twice. A statement that it does not match only shares nothing.
 var loadFromQuery = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?is)^(REFRESH\b|(INSERT|CREATE(\s+OR\s+REPLACE)?\s+(REMOTE|SUMMARY))\b.*\bSELECT\b|SELECT\b.*'cache_preload')`)
 })
@@ -58,19 +60,19 @@ type (
 )
 
 // inScript lets a statement share with those that are foreseen, if it is one.
-func (s *Session) inScript(ctx context.Context, statement syntax.Raw) (_ context.Context, end func()) {
-	ahead := s.script
+func inScript(ctx context.Context, r *request, statement syntax.Raw) (_ context.Context, end func()) {
+	ahead := r.script
 	if ahead == nil || len(ahead.loads) == 0 || ahead.loads[0] != statement {
 		return ctx, func() {}
 	}
 	ahead.sharing.Foresee = func() (all []query.Needs) {
 		ahead.mu.Lock()
 		defer ahead.mu.Unlock()
-		for _, run := range ahead.loads[:min(len(ahead.loads), lookAhead)] {
-			if ahead.needs[run] == nil {
-				ahead.needs[run] = s.onlooker().needsOfLoad(ctx, run)
+		for _, raw := range ahead.loads[:min(len(ahead.loads), lookAhead)] {
+			if ahead.needs[raw] == nil {
+				ahead.needs[raw] = needsOfLoad(ctx, r.nested(Discard{}), raw)
 			}
-			all = append(all, ahead.needs[run])
+			all = append(all, ahead.needs[raw])
 		}
 		return all
 	}
@@ -80,34 +82,21 @@ func (s *Session) inScript(ctx context.Context, statement syntax.Raw) (_ context
 	}
 }
 
-// onlooker binds queries that are not to run yet.
-func (s *Session) onlooker() *execution {
-	return &execution{Session: s, sink: Discard{}, describing: true}
-}
-
-// needsOfLoad is nil for a statement that cannot be bound yet. Its errors show
-// when it runs.
-func (x *execution) needsOfLoad(ctx context.Context, raw syntax.Raw) query.Needs {
+// needsOfLoad is nil for a statement that cannot be bound yet. Its errors show when it runs.
+func needsOfLoad(ctx context.Context, r *request, raw syntax.Raw) query.Needs {
 	statement, _ := raw.Parse()
-	switch s := statement.(type) {
-	case *syntax.Insert:
-		return x.needsOfQuery(ctx, x.database, s.Query)
-	case *syntax.CreateRemoteTable:
-		return x.needsOfQuery(ctx, x.database, s.Query)
-	case *syntax.CreateSummary:
-		return x.needsOfQuery(ctx, x.name(s.Name).Database, s.Query)
-	case *syntax.Refresh:
-		return x.needsOfView(ctx, x.name(s.Name))
-	case *syntax.Select:
-		if block := s.Query.First.Block; block != nil && len(block.From) == 1 && block.From[0].First.View != nil {
-			return x.needsOfView(ctx, x.name(*block.From[0].First.View))
-		}
+	c := commandFor(r.Session, statement)
+	switch {
+	case c.load == nil:
+		return nil
+	case c.load.reloads != catalog.Name{}:
+		return needsOfView(ctx, r, c.load.reloads)
 	}
-	return nil
+	return needsOfQuery(ctx, r.reader(), c.query)
 }
 
-func (x *execution) needsOfView(ctx context.Context, name catalog.Name) query.Needs {
-	view, err := x.Catalog.View(ctx, name)
+func needsOfView(ctx context.Context, r *request, name catalog.Name) query.Needs {
+	view, err := r.Catalog.View(ctx, name)
 	if err != nil || view.Query == "" {
 		return nil
 	}
@@ -115,14 +104,14 @@ func (x *execution) needsOfView(ctx context.Context, name catalog.Name) query.Ne
 	if err != nil {
 		return nil
 	}
-	return x.asDefiner().needsOfQuery(ctx, name.Database, stored.Query)
+	return needsOfQuery(ctx, r.reader().asOwner(nil), ownQuery{stored.Query, name.Database})
 }
 
-func (x *execution) needsOfQuery(ctx context.Context, database string, q *syntax.Query) query.Needs {
-	if q == nil {
+func needsOfQuery(ctx context.Context, rd reader, q ownQuery) query.Needs {
+	if q.Query == nil {
 		return nil
 	}
-	prepared, _, err := x.prepareQuery(cache.WithoutLoads(ctx), database, q)
+	prepared, _, err := rd.prepare(cache.WithoutLoads(ctx), q.database, q.Query)
 	if err != nil {
 		return nil
 	}
@@ -130,10 +119,10 @@ func (x *execution) needsOfQuery(ctx context.Context, database string, q *syntax
 }
 
 // sharingAmong lets the reloads of views share what they have in common.
-func (x *execution) sharingAmong(ctx context.Context, views []catalog.Name) (_ context.Context, end func() error) {
+func sharingAmong(ctx context.Context, r *request, views []catalog.Name) (_ context.Context, end func() error) {
 	sharing := &query.Sharing{Foresee: sync.OnceValue(func() (all []query.Needs) {
 		for _, name := range views {
-			all = append(all, x.onlooker().needsOfView(ctx, name))
+			all = append(all, needsOfView(ctx, r.nested(Discard{}), name))
 		}
 		return all
 	})}
@@ -141,9 +130,9 @@ func (x *execution) sharingAmong(ctx context.Context, views []catalog.Name) (_ c
 }
 
 // sharingIn gives the query of a load its part in the run's sharing, if any.
-func (x *execution) sharingIn(ctx context.Context, spec load.Spec) context.Context {
+func sharingIn(ctx context.Context, r *request, spec load.Spec) context.Context {
 	sharing, _ := ctx.Value(sharingKey{}).(*query.Sharing)
-	if sharing == nil || x.dryRun {
+	if sharing == nil || r.dryRun {
 		return ctx
 	}
 	asOf := func(read time.Time) { cache.NoteRead(ctx, read) }

@@ -1,10 +1,8 @@
 package exec
 
 import (
-	"context"
 	"io"
 
-	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/history"
@@ -89,94 +87,3 @@ func (p *Printer) Printing() (pipeline.Format, io.Writer) { return p.format, p.O
 
 // Printed lets a server print for a client.
 func (p *Printer) Printed() (Style, io.Writer) { return p.Style, p.Out }
-
-type columnSink struct {
-	Discard
-	schema column.Schema
-}
-
-func (c *columnSink) Columns(schema column.Schema) error {
-	c.schema = schema
-	return nil
-}
-
-// scriptColumn is the one column of a result that is text to read or to save,
-// such as a script or a plan, rather than data.
-var scriptColumn = column.Column{Name: "vqload_text", Type: column.Type{Kind: column.Text}}
-
-func scriptSchema() column.Schema { return column.Schema{scriptColumn} }
-
-// IsScript reports whether a result is best printed as plain lines.
-func IsScript(schema column.Schema) bool { return len(schema) == 1 && schema[0] == scriptColumn }
-
-// emit sends a source's rows as the result, and closes the source.
-func (x *execution) emit(ctx context.Context, source pipeline.Source) error {
-	defer source.Close()
-	if err := pipeline.Settled(ctx, source); err != nil {
-		return err
-	}
-	info := source.Info()
-	for _, notice := range info.Notices {
-		x.sink.Notice(notice)
-	}
-	if err := x.sink.Columns(info.Schema); err != nil || x.describing {
-		return err
-	}
-	if format, out := x.sink.Printing(); format != nil {
-		settings, err := x.settingsWith(properties.Concurrency.Key)
-		if err == nil {
-			x.outcome.Rows, err = pipeline.Show(ctx, source, format, out, properties.Concurrency.Of(settings))
-		}
-		return err
-	}
-	x.outcome.Rows = 0
-	return pipeline.Each(ctx, source, func(batch *column.Batch) error {
-		x.outcome.Rows += int64(batch.Rows)
-		return x.sink.Rows(batch)
-	})
-}
-
-// settingsWith returns the stored settings, and the statement's value of one key.
-func (x *execution) settingsWith(key string) (*properties.Settings, error) {
-	given := map[string]string{}
-	if value, found := x.overrides[key]; found {
-		given[key] = value
-	}
-	return x.Runtime.Settings("", nil, given)
-}
-
-// listing is a small result in memory.
-type listing struct {
-	schema column.Schema
-	rows   [][]*string
-}
-
-// newListing takes columns as column.ParseSchema does.
-func newListing(columns string) *listing {
-	schema, err := column.ParseSchema(columns)
-	if err != nil {
-		panic(err)
-	}
-	return &listing{schema: schema}
-}
-
-// add takes a row of values as text. Empty text is NULL, except in a text column.
-func (l *listing) add(values ...string) {
-	row := make([]*string, len(values))
-	for at := range values {
-		if values[at] != "" || l.schema[at].Type.Kind == column.Text {
-			row[at] = &values[at]
-		}
-	}
-	l.rows = append(l.rows, row)
-}
-
-func (l *listing) source() pipeline.Source { return pipeline.NewValues("the result", l.schema, l.rows) }
-
-func (x *execution) emitScript(ctx context.Context, lines []string) error {
-	script := &listing{schema: scriptSchema()}
-	for _, line := range x.shownScript(lines) {
-		script.add(line)
-	}
-	return x.emit(ctx, script.source())
-}

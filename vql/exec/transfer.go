@@ -14,6 +14,7 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage/stores"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
@@ -50,7 +51,7 @@ type Transfer struct {
 // transfer is a Transfer on its way.
 type transfer struct {
 	Transfer
-	*execution
+	*request
 	hadoop   map[string]string
 	intoView bool
 }
@@ -58,29 +59,33 @@ type transfer struct {
 // Transfer runs a load, for an administrator. A table that it makes in the
 // embedded database gets a base view of its name.
 func (s *Session) Transfer(ctx context.Context, described Transfer, sink Sink) (history.Record, error) {
-	if err := s.demand(ctx, administer); err != nil {
+	if err := auth.RequireAdministrator(ctx, s.user); err != nil {
 		return history.Record{}, err
 	}
-	t := &transfer{Transfer: described, execution: &execution{Session: s, sink: sink}}
-	leave, err := t.admit(ctx)
-	if err != nil {
-		return history.Record{}, err
-	}
-	defer leave()
-	run, err := t.describe(ctx)
+	var record history.Record
+	err := inLoadTurn(ctx, newRequest(s, sink), func(ctx context.Context, r *request) (err error) {
+		record, err = (&transfer{Transfer: described, request: r}).run(ctx)
+		return err
+	})
+	return record, err
+}
+
+func (t *transfer) run(ctx context.Context) (history.Record, error) {
+	planned, err := t.describe(ctx)
 	if err != nil {
 		return history.Record{}, err
 	}
 	register := func(context.Context) error { return nil }
-	if into := run.Into; into.Connection != nil && into.Connection.Name == load.EmbeddedName && !t.dryRun && !t.intoView {
-		_, register, err = s.ReserveBaseView(ctx, into.Table)
+	into := planned.Into
+	if into.Connection != nil && into.Connection.Name == load.EmbeddedName && !t.dryRun && !t.intoView {
+		_, register, err = t.ReserveBaseView(ctx, into.Table)
 		if err != nil {
 			return history.Record{}, err
 		}
 	}
-	record, err := t.write(ctx, run)
+	record, err := write(ctx, t.request, planned)
 	// The summaries have been shown by now, so this reaches only the exit status.
-	record.Rejected += s.rejectedByReloads.Swap(0)
+	record.Rejected += t.rejectedByReloads.Load()
 	if errors.Is(err, formats.ErrUnknownTarget) {
 		if !strings.ContainsAny(t.Target, "/:") {
 			err = fmt.Errorf("%s: %w; LIST DATASOURCES names the data sources", t.Target, err)
@@ -94,39 +99,39 @@ func (s *Session) Transfer(ctx context.Context, described Transfer, sink Sink) (
 	return record, err
 }
 
-func (t *transfer) describe(ctx context.Context) (run loading, err error) {
+func (t *transfer) describe(ctx context.Context) (planned plannedLoad, err error) {
 	if err := t.readSettings(ctx); err != nil {
-		return run, err
+		return planned, err
 	}
 	t.Mode = cmp.Or(t.Mode, pipeline.Create)
 	switch t.Mode {
 	case pipeline.Upsert:
 	case pipeline.Create, pipeline.Append, pipeline.Replace:
 		if len(t.Key) > 0 {
-			return run, worker.Misuse("--key goes with --mode upsert")
+			return planned, worker.Misuse("--key goes with --mode upsert")
 		}
 	default:
-		return run, worker.Misuse("--mode takes create, append, replace or upsert")
+		return planned, worker.Misuse("--mode takes create, append, replace or upsert")
 	}
 	from, err := t.find(ctx, t.Source)
 	if err != nil {
-		return run, err
+		return planned, err
 	}
 	to, err := t.find(ctx, cmp.Or(t.Target, load.EmbeddedName))
 	if err != nil {
-		return run, err
+		return planned, err
 	}
-	run, err = t.source(from, to)
+	planned, err = t.source(from, to)
 	if err != nil {
-		return run, err
+		return planned, err
 	}
-	t.chooseColumns(&run.Spec)
-	run.Operation, run.Mode, run.Key, run.ByFlags = "LOAD", t.Mode, t.Key, true
+	t.chooseColumns(&planned.Spec)
+	planned.Operation, planned.Mode, planned.Key, planned.ByFlags = "LOAD", t.Mode, t.Key, true
 	t.intoView = to.isView()
 	if t.intoView {
-		err = t.aimAtView(ctx, &run, to.view)
+		err = t.directToView(ctx, &planned, to.view)
 	} else {
-		run.Into, err = t.destination(to, from)
+		planned.Into, err = t.destination(to, from)
 	}
 	// The writer of a pipe may have the embedded database open.
 	for _, s := range []side{from, to} {
@@ -134,17 +139,17 @@ func (t *transfer) describe(ctx context.Context) (run loading, err error) {
 			t.Runtime.ConnectEarly(ctx, *s.Connection)
 		}
 	}
-	return run, err
+	return planned, err
 }
 
-func (t *transfer) aimAtView(ctx context.Context, run *loading, view syntax.Ref) error {
+func (t *transfer) directToView(ctx context.Context, planned *plannedLoad, view syntax.Ref) error {
 	switch {
 	case t.Table != "":
 		return worker.Misuse("%s is a view, which names its own table; leave out --table", t.Target)
 	case t.Mode == pipeline.Create:
 		return worker.Misuse("%s is a view, whose table exists; give --mode append, replace or upsert", t.Target)
 	}
-	into, err := t.viewTarget(ctx, view)
+	into, err := findViewTarget(ctx, t.request, t.name(view))
 	if err != nil {
 		return err
 	}
@@ -152,11 +157,11 @@ func (t *transfer) aimAtView(ctx context.Context, run *loading, view syntax.Ref)
 		into.table.Connection.Stage = t.absolute(t.Stage)
 	}
 	into.table.Connection.Hadoop = t.withHadoop(into.table.Connection.Hadoop)
-	return into.aim(run, nil)
+	return into.receive(planned, nil)
 }
 
 func (t *transfer) readSettings(ctx context.Context) error {
-	t.overrides, t.hadoop = map[string]string{}, map[string]string{}
+	t.hadoop = map[string]string{}
 	var given syntax.Options
 	for key, value := range t.Set {
 		if first, _, _ := strings.Cut(key, "."); first == "fs" || first == "dfs" || first == "hadoop" {
@@ -165,28 +170,29 @@ func (t *transfer) readSettings(ctx context.Context) error {
 			given = append(given, syntax.Option{Key: key, Value: value})
 		}
 	}
-	if err := errors.Join(t.addOptions(ctx, given), stores.CheckHadoop(t.hadoop, t.sink.Notice)); err != nil {
+	if err := errors.Join(addOptions(ctx, t.request, optionClauses{given: given}),
+		stores.CheckHadoop(t.hadoop, t.sink.Notice)); err != nil {
 		return worker.Misuse("%w", err)
 	}
 	return nil
 }
 
-func (t *transfer) source(from, to side) (run loading, err error) {
+func (t *transfer) source(from, to side) (planned plannedLoad, err error) {
 	var schema column.Schema
 	if t.Schema != "" {
 		schema, err = column.ParseSchema(t.Schema)
 		if err != nil {
-			return run, worker.Misuse("--schema: %w", err)
+			return planned, worker.Misuse("--schema: %w", err)
 		}
 	}
 	if from.Connection == nil && (t.SourceTable != "" || t.Query != "") {
-		return run, worker.Misuse("--source-table and --query are for a source that is a database")
+		return planned, worker.Misuse("--source-table and --query are for a source that is a database")
 	}
 	switch {
 	case from.Connection != nil && t.refuseTextOptions("a database") != nil:
-		return run, t.refuseTextOptions("a database")
+		return planned, t.refuseTextOptions("a database")
 	case from.Files != nil && t.overrides[properties.SplitColumn.Key] != "":
-		return run, worker.Misuse("--split-column is for a source that is a database; files are read in parallel without it")
+		return planned, worker.Misuse("--split-column is for a source that is a database; files are read in parallel without it")
 	case from.Files != nil:
 		files := *from.Files
 		files.CheckFormat = func(f *format.Format) error { return t.refuseTextOptions(f.Name, f.ReadOptions...) }
@@ -195,25 +201,22 @@ func (t *transfer) source(from, to side) (run loading, err error) {
 		if t.Source == standardStream {
 			files.Stdin = t.In
 		}
-		run.From, run.Open = from.name, func(ctx context.Context) (pipeline.Source, error) {
-			return t.Runtime.OpenFiles(ctx, files, t.overrides)
+		planned.From, planned.Open = from.name, func(ctx context.Context) (pipeline.Source, error) {
+			return t.Runtime.ScopeOf(ctx).OpenFiles(ctx, files, t.overrides)
 		}
-		return run, nil
+		return planned, nil
 	case from.Connection != nil:
-		run.Spec, err = t.relation(from)
+		planned.Spec, err = t.relation(from)
 	default:
-		run = t.loadFrom("", t.database, syntax.SelectAll(from.view))
+		planned = t.reader().loadFrom("", t.database, syntax.SelectAll(from.view))
 	}
-	if open := run.Open; schema != nil {
-		run.Open = func(ctx context.Context) (pipeline.Source, error) {
-			source, err := open(ctx)
-			if err != nil {
-				return nil, err
-			}
+	if schema != nil {
+		planned.Open = thenApply(planned.Open, func(source pipeline.Source) (pipeline.Source,
+			error) {
 			return load.Declare(source, schema)
-		}
+		})
 	}
-	return run, err
+	return planned, err
 }
 
 // chooseColumns narrows a load to the columns that were asked for.
@@ -227,18 +230,13 @@ func (t *transfer) chooseColumns(spec *load.Spec) {
 	if t.ExcludeColumns != "" {
 		spec.From += " (without " + t.ExcludeColumns + ")"
 	}
-	open := spec.Open
-	spec.Open = func(ctx context.Context) (pipeline.Source, error) {
-		source, err := open(ctx)
-		if err != nil {
-			return nil, err
-		}
+	spec.Open = thenApply(spec.Open, func(source pipeline.Source) (pipeline.Source, error) {
 		picks, err := pipeline.Choose(source.Info().Schema, t.Columns, t.ExcludeColumns)
 		if err != nil {
 			return nil, errors.Join(err, source.Close())
 		}
 		return pipeline.Select(source, picks, pipeline.NoLimit), nil
-	}
+	})
 }
 
 // refuseTextOptions keeps a flag such as --delimiter from passing for a
@@ -247,7 +245,8 @@ func (t *transfer) refuseTextOptions(source string, honoured ...*properties.Decl
 	for _, d := range properties.Declarations() {
 		if _, given := t.overrides[d.Key]; given && d.IsReadOption() && !slices.Contains(honoured, d) {
 			return worker.Misuse("--%s says how a text file is read, but the source is %s; leave it out. "+
-				"To choose how text is written, use a .dat target and --set DFInsertWorker.*", strings.ReplaceAll(d.Alias, "_", "-"), source)
+				"To choose how text is written, use a .dat target and --set DFInsertWorker.*",
+				strings.ReplaceAll(d.Alias, "_", "-"), source)
 		}
 	}
 	return nil
@@ -275,16 +274,18 @@ func (t *transfer) relation(from side) (spec load.Spec, err error) {
 			return spec, worker.Misuse("--source-table: %w", err)
 		}
 	}
-	return load.Spec{From: cmp.Or(relation.SQL, t.SourceTable) + " in " + from.name, Open: func(ctx context.Context) (pipeline.Source, error) {
-		return t.Runtime.OpenRelation(ctx, *from.Connection, relation, t.overrides)
-	}}, nil
+	return load.Spec{From: cmp.Or(relation.SQL, t.SourceTable) + " in " + from.name,
+		Open: func(ctx context.Context) (pipeline.Source, error) {
+			return t.Runtime.ScopeOf(ctx).OpenRelation(ctx, *from.Connection, relation, t.overrides)
+		}}, nil
 }
 
 func (t *transfer) destination(to, from side) (into load.Destination, err error) {
 	if to.Connection == nil {
 		switch {
 		case t.Table != "" || t.Stage != "":
-			return into, worker.Misuse("--table and --stage are for a target that is a database, and no such data source is named %s", t.Target)
+			return into, worker.Misuse("--table and --stage are for a target that is a database, and no such data source is named %s",
+				t.Target)
 		case t.Target == standardStream:
 			return load.Destination{Out: t.Out}, nil
 		}

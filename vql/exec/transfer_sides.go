@@ -44,9 +44,10 @@ func (t *transfer) find(ctx context.Context, text string) (side, error) {
 			return side{}, err
 		}
 		return side{name: database.Place(), Endpoint: lineage.Endpoint{Connection: &connection}}, nil
-	case isURI(text) && (catalog.DataSource{URI: text}).Masked().URI != text:
+	case isURI(text) && hasSecret(text):
 		scheme, _, _ := strings.Cut(text, ":")
-		return side{}, worker.Misuse("vqload takes no password or key in a %s:// URI; its databases are %s, and the keys of a store go in the environment or in --set",
+		return side{}, worker.Misuse("vqload takes no password or key in a %s:// URI; "+
+			"its databases are %s, and the keys of a store go in the environment or in --set",
 			scheme, strings.Join(t.Runtime.AdapterNames(), ", "))
 	case strings.Contains(strings.ToLower(text), "password="):
 		return side{}, worker.Misuse("write a database as a URI, such as postgres://user@host/db, and not as a list of keywords")
@@ -72,7 +73,8 @@ func (t *transfer) find(ctx context.Context, text string) (side, error) {
 		if named.isView() {
 			kind = "view"
 		}
-		return side{}, worker.Misuse("%s is both a %s and a file or folder here; write ./%[1]s for the latter, or %[3]s.%[1]s for the %[2]s",
+		return side{}, worker.Misuse("%s is both a %s and a file or folder here; "+
+			"write ./%[1]s for the latter, or %[3]s.%[1]s for the %[2]s",
 			text, kind, t.database)
 	}
 	return named, err
@@ -86,7 +88,7 @@ func (t *transfer) fillsViewOf(source string) bool {
 }
 
 func (t *transfer) findNamed(ctx context.Context, text string) (side, error) {
-	endpoint, err := t.DataSource(ctx, text)
+	endpoint, err := typedDataSource(ctx, t.Session, text)
 	if errors.Is(err, catalog.ErrNotFound) {
 		view := typedRef(text)
 		_, err = t.Catalog.View(ctx, t.name(view))
@@ -130,7 +132,9 @@ func (t *transfer) absolute(text string) string {
 // ReserveBaseView checks that a table of the embedded database can have a base
 // view of its name. Register makes that view, once the table exists. The view
 // takes its columns from the table, so it follows later loads.
-func (s *Session) ReserveBaseView(ctx context.Context, table adapters.TableName) (view string, register func(context.Context) error, err error) {
+func (s *Session) ReserveBaseView(ctx context.Context, table adapters.TableName) (
+	view string, register func(context.Context) error, err error,
+) {
 	// VQL reads a bare name in lower case, and the database ignores case.
 	name := catalog.Name{Database: s.database, Name: strings.ToLower(table.Name)}
 	if syntax.Name(name.Name).Quoted() != name.Name {
@@ -142,10 +146,11 @@ func (s *Session) ReserveBaseView(ctx context.Context, table adapters.TableName)
 		if errors.Is(err, catalog.ErrNotFound) {
 			return true, nil
 		}
-		if err != nil || s.showsEmbedded(ctx, existing, table) {
+		if err != nil || showsEmbedded(ctx, s, existing, table) {
 			return false, err
 		}
-		return false, fmt.Errorf("the name %s is taken by a view over something else; choose another with --table, or DROP VIEW %[1]s", syntax.Name(name.Name).Quoted())
+		return false, fmt.Errorf("the name %s is taken by a view over something else; choose another with --table, or DROP VIEW %[1]s",
+			syntax.Name(name.Name).Quoted())
 	}
 	if _, err := isFree(ctx); err != nil {
 		return "", nil, err
@@ -160,10 +165,10 @@ func (s *Session) ReserveBaseView(ctx context.Context, table adapters.TableName)
 	}, nil
 }
 
-func (s *Session) showsEmbedded(ctx context.Context, view catalog.View, table adapters.TableName) bool {
+func showsEmbedded(ctx context.Context, s *Session, view catalog.View, table adapters.TableName) bool {
 	if view.Class == catalog.Derived {
 		return false
 	}
-	at, err := s.Locate(ctx, view)
+	at, err := s.finder().Locate(ctx, view)
 	return err == nil && at.DataSource == catalog.Embedded && strings.EqualFold(at.Table.String(), table.String())
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/history"
@@ -53,7 +54,7 @@ func TestAnInsertIntoASummaryDoesNotDeadlockWithItsReload(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		var both errgroup.Group
 		both.Go(func() error {
-			_, err := try(ctx, engine.NewSession(exec.Owner{}), "INSERT INTO total SELECT * FROM v CONTEXT ('execution_id' = 'insert')")
+			_, err := try(ctx, engine.NewSession(auth.Owner{}), "INSERT INTO total SELECT * FROM v CONTEXT ('execution_id' = 'insert')")
 			return err
 		})
 		<-hasTable
@@ -108,7 +109,7 @@ func TestSummariesThatReadEachOtherDoNotDeadlock(t *testing.T) {
 		var both errgroup.Group
 		for _, statement := range c.atOnce {
 			both.Go(func() error {
-				_, err := engine.NewSession(exec.Owner{}).Execute(ctx, syntax.Raw{Text: statement}, waiter{waits: goOn})
+				_, err := engine.NewSession(auth.Owner{}).Execute(ctx, syntax.Raw{Text: statement}, waiter{waits: goOn})
 				return err
 			})
 			<-firstHolds
@@ -126,7 +127,8 @@ func TestAWriteReachesAllOfACycle(t *testing.T) {
 
 func TestAnInsertIntoASummaryReadsCurrentRows(t *testing.T) {
 	s := withTable(t, newEngine(t))
-	run(t, s, "CREATE SUMMARY VIEW log INTO embedded AS SELECT 100 AS n", "CREATE SUMMARY VIEW top INTO embedded AS SELECT MAX(n) AS n FROM t",
+	run(t, s, "CREATE SUMMARY VIEW log INTO embedded AS SELECT 100 AS n",
+		"CREATE SUMMARY VIEW top INTO embedded AS SELECT MAX(n) AS n FROM t",
 		"INSERT INTO t VALUES (1) CONTEXT ('cache_triggers' = 'defer')", "INSERT INTO log SELECT * FROM top",
 		"INSERT INTO t VALUES (2) CONTEXT ('cache_triggers' = 'defer')", "INSERT INTO log VALUES ((SELECT n FROM top))")
 	require.Equal(t, []string{"1", "2", "100"}, run(t, s, "SELECT * FROM log ORDER BY n"))
@@ -230,17 +232,21 @@ func TestASummaryFollowsANewDefinitionBeneathIt(t *testing.T) {
 	engine := newEngine(t)
 	s := withTable(t, engine)
 	run(t, s, "CREATE VIEW mid AS SELECT * FROM t", "CREATE SUMMARY VIEW kept INTO embedded AS SELECT * FROM mid",
-		"CREATE VIEW v AS SELECT * FROM kept", "ALTER VIEW v CACHE FULL", "SELECT * FROM v", "INSERT INTO t VALUES (1) CONTEXT ('cache_triggers' = 'off')")
+		"CREATE VIEW v AS SELECT * FROM kept", "ALTER VIEW v CACHE FULL", "SELECT * FROM v",
+		"INSERT INTO t VALUES (1) CONTEXT ('cache_triggers' = 'off')")
 	require.Equal(t, []string{"0"}, run(t, s, "CREATE OR REPLACE VIEW mid DESCRIPTION = 'the same' AS SELECT * FROM t", "SELECT * FROM v"))
 	require.Equal(t, []string{"7", "8"}, run(t, s, "CREATE OR REPLACE VIEW mid AS SELECT n + 7 AS n FROM t", "SELECT * FROM v ORDER BY n"))
 }
 
 func TestAnIncrementalCacheImportsAndHidesNoChange(t *testing.T) {
 	s := withCaches(t, newEngine(t), "v AS SELECT * FROM t")
-	for _, clause := range []string{"", "TIMETOLIVEINCACHE 60", "n > '@LASTCACHEREFRESH' BATCHSIZEINCACHE DEFAULT", "WHERE n > 1", "CONDITION = 'n > 1'"} {
+	for _, clause := range []string{
+		"", "TIMETOLIVEINCACHE 60", "n > '@LASTCACHEREFRESH' BATCHSIZEINCACHE DEFAULT", "WHERE n > 1", "CONDITION = 'n > 1'",
+	} {
 		run(t, s, "ALTER VIEW v CACHE FULL INCREMENTAL "+clause)
 	}
-	require.Equal(t, []string{"0", "1"}, run(t, s, "SELECT * FROM v", "INSERT INTO t VALUES (1) CONTEXT ('cache_triggers' = 'off')", "SELECT * FROM v ORDER BY n"))
+	require.Equal(t, []string{"0", "1"}, run(t, s, "SELECT * FROM v", "INSERT INTO t VALUES (1) CONTEXT ('cache_triggers' = 'off')",
+		"SELECT * FROM v ORDER BY n"))
 }
 
 func TestRefreshLoadsACache(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 // loadValues describes a load of VALUES. They travel as text, which the
 // pipeline reads as the table's types without changing any.
-func (x *execution) loadValues(rows [][]syntax.Expr) loading {
+func loadValues(r *request, rows [][]syntax.Expr) plannedLoad {
 	// The values stay out of the history, but a rerun must give the same.
 	digest := xxh3.New()
 	for _, row := range rows {
@@ -27,24 +27,28 @@ func (x *execution) loadValues(rows [][]syntax.Expr) loading {
 		for at := range schema {
 			schema[at] = column.Column{Name: fmt.Sprint("column", at+1), Type: column.Type{Kind: column.Text}}
 		}
-		texts, err := x.evaluate(ctx, slices.Concat(rows...), schema.Names()...)
+		rd := r.reader()
+		rd.sources = r.Runtime.ScopeOf(ctx)
+		texts, err := evaluate(ctx, rd, slices.Concat(rows...), schema.Names()...)
 		return pipeline.NewValues("VALUES", schema, slices.Collect(slices.Chunk(texts, len(schema)))), err
 	}
-	return loading{load.Spec{Operation: "INSERT", From: fmt.Sprintf("VALUES %x", digest.Sum64()), Open: open}, func(ctx context.Context) error {
+	bind := func(ctx context.Context) error {
 		// A value may be a subquery.
 		_, err := open(ctx)
 		return err
-	}}
+	}
+	return plannedLoad{load.Spec{Operation: "INSERT", From: fmt.Sprintf("VALUES %x", digest.Sum64()), Open: open}, bind}
 }
 
 // evaluate returns the text of constant expressions, or nil for NULL. They are
 // arguments, or else rows of some columns. Only those that are not literals need a query.
-func (x *execution) evaluate(ctx context.Context, expressions []syntax.Expr, columns ...string) ([]*string, error) {
+func evaluate(ctx context.Context, rd reader, expressions []syntax.Expr, columns ...string) ([]*string, error) {
 	const columnsPerQuery = 500
 	texts := make([]*string, len(expressions))
 	var computed []int
 	for at, e := range expressions {
-		if literal, ok := e.(*syntax.Literal); !ok {
+		literal, isLiteral := e.(*syntax.Literal)
+		if !isLiteral {
 			computed = append(computed, at)
 		} else if literal.Kind != syntax.Null {
 			texts[at] = &literal.Value
@@ -59,7 +63,7 @@ func (x *execution) evaluate(ctx context.Context, expressions []syntax.Expr, col
 			}
 			block.Items = append(block.Items, syntax.Item{Expr: expressions[at], Alias: syntax.Alias(name)})
 		}
-		source, err := x.openQuery(ctx, x.database, &syntax.Query{First: syntax.Term{Block: block}})
+		source, err := rd.open(ctx, rd.request.database, &syntax.Query{First: syntax.Term{Block: block}})
 		if err != nil {
 			return nil, err
 		}
@@ -71,8 +75,8 @@ func (x *execution) evaluate(ctx context.Context, expressions []syntax.Expr, col
 			}
 			return nil
 		})
-		if closed := source.Close(); err != nil || closed != nil {
-			return nil, cmp.Or(err, closed)
+		if err := cmp.Or(err, source.Close()); err != nil {
+			return nil, err
 		}
 	}
 	return texts, nil

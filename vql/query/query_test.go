@@ -12,6 +12,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
@@ -56,7 +57,7 @@ func newFixture(t *testing.T) fixture {
 	engine, err := exec.Open(runtime)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, errors.Join(engine.Close(), runtime.Close())) })
-	f := fixture{engine.NewSession(exec.Owner{}), t}
+	f := fixture{engine.NewSession(auth.Owner{}), t}
 	f.file("orders_file", "(id:long, customer:int, total:decimal(12,2), placed:localdate, note:text)",
 		"id,customer,total,placed,note\n1,1,10.50,2024-01-31,a_b\n2,1,0.25,2024-02-29,\n3,2,99.99,2023-12-31,Éa\n4,,5.00,2024-03-01,a%b\n")
 	f.file("customers", "(id:int, name:text)", "id,name\n1,Ann\n2,bob\n3,Cy\n")

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/vqload/vqload/vql/auth"
-	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/server/api"
 	"github.com/vqload/vqload/worker"
 )
@@ -19,7 +18,7 @@ import (
 func HomeConfig(server api.Announcement) (Config, error) {
 	folder, err := os.Getwd()
 	return Config{
-		Address: server.Address, User: exec.Owner{}.Name(), Password: server.Token,
+		Address: server.Address, User: auth.Owner{}.Name(), Password: server.Token,
 		TLS: server.TLS(), SkipTLS: server.Certificate == nil, Folder: folder, Environment: os.Environ(),
 	}, err
 }

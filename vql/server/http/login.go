@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/server/sessions"
 )
 
@@ -23,7 +23,7 @@ const (
 
 // consoleLogin is what a cookie stands for. It ends when the password changes.
 type consoleLogin struct {
-	user     exec.User
+	user     auth.User
 	database string
 }
 
@@ -79,11 +79,11 @@ type call struct {
 }
 
 // identify returns a request's user, and the database that the console logged in to.
-func (s *Site) identify(r *http.Request) (_ exec.User, database string, _ error) {
+func (s *Site) identify(r *http.Request) (_ auth.User, database string, _ error) {
 	name, password, hasPassword := r.BasicAuth()
 	name = cmp.Or(name, r.URL.Query().Get("user"))
 	if s.ownerToken != "" && subtle.ConstantTimeCompare([]byte(password), []byte(s.ownerToken)) == 1 {
-		return exec.OwnerNamed(name), "", nil
+		return auth.Owner{Alias: name}, "", nil
 	}
 	if hasPassword && len(name) < maxLogin {
 		user, err := s.service.Authenticate(r.Context(), hostOf(r), name, password)
@@ -108,9 +108,9 @@ func (s *Site) inSession(handle func(call) error) handler {
 		}
 		database = cmp.Or(r.URL.Query().Get("database"), database)
 		entered, err := s.service.Enter(r.Context(), user, hostOf(r), database)
-		if database == "" && errors.Is(err, exec.ErrDenied) {
+		if database == "" && errors.Is(err, auth.ErrDenied) {
 			return fmt.Errorf("%w: the request names no database, and %s may not connect to admin; "+
-				"add ?database= with one that you may use", exec.ErrDenied, user.Name())
+				"add ?database= with one that you may use", auth.ErrDenied, user.Name())
 		}
 		if err != nil {
 			return err
@@ -127,5 +127,5 @@ func (c call) whoAmI() error {
 		User          string `json:"user"`
 		Administrator bool   `json:"administrator"`
 		Database      string `json:"database"`
-	}{c.session.User().Name(), exec.IsAdministrator(c.r.Context(), c.session.User()), c.session.Database()})
+	}{c.session.User().Name(), auth.IsAdministrator(c.r.Context(), c.session.User()), c.session.Database()})
 }

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/vql/server/api"
 	"github.com/vqload/vqload/vql/server/sessions"
@@ -45,7 +45,7 @@ func (s *Site) holdSession(c call) error {
 		return err
 	}
 	c.session.WorkingFolder = form.Get("folder")
-	if _, isOwner := c.session.User().(exec.OwnerNamed); isOwner {
+	if _, isOwner := c.session.User().(auth.Owner); isOwner {
 		c.session.Environment = api.Assignments(form["env"])
 	} else if form.Has("env") {
 		return sessions.Errorf(sessions.Denied, "only the owner of the home folder may give an environment")

@@ -12,8 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
-	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/server/sessions"
 )
 
@@ -141,7 +141,7 @@ func (c *connection) logIn(ctx context.Context, parameters map[string]string) (*
 	return entered, err
 }
 
-func (c *connection) authenticate(ctx context.Context, host, name string) (exec.User, error) {
+func (c *connection) authenticate(ctx context.Context, host, name string) (auth.User, error) {
 	// The connection is either encrypted or on loopback.
 	c.send(&pgproto3.AuthenticationCleartextPassword{})
 	if err := c.flush(); err != nil {

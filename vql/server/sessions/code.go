@@ -8,6 +8,7 @@ import (
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/exec/privacy"
 	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
@@ -71,7 +72,7 @@ func Code(err error) SQLState {
 	if err == nil {
 		return Success
 	}
-	if withheld, ok := errors.AsType[*exec.WithheldError](err); ok {
+	if withheld, ok := errors.AsType[*privacy.WithheldError](err); ok {
 		return Code(withheld.Withheld())
 	}
 	if coded, ok := errors.AsType[*CodedError](err); ok {
@@ -91,7 +92,7 @@ func Code(err error) SQLState {
 		code SQLState
 	}{
 		{pipeline.ErrOutcomeUnknown, OutcomeUnknown},
-		{auth.ErrLogin, BadPassword}, {exec.ErrDenied, Denied},
+		{auth.ErrLogin, BadPassword}, {auth.ErrDenied, Denied},
 		{ErrStopping, ServerStops}, {context.Canceled, Cancelled}, {context.DeadlineExceeded, Cancelled},
 		{catalog.ErrNotFound, NotFound}, {history.ErrNoLoad, NotFound}, {catalog.ErrExists, Exists}, {pipeline.ErrExists, Exists},
 		{ErrCrowded, Crowded}, {jobs.ErrFull, QueueFull}, {exec.ErrNotRunning, WrongState}, {exec.ErrNotALoad, Unsupported},

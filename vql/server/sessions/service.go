@@ -67,7 +67,7 @@ func (s *Service) Settings() *properties.Settings {
 }
 
 // Authenticate checks a password that came from a host.
-func (s *Service) Authenticate(ctx context.Context, host, name, password string) (exec.User, error) {
+func (s *Service) Authenticate(ctx context.Context, host, name, password string) (auth.User, error) {
 	user, err := s.Engine.Authenticate(ctx, host, name, password)
 	if errors.Is(err, auth.ErrLogin) {
 		s.metrics.failedLogins.Inc()

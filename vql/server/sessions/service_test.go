@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
@@ -24,7 +25,7 @@ func TestAPanicFailsOneStatementAndFreesItsTurn(t *testing.T) {
 	require.NoError(t, err)
 	defer engine.Close()
 	served := New(engine, slog.New(slog.DiscardHandler))
-	entered, err := served.Enter(t.Context(), exec.Owner{}, "", "")
+	entered, err := served.Enter(t.Context(), auth.Owner{}, "", "")
 	require.NoError(t, err)
 	defer entered.Close()
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
@@ -18,9 +19,6 @@ type Session struct {
 	*exec.Session
 	// End cancels the running statement, and fails all later ones with its cause.
 	End context.CancelCauseFunc
-	// Environment is that of a client which shares the home folder.
-	Environment map[string]string
-
 	service *Service
 	// alive lasts until End.
 	alive      context.Context
@@ -28,7 +26,7 @@ type Session struct {
 }
 
 // Enter starts a session, which must be closed.
-func (s *Service) Enter(ctx context.Context, user exec.User, host, database string) (*Session, error) {
+func (s *Service) Enter(ctx context.Context, user auth.User, host, database string) (*Session, error) {
 	inner, err := s.Engine.Enter(ctx, user, database)
 	if errors.Is(err, catalog.ErrNotFound) {
 		return nil, fmt.Errorf("%w; the first database is %s", err, catalog.Admin)
@@ -38,7 +36,7 @@ func (s *Service) Enter(ctx context.Context, user exec.User, host, database stri
 	}
 	inner.Host = host
 	limit := properties.ServerSessions.Of(s.Settings())
-	if exec.IsAdministrator(ctx, user) {
+	if auth.IsAdministrator(ctx, user) {
 		// Somebody has to be able to get in and raise the limit.
 		limit += 3
 	}
@@ -86,7 +84,7 @@ func (s *Session) work(ctx context.Context, work func(context.Context) error) er
 	}
 	ctx, release := s.Within(ctx)
 	defer release()
-	return s.service.Work(exec.WithEnvironment(ctx, s.Environment), work)
+	return s.service.Work(ctx, work)
 }
 
 // Submit queues a statement that loads rows, and returns its execution ID.

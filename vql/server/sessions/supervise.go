@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/auth"
 )
 
 const (
@@ -75,7 +75,7 @@ func (s *Service) endStaleLogins(ctx context.Context, known map[int64]string) ma
 	}
 	for _, l := range s.logins.keys() {
 		err := l.check(ctx)
-		if errors.Is(err, exec.ErrDenied) {
+		if errors.Is(err, auth.ErrDenied) {
 			l.end(err)
 		} else if err != nil {
 			// Returning none makes the next round check again.

@@ -9,28 +9,28 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/vql/exec/privacy"
 	"github.com/vqload/vqload/vql/jobs"
-	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/history"
 )
 
 // ErrNotRunning is wrapped by the error for a load that cannot be cancelled.
 var ErrNotRunning = errors.New("cannot be cancelled")
 
-// loadFilter returns what says whether the session's user may see a load, and
-// blanks what it may not see of it. Those who are not administrators see their
-// own loads, which go by account and never by name.
-func (s *Session) loadFilter(ctx context.Context) (func(*history.Record) bool, error) {
-	m, isMember := s.user.(member)
-	if !isMember || IsAdministrator(ctx, m) {
+// loadFilter returns a function that says whether a user may see a load, and blanks
+// what the user may not see of it. Those who are not administrators see their own
+// loads, which go by account and never by name.
+func loadFilter(ctx context.Context, user auth.User) (func(*history.Record) bool, error) {
+	member, isMember := user.(auth.Member)
+	if !isMember || auth.IsAdministrator(ctx, user) {
 		return func(*history.Record) bool { return true }, nil
 	}
-	_, err := m.account(ctx)
+	account, err := member.Account(ctx)
 	return func(load *history.Record) bool {
-		redact(load)
-		return load.UserID == m.id
+		*load = privacy.Redact(*load)
+		return load.UserID == account.ID
 	}, err
 }
 
@@ -68,15 +68,15 @@ func withJob(load history.Record, job jobs.Job) history.Record {
 // Loads returns at most so many of the loads that the user may see, with those
 // in the queue: the running ones, and then the newest.
 func (s *Session) Loads(ctx context.Context, most int) ([]history.Record, error) {
-	visible, err := s.loadFilter(ctx)
+	visible, err := loadFilter(ctx, s.user)
 	if err != nil {
 		return nil, err
 	}
 	searched := most
-	if !IsAdministrator(ctx, s.user) {
+	if !s.isAdministrator(ctx) {
 		searched = max(most, 1000)
 	}
-	loads, err := s.latestLoads(ctx, searched)
+	loads, err := latestLoads(ctx, s.Engine, searched)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (s *Session) Loads(ctx context.Context, most int) ([]history.Record, error)
 	return shown[:min(most, len(shown))], nil
 }
 
-func (e *Engine) latestLoads(ctx context.Context, most int) (map[string]history.Record, error) {
+func latestLoads(ctx context.Context, e *Engine, most int) (map[string]history.Record, error) {
 	store, err := e.Jobs()
 	if err != nil {
 		return nil, err
@@ -110,16 +110,18 @@ func (e *Engine) latestLoads(ctx context.Context, most int) (map[string]history.
 	}
 	// A long load is soon not among the latest. A dry run is not in the history at all.
 	for _, id := range e.Runtime.Running() {
-		if _, known := loads[id]; !known {
-			if load, err := e.Runtime.Describe(id); err == nil {
-				loads[id] = load
-			}
+		if loads[id].ID != "" {
+			continue
+		}
+		load, err := e.Runtime.Describe(id)
+		if err == nil {
+			loads[id] = load
 		}
 	}
 	return loads, errors.Join(errQueue, errHistory)
 }
 
-func (e *Engine) anyLoad(ctx context.Context, id string) (history.Record, error) {
+func findLoad(ctx context.Context, e *Engine, id string) (history.Record, error) {
 	store, err := e.Jobs()
 	if err != nil {
 		return history.Record{}, err
@@ -137,33 +139,15 @@ func (e *Engine) anyLoad(ctx context.Context, id string) (history.Record, error)
 
 // Load returns one of the loads that the user may see.
 func (s *Session) Load(ctx context.Context, id string) (history.Record, error) {
-	visible, err := s.loadFilter(ctx)
+	visible, err := loadFilter(ctx, s.user)
 	if err != nil {
 		return history.Record{}, err
 	}
-	load, err := s.anyLoad(ctx, id)
+	load, err := findLoad(ctx, s.Engine, id)
 	if err == nil && !visible(&load) {
-		return history.Record{}, fmt.Errorf("%w: load %s is another user's", ErrDenied, id)
+		return history.Record{}, fmt.Errorf("%w: load %s is another user's", auth.ErrDenied, id)
 	}
 	return load, err
-}
-
-// checkExecutionID keeps users from taking over each other's loads, or
-// learning of them from a rerun.
-func (x *execution) checkExecutionID(ctx context.Context, statement syntax.Statement) error {
-	id := x.overrides[properties.ExecutionID.Key]
-	if id == "" {
-		return nil
-	}
-	if !IsAdministrator(ctx, x.user) {
-		if _, err := x.Load(ctx, id); err != nil && !errors.Is(err, history.ErrNoLoad) {
-			return err
-		}
-	}
-	if x.background || x.isSubmitted || x.text == "" || !IsServed(x.Runtime) {
-		return nil
-	}
-	return x.checkNotQueued(ctx, statement, id)
 }
 
 // CancelLoad stops a load, which rolls back after this has returned.
@@ -175,7 +159,8 @@ func (s *Session) CancelLoad(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if pending, err := store.Cancel(ctx, id, s.user.Name()); pending || err != nil || s.Runtime.Cancel(id, s.user.Name()) {
+	wasPending, err := store.Cancel(ctx, id, s.user.Name())
+	if wasPending || err != nil || s.Runtime.Cancel(id, s.user.Name()) {
 		return err
 	}
 	load, _ := s.Load(ctx, id)

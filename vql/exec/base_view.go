@@ -1,0 +1,106 @@
+package exec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/vql/exec/define"
+	"github.com/vqload/vqload/vql/syntax"
+)
+
+func handleCreateTable(s *Session, st *syntax.CreateTable) command {
+	return command{name: "CREATE TABLE", run: creating(viewRef(s.name(st.Name)), st.Creation, bind(createTable, st))}
+}
+
+func createTable(ctx context.Context, r *request, st *syntax.CreateTable) (err error) {
+	view := catalog.View{Header: r.definer().Header(st.Name, catalog.Base, st.Labels), Locale: define.Locale(st.Locale, st.SearchMethods)}
+	if err := errors.Join(refuseOptions("a base view", st.Context, nil), r.definer().Cache(&view, st.Storage)); err != nil {
+		return err
+	}
+	view.Columns, err = define.Columns(st.Columns, st.From == nil)
+	if err != nil {
+		return err
+	}
+	view.PrimaryKey, err = define.Key(st.PrimaryKey, view.Columns)
+	if err != nil {
+		return err
+	}
+	switch {
+	case st.From != nil && len(st.SearchMethods) > 0:
+		return errors.New("a base view has either FROM or a search method")
+	case st.From != nil:
+		err = placeOnDataSource(ctx, r, &view, *st.From, string(st.Relation))
+	case st.Relation != "":
+		return errors.New("RELATION goes with FROM and a data source")
+	case len(st.SearchMethods) == 0 && st.Locale == "":
+		r.sink.Notice(fmt.Sprintf("view %s has no rows behind it yet: "+
+			"CREATE TABLE makes a view of what exists, FROM a data source; CREATE REMOTE TABLE makes a table", view.Name))
+	default:
+		err = placeOnWrapper(ctx, r, &view, st.SearchMethods)
+	}
+	if err != nil {
+		return err
+	}
+	if st.DataLoadQuery != "" {
+		view.Query, _, err = adoptQueryText(ctx, r, &view, string(st.DataLoadQuery))
+		// An export may define the query's views later. The first REFRESH links them.
+		if err != nil && !errors.Is(err, catalog.ErrNotFound) {
+			return err
+		}
+	}
+	return r.Catalog.Put(ctx, view, st.Replace)
+}
+
+func placeOnDataSource(ctx context.Context, r *request, view *catalog.View, from syntax.Ref, relation string) error {
+	view.Origin = &catalog.Origin{DataSource: catalog.DataSourceIn(view.Name.Database, from)}
+	source, err := r.Catalog.Entry(ctx, dataSourceRef(view.Origin.DataSource))
+	switch {
+	case err != nil:
+	case source.Class == catalog.DF && relation != "":
+		err = fmt.Errorf("data source %s is files, which have no RELATION", source.Name)
+	case relation != "":
+		view.Origin.Table, err = adapters.ParseTableName(relation)
+	case source.Class == catalog.JDBC:
+		view.Origin.Table.Name = view.Name.Name
+	}
+	if err != nil || len(view.Columns) > 0 {
+		return err
+	}
+	// A wrong path or table shows now rather than at the first read.
+	columns, err := storedColumns(ctx, r, *view.Origin, *view)
+	if errors.Is(err, adapters.ErrNoTable) && relation == "" {
+		return fmt.Errorf("%w; RELATION 'schema.table' names a table other than the view", err)
+	} else if err != nil {
+		return err
+	}
+	_, err = define.Key(view.PrimaryKey, columns)
+	return err
+}
+
+// placeOnWrapper takes no search method too, since ALTER TABLE may add it.
+func placeOnWrapper(ctx context.Context, r *request, view *catalog.View, methods []syntax.SearchMethod) error {
+	if len(methods) == 0 {
+		return nil
+	}
+	method := methods[0]
+	if method.WrapperKind != "JDBC" && method.WrapperKind != "DF" {
+		return syntax.Lacks("%s wrappers; it has JDBC for databases and DF for files", method.WrapperKind)
+	}
+	for _, other := range methods {
+		if other.Wrapper != method.Wrapper {
+			return syntax.Lacks("search methods on different wrappers; keep one")
+		}
+	}
+	if err := define.CheckSearchMethods(methods, view.Columns); err != nil {
+		return err
+	}
+	view.Wrapper, view.Origin = new(catalog.NameIn(view.Name.Database, method.Wrapper)), nil
+	if _, err := findEntry(ctx, r.Catalog, wrapperRef(*view.Wrapper), method.WrapperKind); err != nil {
+		return err
+	}
+	_, err := r.finder().Locate(ctx, *view)
+	return err
+}

@@ -1,0 +1,109 @@
+// Package exec runs VQL statements, for every interface.
+//
+// The table in handlers.go maps each type of statement to its handler. A handler
+// returns a command, which declares all that there is to know about the statement.
+// A Session makes a request for the command, checks it and runs it. A request
+// reads views through a reader, and writes rows through write.
+package exec
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/vqload/vqload/vql/auth"
+	"github.com/vqload/vqload/vql/cache"
+	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/vql/jobs"
+	"github.com/vqload/vqload/vql/lineage"
+	"github.com/vqload/vqload/vql/state"
+	"github.com/vqload/vqload/worker/load"
+)
+
+// Engine is what the sessions of one process share. It is safe for concurrent use.
+type Engine struct {
+	Runtime *load.Runtime
+	Catalog *catalog.Catalog
+	Caches  *cache.Manager
+	// Admit and AdmitQuery, if set, make a load and a SELECT wait for their turns.
+	Admit, AdmitQuery Admission
+	// LogWithheld, if set, takes the messages that a user may not see.
+	LogWithheld func(user, text string)
+
+	lineage *lineage.Finder
+	users   state.Lazy[*auth.Store]
+	jobs    state.Lazy[*jobs.Store]
+}
+
+// Admission waits for a turn. It calls waiting unless that comes at once.
+type Admission func(ctx context.Context, waiting func()) (leave func(), err error)
+
+// Open readies a runtime's home folder for sessions. Each file in it is opened
+// when a statement first needs it.
+func Open(runtime *load.Runtime) (*Engine, error) {
+	finder := &lineage.Finder{Runtime: runtime, Catalog: catalog.New(runtime.Home)}
+	return &Engine{Runtime: runtime, Catalog: finder.Catalog, Caches: &cache.Manager{Finder: finder}, lineage: finder}, nil
+}
+
+// Close closes the files of the home folder, but not the runtime.
+func (e *Engine) Close() error {
+	return errors.Join(e.Catalog.Close(), e.Caches.Close(), e.users.Close(), e.jobs.Close())
+}
+
+// Users returns the users, and the record of their changes to properties.
+func (e *Engine) Users() (*auth.Store, error) {
+	return e.users.Get(func() (*auth.Store, error) { return auth.Open(e.Runtime.Home) })
+}
+
+// Jobs returns the queue and the schedules.
+func (e *Engine) Jobs() (*jobs.Store, error) {
+	return e.jobs.Get(func() (*jobs.Store, error) { return jobs.Open(e.Runtime.Home) })
+}
+
+// Authenticate checks a password that came from a host.
+func (e *Engine) Authenticate(ctx context.Context, host, name, password string) (auth.User, error) {
+	store, err := e.Users()
+	if err != nil {
+		return nil, err
+	}
+	account, err := store.Authenticate(ctx, host, name, password)
+	if err != nil {
+		return nil, err
+	}
+	return auth.NewMember(store, account), nil
+}
+
+// IsCurrent reports whether a user still has the password that it logged in with.
+func (e *Engine) IsCurrent(ctx context.Context, user auth.User) bool {
+	return e.NewSession(user).CheckLogins(ctx) == nil
+}
+
+// storedUser returns the user of a stored ID and name, with the rights that it has now.
+func (e *Engine) storedUser(id int64, name string) (auth.User, error) {
+	if id == auth.OwnerID {
+		return auth.Owner{Alias: name}, nil
+	}
+	store, err := e.Users()
+	return auth.NewMember(store, auth.Account{ID: id, Name: name}), err
+}
+
+func (e *Engine) ownership() auth.Ownership {
+	return auth.Ownership{View: e.Catalog.View, UserOf: e.storedUser}
+}
+
+// ServerFile says where a home folder's server listens. The server holds
+// a lock of the same name, which tells its file from that of a dead one.
+const ServerFile = "server.json"
+
+// IsServed reports whether a home folder has a server, in any process.
+func IsServed(runtime *load.Runtime) bool {
+	if _, err := os.Stat(filepath.Join(runtime.Home, ServerFile)); err != nil {
+		return false
+	}
+	release, err := runtime.Locks.Try(ServerFile)
+	if release != nil {
+		release()
+	}
+	return release == nil && err == nil
+}

@@ -1,0 +1,157 @@
+package exec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/jobs"
+	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/load"
+)
+
+// waitKey is the CONTEXT key that sends a load to the queue when it is false.
+const waitKey = "cache_wait_for_load"
+
+// ErrNotALoad refuses a statement for the queue.
+var ErrNotALoad = errors.New("only a load runs in the background: " +
+	"INSERT, REFRESH, CREATE REMOTE TABLE, CREATE SUMMARY VIEW, or SELECT with CONTEXT ('cache_preload' = 'true')")
+
+// queueOrLoad is command.run for a statement that does nothing but load rows.
+func queueOrLoad(ctx context.Context, r *request) error {
+	queued, err := queueIfAsked(ctx, r)
+	if queued || err != nil {
+		r.outcome.Command = "QUEUED"
+		return err
+	}
+	return loadNow(ctx, r)
+}
+
+func loadNow(ctx context.Context, r *request) error { return inLoadTurn(ctx, r, r.command.load.run) }
+
+// queueIfAsked hands the statement to the server, if its CONTEXT says not to wait for it.
+func queueIfAsked(ctx context.Context, r *request) (queued bool, _ error) {
+	if !r.skipsWait || r.dryRun {
+		return false, nil
+	}
+	if !IsServed(r.Runtime) {
+		r.noticeOpenly("the statement waits for its load, since only vqload serve runs loads in the background")
+		return false, nil
+	}
+	id, queued, err := enqueue(ctx, r)
+	if queued {
+		r.outcome.Queued = id
+		r.transaction.noteLoad()
+		r.noticeOpenly(fmt.Sprintf("load %s is queued; DESC LOAD '%[1]s' shows how it goes", id))
+	}
+	return queued, err
+}
+
+// Submit queues a statement that loads rows, and returns its execution ID.
+func (s *Session) Submit(ctx context.Context, text string) (id string, _ error) {
+	statement, err := syntax.Parse(text)
+	if err != nil {
+		return "", err
+	}
+	r := newRequest(s, Discard{})
+	r.text = text
+	if err := prepare(ctx, r, statement); err != nil {
+		return "", err
+	}
+	err = guarded(ctx, r, func() (err error) {
+		var queued bool
+		id, queued, err = enqueue(ctx, r)
+		if queued || err != nil {
+			return err
+		}
+		return worker.InVQL(loadNow(ctx, r))
+	})
+	return id, err
+}
+
+// enqueue queues the statement, unless the history has its load already. The
+// caller then runs it at once, which loads nothing again, and is refused if the
+// statement or its source has changed.
+func enqueue(ctx context.Context, r *request) (id string, queued bool, _ error) {
+	task, err := storableTask(ctx, r)
+	if err != nil {
+		return "", false, err
+	}
+	id = r.executionID()
+	if strings.Contains(id, "{") {
+		return "", false, errors.New("a background load keeps its execution ID over a restart, so that cannot be a template")
+	}
+	store, err := r.Jobs()
+	if err != nil {
+		return "", false, err
+	}
+	rerun, err := isRerun(ctx, r.Runtime, store, id)
+	if rerun || err != nil {
+		return id, false, err
+	}
+	settings, err := r.Runtime.Settings("", nil, nil)
+	if err != nil {
+		return "", false, err
+	}
+	job, err := store.Submit(ctx, task, id, properties.ServerQueueLength.Of(settings))
+	return job.ID, err == nil, err
+}
+
+// isRerun reports whether an execution ID is that of a load which has or may have published.
+func isRerun(ctx context.Context, runtime *load.Runtime, store *jobs.Store, id string) (bool, error) {
+	if id == "" {
+		return false, nil
+	}
+	job, _, err := store.Get(ctx, id)
+	if err != nil || job.IsPending() {
+		return false, err
+	}
+	record, err := runtime.Describe(id)
+	if errors.Is(err, history.ErrNoLoad) {
+		return false, nil
+	}
+	return record.Trace.Published || record.Status == history.Running || record.Status == history.Unknown, err
+}
+
+// checkOwnExecutionID keeps users from taking over each other's loads, or learning of them from a rerun.
+func checkOwnExecutionID(ctx context.Context, r *request) error {
+	if r.executionID() == "" || r.isAdministrator(ctx) {
+		return nil
+	}
+	_, err := r.Load(ctx, r.executionID())
+	if errors.Is(err, history.ErrNoLoad) {
+		return nil
+	}
+	return err
+}
+
+// checkNotQueued keeps a statement that is waited for from taking the execution
+// ID of a queued load, which the history does not know yet.
+func checkNotQueued(ctx context.Context, r *request) error {
+	id := r.executionID()
+	if id == "" || r.skipsWait || !IsServed(r.Runtime) {
+		return nil
+	}
+	store, err := r.Jobs()
+	if err != nil {
+		return err
+	}
+	job, _, err := store.Get(ctx, id)
+	if err != nil || job.Status != jobs.Queued {
+		return err
+	}
+	task, err := identifyTask(r)
+	if err != nil {
+		return err
+	}
+	if err := job.CheckSame(task); err != nil {
+		return worker.InVQL(err)
+	}
+	refusal := worker.Errorf(worker.CodeRefused, "load %s is queued, and will load these rows", id)
+	refusal.Retryable = true
+	return refusal.WithHint("do not send them under another ID; DESC LOAD '%s' shows how it goes", id)
+}

@@ -1,0 +1,153 @@
+package exec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/cache"
+	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/vql/exec/define"
+	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker/load"
+)
+
+func handleCreateSummary(s *Session, st *syntax.CreateSummary) command {
+	name := s.name(st.Name)
+	clauses := loadOptions(st.Options, st.Context, st.Query)
+	checkLoadOptions := clauses.check
+	clauses.check = func(ctx context.Context, r *request) error {
+		if err := checkSummaryOptions(r, st); err != nil {
+			return err
+		}
+		return checkLoadOptions(ctx, r)
+	}
+	return command{
+		name: "CREATE SUMMARY VIEW", run: queueOrLoad, options: clauses, query: ownQuery{st.Query, name.Database},
+		load: &loadCommand{
+			operation: "CREATE", target: name, run: creating(viewRef(name), st.Creation, usingCaches(bind(lockAndCreateSummary, st))),
+			checkRepeatable: bind(checkSummaryRepeatable, st),
+			identity: func() []any {
+				bare := *st
+				bare.Name, bare.Query, bare.Context, bare.Options = syntax.Ref{}, nil, syntax.Context{}, nil
+				return []any{bare}
+			},
+		},
+	}
+}
+
+func loadsAtOnce(st *syntax.CreateSummary) bool { return st.Immediate == nil || bool(*st.Immediate) }
+
+// checkSummaryOptions refuses the options that only the first load would honour, or none.
+func checkSummaryOptions(r *request, st *syntax.CreateSummary) error {
+	for _, key := range r.keys {
+		d := key.Declaration
+		switch {
+		case d.IsReadOption():
+			return fmt.Errorf("REFRESH would read the files without '%s'; give it in the CONTEXT of their data source", d.Alias)
+		case d == properties.MinRows.Declaration:
+			return fmt.Errorf("a summary does not keep '%s' for its later loads; give it in the CONTEXT of each REFRESH", d.Alias)
+		case !loadsAtOnce(st) && d != properties.DryRun.Declaration:
+			return fmt.Errorf("'%s' is about a load, and DATA_LOAD_IMMEDIATE = FALSE loads nothing; give it in the CONTEXT of REFRESH",
+				key.Name)
+		}
+	}
+	return nil
+}
+
+func lockAndCreateSummary(ctx context.Context, r *request, st *syntax.CreateSummary) error {
+	name := r.name(st.Name)
+	run := r.caches().AsSummaryLoad(name, func(ctx context.Context) error { return createSummary(ctx, r, st) })
+	old, err := r.Catalog.View(ctx, name)
+	if err == nil && !r.dryRun && (old.Query != st.Query.String() || st.LoadQuery != "") {
+		run = r.caches().InTurn(run)
+	}
+	return run(ctx)
+}
+
+func createSummary(ctx context.Context, r *request, st *syntax.CreateSummary) error {
+	view := catalog.View{Header: r.definer().Header(st.Name, catalog.Summary, st.Labels)}
+	old, err := viewToReplace(ctx, r, view.Name, st.Replace)
+	if err != nil {
+		return err
+	}
+	t, err := defineSummary(ctx, r, &view, st)
+	if err != nil {
+		return err
+	}
+	if st.Into.Name == "" {
+		// An export describes a summary whose table is there already.
+		err = placeOnWrapper(ctx, r, &view, st.SearchMethods)
+	} else {
+		err = placeSummary(ctx, r, &view, old, t, st)
+	}
+	if err != nil {
+		return err
+	}
+	return putLoadedView(ctx, r, view, st.Replace)
+}
+
+// defineSummary reads the statement's clauses into the view, and returns the table to load.
+func defineSummary(ctx context.Context, r *request, view *catalog.View, st *syntax.CreateSummary) (t remoteTable, err error) {
+	view.Columns, err = define.Columns(st.Columns, true)
+	if err != nil {
+		return t, err
+	}
+	view.PrimaryKey, err = define.Key(st.PrimaryKey, view.Columns)
+	if err != nil {
+		return t, err
+	}
+	t, err = newRemoteTable(view.Name.Database, cmp.Or(string(st.Relation), view.Name.Name), st.Placement)
+	if err := errors.Join(err, r.definer().Cache(view, st.Storage)); err != nil {
+		return t, err
+	}
+	view.Query, t.query = st.Query.String(), st.Query
+	_, err = adoptQuery(ctx, authorReader(ctx, r), view, st.Query)
+	if err == nil && st.LoadQuery != "" {
+		view.LoadQuery, t.query, err = adoptQueryText(ctx, r, view, string(st.LoadQuery))
+	}
+	return t, err
+}
+
+// placeSummary gives a summary its table, and loads that unless the statement says otherwise.
+func placeSummary(ctx context.Context, r *request, view *catalog.View, old catalog.View, t remoteTable, st *syntax.CreateSummary) error {
+	source, err := r.Catalog.DataSource(ctx, t.dataSource)
+	if err != nil {
+		return err
+	}
+	t.table = load.Connection{Catalog: source.TargetCatalog, Schema: source.TargetSchema}.Qualify(t.table)
+	view.Origin = &catalog.Origin{DataSource: t.dataSource, Table: t.table}
+	isSameTable := old.Origin != nil && *old.Origin == *view.Origin
+	if !loadsAtOnce(st) {
+		wasClaimed := isSameTable && old.Query != "" && !old.TableUnclaimed
+		view.TableUnclaimed = st.IfExists != "REPLACE" && !wasClaimed
+		return nil
+	}
+	t.replace = st.IfExists == "REPLACE" || st.IfExists == "" && isSameTable && old.Class == catalog.Summary
+	planned, err := t.plan(ctx, r, "SUMMARY")
+	if err != nil {
+		return err
+	}
+	return suggestReplace(writeAndShow(ctx, r, planned), "add IF RELATION EXISTS REPLACE")
+}
+
+func checkSummaryRepeatable(ctx context.Context, r *request, st *syntax.CreateSummary) error {
+	if !st.Replace {
+		return errSecondRun
+	}
+	if st.Into.Name == "" {
+		return errors.New("a summary without INTO loads nothing; schedule its REFRESH")
+	}
+	t, err := newRemoteTable(r.name(st.Name).Database, string(st.Name.Name), st.Placement)
+	if err != nil {
+		return err
+	}
+	t.query = st.Query
+	planned, err := t.plan(ctx, r, "SUMMARY")
+	if err != nil {
+		return err
+	}
+	return planned.bind(cache.WithoutLoads(ctx))
+}
