@@ -10,6 +10,7 @@ import (
 )
 
 func TestNoRowOfOnlyDelimitersIsDroppedUnseen(t *testing.T) {
+	skipIfShort(t)
 	const (
 		skipped = "skipped 2 rows of only delimiters as blank; to load such rows as NULLs, give --no-skip-empty-rows"
 		read    = "read 2 rows of only delimiters as NULLs; to leave such rows out, give --skip-empty-rows"

@@ -173,6 +173,7 @@ func oddFile(random *rand.Rand, quote string, footer int) (text string, want row
 }
 
 func TestEscapesPaddingAndFootersHoldForAnyCut(t *testing.T) {
+	skipIfShort(t)
 	random := rand.New(rand.NewPCG(5, 6))
 	for round := range 150 {
 		quote, footer := `"`[:min(round%5, 1)], random.IntN(4)*random.IntN(9)
@@ -225,6 +226,7 @@ func FuzzEscapes(f *testing.F) {
 }
 
 func TestARowOfCountlessFieldsIsRejectedWhole(t *testing.T) {
+	skipIfShort(t)
 	row := strings.Repeat(",", 3<<19) + "x"
 	source := opened(t, inputOf(t, "k,v\n1,a\n"+row+"\n2,b\n", "k int, v text", settings{"delimiter": ",", "skip_rows": "0"}))
 	got, err := scanned(t.Context(), source, twoReaders)

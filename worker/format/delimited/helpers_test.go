@@ -171,3 +171,10 @@ func encoded(t testing.TB, text, charset string) string {
 	require.NoError(t, err)
 	return text
 }
+
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("reads large texts, or many")
+	}
+}

@@ -92,8 +92,8 @@ func namesMatched(wanted, cells []string) (n int) {
 func (s *source) otherHeader(p preview, r record, found int) error {
 	if found >= 0 {
 		line := p.lineOf(p.records[found])
-		return p.ambiguous(p.records[found], fmt.Sprintf("the header of %s comes only here, and the lines above it may be rows",
-			s.first.Name),
+		cause := fmt.Sprintf("the header of %s comes only here, and the lines above it may be rows", s.first.Name)
+		return p.ambiguous(p.records[found], cause,
 			worker.Hintf("move the header to the top, or load this file by itself with %s to leave those lines out", withSkipRows(line-1)))
 	}
 	missing := func(wanted, among []string) (names []string) {

@@ -166,6 +166,7 @@ func (s *sheet) adviceLeadsToTable(t *testing.T, input Input, given settings, re
 }
 
 func TestAnySheetGivesItsTableOrIsRefused(t *testing.T) {
+	skipIfShort(t)
 	refused := 0
 	for seed := range uint64(500) {
 		s := newSheet(seed)

@@ -169,6 +169,7 @@ func agreesWithSlowRead(t testing.TB, body, delimiter string, options pipeline.S
 }
 
 func TestAnyCutGivesTheSameRows(t *testing.T) {
+	skipIfShort(t)
 	onEachScanner(t, func(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
 		for round := range 300 {

@@ -147,6 +147,7 @@ func TestRemoteFilesAreReadOnceInLargeRequests(t *testing.T) {
 }
 
 func TestAStreamIsReadOnce(t *testing.T) {
+	skipIfShort(t)
 	text, want := numbered(8 << 20 / 80)
 	input := Input{Stdin: strings.NewReader(text + "0.5,late\n"), SpoolDir: t.TempDir()}
 	source := opened(t, input)
@@ -227,6 +228,7 @@ func TestAnUnclosedQuoteMakesLittleGarbage(t *testing.T) {
 }
 
 func TestRowsLongerThanAWindow(t *testing.T) {
+	skipIfShort(t)
 	long := strings.Repeat("a\"\n,", maxWindow/3)
 	text := "k,v\n1,\"" + strings.ReplaceAll(long, `"`, `""`) + "\"\n2,b\n"
 	got, err := scanned(t.Context(), opened(t, inputOf(t, text, "", nil)), twoReaders)

@@ -35,6 +35,7 @@ func tarred(t *testing.T, text string, names ...string) string {
 }
 
 func TestPackedFilesLoadWholeOrNotAtAll(t *testing.T) {
+	skipIfShort(t)
 	archive := tarred(t, smallTable, "._a.csv", "a.csv")
 	for extension, whole := range map[string]string{
 		".gz": packed(t, "gz", smallTable), ".zst": packed(t, "zst", smallTable), ".zip": packed(t, "zip", smallTable),
@@ -55,6 +56,7 @@ func TestPackedFilesLoadWholeOrNotAtAll(t *testing.T) {
 }
 
 func TestATarArchiveHoldsOneFile(t *testing.T) {
+	skipIfShort(t)
 	text, want := numbered(200_000)
 	_, got, err := readInput(t.Context(), Input{Stdin: strings.NewReader(tarred(t, text, "a.csv")), SpoolDir: t.TempDir()})
 	require.NoError(t, err)

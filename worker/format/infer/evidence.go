@@ -9,7 +9,7 @@ import (
 
 // shapeSummary sums up the shapes of some values.
 type shapeSummary struct {
-	kinds                    uint16
+	kinds                  uint16
 	whole, scale, minScale int
 	// Each of these is true once it holds for one value. The first three are as in column.Shape.
 	// A finite number is not special, and a fractional one is neither whole nor like a code.
