@@ -95,11 +95,11 @@ type Relation struct {
 	Whole bool
 }
 
-// Dialect spells SQL for one database.
+// Dialect writes SQL for one database.
 type Dialect interface {
-	// Quote spells a name.
+	// Quote quotes a name.
 	Quote(name string) string
-	// Literal spells a text value.
+	// Literal returns a text as an SQL literal.
 	Literal(text string) string
 	// TypeName is the column type that holds every value of a type.
 	TypeName(t column.Type) string

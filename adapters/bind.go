@@ -25,14 +25,15 @@ type Table struct {
 	Reordered bool
 	// Closed says that no column can be added, as to a file.
 	Closed bool
-	// Equipped says that it has keys, indexes or grants, which a Refresh keeps.
-	// Alters says that a load can drop and retype its columns in one transaction.
-	Equipped, Alters bool
+	// HasDependents says that it has keys, indexes or grants, which a Refresh keeps.
+	HasDependents bool
+	// CanAlter says that a load can drop and retype its columns in one transaction.
+	CanAlter bool
 }
 
-// Binding is how a source's columns meet a table's.
+// Binding maps a source's columns to a table's.
 type Binding struct {
-	// Mode is what the load comes to: Create for any mode on a missing table,
+	// Mode is what the load does in effect: Create for any mode on a missing table,
 	// Replace for a Recreate that changes no column, and one of those two for
 	// a Refresh. An upsert stays one, because its keys may repeat.
 	Mode pipeline.Mode
@@ -42,7 +43,7 @@ type Binding struct {
 	Schema column.Schema
 	// Added are the columns to add to an existing table.
 	Added column.Schema
-	// Dropped and Retyped name the columns that a Refresh changes, if the table Alters.
+	// Dropped and Retyped name the columns that a Refresh changes, if the table allows that.
 	Dropped, Retyped []string
 	// Key is the positions of an upsert's key columns in Schema.
 	Key []int
@@ -69,13 +70,13 @@ func bind(name TableName, table *Table, request pipeline.Request, adapt func(col
 		return Binding{}, worker.Misuse("%w", err)
 	}
 	if request.Mode == pipeline.Refresh {
-		if table != nil && table.Equipped {
+		if table != nil && table.HasDependents {
 			return bindRefresh(name, table, request.Schema, adapt)
 		}
 		request.Mode = pipeline.Recreate
 	}
 	b := Binding{Mode: request.Mode, Existing: table != nil && request.Mode != pipeline.Recreate}
-	inOrder := b.Existing && goesByPosition(table, request)
+	inOrder := b.Existing && matchesByPosition(table, request)
 	for i, col := range request.Schema {
 		if b.Existing {
 			at := table.Columns.Index(col.Name)
@@ -108,7 +109,7 @@ func bind(name TableName, table *Table, request pipeline.Request, adapt func(col
 		return b, fmt.Errorf("table %s: %w", name, err)
 	}
 	if b.Existing {
-		if err := b.checkCover(name, table, request); err != nil {
+		if err := b.checkColumns(name, table, request); err != nil {
 			return b, err
 		}
 	}
@@ -118,9 +119,9 @@ func bind(name TableName, table *Table, request pipeline.Request, adapt func(col
 	return b, nil
 }
 
-// goesByPosition is for a file that is said to have no header, has not been
+// matchesByPosition is true of a file that is said to have no header, has not been
 // given names either, and has as many columns as the table.
-func goesByPosition(table *Table, request pipeline.Request) bool {
+func matchesByPosition(table *Table, request pipeline.Request) bool {
 	return isHeaderless(request) && isUnnamed(request.Schema) && hasOwnNames(table) &&
 		len(request.Schema) == len(table.Columns) && !table.Reordered
 }
@@ -154,7 +155,8 @@ func (b *Binding) checkDistinct(source column.Schema) error {
 	for i, col := range b.Schema {
 		first, found := seen[col.Name]
 		if found && source[first].Name == source[i].Name {
-			return fmt.Errorf("the source's columns number %d and %d would both go to the column %q, as far as the target keeps a name; rename one",
+			return fmt.Errorf("the source's columns number %d and %d would both go to the column %q, "+
+				"as far as the target keeps a name; rename one",
 				first+1, i+1, col.Name)
 		}
 		if found {
@@ -193,7 +195,8 @@ func checkNames(name TableName, table *Table, request pipeline.Request) error {
 	return Refuse(hint, "table %s has the columns %s, but the source names none", name, has)
 }
 
-func (b *Binding) checkCover(name TableName, table *Table, request pipeline.Request) error {
+// checkColumns refuses a source with columns that the table lacks, or without those that it needs.
+func (b *Binding) checkColumns(name TableName, table *Table, request pipeline.Request) error {
 	if len(b.Added) == len(request.Schema) || len(b.Added) > 0 && isUnnamed(request.Schema) && hasOwnNames(table) {
 		if err := checkNames(name, table, request); err != nil {
 			return err
@@ -242,7 +245,7 @@ func (b *Binding) findKey(name TableName, table *Table, request pipeline.Request
 	return nil
 }
 
-// Load starts the plan of a bound load.
+// Load returns a plan with the columns, the key and the notices of the binding.
 func (b *Binding) Load() *pipeline.TargetPlan {
 	load := &pipeline.TargetPlan{Schema: b.Schema, Key: b.Key, Existing: b.Existing, Fixed: make([]bool, len(b.Schema))}
 	load.Notices = slices.Clone(b.Changes)

@@ -34,12 +34,12 @@ func TestAFileWithoutAHeaderMeetsATableWhoseHeaderHadABlank(t *testing.T) {
 
 func TestARefreshKeepsNoColumnForItsDefault(t *testing.T) {
 	table := adapters.Table{
-		Columns: workertest.Schema(t, "id int, a int, b int"), PrimaryKey: []string{"id"}, Filled: []string{"id", "b"}, Equipped: true,
+		Columns: workertest.Schema(t, "id int, a int, b int"), PrimaryKey: []string{"id"}, Filled: []string{"id", "b"}, HasDependents: true,
 	}
 	_, err := bind(t, table, pipeline.Refresh, "a int", nil)
 	require.ErrorContains(t, err, "has the column b, which the source no longer has")
 
-	table.Equipped = false
+	table.HasDependents = false
 	b, err := bind(t, table, pipeline.Refresh, "id int, a text, c int", nil)
 	require.NoError(t, err)
 	require.Equal(t, []string{

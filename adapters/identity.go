@@ -66,15 +66,15 @@ func (i Identity) SessionKey(settings *properties.Settings) string {
 	return Digest(fmt.Sprintf("%q %q %q", i.Server, i.Login, properties.EngineParameters.Of(settings)))
 }
 
-// TableID is one table, however a load spells it and whoever logs in.
+// TableID is one table, however a load writes its name and whoever logs in.
 type TableID struct {
 	Server Server `json:"server"`
 	// Name is as Database.Resolve gives it.
 	Name TableName `json:"name"`
 }
 
-// ServerAt returns the server of a Database.Place, for stored records that
-// have nothing else.
+// ServerAt returns the server of a Database.Place, for records that were stored without
+// an Identity. The schemes below are those whose places name a database in such records.
 func ServerAt(place string) Server {
 	address, _, _ := strings.Cut(place, ";")
 	u, err := url.Parse(address)

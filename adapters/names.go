@@ -39,7 +39,7 @@ func ParseTableName(text string) (TableName, error) {
 	return TableName{Catalog: parts[0], Schema: parts[1], Name: parts[2]}, nil
 }
 
-// String spells the name as ParseTableName reads it.
+// String formats the name as ParseTableName reads it.
 func (n TableName) String() string {
 	return n.join(func(part string) string {
 		if strings.ContainsAny(part, `."`) {
@@ -49,7 +49,7 @@ func (n TableName) String() string {
 	})
 }
 
-// SQL spells the name in a dialect.
+// SQL formats the name in a dialect.
 func (n TableName) SQL(d Dialect) string { return n.join(d.Quote) }
 
 // Sibling returns another table in the same schema.
@@ -73,11 +73,5 @@ func (n TableName) join(quote func(string) string) string {
 	return strings.Join(parts, ".")
 }
 
-// QuoteAll spells a list of names, separated by commas.
-func QuoteAll(d Dialect, names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = d.Quote(name)
-	}
-	return strings.Join(quoted, ", ")
-}
+// QuoteAll formats a list of names, separated by commas.
+func QuoteAll(d Dialect, names []string) string { return EachName(d, names, "%s", ", ") }

@@ -15,7 +15,7 @@ type ColumnTyper interface {
 	ColumnType(col column.Column) string
 }
 
-// Definition spells a column as CREATE TABLE takes it.
+// Definition formats a column as CREATE TABLE takes it.
 func Definition(d Dialect, col column.Column) string {
 	typeName := d.TypeName(col.Type)
 	if typer, ok := d.(ColumnTyper); ok {
@@ -27,7 +27,7 @@ func Definition(d Dialect, col column.Column) string {
 	return d.Quote(col.Name) + " " + typeName
 }
 
-// Definitions spells columns, separated by commas.
+// Definitions formats columns, separated by commas.
 func Definitions(d Dialect, schema column.Schema) string {
 	definitions := make([]string, len(schema))
 	for i, col := range schema {
@@ -36,17 +36,17 @@ func Definitions(d Dialect, schema column.Schema) string {
 	return strings.Join(definitions, ", ")
 }
 
-// CreateTable spells the statement, to which a table's options may be appended.
+// CreateTable formats the statement, to which a table's options may be appended.
 func CreateTable(d Dialect, name TableName, schema column.Schema) string {
 	return fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(d), Definitions(d, schema))
 }
 
-// AddColumn spells the standard statement that adds one column.
+// AddColumn formats the standard statement that adds one column.
 func AddColumn(d Dialect, name TableName, col column.Column) string {
 	return fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s", name.SQL(d), Definition(d, col))
 }
 
-// Select spells a query for some columns. Here and below, from is SQL: a
+// Select formats a query for some columns. Here and below, from is SQL: a
 // table's name, or a query in brackets, without an alias.
 func Select(d Dialect, columns []string, from string) string {
 	return fmt.Sprintf("SELECT %s FROM %s s", QuoteAll(d, columns), from)
@@ -72,19 +72,21 @@ func (b *Binding) ValueNames() []string {
 	return slices.DeleteFunc(b.Schema.Names(), func(name string) bool { return slices.Contains(key, name) })
 }
 
-// LastOfKeys spells, in brackets, a query for the last row of each key. From
+// LastOfKeys formats, in brackets, a query for the last row of each key. From
 // has the columns of Batches; the query has those of Schema.
 func (b *Binding) LastOfKeys(d Dialect, from string) string {
-	return fmt.Sprintf("(SELECT %[1]s FROM (SELECT %[1]s, row_number() OVER (PARTITION BY %[2]s ORDER BY %[3]s DESC) AS %[4]s FROM %[5]s s) r WHERE %[4]s = 1)",
-		QuoteAll(d, b.Schema.Names()), QuoteAll(d, b.KeyNames()), d.Quote(pipeline.OrdinalColumn), d.Quote("vqload_rank"), from)
+	columns, rank := QuoteAll(d, b.Schema.Names()), d.Quote("vqload_rank")
+	ranked := fmt.Sprintf("SELECT %s, row_number() OVER (PARTITION BY %s ORDER BY %s DESC) AS %s FROM %s s",
+		columns, QuoteAll(d, b.KeyNames()), d.Quote(pipeline.OrdinalColumn), rank, from)
+	return fmt.Sprintf("(SELECT %s FROM (%s) r WHERE %s = 1)", columns, ranked, rank)
 }
 
-// KeysMatch spells the condition that the tables t and s have the same key.
+// KeysMatch formats the condition that the tables t and s have the same key.
 func (b *Binding) KeysMatch(d Dialect) string {
 	return EachName(d, b.KeyNames(), "t.%[1]s = s.%[1]s", " AND ")
 }
 
-// Merge spells the standard MERGE of rows whose keys do not repeat.
+// Merge formats the standard MERGE of rows whose keys do not repeat.
 func (b *Binding) Merge(d Dialect, into TableName, from string) string {
 	update := ""
 	if values := b.ValueNames(); len(values) > 0 {

@@ -42,7 +42,8 @@ var (
 	errNotURI    = errors.New("the database URI must look like jdbc:scheme://host:port/database")
 	errURIHosts  = errors.New("the database URI has no valid host and port; in a password, write / ? ; and @ as %2F, %3F, %3B and %40")
 	errURIEscape = errors.New("the database URI has a % that starts no escape; write it as %25")
-	errURIPair   = errors.New("the database URI has a parameter that is not name=value; in a value, write & as %26, or put braces around one with a semicolon")
+	errURIPair   = errors.New("the database URI has a parameter that is not name=value; " +
+		"in a value, write & as %26, or put braces around one with a semicolon")
 )
 
 // ParseURI reads [jdbc:]scheme://[user[:password]@]hosts[/path][parameters].

@@ -64,7 +64,9 @@ func upsert(tb *Table) {
 	old := workertest.Rows{{"north", "1", "a", "kept"}, {"south", "1", "b", "untouched"}, {"north", "2", "c", "kept too"}}
 	tb.Load(pipeline.Create, schema, old)
 	key := Key("region", "id")
-	rows := workertest.Rows{{"first", "1", "north"}, {"old", "5", "north"}, {"last", "1", "north"}, {"new", "5", "north"}, {null, "2", "north"}}
+	rows := workertest.Rows{
+		{"first", "1", "north"}, {"old", "5", "north"}, {"last", "1", "north"}, {"new", "5", "north"}, {null, "2", "north"},
+	}
 	if !tb.subject.Can.Upsert {
 		tb.isRefused(pipeline.Upsert, loaded, rows, key)
 		tb.Holds(schema, old)
@@ -121,7 +123,8 @@ func (l large) Info() pipeline.SourceInfo {
 func manyParts(tb *Table) {
 	rows := manyRows()
 	for _, mode := range []pipeline.Mode{pipeline.Create, pipeline.Replace, pipeline.Append} {
-		result, err := tb.Execute(tb.t.Context(), large{workertest.Source(tb.t, pairs, rows)}, mode, Set("concurrency", "3"), Set("file_size", "16KiB"))
+		result, err := tb.Execute(tb.t.Context(), large{workertest.Source(tb.t, pairs, rows)}, mode, Set("concurrency",
+			"3"), Set("file_size", "16KiB"))
 		require.NoError(tb.t, err, "mode %s", mode)
 		require.EqualValues(tb.t, len(rows), result.Written)
 	}

@@ -29,7 +29,10 @@ func read(tb *Table) {
 	require.ErrorIs(tb.t, err, adapters.ErrNoTable)
 
 	const schema = "id long, code text(5), fee decimal(9,2)"
-	rows := workertest.Rows{{"-9223372036854775808", "a", "1.50"}, {"-3", "b", null}, {"0", "c", null}, {"90", null, null}, {null, "e", "0.01"}, {"9223372036854775807", "f", null}}
+	rows := workertest.Rows{
+		{"-9223372036854775808", "a", "1.50"}, {"-3", "b", null}, {"0", "c", null}, {"90", null, null}, {null, "e",
+			"0.01"}, {"9223372036854775807", "f", null},
+	}
 	tb.Load(pipeline.Create, schema, rows)
 	source := tb.Source()
 	columns := source.Info().Schema
@@ -66,7 +69,8 @@ func delegation(tb *Table) {
 		require.NoError(tb.t, err, "mode %s", mode)
 		require.EqualValues(tb.t, len(rows), result.Written)
 		if tb.subject.Can.Delegate {
-			require.Zero(tb.t, result.SourceBytes+result.OutputBytes, "mode %s moved rows:\n%s", mode, strings.Join(result.Statements, "\n"))
+			require.Zero(tb.t, result.SourceBytes+result.OutputBytes, "mode %s moved rows:\n%s",
+				mode, strings.Join(result.Statements, "\n"))
 		}
 	}
 	copied.Holds(schema, slices.Concat(rows, rows))

@@ -98,7 +98,7 @@ func namedTable(t testing.TB, subject Subject, db adapters.Database, prefix stri
 
 func (tb *Table) sibling() *Table { return NewTable(tb.t, tb.subject, tb.DB) }
 
-// SQL spells the table's name.
+// SQL formats the table's name.
 func (tb *Table) SQL() string { return tb.Name.SQL(tb.DB) }
 
 // Option adjusts a load.

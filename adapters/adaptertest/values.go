@@ -32,12 +32,15 @@ func edgeTable() []edges {
 		{"decimal(9,2)", map[Trait][]string{"": {"0.00", "-0.01", "10000.00", "-8.25", "9999999.99"}}},
 		{"decimal(18,7)", map[Trait][]string{"": {"0.0000001", "-99999999999.9999999", "100000000.0001000"}}},
 		{"decimal(20,0)", map[Trait][]string{"": {"9223372036854775808", "18446744073709551616", "-1"}}},
-		{"decimal(38,20)", map[Trait][]string{"": {"0", "-0.00000000000000000007", "3.125", nines + ".99" + nines, "-" + nines + ".99" + nines}}},
+		{"decimal(38,20)", map[Trait][]string{
+			"": {"0", "-0.00000000000000000007", "3.125", nines + ".99" + nines, "-" + nines + ".99" + nines},
+		}},
 		{"decimal", map[Trait][]string{"": {"0", "3", "3.125", "-0.00001", "123456789012345678"},
 			DecimalPast38: {strings.Repeat("1234567", 10) + ".5"}, DecimalNotFinite: notFinite[:1], DecimalInfinite: notFinite[1:]}},
 		{"boolean", map[Trait][]string{"": {"true", "false"}}},
 		{"text", map[Trait][]string{"": {
-			"NULL", `\N`, `\.`, `x\.y`, "a\n\\.\nb", `D:\new\tmp\`, "a,b,c", "a\x1eb\x1fc", "\x1f", "\x1e\n", "up\n8,down", "p\r\nq", "\r", "\ttab",
+			"NULL", `\N`, `\.`, `x\.y`, "a\n\\.\nb", `D:\new\tmp\`, "a,b,c",
+			"a\x1eb\x1fc", "\x1f", "\x1e\n", "up\n8,down", "p\r\nq", "\r", "\ttab",
 			`it's "quoted"`, "'); DROP TABLE t; --", " padded ", "00731", "crème 雪 Ċ 😀", "\ufeffmark", strings.Repeat("long ", 390) + "end",
 		}, EmptyText: {""}, NULInText: {"ab\x00cd"}}},
 		{"blob", map[Trait][]string{"": {`\x00`, `\xff00fe`, `\x5c4e`, `\x1e1f0a0d5c2e27`}, EmptyBlob: {`\x`}}},
@@ -52,7 +55,10 @@ func edgeTable() []edges {
 // calendar skipped, and years outside the range of 64-bit nanoseconds.
 func moments(early, late string) map[Trait][]string {
 	return map[Trait][]string{
-		"":             {"1970-01-01" + early, "1969-12-31" + late, "2024-03-31" + early, "2000-02-29" + late, "1600-01-01" + early, "3000-01-01" + late, "9999-12-31" + late},
+		"": {
+			"1970-01-01" + early, "1969-12-31" + late, "2024-03-31" + early, "2000-02-29" + late,
+			"1600-01-01" + early, "3000-01-01" + late, "9999-12-31" + late,
+		},
 		YearBefore1583: {"1400-06-01" + early, "1582-10-10" + late},
 		YearBefore1400: {"0001-01-01" + early, "0004-06-15" + late},
 		YearBC:         {"0044-03-15" + early + " BC"},

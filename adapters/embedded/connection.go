@@ -15,9 +15,9 @@ import (
 // connection serves one goroutine at a time. Closing it undoes an open
 // transaction and drops its temporary tables.
 type connection struct {
-	file   *file
-	handle duckdb.Connection
-	spoilt bool
+	file     *file
+	handle   duckdb.Connection
+	isBroken bool
 }
 
 func (c *connection) close() { c.closeFor(idleTime) }
@@ -50,7 +50,7 @@ func (c *connection) failure(ctx context.Context, result *duckdb.Result) error {
 		return nil
 	}
 	kind := duckdb.ResultErrorType(result)
-	c.spoilt = c.spoilt || kind == duckdb.ErrorTypeFatal || kind == duckdb.ErrorTypeInternal
+	c.isBroken = c.isBroken || kind == duckdb.ErrorTypeFatal || kind == duckdb.ErrorTypeInternal
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

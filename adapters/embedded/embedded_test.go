@@ -152,12 +152,12 @@ func TestTwoOpenersTakeTurns(t *testing.T) {
 	first := openNew(t)
 	second := openAt(t, first.file.path)
 	require.NoError(t, first.with(t.Context(), func(c *connection) error {
-		second.file.patience = 50 * time.Millisecond
+		second.file.lockWait = 50 * time.Millisecond
 		require.ErrorContains(t, second.Exec(t.Context(), "SELECT 1"), "another process has been using the embedded database")
 		_, err := c.exec(t.Context(), "CREATE TABLE t AS SELECT 1")
 		return err
 	}))
-	second.file.patience = time.Minute
+	second.file.lockWait = time.Minute
 	require.Equal(t, workertest.Rows{{"1"}}, rowsOf(t, second, "FROM t"))
 }
 

@@ -28,29 +28,29 @@ const earlyTime = 25 * time.Millisecond
 // process have it, and fails the others at once, so they queue at our lock.
 type file struct {
 	path     string
-	patience time.Duration
+	lockWait time.Duration
 	lock     *flock.Flock
 
 	mu sync.Mutex
 	db duckdb.Database
-	// keeper is the connection that changes the file's settings.
-	keeper connection
+	// admin is the connection that changes the file's settings.
+	admin connection
 	// users has the memory that each open connection needs, or 0 for any amount.
 	users map[*connection]int64
 	limit limit
 	idle  *time.Timer
-	// spoilt is set after a fatal error, which lasts until the file is reopened.
-	spoilt bool
+	// isBroken is set after a fatal error, which lasts until the file is reopened.
+	isBroken bool
 }
 
-func newFile(path string, patience time.Duration) *file {
-	return &file{path: path, patience: patience, lock: flock.New(path + ".lock"), users: map[*connection]int64{}}
+func newFile(path string, lockWait time.Duration) *file {
+	return &file{path: path, lockWait: lockWait, lock: flock.New(path + ".lock"), users: map[*connection]int64{}}
 }
 
 func (f *file) connect(ctx context.Context) (*connection, error) {
-	waiting, cancel := context.WithTimeoutCause(ctx, f.patience, &worker.Error{
+	waiting, cancel := context.WithTimeoutCause(ctx, f.lockWait, &worker.Error{
 		Code: worker.CodeUnavailable, Retryable: true,
-		Err:  fmt.Errorf("another process has been using the embedded database %s for over %s", f.path, f.patience),
+		Err:  fmt.Errorf("another process has been using the embedded database %s for over %s", f.path, f.lockWait),
 		Hint: worker.Hintf("try again when it is done, give this process its own --home, or let both work through 'vqload serve'"),
 	})
 	defer cancel()
@@ -130,14 +130,14 @@ func (f *file) open(ctx context.Context) error {
 	if duckdb.OpenExt(f.path, &f.db, config, &message) != duckdb.StateSuccess {
 		return errors.New(message)
 	}
-	if duckdb.Connect(f.db, &f.keeper.handle) != duckdb.StateSuccess {
+	if duckdb.Connect(f.db, &f.admin.handle) != duckdb.StateSuccess {
 		return errors.New("cannot connect")
 	}
-	_, err := f.keeper.exec(ctx, "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; "+createReceipts)
+	_, err := f.admin.exec(ctx, "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; "+createReceipts)
 	return errors.Join(err, f.makePrivate())
 }
 
-// makePrivate mends the permissions, for which DuckDB has no setting.
+// makePrivate corrects the permissions, for which DuckDB has no setting.
 func (f *file) makePrivate() error {
 	for _, path := range []string{f.path, f.path + ".wal"} {
 		if err := os.Chmod(path, 0o600); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -152,13 +152,13 @@ func (f *file) leave(c *connection, idle time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.users, c)
-	f.spoilt = f.spoilt || c.spoilt
+	f.isBroken = f.isBroken || c.isBroken
 	if f.idle != nil {
 		f.idle.Stop()
 	}
 	// A limit that cannot be changed stays, and a lock that cannot be released goes with the process.
 	_ = f.applyLimit()
-	if len(f.users) == 0 && f.spoilt {
+	if len(f.users) == 0 && f.isBroken {
 		_ = f.shut()
 	} else if len(f.users) == 0 {
 		f.idle = time.AfterFunc(idle, func() { _ = f.close() })
@@ -176,8 +176,8 @@ func (f *file) close() error {
 }
 
 func (f *file) shut() error {
-	duckdb.Disconnect(&f.keeper.handle)
+	duckdb.Disconnect(&f.admin.handle)
 	duckdb.Close(&f.db)
-	f.spoilt, f.limit.applied = false, 0
+	f.isBroken, f.limit.applied = false, 0
 	return f.lock.Unlock()
 }

@@ -55,7 +55,7 @@ func (c *nestedColumn) normalize(text []byte) []byte {
 	return text
 }
 
-// jsonText respells one text at a time.
+// jsonText rewrites one text at a time.
 type jsonText struct {
 	root    *jsonWriter
 	in      bytes.Buffer
@@ -75,7 +75,7 @@ func (j *jsonText) rewrite(to, text []byte) ([]byte, error) {
 	return to, err
 }
 
-// jsonWriter respells the values at one place of a type.
+// jsonWriter rewrites the values at one place of a type.
 type jsonWriter struct {
 	nestedType
 	members []*jsonWriter
@@ -151,7 +151,8 @@ func (w *jsonWriter) appendList(to []byte, in *jsontext.Decoder) ([]byte, error)
 		return err
 	})
 	if err == nil && w.length > 0 && count != w.length {
-		return nil, fmt.Errorf("has %s in the place of a %s; give the column a list of any length", worker.Count(count, "element"), w.native)
+		return nil, fmt.Errorf("has %s in the place of a %s; give the column a list of any length",
+			worker.Count(count, "element"), w.native)
 	}
 	return append(to, ']'), err
 }
@@ -261,7 +262,7 @@ func (l *leaf) append(to, text []byte, isString bool) ([]byte, error) {
 	return jsontext.AppendQuote(to, forDuckDB(kind, l.printed))
 }
 
-// forDuckDB respells blobs and years before the common era, and fromDuckDB undoes that.
+// forDuckDB rewrites blobs and years before the common era, and fromDuckDB undoes that.
 func forDuckDB(kind column.Kind, text []byte) []byte {
 	if kind == column.Blob {
 		var escaped []byte

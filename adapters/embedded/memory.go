@@ -33,7 +33,7 @@ func importMemory(groupBytes int64, columns int) int64 {
 // scanMemory is ample for reading a table of plain columns, which cannot be
 // tried again with more. It is 0 when a value's length has no known bound, and
 // for a view, which has no rowid.
-func (c *connection) scanMemory(ctx context.Context, table string, l *layout) int64 {
+func (c *connection) scanMemory(ctx context.Context, table string, l *description) int64 {
 	statistics, err := c.texts(ctx, "SELECT stats(COLUMNS(*))::VARCHAR FROM "+table+" WHERE rowid >= 0 LIMIT 1")
 	if err != nil || len(statistics) == 0 {
 		return 0
@@ -122,7 +122,7 @@ func (f *file) applyLimit() (err error) {
 	}
 	if l.own == 0 {
 		// RESET would change the setting, but not the limit.
-		l.own, err = f.keeper.count(ctx, "SELECT parse_formatted_bytes(current_setting('memory_limit'))::BIGINT")
+		l.own, err = f.admin.count(ctx, "SELECT parse_formatted_bytes(current_setting('memory_limit'))::BIGINT")
 		if err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (f *file) applyLimit() (err error) {
 	if wanted == l.applied {
 		return nil
 	}
-	_, err = f.keeper.exec(ctx, fmt.Sprintf("SET GLOBAL memory_limit = '%d bytes'", wanted))
+	_, err = f.admin.exec(ctx, fmt.Sprintf("SET GLOBAL memory_limit = '%d bytes'", wanted))
 	if err == nil {
 		l.applied = wanted
 	}

@@ -25,7 +25,7 @@ const (
 // nestedType is a DuckDB type, taken apart.
 type nestedType struct {
 	form form
-	// native spells the whole type, and name is that of a struct's field.
+	// native is the whole type in SQL, and name is that of a struct's field.
 	native, name string
 	// parts are a list's element, a struct's fields, or a map's key and value.
 	parts []nestedType
@@ -33,7 +33,7 @@ type nestedType struct {
 	length int
 }
 
-// parseType reads a type as DESCRIBE spells it.
+// parseType reads a type as DESCRIBE prints it.
 func parseType(native string) nestedType {
 	t := nestedType{native: native}
 	body, isClosed := strings.CutSuffix(native, ")")
@@ -91,7 +91,7 @@ func splitOutside(text string, separator byte) (parts []string) {
 	return append(parts, strings.TrimSpace(text[start:]))
 }
 
-// toJSON spells the JSON text of a value, or NULL. Depth keeps the names of lambdas apart.
+// toJSON returns SQL for the JSON text of a value, or NULL. Depth keeps the names of lambdas apart.
 func (t nestedType) toJSON(value string, depth int) string {
 	item := fmt.Sprint("vqload_item", depth)
 	member := func(part nestedType, value string) string {
@@ -131,7 +131,7 @@ func (t nestedType) toJSON(value string, depth int) string {
 
 func quoteJSON(text string) string { return "CAST(to_json(" + text + ") AS VARCHAR)" }
 
-// toText spells a value as the pipeline reads it.
+// toText returns SQL for a value's text, as the pipeline reads it.
 func (t nestedType) toText(value string, depth int) string {
 	if t.form != leafForm {
 		return t.toJSON(value, depth)
@@ -150,7 +150,7 @@ func (t nestedType) toText(value string, depth int) string {
 	return text
 }
 
-// fromJSON spells the value of a text that a jsonWriter made. Each leaf passes
+// fromJSON returns SQL for the value of a text that a jsonWriter made. Each leaf passes
 // through text, since DuckDB would read a JSON number as a double.
 func (t nestedType) fromJSON(text string) string {
 	return fmt.Sprintf("CAST(CAST(CAST(%s AS JSON) AS %s) AS %s)", text, t.withTextLeaves(), t.native)
@@ -172,10 +172,10 @@ func (t nestedType) withTextLeaves() string {
 	return "VARCHAR"
 }
 
-// isRespelt reports whether DuckDB may give a leaf back in a spelling that only it knows, as it does an interval.
-func (t nestedType) isRespelt() bool {
+// mayBeRewritten reports whether DuckDB may give a leaf back in a spelling that only it knows, as it does an interval.
+func (t nestedType) mayBeRewritten() bool {
 	if t.form != leafForm {
-		return slices.ContainsFunc(t.parts, nestedType.isRespelt)
+		return slices.ContainsFunc(t.parts, nestedType.mayBeRewritten)
 	}
 	keepsText := slices.Contains([]string{"VARCHAR", "JSON", "BIT"}, t.native) || strings.HasPrefix(t.native, "ENUM(")
 	return typeOf(t.native).Kind == column.Text && !keepsText

@@ -89,8 +89,8 @@ type groupFile struct {
 	file   pipeline.File
 	// open takes the next batch. It is nil between row groups.
 	open *group
-	// steps have not been written yet, and held is the size of their batches.
-	steps []*step
+	// tasks have not been written yet, and held is the size of their batches.
+	tasks []*task
 	held  int64
 	idle  []pipeline.Encoder
 }
@@ -100,13 +100,13 @@ type group struct {
 	encoder pipeline.Encoder
 	rows    int
 	bytes   int64
-	last    *step
+	last    *task
 	// begun says that the encoder has rows, and split that it has been full.
 	begun, split bool
 }
 
-// step is the encoding of a batch, or the end of a group.
-type step struct {
+// task is the encoding of a batch, or the end of a group.
+type task struct {
 	size int64
 	ends *group
 	done chan struct{}
@@ -115,12 +115,12 @@ type step struct {
 	err   error
 }
 
-// start runs a step after the open group's others. It waits for nothing else,
+// start runs a task after the open group's others. It waits for nothing else,
 // so a file that is given up leaves no goroutine behind.
-func (f *groupFile) start(s *step, work func() (pipeline.Block, error)) {
+func (f *groupFile) start(s *task, work func() (pipeline.Block, error)) {
 	before := f.open.last
 	s.done, f.open.last = make(chan struct{}), s
-	f.steps, f.held = append(f.steps, s), f.held+s.size
+	f.tasks, f.held = append(f.tasks, s), f.held+s.size
 	go func() {
 		defer close(s.done)
 		if before != nil {
@@ -148,7 +148,7 @@ func (f *groupFile) Append(block pipeline.Block) error {
 		return f.Append(rest)
 	}
 	g.rows, g.bytes = g.rows+batch.Rows, g.bytes+batch.Size()
-	f.start(&step{size: batch.Size()}, func() (pipeline.Block, error) {
+	f.start(&task{size: batch.Size()}, func() (pipeline.Block, error) {
 		defer f.format.copies.Put(batch)
 		full, err := g.encoder.Encode(batch.Batch)
 		g.begun, g.split = !full, g.split || full
@@ -173,7 +173,7 @@ func (f *groupFile) takeEncoder() (encoder pipeline.Encoder) {
 
 func (f *groupFile) endGroup() {
 	g := f.open
-	f.start(&step{size: 1, ends: g}, func() (pipeline.Block, error) {
+	f.start(&task{size: 1, ends: g}, func() (pipeline.Block, error) {
 		if !g.begun {
 			return nil, nil
 		}
@@ -182,15 +182,15 @@ func (f *groupFile) endGroup() {
 	f.open = nil
 }
 
-// write waits for the oldest steps, until those that are left hold at most so much.
+// write waits for the oldest tasks, until those that are left hold at most so much.
 func (f *groupFile) write(left int64) error {
 	for f.held > left {
-		s := f.steps[0]
+		s := f.tasks[0]
 		<-s.done
 		if s.err != nil {
 			return s.err
 		}
-		f.steps, f.held = slices.Delete(f.steps, 0, 1), f.held-s.size
+		f.tasks, f.held = slices.Delete(f.tasks, 0, 1), f.held-s.size
 		if g := s.ends; g != nil {
 			f.idle = append(f.idle, g.encoder)
 			if g.rows == groupRows && !g.split {

@@ -62,7 +62,7 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	return s, nil
 }
 
-func (d *database) withPlainTypes(query string, l *layout) string {
+func (d *database) withPlainTypes(query string, l *description) string {
 	columns, changed := positional(len(l.Columns)), false
 	for at, col := range l.Columns {
 		if t, isNested := nestedTypeOf(col); isNested {
@@ -75,7 +75,8 @@ func (d *database) withPlainTypes(query string, l *layout) string {
 	if !changed {
 		return query
 	}
-	return fmt.Sprintf("SELECT %s FROM %s AS source(%s)", strings.Join(columns, ", "), bracketed(query), strings.Join(positional(len(columns)), ", "))
+	names := strings.Join(positional(len(columns)), ", ")
+	return fmt.Sprintf("SELECT %s FROM %s AS source(%s)", strings.Join(columns, ", "), bracketed(query), names)
 }
 
 func (s *source) Info() pipeline.SourceInfo  { return s.info }

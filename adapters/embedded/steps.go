@@ -47,7 +47,7 @@ func (l *load) planSteps(plan *pipeline.TargetPlan, rows string) {
 	plan.Statements = adapters.Statements([]adapters.Step{l.begin}, l.steps, []adapters.Step{l.commit})
 }
 
-// named spells rows, in brackets, under the names and nested types of the table's columns.
+// named returns a query, in brackets, that gives rows the names and nested types of the table's columns.
 func (l *load) named(rows string) string {
 	var columns []string
 	for _, col := range l.Batches() {
@@ -113,7 +113,7 @@ func (l *load) beginUnchanged(ctx context.Context, _ *pipeline.Run, begin string
 	if _, err := l.exec(ctx, begin); err != nil {
 		return err
 	}
-	now, err := l.layout(ctx, l.conn)
+	now, err := l.lookUp(ctx, l.conn)
 	switch {
 	case err != nil:
 		return err
@@ -163,7 +163,8 @@ func (l *load) commitRows(ctx context.Context, _ *pipeline.Run, commit string) e
 		defer func() {
 			_, _ = l.exec(ctx, "RESET GLOBAL checkpoint_threshold; RESET GLOBAL auto_checkpoint_skip_wal_threshold")
 		}()
-		if _, err := l.exec(ctx, "SET GLOBAL checkpoint_threshold = '0 bytes'; SET GLOBAL auto_checkpoint_skip_wal_threshold = 0"); err != nil {
+		const alwaysCheckpoint = "SET GLOBAL checkpoint_threshold = '0 bytes'; SET GLOBAL auto_checkpoint_skip_wal_threshold = 0"
+		if _, err := l.exec(ctx, alwaysCheckpoint); err != nil {
 			return err
 		}
 	}

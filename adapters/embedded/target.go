@@ -60,8 +60,8 @@ func (t *target) Recover(ctx context.Context, text string) (outcome pipeline.Out
 	return outcome, err
 }
 
-// layout returns nil for a table that does not exist.
-func (t *target) layout(ctx context.Context, c *connection) (*layout, error) {
+// lookUp returns nil for a table that does not exist.
+func (t *target) lookUp(ctx context.Context, c *connection) (*description, error) {
 	l, err := c.describe(ctx, t.name.SQL(t.db))
 	if isMissing(err) {
 		return nil, nil
@@ -75,7 +75,7 @@ type load struct {
 	adapters.Binding
 	request pipeline.Request
 	// found is the table as it was when the load was planned, or nil.
-	found *layout
+	found *description
 
 	// The steps run in this order, on conn.
 	begin  adapters.Step
@@ -96,7 +96,7 @@ func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.
 	t.db.file.readLimit(request.Settings)
 	l := &load{target: t, request: request}
 	err := t.db.with(ctx, func(c *connection) (err error) {
-		l.found, err = t.layout(ctx, c)
+		l.found, err = t.lookUp(ctx, c)
 		return err
 	})
 	if err != nil {
@@ -105,7 +105,7 @@ func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.
 	var table *adapters.Table
 	if l.found != nil {
 		found := l.found.Table
-		found.Equipped = request.Mode == pipeline.Refresh && l.mayHaveIndex(ctx)
+		found.HasDependents = request.Mode == pipeline.Refresh && l.mayHaveIndex(ctx)
 		table = &found
 	}
 	l.Binding, err = adapters.Bind(t.name, table, request, func(col column.Column) (column.Column, error) {
@@ -139,7 +139,7 @@ func (l *load) planNested(plan *pipeline.TargetPlan) {
 		}
 		nested := newNestedColumn(t)
 		plan.Casts[at] = nested.cast
-		if !t.isRespelt() || l.request.Schema[at].Native == col.Native {
+		if !t.mayBeRewritten() || l.request.Schema[at].Native == col.Native {
 			plan.Essences[at] = nested.normalize
 		}
 	}
@@ -164,7 +164,8 @@ func (l *load) roundingChecks() (checks []pipeline.Check) {
 func (l *load) planStaged(plan *pipeline.TargetPlan) error {
 	folder := l.request.Folder
 	if !folder.IsLocal() {
-		return fmt.Errorf("the embedded database reads only local files, so it cannot stage in %s; give a local folder, or none", l.request.Stage)
+		return fmt.Errorf("the embedded database reads only local files, so it cannot stage in %s; give a local folder, or none",
+			l.request.Stage)
 	}
 	options := parquet.OptionsOf(l.request.Settings)
 	if options.Codec == properties.LZO {

@@ -54,19 +54,19 @@ func typeOf(native string) column.Type {
 	return column.Type{Kind: column.Text}
 }
 
-// layout describes a table or a query.
-type layout struct {
+// description has the columns of a table or a query.
+type description struct {
 	adapters.Table
 	// native has DuckDB's type for each column.
 	native []string
 }
 
-func (c *connection) describe(ctx context.Context, query string) (*layout, error) {
+func (c *connection) describe(ctx context.Context, query string) (*description, error) {
 	rows, err := c.texts(ctx, "DESCRIBE "+query)
 	if err != nil {
 		return nil, err
 	}
-	l := &layout{}
+	l := &description{}
 	for _, row := range rows {
 		name, native, nullable, key, fallback := row[0], row[1], row[2], row[3], row[4]
 		l.Columns = append(l.Columns, column.Column{Name: name, Type: typeOf(native), NotNull: nullable == "NO"})
@@ -94,7 +94,7 @@ func nestedTypeOf(col column.Column) (_ nestedType, isNested bool) {
 }
 
 // isPlain reports whether a column is stored as the type that we see.
-func (l *layout) isPlain(at int) bool { return l.native[at] == typeName(l.Columns[at].Type) }
+func (l *description) isPlain(at int) bool { return l.native[at] == typeName(l.Columns[at].Type) }
 
 // positional names columns c0, c1, ..., since their own names may repeat.
 func positional(columns int) []string {

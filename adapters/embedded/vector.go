@@ -95,13 +95,13 @@ func widen[To int64 | float64, From int8 | int16 | int32 | float32](to []To, fro
 }
 
 // markInfinite translates DuckDB's infinities, which are a value and its negative.
-func markInfinite(moments []int64, infinity int64) {
-	for row, moment := range moments {
-		switch moment {
+func markInfinite(times []int64, infinity int64) {
+	for row, t := range times {
+		switch t {
 		case infinity:
-			moments[row] = column.Infinity
+			times[row] = column.Infinity
 		case -infinity:
-			moments[row] = column.NegativeInfinity
+			times[row] = column.NegativeInfinity
 		}
 	}
 }

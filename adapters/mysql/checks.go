@@ -31,8 +31,9 @@ func (c serverColumn) tests() []column.Test {
 	case kind == column.Time:
 		return []column.Test{column.FractionDigits(c.Size)}
 	case c.Base == "timestamp":
-		return []column.Test{column.FractionDigits(c.Size), column.Within(column.MicrosPerSecond, (math.MaxInt32+1)*column.MicrosPerSecond-1,
-			"is outside 1970 to January 2038, which a TIMESTAMP holds; make the column a DATETIME")}
+		return []column.Test{column.FractionDigits(c.Size),
+			column.Within(column.MicrosPerSecond, (math.MaxInt32+1)*column.MicrosPerSecond-1,
+				"is outside 1970 to January 2038, which a TIMESTAMP holds; make the column a DATETIME")}
 	case c.Base == "datetime":
 		return []column.Test{column.FractionDigits(c.Size), column.WithinYears(kind, 1, 9999, product)}
 	case c.Base == "binary":
@@ -42,8 +43,9 @@ func (c serverColumn) tests() []column.Test {
 			column.EachValue(keepsNumbers, "has a number that MySQL's JSON would round; quote it, or make the column a text")}
 	case c.hasMembers():
 		return []column.Test{c.memberTest()}
-	case c.mostBytes > 0 && c.mostBytes < math.MaxInt32 && c.Type.Length == 0 && (kind == column.Blob || strings.HasPrefix(c.charset, "utf8")):
-		return []column.Test{column.MostBytes(int(c.mostBytes))}
+	case c.maxBytes > 0 && c.maxBytes < math.MaxInt32 && c.Type.Length == 0 && (kind == column.Blob ||
+		strings.HasPrefix(c.charset, "utf8")):
+		return []column.Test{column.MostBytes(int(c.maxBytes))}
 	}
 	return nil
 }
@@ -103,12 +105,12 @@ func (c serverColumn) memberTest() column.Test {
 	for _, match := range regexp.MustCompile(`'((?:[^']|'')*)'`).FindAllStringSubmatch(c.Declared, -1) {
 		members = append(members, unescape.Replace(match[1]))
 	}
-	isStranger := func(value string) bool { return !slices.Contains(members, value) }
+	isUnknown := func(value string) bool { return !slices.Contains(members, value) }
 	return column.EachValue(func(value []byte) bool {
 		if c.Base == "enum" {
-			return !isStranger(string(value))
+			return !isUnknown(string(value))
 		}
-		return len(value) == 0 || !slices.ContainsFunc(strings.Split(string(value), ","), isStranger)
+		return len(value) == 0 || !slices.ContainsFunc(strings.Split(string(value), ","), isUnknown)
 	}, "is not a value of "+c.Declared)
 }
 
@@ -116,8 +118,8 @@ func (c serverColumn) memberTest() column.Test {
 // character set has all or none.
 const beyondBMP = 0x10000
 
-// repertoire asks the server which characters survive in a character set.
-func (d *database) repertoire(ctx context.Context, charset string) (column.Test, error) {
+// charsetTest asks the server which characters survive in a character set.
+func (d *database) charsetTest(ctx context.Context, charset string) (column.Test, error) {
 	var all []rune
 	for r := range rune(beyondBMP + 1) {
 		if !utf16.IsSurrogate(r) {
@@ -142,25 +144,25 @@ func (d *database) repertoire(ctx context.Context, charset string) (column.Test,
 			}
 		}
 		return true
-	}, sqlbase.Lacking(charset)), nil
+	}, sqlbase.LacksCharacter(charset)), nil
 }
 
 func (l *loader) checks(ctx context.Context) ([]pipeline.Check, error) {
 	checks := l.format.Checks()
-	repertoires := map[string]column.Test{}
+	charsetTests := map[string]column.Test{}
 	for at, c := range l.columns {
 		checks = append(checks, adapters.Checks(at, c.tests()...)...)
 		if c.Type.Kind != column.Text || c.charset == "" || c.charset == "utf8mb4" {
 			continue
 		}
-		if repertoires[c.charset] == nil {
-			test, err := l.db.repertoire(ctx, c.charset)
+		if charsetTests[c.charset] == nil {
+			test, err := l.db.charsetTest(ctx, c.charset)
 			if err != nil {
 				return nil, err
 			}
-			repertoires[c.charset] = test
+			charsetTests[c.charset] = test
 		}
-		checks = append(checks, pipeline.Check{Column: at, Test: repertoires[c.charset]})
+		checks = append(checks, pipeline.Check{Column: at, Test: charsetTests[c.charset]})
 	}
 	return checks, nil
 }

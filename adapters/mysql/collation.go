@@ -20,9 +20,9 @@ func (c serverColumn) comparesLoosely() bool {
 	return c.collation != "" && (c.ignoresPadding() || !strings.HasSuffix(c.collation, "_bin"))
 }
 
-// keyEssence comes close to the column's collation: it drops the letter case,
+// keyNormalizer approximates the column's collation: it drops the letter case,
 // accents and trailing spaces that the collation's name says are ignored.
-func (c serverColumn) keyEssence() pipeline.Essence {
+func (c serverColumn) keyNormalizer() pipeline.Essence {
 	ignoresPadding, ignoresCase := c.ignoresPadding(), strings.HasSuffix(c.collation, "_ci")
 	ignoresAccents := ignoresCase && !strings.Contains(c.collation, "_as_")
 	withoutAccent := func(r rune) rune {

@@ -21,7 +21,8 @@ func (l *loader) mayDelegate() bool {
 	return slices.EqualFunc(l.Request.Schema, l.columns, func(from column.Column, to serverColumn) bool {
 		const microsecondDigits = 6
 		hasClock := slices.Contains([]column.Kind{column.Time, column.Timestamp, column.TimestampTZ}, to.Type.Kind)
-		mayRound := hasClock && to.Size < microsecondDigits || to.hasMembers() || to.Base == "year" || to.Base == "binary" || to.Base == "char"
+		mayRound := hasClock && to.Size < microsecondDigits || to.hasMembers() ||
+			slices.Contains([]string{"year", "binary", "char"}, to.Base)
 		return from.Type == to.Type && (!mayRound || from.Native == nativePrefix+to.Declared)
 	})
 }

@@ -98,7 +98,7 @@ func (w *inlineWriter) Finish(ctx context.Context) error {
 	return nil
 }
 
-// literalPrinter spells values so that the server keeps them, and compares them as the column does.
+// literalPrinter formats values so that the server keeps them, and compares them as the column does.
 func (c serverColumn) literalPrinter() column.Printer {
 	enclosed := func(before string, inner column.Printer, after string) column.Printer {
 		return func(to []byte, v *column.Vector, row int) []byte {

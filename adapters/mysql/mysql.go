@@ -115,7 +115,7 @@ func (*database) Advise(err error) string {
 	return ""
 }
 
-// dialect spells SQL.
+// dialect writes SQL.
 type dialect struct{}
 
 func (dialect) Quote(name string) string { return worker.Enclose(name, "`") }

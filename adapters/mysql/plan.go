@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	mostNameCharacters = 64
+	maxNameCharacters = 64
 	// The room for VARCHARs in a row: in all, and in the InnoDB page. Both leave
 	// some for the other columns.
 	rowRoom, pageRoom = 60_000, 5_000
@@ -26,7 +26,8 @@ const (
 	strict = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', sql_notes = 1"
 )
 
-var errLocalFilesOff = errors.New("the server refuses LOAD DATA LOCAL; have an administrator run SET GLOBAL local_infile = ON, and put local_infile=ON in its configuration")
+var errLocalFilesOff = errors.New("the server refuses LOAD DATA LOCAL; " +
+	"have an administrator run SET GLOBAL local_infile = ON, and put local_infile=ON in its configuration")
 
 // loader is one load.
 type loader struct {
@@ -72,7 +73,7 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request pi
 	plan.KeyEssences = map[int]pipeline.Essence{}
 	for _, at := range l.Key {
 		if c := l.columns[at]; c.comparesLoosely() {
-			plan.KeyEssences[at] = c.keyEssence()
+			plan.KeyEssences[at] = c.keyNormalizer()
 		}
 	}
 	if l.upsertsInline() {
@@ -99,7 +100,7 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	found, err := l.db.describeTarget(ctx, l.db.Catalog, name, request.Mode)
 	if err == nil && found.Own != nil && request.Mode == pipeline.Refresh {
 		// Grants go by the table's name, so they outlast it.
-		err = l.db.Row(ctx, "SELECT "+l.db.hasIndex(name)+" OR "+l.db.hasTrigger(name), &found.Equipped)
+		err = l.db.Row(ctx, "SELECT "+l.db.hasIndex(name)+" OR "+l.db.hasTrigger(name), &found.HasDependents)
 	}
 	if err != nil {
 		return err
@@ -114,7 +115,8 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	case l.Found && found.engine == "":
 		return fmt.Errorf("%s is a view; load its table instead", name)
 	case l.Existing && !found.transactional:
-		return fmt.Errorf("table %s uses the %s engine, which cannot undo a failed load; run ALTER TABLE %s ENGINE = InnoDB first", name, found.engine, name.SQL(l.db))
+		return fmt.Errorf("table %s uses the %s engine, which cannot undo a failed load; run ALTER TABLE %s ENGINE = InnoDB first",
+			name, found.engine, name.SQL(l.db))
 	}
 	for at := range l.columns {
 		c := &l.columns[at]
@@ -124,11 +126,13 @@ WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin'))`, &takesFiles
 	if err := checkName("table", name.Name); err != nil {
 		return err
 	}
-	return l.fitRights(ctx, found)
+	return l.chooseByRights(ctx, found)
 }
 
 // describeTarget looks up all that a load in a mode assumes of its table.
-func (d *database) describeTarget(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName, mode pipeline.Mode) (table, error) {
+func (d *database) describeTarget(
+	ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName, mode pipeline.Mode,
+) (table, error) {
 	found, err := d.describe(ctx, catalog, name)
 	if err != nil || found.Own == nil {
 		return found, err
@@ -154,7 +158,7 @@ func (c serverColumn) loadedAs() column.Type {
 	case c.Base == "double" && c.Size > 0:
 		return column.DecimalType(c.Size, c.Scale)
 	case strings.HasSuffix(c.Base, "text") && !strings.HasPrefix(c.charset, "utf8") && c.Base != "longtext":
-		c.Type.Length = int(c.mostCharacters)
+		c.Type.Length = int(c.maxCharacters)
 	}
 	return c.Type
 }
@@ -163,8 +167,9 @@ func (c serverColumn) loadedAs() column.Type {
 const floatDigits = 7
 
 func checkName(what, name string) error {
-	if utf8.RuneCountInString(name) > mostNameCharacters || strings.HasSuffix(name, " ") {
-		return fmt.Errorf("MySQL cannot name a %s %q: a name has at most %d characters, and no space at its end; rename it", what, name, mostNameCharacters)
+	if utf8.RuneCountInString(name) > maxNameCharacters || strings.HasSuffix(name, " ") {
+		return fmt.Errorf("MySQL cannot name a %s %q: a name has at most %d characters, and no space at its end; rename it",
+			what, name, maxNameCharacters)
 	}
 	return nil
 }
@@ -199,9 +204,9 @@ func (m *columnMaker) adapt(from column.Column) (serverColumn, error) {
 
 // reserve reports whether the row has room for one more VARCHAR.
 func (m *columnMaker) reserve(bytes int) bool {
-	const mostInPage = 255
+	const maxInPage = 255
 	inPage := bytes
-	if bytes > mostInPage {
+	if bytes > maxInPage {
 		inPage = 0
 	}
 	if m.rowBytes+bytes > rowRoom || m.pageBytes+inPage > pageRoom {

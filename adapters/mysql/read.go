@@ -37,19 +37,19 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 		return nil, err
 	}
 	for _, c := range s.columns {
-		var mend func(any) any
+		var convert func(any) any
 		switch {
 		case c.Base == "bit":
-			mend = bitsAsNumber
+			convert = bitsAsNumber
 		case d.zeroDateIsNull && c.hasDate():
-			mend, c.NotNull = zeroDateAsNull, false
+			convert, c.NotNull = zeroDateAsNull, false
 		}
 		// Only MariaDB has some types, and information_schema may misspell members.
 		c.Native = ""
 		if from.SQL == "" && (c.Type.Kind != column.Text || c.Base == "json" || c.Base == "char") {
 			c.Native = nativePrefix + c.Declared
 		}
-		spec.Add(c.Column, "", mend)
+		spec.Add(c.Column, "", convert)
 	}
 	return sqlrows.New(spec)
 }

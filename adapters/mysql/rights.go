@@ -11,16 +11,17 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// fitRights chooses the fastest way that the login's rights allow. It makes no
+// chooseByRights picks the fastest way that the login's rights allow. It makes no
 // table that the login could not drop again.
-func (l *loader) fitRights(ctx context.Context, found table) error {
+func (l *loader) chooseByRights(ctx context.Context, found table) error {
 	// No table has this name, so the server only checks the right.
 	missing := l.Table.Sibling(l.Request.Tag).SQL(l.db)
 	l.NoMarker = l.db.IsDenied(l.db.Row(ctx, "TRUNCATE TABLE "+missing))
 	if l.NoMarker && !l.Existing {
-		return adapters.Refuse(l.rightsHint(), "this user lacks the right DROP in %s, so it cannot make the table %s", l.Table.Schema, l.Table)
+		return adapters.Refuse(l.rightsHint(), "this user lacks the right DROP in %s, so it cannot make the table %s",
+			l.Table.Schema, l.Table)
 	}
-	l.onePass = l.goesByPrimaryKey(found) && l.mayMakeTemporary(ctx)
+	l.onePass = l.canUpsertInOnePass(found) && l.mayMakeTemporary(ctx)
 	l.temporary, l.Delegated = l.onePass, l.mayDelegate()
 	needsStage := l.Key != nil || len(l.Added) > 0 || l.Delegated
 	if !l.Existing || l.onePass || !needsStage || l.mayMakeStage(ctx, missing) {
@@ -101,12 +102,12 @@ func (l *loader) seesAllOf(ctx context.Context, database string) bool {
 	return !l.db.IsDenied(l.db.Prepare(ctx, "SELECT 1 FROM "+missing.SQL(l.db)))
 }
 
-// hasIndex spells a condition. It passes over the key that a server may generate.
+// hasIndex returns an SQL condition. It passes over the key that a server may generate.
 func (d *database) hasIndex(name adapters.TableName) string {
 	return "EXISTS (SELECT 1 FROM information_schema.statistics" + d.whereTable(name) + " AND NOT column_name <=> 'my_row_id')"
 }
 
-// hasTrigger spells a condition, which is false of triggers that the user may not see.
+// hasTrigger returns an SQL condition, which is false of triggers that the user may not see.
 func (d *database) hasTrigger(name adapters.TableName) string {
 	return "EXISTS (SELECT 1 FROM information_schema.triggers WHERE event_object_schema = " + d.Literal(name.Schema) +
 		" AND event_object_table = " + d.Literal(name.Name) + ")"

@@ -18,8 +18,8 @@ const (
 	// utcComment marks a DATETIME that holds instants. TIMESTAMP ends in 2038.
 	utcComment = "UTC"
 
-	mostPrecision, mostScale = 65, 30
-	mostVarchar              = 16_000
+	maxPrecision, maxScale = 65, 30
+	maxVarchar             = 16_000
 )
 
 // serverColumn is a column in the server's terms.
@@ -27,8 +27,8 @@ type serverColumn struct {
 	sqlbase.ServerColumn
 	unsigned           bool
 	charset, collation string
-	// mostBytes bounds a TEXT or BLOB, and mostCharacters a TEXT.
-	mostBytes, mostCharacters int64
+	// maxBytes bounds a TEXT or BLOB, and maxCharacters a TEXT.
+	maxBytes, maxCharacters int64
 	// isHidden says that the user may not read it, and isReadOnly that it may not update it.
 	isHidden, isReadOnly bool
 }
@@ -46,8 +46,8 @@ var plainKinds = map[string]column.Kind{
 func (d *database) newColumn(name, declared string) serverColumn {
 	c := serverColumn{ServerColumn: sqlbase.NewColumn(name, declared)}
 	c.unsigned = !c.hasMembers() && strings.Contains(declared, "unsigned")
-	c.Type = c.workerType(d.tinyIsBoolean)
-	// The server respells the texts, by trimming or reordering. Bits are no plain number.
+	c.Type = c.batchType(d.tinyIsBoolean)
+	// The server rewrites the texts, by trimming or reordering. Bits are no plain number.
 	if c.Base == "char" || c.Base == "json" || c.Base == "set" || c.Base == "bit" {
 		c.Native = nativePrefix + declared
 	}
@@ -81,7 +81,7 @@ func (c serverColumn) valueBits() int {
 	return integerBits[c.Base]
 }
 
-func (c serverColumn) workerType(tinyIsBoolean bool) column.Type {
+func (c serverColumn) batchType(tinyIsBoolean bool) column.Type {
 	switch bits := c.valueBits(); {
 	case bits == 1, c.Declared == "tinyint(1)" && tinyIsBoolean:
 		return column.Type{Kind: column.Boolean}
@@ -102,11 +102,11 @@ func (c serverColumn) workerType(tinyIsBoolean bool) column.Type {
 }
 
 func (dialect) TypeName(t column.Type) string {
-	switch sized := 0 < t.Length && t.Length <= mostVarchar; {
-	case t.Kind == column.Decimal && (t.Precision == 0 || t.Scale > mostScale):
-		return fmt.Sprintf("decimal(%d,%d)", mostPrecision, mostScale)
+	switch sized := 0 < t.Length && t.Length <= maxVarchar; {
+	case t.Kind == column.Decimal && (t.Precision == 0 || t.Scale > maxScale):
+		return fmt.Sprintf("decimal(%d,%d)", maxPrecision, maxScale)
 	case t.Kind == column.Decimal:
-		return fmt.Sprintf("decimal(%d,%d)", min(t.Precision, mostPrecision), t.Scale)
+		return fmt.Sprintf("decimal(%d,%d)", min(t.Precision, maxPrecision), t.Scale)
 	case t.Kind == column.Text && sized:
 		return fmt.Sprintf("varchar(%d)", t.Length)
 	case t.Kind == column.Blob && sized:
@@ -159,23 +159,27 @@ const isGeneratedKey = "(column_name = 'my_row_id' AND LOWER(extra) LIKE '%invis
 func (d *database) describe(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (t table, err error) {
 	var field, declared, charset, collation, extra, comment string
 	var notNull, hasDefault, isHidden, isReadOnly bool
-	var mostBytes, mostCharacters int64
-	// MariaDB spells the lack of a default as the word NULL.
+	var maxBytes, maxCharacters int64
+	// MariaDB shows the lack of a default as the word NULL.
 	err = catalog.EachRow(ctx, `SELECT column_name, column_type, IFNULL(character_set_name, ''), IFNULL(collation_name, ''),
 LOWER(extra), column_comment, is_nullable = 'NO', column_default IS NOT NULL AND (is_nullable = 'NO' OR column_default <> 'NULL'),
 IFNULL(character_octet_length, 0), IFNULL(character_maximum_length, 0),
 FIND_IN_SET('select', privileges) = 0, FIND_IN_SET('update', privileges) = 0
 FROM information_schema.columns`+d.whereTable(name)+" AND NOT "+isGeneratedKey+" ORDER BY ordinal_position",
-		[]any{&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &mostBytes, &mostCharacters, &isHidden, &isReadOnly},
+		[]any{
+			&field, &declared, &charset, &collation, &extra, &comment, &notNull, &hasDefault, &maxBytes, &maxCharacters, &isHidden,
+			&isReadOnly,
+		},
 		func() {
 			c := d.newColumn(field, declared)
-			c.NotNull, c.charset, c.collation, c.mostBytes, c.mostCharacters = notNull, charset, collation, mostBytes, mostCharacters
+			c.NotNull, c.charset, c.collation, c.maxBytes, c.maxCharacters = notNull, charset, collation, maxBytes, maxCharacters
 			c.isHidden, c.isReadOnly = isHidden, isReadOnly
 			if c.Base == "datetime" && comment == utcComment {
 				c.Type.Kind = column.TimestampTZ
 			}
 			t.Add(c, sqlbase.Role{
-				Computed: slices.Contains(strings.Fields(extra), "generated"), Defaulted: hasDefault || strings.Contains(extra, "auto_increment"),
+				Computed: slices.Contains(strings.Fields(extra), "generated"), Defaulted: hasDefault ||
+					strings.Contains(extra, "auto_increment"),
 			})
 		})
 	if err != nil || t.Own == nil {

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// mostKeyCharacters is what an index holds in utf8mb4.
-	mostKeyCharacters = 768
-	mostIndexColumns  = 16
+	// maxKeyCharacters is what an index holds in utf8mb4.
+	maxKeyCharacters = 768
+	maxIndexColumns  = 16
 )
 
 // describeKeys adds what only an upsert needs to know of a table.
@@ -45,10 +45,10 @@ UNION ALL SELECT grantee, privilege_type FROM information_schema.schema_privileg
 UNION ALL SELECT grantee, privilege_type FROM information_schema.table_privileges WHERE table_schema = %[1]s AND table_name = %[2]s) granted
 WHERE privilege_type = 'TRIGGER' AND REPLACE(grantee, '''', '') = CURRENT_USER())`
 
-// goesByPrimaryKey reports whether ON DUPLICATE KEY UPDATE is the upsert that
+// canUpsertInOnePass reports whether ON DUPLICATE KEY UPDATE is the upsert that
 // was asked for. It goes by any unique index, and tries each row as a new one,
 // for which triggers fire.
-func (l *loader) goesByPrimaryKey(found table) bool {
+func (l *loader) canUpsertInOnePass(found table) bool {
 	if l.Key == nil || len(l.ValueNames()) == 0 {
 		return false
 	}
@@ -74,10 +74,10 @@ func (l *loader) updatedNames() []string {
 	return names
 }
 
-// keyIndex spells an index on the key, and reports whether it covers all of it.
+// keyIndex formats an index on the key, and reports whether it covers all of it.
 func (l *loader) keyIndex() (index string, whole bool) {
-	key := l.Key[:min(len(l.Key), mostIndexColumns)]
-	share := mostKeyCharacters / len(key)
+	key := l.Key[:min(len(l.Key), maxIndexColumns)]
+	share := maxKeyCharacters / len(key)
 	parts, whole := make([]string, len(key)), len(key) == len(l.Key)
 	for i, at := range key {
 		c := l.columns[at]
@@ -98,7 +98,7 @@ func (l *loader) upsertInOnePass(stage, into adapters.TableName) string {
 		into.SQL(d), adapters.QuoteAll(d, l.Schema.Names()), from, pipeline.OrdinalColumn, l.equate(l.updatedNames(), "", from, ", "))
 }
 
-// equate spells, for each name, that its column after a prefix equals a table's.
+// equate joins "prefix.name = table.name" for each name.
 func (l *loader) equate(names []string, prefix, table, separator string) string {
 	return adapters.EachName(l.db, names, prefix+"%[1]s = "+strings.ReplaceAll(table, "%", "%%")+".%[1]s", separator)
 }

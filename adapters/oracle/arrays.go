@@ -17,7 +17,7 @@ import (
 	"github.com/vqload/vqload/worker/column"
 )
 
-const mostArrayBytes = 8 << 20
+const maxArrayBytes = 8 << 20
 
 // insertArrays returns the step that sends the rows as array binds.
 func (l *loader) insertArrays(into adapters.TableName) adapters.Step {
@@ -27,7 +27,7 @@ func (l *loader) insertArrays(into adapters.TableName) adapters.Step {
 }
 
 // insert converts from text on the server. The driver would pass decimals
-// through floats, and give moments a zone.
+// through floats, and give dates and timestamps a zone.
 func (l *loader) insert(into adapters.TableName) string {
 	values := make([]string, len(l.columns))
 	for at, c := range l.columns {
@@ -39,7 +39,8 @@ func (l *loader) insert(into adapters.TableName) string {
 			values[at] = fmt.Sprintf("TO_%s(%s)", c.Base, values[at])
 		}
 	}
-	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", into.SQL(l.db), adapters.QuoteAll(l.db, l.Batches().Names()), strings.Join(values, ", "))
+	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)",
+		into.SQL(l.db), adapters.QuoteAll(l.db, l.Batches().Names()), strings.Join(values, ", "))
 }
 
 // arrays binds a slice per column, all of one length and none empty, because
@@ -76,7 +77,7 @@ func (a *arrays) Write(ctx context.Context, batch *column.Batch) error {
 		} else {
 			a.add(batch, row)
 		}
-		if err == nil && (a.rows == a.batchRows || a.bytes >= mostArrayBytes) {
+		if err == nil && (a.rows == a.batchRows || a.bytes >= maxArrayBytes) {
 			err = a.Finish(ctx)
 		}
 		if err != nil {
@@ -92,9 +93,9 @@ func isLong(v *column.Vector, row int) bool {
 	case v.IsNull(row):
 		return false
 	case v.Type.Kind == column.Blob:
-		return len(v.Bytes(row)) > mostRaw
+		return len(v.Bytes(row)) > maxRaw
 	}
-	return v.Type.Kind == column.Text && len(v.Bytes(row)) > mostVarchar
+	return v.Type.Kind == column.Text && len(v.Bytes(row)) > maxVarchar
 }
 
 func (a *arrays) text(at int, v *column.Vector, row int) string {

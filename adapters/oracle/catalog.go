@@ -13,8 +13,8 @@ type tableInfo struct {
 	// charset is the number of the database's character set.
 	charset int
 
-	isTemporary, isEquipped, hasInsteadOf bool
-	hidesRows, keepsRows, mayHideKeys     bool
+	isTemporary, hasDependents, hasInsteadOf bool
+	hidesRows, keepsRows, mayHideKeys        bool
 }
 
 // tableInfoQuery takes the table's owner and name. A foreign key is hidden with its
@@ -39,7 +39,7 @@ const policies = `FROM all_policies WHERE object_owner = %[1]s AND object_name =
 
 func (d *database) lookUpTable(ctx context.Context, catalog sqlbase.Catalog, table adapters.TableName) (info tableInfo, err error) {
 	err = catalog.Row(ctx, fmt.Sprintf(tableInfoQuery, d.ownerOf(table), d.Literal(table.Name)),
-		&info.charset, &info.isTemporary, &info.isEquipped, &info.hasInsteadOf, &info.hidesRows, &info.keepsRows, &info.mayHideKeys)
+		&info.charset, &info.isTemporary, &info.hasDependents, &info.hasInsteadOf, &info.hidesRows, &info.keepsRows, &info.mayHideKeys)
 	return info, err
 }
 

@@ -121,12 +121,14 @@ func (d *database) followSynonym(ctx context.Context, name adapters.TableName) (
 	table, synonyms := name, d.isTable("s", "synonym_name", name)
 	if name.Schema == "" {
 		// A new table may hide one of the dictionary's own, such as TAB.
-		synonyms += " OR s.table_owner <> 'SYS' AND " + d.isTable("s", "synonym_name", adapters.TableName{Schema: "PUBLIC", Name: name.Name})
+		public := adapters.TableName{Schema: "PUBLIC", Name: name.Name}
+		synonyms += " OR s.table_owner <> 'SYS' AND " + d.isTable("s", "synonym_name", public)
 	}
 	// The last row stays, and a private synonym beats a public one.
 	var isRemote bool
-	err := d.Row(ctx, "SELECT NVL(s.table_owner, ' '), s.table_name, NVL2(s.db_link, 1, 0) FROM all_synonyms s WHERE "+synonyms+" ORDER BY DECODE(s.owner, 'PUBLIC', 0, 1)",
-		&table.Schema, &table.Name, &isRemote)
+	query := "SELECT NVL(s.table_owner, ' '), s.table_name, NVL2(s.db_link, 1, 0) FROM all_synonyms s WHERE " + synonyms +
+		" ORDER BY DECODE(s.owner, 'PUBLIC', 0, 1)"
+	err := d.Row(ctx, query, &table.Schema, &table.Name, &isRemote)
 	if isRemote {
 		return name, fmt.Errorf("%s is a synonym for a table in another database; connect to that one, or read it in a query", name)
 	}
@@ -136,7 +138,8 @@ func (d *database) followSynonym(ctx context.Context, name adapters.TableName) (
 // Connect makes the session read numbers and dates the same in every country.
 // By default a change of definition fails at once on a table that is in use.
 func (d *database) Connect(ctx context.Context) (*sqlbase.Session, error) {
-	return d.NewSession(ctx, "ALTER SESSION SET NLS_NUMERIC_CHARACTERS = '.,' NLS_CALENDAR = 'GREGORIAN'", "ALTER SESSION SET DDL_LOCK_TIMEOUT = 600")
+	return d.NewSession(ctx, "ALTER SESSION SET NLS_NUMERIC_CHARACTERS = '.,' NLS_CALENDAR = 'GREGORIAN'",
+		"ALTER SESSION SET DDL_LOCK_TIMEOUT = 600")
 }
 
 func isError(err error, codes ...int) bool {
@@ -177,8 +180,10 @@ func (d *database) CountTables(table adapters.TableName) string {
 }
 
 func (d *database) ListReferrers(table adapters.TableName) string {
-	return `SELECT f.table_name, DECODE(f.delete_rule, 'NO ACTION', 0, 1), CASE WHEN f.owner = k.owner AND f.table_name = k.table_name THEN 1 ELSE 0 END
-FROM all_constraints f JOIN all_constraints k ON k.owner = f.r_owner AND k.constraint_name = f.r_constraint_name WHERE ` + d.isTable("k", "table_name", table)
+	return `SELECT f.table_name, DECODE(f.delete_rule, 'NO ACTION', 0, 1),
+CASE WHEN f.owner = k.owner AND f.table_name = k.table_name THEN 1 ELSE 0 END
+FROM all_constraints f JOIN all_constraints k ON k.owner = f.r_owner AND k.constraint_name = f.r_constraint_name
+WHERE ` + d.isTable("k", "table_name", table)
 }
 
 func (d *database) CreateMarker(table adapters.TableName) string {

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	mostNameBytes = 128
-	// mostKeyBytes is what an index holds with the usual block size.
-	mostKeyBytes = 6000
+	maxNameBytes = 128
+	// maxKeyBytes is what an index holds with the usual block size.
+	maxKeyBytes = 6000
 )
 
 // loader is one load.
@@ -92,7 +92,8 @@ func (l *loader) notices() (notices []string) {
 	case l.db.sqlldr != "":
 		notices = append(notices, "the table has a LOB column, so the rows go in arrays and not through sqlldr and its files")
 	case adapters.AsksForFiles(l.Request):
-		notices = append(notices, "without "+sqlldrKey+" the rows go in arrays, so the DFInsertWorker properties and the staging location have no effect")
+		notices = append(notices, "without "+sqlldrKey+" the rows go in arrays, so the DFInsertWorker properties and the staging "+
+			"location have no effect")
 	}
 	if l.identity.column != "" && !l.identity.mayAdvance {
 		notices = append(notices, l.identityStaysNotice())
@@ -112,8 +113,10 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipe
 	if err != nil {
 		return err
 	}
-	found.Equipped = l.isEquipped
-	l.Load, l.columns, err = sqlbase.Bind(l.db.Database, name, found, request, func(from column.Column) (serverColumn, error) { return adapt(from, request.Settings) })
+	found.HasDependents = l.hasDependents
+	l.Load, l.columns, err = sqlbase.Bind(l.db.Database, name, found, request, func(from column.Column) (serverColumn, error) {
+		return adapt(from, request.Settings)
+	})
 	if err != nil {
 		return err
 	}
@@ -121,7 +124,8 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipe
 	for at := range l.columns {
 		c, isKey := &l.columns[at], slices.Contains(l.Key, at)
 		if c.Type.Kind == 0 || c.Base == "LONG" || isKey && c.isLOB() {
-			return fmt.Errorf("table %s: vqload cannot load the column %s, a %s, in this way; give it another type", name, c.Name, c.Declared)
+			return fmt.Errorf("table %s: vqload cannot load the column %s, a %s, in this way; give it another type",
+				name, c.Name, c.Declared)
 		}
 		c.NotNull = l.Schema[at].NotNull || l.IsNewKey(at)
 	}
@@ -137,13 +141,14 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipe
 }
 
 func adapt(from column.Column, settings *properties.Settings) (serverColumn, error) {
-	if len(from.Name) > mostNameBytes || strings.ContainsAny(from.Name, "\"\x00") {
-		return serverColumn{}, fmt.Errorf("%s cannot name a column %q: a name has at most %d bytes, and no double quote; rename it", product, from.Name, mostNameBytes)
+	if len(from.Name) > maxNameBytes || strings.ContainsAny(from.Name, "\"\x00") {
+		return serverColumn{}, fmt.Errorf("%s cannot name a column %q: a name has at most %d bytes, and no double quote; rename it",
+			product, from.Name, maxNameBytes)
 	}
 	t, name := from.Type, fold(from.Name)
 	// A CLOB cannot be compared, sorted or indexed, so it is not the default.
 	if t.Kind == column.Text && t.Length == 0 && !properties.TextAsCLOB.Of(settings) {
-		t.Length = mostVarchar
+		t.Length = maxVarchar
 	}
 	c := newColumn(name, exact{}.TypeName(t))
 	if native, ok := strings.CutPrefix(from.Native, nativePrefix); ok && newColumn(name, native).Type == from.Type {
@@ -162,17 +167,17 @@ func (l *loader) InPlace() bool { return l.files == nil && !l.identity.mayAdvanc
 func (*loader) Setup() []string { return []string{"ALTER SESSION SET NLS_COMP = BINARY"} }
 
 func (l *loader) CreateTable(name adapters.TableName) string {
-	const mostScalarBytes = 22
+	const maxScalarBytes = 22
 	columns, keyBytes := l.columns[:len(l.Schema)], 0
 	for _, at := range l.Key {
 		c := columns[at]
 		// No primary key takes a time zone.
-		keyBytes += max(min(4*c.Type.Length, mostVarchar), mostScalarBytes)
+		keyBytes += max(min(4*c.Type.Length, maxVarchar), maxScalarBytes)
 		if c.Type.Kind == column.TimestampTZ {
-			keyBytes += mostKeyBytes
+			keyBytes += maxKeyBytes
 		}
 	}
-	if l.Key == nil || keyBytes > mostKeyBytes {
+	if l.Key == nil || keyBytes > maxKeyBytes {
 		return sqlbase.CreateTable(name.SQL(l.db), columns)
 	}
 	return sqlbase.CreateTable(name.SQL(l.db), columns, l.PrimaryKey())

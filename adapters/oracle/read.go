@@ -48,7 +48,7 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	return sqlrows.New(spec)
 }
 
-// expression reads moments as text. The driver would put them in the server's
+// expression reads dates and timestamps as text. The driver would put them in the server's
 // zone, which moves a time that its clocks skip.
 func (c serverColumn) expression() string {
 	const form = "'SYYYY-MM-DD HH24:MI:SS"
@@ -83,9 +83,10 @@ func (d *database) describeSource(ctx context.Context, from *adapters.Relation) 
 	return found.Own, err
 }
 
-// wireTypes spells the types of a query's columns, which the driver names as the protocol does.
+// wireTypes has the SQL names for the types of a query's columns, which the driver names as the protocol does.
 var wireTypes = map[ora.TNSType]string{
-	ora.NCHAR: "VARCHAR2", ora.CHAR: "CHAR", ora.LongVarChar: "CLOB", ora.OCIClobLocator: "CLOB", ora.ROWID: "VARCHAR2", ora.UROWID: "VARCHAR2",
+	ora.NCHAR: "VARCHAR2", ora.CHAR: "CHAR", ora.LongVarChar: "CLOB", ora.OCIClobLocator: "CLOB", ora.ROWID: "VARCHAR2",
+	ora.UROWID:  "VARCHAR2",
 	ora.LongRaw: "BLOB", ora.OCIBlobLocator: "BLOB", ora.IBFloat: "BINARY_FLOAT", ora.IBDouble: "BINARY_DOUBLE", ora.Boolean: "BOOLEAN",
 	ora.TimeStampDTY: "TIMESTAMP", ora.TimeStampTZ_DTY: "TIMESTAMP WITH TIME ZONE", ora.TIMESTAMPTZ: "TIMESTAMP WITH TIME ZONE",
 	ora.TimeStampLTZ_DTY: "TIMESTAMP WITH LOCAL TIME ZONE", ora.TimeStampeLTZ: "TIMESTAMP WITH LOCAL TIME ZONE",
@@ -99,8 +100,8 @@ func declaredOf(t *sql.ColumnType) string {
 		}
 	}
 	// The driver gives a missing or negative scale as a large one.
-	const mostScale = 127
-	if precision, scale, ok := t.DecimalSize(); ok && scale <= mostScale {
+	const maxScale = 127
+	if precision, scale, ok := t.DecimalSize(); ok && scale <= maxScale {
 		return fmt.Sprintf("%s(%d,%d)", declared, precision, scale)
 	}
 	if length, ok := t.Length(); ok {

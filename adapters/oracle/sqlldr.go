@@ -29,7 +29,7 @@ const (
 	allFiles = "part-*.dat"
 	// numberBytes holds any NUMBER in plain digits.
 	numberBytes = 200
-	mostQuoted  = 4
+	maxQuoted   = 4
 )
 
 // sqlLoader loads a work table from staged files, by the direct path.
@@ -79,7 +79,8 @@ func dialectOf(settings *properties.Settings) (delimited.Dialect, error) {
 		return d, err
 	}
 	refuse := func(p properties.Property[string], why string) error {
-		return fmt.Errorf("sqlldr cannot load with '%s', %s; set '%s' to another value", properties.SpellSeparator(p.Of(settings)), why, p.KeyFor("oracle"))
+		return fmt.Errorf("sqlldr cannot load with '%s', %s; set '%s' to another value",
+			properties.SpellSeparator(p.Of(settings)), why, p.KeyFor("oracle"))
 	}
 	for _, p := range []properties.Property[string]{properties.FieldSeparator, properties.QuoteCharacter} {
 		if first, _ := utf8.DecodeRuneInString(p.Of(settings)); unicode.IsSpace(first) {
@@ -88,7 +89,8 @@ func dialectOf(settings *properties.Settings) (delimited.Dialect, error) {
 	}
 	// Records are cut before fields are, so no quote protects their separator.
 	emptyFields := strings.Repeat(d.FieldSeparator, len(d.RowSeparator))
-	if regexp.MustCompile(`[[:alnum:] +.:-]`).MatchString(d.RowSeparator) || strings.Index(emptyFields+d.RowSeparator, d.RowSeparator) < len(emptyFields) {
+	mayBeInValue := regexp.MustCompile(`[[:alnum:] +.:-]`).MatchString(d.RowSeparator)
+	if mayBeInValue || strings.Index(emptyFields+d.RowSeparator, d.RowSeparator) < len(emptyFields) {
 		return d, refuse(properties.RowSeparator, "which could appear inside a row")
 	}
 	d.Quoting = delimited.QuoteText
@@ -98,7 +100,8 @@ func dialectOf(settings *properties.Settings) (delimited.Dialect, error) {
 func (s *sqlLoader) checks() []pipeline.Check {
 	separator := []byte(s.dialect.RowSeparator)
 	test := column.EachValue(func(value []byte) bool { return !bytes.Contains(value, separator) },
-		fmt.Sprintf("holds the row separator, where sqlldr would cut it; set '%s' to another value", properties.RowSeparator.KeyFor("oracle")))
+		fmt.Sprintf("holds the row separator, where sqlldr would cut it; set '%s' to another value",
+			properties.RowSeparator.KeyFor("oracle")))
 	checks := s.format.Checks()
 	for at, c := range s.Schema {
 		if c.Type.Kind == column.Text {
@@ -200,15 +203,16 @@ func (s *sqlLoader) execute(ctx context.Context) error {
 	}
 	// There is no log when sqlldr fails early.
 	log, _ := os.ReadFile(s.path(logFile))
-	said := regexp.MustCompile(`(?m)(SQL\*Loader-\d+|ORA-\d+|LRM-\d+|^Record \d+).*`).FindAllString(string(output)+"\n"+string(log), mostQuoted)
+	complaint := regexp.MustCompile(`(?m)(SQL\*Loader-\d+|ORA-\d+|LRM-\d+|^Record \d+).*`)
+	said := complaint.FindAllString(string(output)+"\n"+string(log), maxQuoted)
 	reason := cmp.Or(strings.Join(said, "; "), strings.TrimSpace(string(output)), "it gave no reason")
 	if login.password != "" {
 		reason = strings.ReplaceAll(reason, login.password, properties.Mask)
 	}
-	return fmt.Errorf("sqlldr %s (%w), so nothing was loaded: %s", meaning(exit.ExitCode()), exit, reason)
+	return fmt.Errorf("sqlldr %s (%w), so nothing was loaded: %s", describeExit(exit.ExitCode()), exit, reason)
 }
 
-func meaning(exitCode int) string {
+func describeExit(exitCode int) string {
 	switch exitCode {
 	case 1:
 		return "failed"

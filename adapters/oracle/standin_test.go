@@ -82,13 +82,17 @@ func unhex(digits string) string {
 }
 
 func readRecord(record, separator, quote string, fields []string) (row []string, err error) {
-	enclosed := regexp.MustCompile(fmt.Sprintf(`^[ \t]*%s((?:[^%[1]s]|%[1]s%[1]s)*)%[1]s(?:%s|$)`, regexp.QuoteMeta(quote), regexp.QuoteMeta(separator)))
+	enclosed := regexp.MustCompile(fmt.Sprintf(`^[ \t]*%s((?:[^%[1]s]|%[1]s%[1]s)*)%[1]s(?:%s|$)`, regexp.QuoteMeta(quote),
+		regexp.QuoteMeta(separator)))
 	for _, field := range fields {
 		var value string
 		if match := enclosed.FindStringSubmatch(record); match != nil {
 			value, record = strings.ReplaceAll(match[1], quote+quote, quote), record[len(match[0]):]
-		} else if value, record, _ = strings.Cut(record, separator); strings.HasPrefix(value, quote) {
-			return nil, errors.New("second enclosure string not present")
+		} else {
+			value, record, _ = strings.Cut(record, separator)
+			if strings.HasPrefix(value, quote) {
+				return nil, errors.New("second enclosure string not present")
+			}
 		}
 		most := 255
 		if size := regexp.MustCompile(`CHAR\((\d+)\)$`).FindStringSubmatch(field); size != nil {
@@ -187,7 +191,7 @@ func (c connection) ExecContext(_ context.Context, statement string, binds []dri
 			return nil, errors.New("the driver would cut these arrays, or panic")
 		}
 		for i, value := range values {
-			if len(values) > 1 && len(value) > 2*mostRaw {
+			if len(values) > 1 && len(value) > 2*maxRaw {
 				return nil, errors.New("ORA-01461: can bind a LONG value only for insert into a LONG column")
 			}
 			rows[i] = append(rows[i], value)
@@ -255,7 +259,7 @@ func (c connection) QueryContext(_ context.Context, query string, _ []driver.Nam
 		return single(0), nil
 	case strings.Contains(query, "NLS_CHARACTERSET"):
 		row := []driver.Value{c.charset, c.temporary}
-		for _, fact := range strings.Fields("isEquipped hasInsteadOf hidesRows keepsRows mayHideKeys") {
+		for _, fact := range strings.Fields("hasDependents hasInsteadOf hidesRows keepsRows mayHideKeys") {
 			row = append(row, strings.Contains(c.facts, fact))
 		}
 		return &result{rows: [][]driver.Value{row}}, nil

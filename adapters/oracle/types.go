@@ -12,8 +12,8 @@ import (
 const (
 	nativePrefix = "oracle:"
 	// The most bytes of a VARCHAR2 and a RAW, in a column or in an array.
-	mostVarchar, mostRaw = 4000, 2000
-	timeCharacters       = len("23:59:59.999999")
+	maxVarchar, maxRaw = 4000, 2000
+	timeCharacters     = len("23:59:59.999999")
 )
 
 // serverColumn is a column in the server's terms. Its Kind is 0 when vqload has no such type.
@@ -42,7 +42,7 @@ func newColumn(name, declared string) serverColumn {
 	case c.Base == "RAW", declared == "LONG RAW":
 		c.Type = column.Type{Kind: column.Blob, Length: c.Size}
 	case c.Base == "CHAR", c.Base == "VARCHAR2", c.Base == "NCHAR", c.Base == "NVARCHAR2":
-		c.Type, c.bytes = column.Type{Kind: column.Text, Length: c.Size}, mostVarchar
+		c.Type, c.bytes = column.Type{Kind: column.Text, Length: c.Size}, maxVarchar
 	default:
 		c.Type.Kind = plainKinds[c.Base]
 	}
@@ -73,15 +73,16 @@ func (exact) TypeName(t column.Type) string {
 	switch {
 	case t.Kind == column.Decimal && t.Layout() != column.InSpans:
 		return fmt.Sprintf("NUMBER(%d,%d)", t.Precision, t.Scale)
-	case t.Kind == column.Text && 0 < t.Length && t.Length <= mostVarchar:
+	case t.Kind == column.Text && 0 < t.Length && t.Length <= maxVarchar:
 		return fmt.Sprintf("VARCHAR2(%d CHAR)", t.Length)
-	case t.Kind == column.Blob && 0 < t.Length && t.Length <= mostRaw:
+	case t.Kind == column.Blob && 0 < t.Length && t.Length <= maxRaw:
 		return fmt.Sprintf("RAW(%d)", t.Length)
 	}
 	return [...]string{
 		column.Int: "NUMBER(10,0)", column.Long: "NUMBER(19,0)", column.Float: "BINARY_FLOAT", column.Double: "BINARY_DOUBLE",
 		column.Decimal: "NUMBER", column.Boolean: "NUMBER(1,0)", column.Text: "CLOB", column.Blob: "BLOB", column.Date: "DATE",
-		column.Time: fmt.Sprintf("VARCHAR2(%d CHAR)", timeCharacters), column.Timestamp: "TIMESTAMP(6)", column.TimestampTZ: "TIMESTAMP(6) WITH TIME ZONE",
+		column.Time: fmt.Sprintf("VARCHAR2(%d CHAR)", timeCharacters), column.Timestamp: "TIMESTAMP(6)",
+		column.TimestampTZ: "TIMESTAMP(6) WITH TIME ZONE",
 	}[t.Kind]
 }
 

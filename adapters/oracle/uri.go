@@ -117,7 +117,8 @@ func (l *login) readDescriptor() error {
 	if strings.EqualFold(first.Protocol, "tcps") {
 		l.options.Set("SSL", "true")
 	}
-	if wallet := regexp.MustCompile(`(?i)\(\s*(?:MY_WALLET_DIRECTORY|WALLET_LOCATION)\s*=\s*"?([^()"]+)`).FindStringSubmatch(l.descriptor); wallet != nil {
+	walletPattern := regexp.MustCompile(`(?i)\(\s*(?:MY_WALLET_DIRECTORY|WALLET_LOCATION)\s*=\s*"?([^()"]+)`)
+	if wallet := walletPattern.FindStringSubmatch(l.descriptor); wallet != nil {
 		l.options.Set("WALLET", strings.TrimSpace(wallet[1]))
 	}
 	l.options.Set("connStr", l.descriptor)

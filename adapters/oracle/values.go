@@ -18,7 +18,7 @@ import (
 // The numbers of UTF-8, and of the older set that Oracle calls UTF8.
 const al32utf8, cesu8 = 873, 871
 
-// textForm returns the type and the mask with which the server reads a moment.
+// textForm returns the type and the mask with which the server reads a date or a timestamp.
 func (c serverColumn) textForm() (typeName, mask, layout string) {
 	switch {
 	case c.Base == "DATE":
@@ -31,7 +31,7 @@ func (c serverColumn) textForm() (typeName, mask, layout string) {
 	return "", "", ""
 }
 
-// printer spells a value for the server, in a file or in a bind.
+// printer formats a value for the server, in a file or in a bind.
 func (c serverColumn) printer() column.Printer {
 	if _, _, layout := c.textForm(); layout != "" {
 		return func(to []byte, v *column.Vector, row int) []byte {
@@ -89,12 +89,12 @@ func (c serverColumn) numberTests() []column.Test {
 	case precision > 0:
 		digits, least = precision, -scale
 	}
-	const mostWholeDigits = 125
+	const maxWholeDigits = 125
 	return []column.Test{column.Finite(product), sqlbase.RowTest(func(v *column.Vector, row int) bool {
 		whole, fraction, _ := strings.Cut(strings.TrimPrefix(v.Text(row), "-"), ".")
 		all := strings.TrimRight(whole+fraction, "0")
 		lowest := len(whole) - len(all)
-		return all == "" || len(strings.TrimLeft(all, "0")) <= digits && lowest >= least && len(whole) <= mostWholeDigits
+		return all == "" || len(strings.TrimLeft(all, "0")) <= digits && lowest >= least && len(whole) <= maxWholeDigits
 	}, "has more digits than a "+c.Declared+" keeps; round it, or load it as text")}
 }
 
@@ -116,20 +116,22 @@ func (l *loader) textTests(c serverColumn) (tests []column.Test) {
 	switch l.charset {
 	case al32utf8:
 	case cesu8:
-		// The driver would send an emoji as UTF-8, which is not how this set spells it.
+		// The driver would send an emoji as UTF-8, which is not how this set encodes it.
 		isEmoji := func(r rune) bool { return utf16.RuneLen(r) > 1 }
 		tests = append(tests, column.EachValue(func(value []byte) bool { return !bytes.ContainsFunc(value, isEmoji) }, lacking))
 	default:
 		charset := converters.NewStringConverter(l.charset)
 		size = func(value []byte) int { return len(charset.Encode(string(value))) }
-		tests = append(tests, column.EachValue(func(value []byte) bool { return charset.Decode(charset.Encode(string(value))) == string(value) }, lacking))
+		survives := func(value []byte) bool { return charset.Decode(charset.Encode(string(value))) == string(value) }
+		tests = append(tests, column.EachValue(survives, lacking))
 	}
 	if c.Base == "NCHAR" || c.Base == "NVARCHAR2" {
-		return append(tests, sqlbase.MostUTF16(c.Size))
+		return append(tests, sqlbase.MaxUTF16(c.Size))
 	}
 	if c.bytes == 0 {
 		return tests
 	}
 	return append(tests, column.EachValue(func(value []byte) bool { return size(value) <= c.bytes },
-		fmt.Sprintf("is longer than the column's %d bytes; widen it or, for a new table, set '%s' to true", c.bytes, properties.TextAsCLOB.Key)))
+		fmt.Sprintf("is longer than the column's %d bytes; widen it or, for a new table, set '%s' to true",
+			c.bytes, properties.TextAsCLOB.Key)))
 }

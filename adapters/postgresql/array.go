@@ -14,7 +14,7 @@ import (
 // An array is JSON in a batch, as a Parquet list is. Numbers and booleans are
 // JSON's own, and any other element is a string that holds its text.
 
-// appendJSON spells an array's literal as JSON. One whose indexes do not start
+// appendJSON formats an array's literal as JSON. One whose indexes do not start
 // at 1, such as [0:1]={a,b}, stays a literal, since JSON has no place for them.
 func (t *sqlType) appendJSON(to, text []byte) []byte {
 	if !bytes.HasPrefix(text, []byte("{")) {
@@ -54,7 +54,7 @@ func (t *sqlType) appendElement(to, item []byte) []byte {
 	return to
 }
 
-const mostDimensions = 6
+const maxDimensions = 6
 
 var (
 	errNotArray = errors.New("is neither a JSON array nor a literal such as {a,b}")
@@ -88,7 +88,7 @@ func isJSONArray(text []byte) bool {
 	return bytes.HasPrefix(text, []byte("[")) && !bytes.HasSuffix(text, []byte("}"))
 }
 
-// literalWriter spells one JSON array at a time.
+// literalWriter formats one JSON array at a time.
 type literalWriter struct {
 	delimiter string
 	in        bytes.Buffer
@@ -96,14 +96,14 @@ type literalWriter struct {
 	to, text  []byte
 	// lengths has that of the first list at each depth. Dimensions is the depth
 	// of the first element, or 0.
-	lengths    [mostDimensions]int
+	lengths    [maxDimensions]int
 	dimensions int
 }
 
 func (w *literalWriter) write(to, text []byte) error {
 	w.in = *bytes.NewBuffer(text)
 	w.decoder.Reset(&w.in, jsontext.AllowDuplicateNames(true))
-	w.to, w.lengths, w.dimensions = to, [mostDimensions]int{}, 0
+	w.to, w.lengths, w.dimensions = to, [maxDimensions]int{}, 0
 	if err := w.list(0); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (w *literalWriter) write(to, text []byte) error {
 }
 
 func (w *literalWriter) list(depth int) error {
-	if depth == mostDimensions {
+	if depth == maxDimensions {
 		return errRagged
 	}
 	if _, err := w.decoder.ReadToken(); err != nil {

@@ -74,9 +74,11 @@ type attribute struct {
 // no catalog table, which a fresh connection is slow to plan for.
 const nameQuery = `SELECT to_regclass(%[1]s), CASE WHEN %[2]s IS NOT NULL THEN %[3]s END, has_schema_privilege(%[2]s, 'CREATE')`
 
-const relationQuery = `SELECT (SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relkind, has_schema_privilege(relnamespace, 'CREATE'),
+const relationQuery = `SELECT (SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relkind,
+	has_schema_privilege(relnamespace, 'CREATE'),
 	has_table_privilege(oid, 'SELECT'), row_security_active(oid), relhastriggers, relhasrules, relhassubclass,
-	has_table_privilege(oid, 'INSERT'), has_table_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), pg_has_role(relowner, 'USAGE')
+	has_table_privilege(oid, 'INSERT'), has_table_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'),
+	pg_has_role(relowner, 'USAGE')
 FROM pg_class WHERE oid = to_regclass(%s)`
 
 // attributesQuery leaves out the default collation, whose OID is 100.
@@ -90,13 +92,13 @@ const attributesQuery = `SELECT attname, atttypid, atttypmod, format_type(atttyp
 FROM (SELECT *, CASE WHEN atthasdef OR attidentity <> '' THEN pg_get_serial_sequence(%[1]s, attname) END AS sequence FROM pg_attribute) a
 WHERE attrelid = to_regclass(%[1]s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
 
-// literalOf spells a table's name for to_regclass.
+// literalOf formats a table's name for to_regclass.
 func literalOf(name adapters.TableName) string { return dialect{}.Literal(name.SQL(dialect{})) }
 
 // checkName refuses a name that the server would cut, and so take for another.
 func checkName(name adapters.TableName) error {
-	if len(name.Name) > mostNameBytes {
-		return fmt.Errorf("the table name %s is longer than PostgreSQL's %d bytes; shorten it", name, mostNameBytes)
+	if len(name.Name) > maxNameBytes {
+		return fmt.Errorf("the table name %s is longer than PostgreSQL's %d bytes; shorten it", name, maxNameBytes)
 	}
 	return nil
 }
@@ -176,7 +178,7 @@ func (r *relation) table() *adapters.Table {
 	if r.kind == "" {
 		return nil
 	}
-	table := &adapters.Table{PrimaryKey: r.primaryKey, Equipped: r.isTable(), Alters: true}
+	table := &adapters.Table{PrimaryKey: r.primaryKey, HasDependents: r.isTable(), CanAlter: true}
 	for _, a := range r.columns {
 		table.Columns = append(table.Columns, a.column(a.name, a.notNull || a.required))
 		if a.filled || a.hasDefault {
@@ -211,10 +213,13 @@ type reference struct {
 
 // referencesQuery also finds those that point at single partitions.
 const referencesQuery = `SELECT conrelid::regclass,
-	(SELECT json_agg(attname ORDER BY array_position(conkey, attnum)) FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY (conkey)),
-	(SELECT json_agg(attname ORDER BY array_position(confkey, attnum)) FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey)),
+	(SELECT json_agg(attname ORDER BY array_position(conkey, attnum)) FROM pg_attribute
+		WHERE attrelid = conrelid AND attnum = ANY (conkey)),
+	(SELECT json_agg(attname ORDER BY array_position(confkey, attnum)) FROM pg_attribute
+		WHERE attrelid = confrelid AND attnum = ANY (confkey)),
 	confdeltype NOT IN ('a', 'r'), conrelid = to_regclass(%[1]s), row_security_active(conrelid)
-FROM pg_constraint WHERE contype = 'f' AND (confrelid = to_regclass(%[1]s) OR conparentid = 0 AND confrelid IN (SELECT relid FROM pg_partition_tree(to_regclass(%[1]s))))
+FROM pg_constraint WHERE contype = 'f' AND (confrelid = to_regclass(%[1]s)
+	OR conparentid = 0 AND confrelid IN (SELECT relid FROM pg_partition_tree(to_regclass(%[1]s))))
 ORDER BY oid`
 
 func (s *session) references(ctx context.Context, r *relation) ([]reference, error) {

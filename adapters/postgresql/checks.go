@@ -27,10 +27,10 @@ func (p *plan) checks(serverEncoding string) (checks []pipeline.Check) {
 	encodable := inEncoding(serverEncoding)
 	for at, col := range p.columns {
 		tests := col.tests()
-		switch held := col.held(); {
-		case held.Kind == column.Text && encodable != nil:
+		switch inBatch := col.batchType(); {
+		case inBatch.Kind == column.Text && encodable != nil:
 			tests = append(tests, encodable)
-		case held == column.Type{Kind: column.Decimal} && p.version < 14:
+		case inBatch == column.Type{Kind: column.Decimal} && p.version < 14:
 			tests = append(tests, column.EachValue(func(text []byte) bool { return !bytes.HasSuffix(text, []byte("Infinity")) },
 				"is infinite, which a numeric holds only from PostgreSQL 14 on"))
 		}
@@ -43,11 +43,11 @@ func (p *plan) checks(serverEncoding string) (checks []pipeline.Check) {
 // what its column.Type says.
 func (t sqlType) tests() []column.Test {
 	var tests []column.Test
-	switch held := t.held(); held.Kind {
+	switch inBatch := t.batchType(); inBatch.Kind {
 	case column.Text:
 		tests = append(tests, withoutNUL)
 	case column.Decimal:
-		if held.Precision == 0 {
+		if inBatch.Precision == 0 {
 			tests = append(tests, column.EachValue(fitsNumeric, "has more digits than PostgreSQL's numeric holds"))
 		}
 		if _, scale := t.digits(); scale < 0 {
@@ -80,11 +80,12 @@ func (t sqlType) ownTest() column.Test {
 			fmt.Sprintf("is not a time such as 14:25:30+02 with at most %d digits after the second", digits))
 	case pgtype.IntervalOID:
 		return column.EachValue(intervalOf(t.modifier).keeps,
-			"is not an interval that the column holds exactly; write it like '1 year 2 mons 3 days 04:05:06', or give the column more fields or digits")
+			"is not an interval that the column holds exactly; "+
+				"write it like '1 year 2 mons 3 days 04:05:06', or give the column more fields or digits")
 	case moneyOID:
 		return moneyTest(t.sample)
 	case pgtype.NameOID:
-		return column.MostBytes(mostNameBytes)
+		return column.MostBytes(maxNameBytes)
 	case pgtype.QCharOID:
 		return column.MostBytes(1)
 	case pgtype.UUIDOID:
@@ -112,7 +113,7 @@ func matching(pattern, reason string) column.Test {
 	return column.EachValue(regexp.MustCompile(pattern).Match, reason)
 }
 
-// moneyTest takes amounts as the server's locale spells them. The server rounds
+// moneyTest takes amounts as the server's locale formats them. The server rounds
 // to the locale's digits, and skips its group separator wherever it stands.
 func moneyTest(sample string) column.Test {
 	found := regexp.MustCompile(`^(\D*).*?(\D*)(1+)(?:(\D+)(0+))?(\D*)$`).FindStringSubmatch(sample)
@@ -149,7 +150,8 @@ func withoutNUL(v *column.Vector, reject column.Reject) {
 // inEncoding covers the usual encodings of one byte. With the others, the
 // server's own refusal fails the load.
 func inEncoding(serverEncoding string) column.Test {
-	encoding, _ := ianaindex.IANA.Encoding(strings.NewReplacer("WIN", "windows-", "LATIN9", "ISO-8859-15", "_", "-").Replace(serverEncoding))
+	name := strings.NewReplacer("WIN", "windows-", "LATIN9", "ISO-8859-15", "_", "-").Replace(serverEncoding)
+	encoding, _ := ianaindex.IANA.Encoding(name)
 	table, ok := encoding.(*charmap.Charmap)
 	if !ok {
 		return nil
@@ -160,9 +162,9 @@ func inEncoding(serverEncoding string) column.Test {
 }
 
 func fitsNumeric(text []byte) bool {
-	const mostWhole, mostFraction = 131_072, 16_383
+	const maxWhole, maxFraction = 131_072, 16_383
 	whole, fraction, _ := bytes.Cut(bytes.TrimPrefix(text, []byte("-")), []byte("."))
-	return len(whole) <= mostWhole && len(fraction) <= mostFraction
+	return len(whole) <= maxWhole && len(fraction) <= maxFraction
 }
 
 // endsInZeros is for a numeric with a negative scale.

@@ -75,7 +75,8 @@ func parseConfig(config adapters.Config) (*pgxpool.Config, error) {
 	}
 	// The driver would take any certificate that a public authority gave to anyone.
 	if secured := parsed.ConnConfig.TLSConfig; secured != nil && secured.VerifyPeerCertificate != nil && secured.RootCAs == nil {
-		return nil, errors.New("sslmode=verify-ca needs the certificate of the server's authority as sslrootcert; for a public authority use verify-full")
+		return nil, errors.New("sslmode=verify-ca needs the certificate of the server's authority as sslrootcert; " +
+			"for a public authority use verify-full")
 	}
 	// A load never waits for a connection that it holds itself; the server sets the limit.
 	parsed.MaxConns, parsed.MaxConnIdleTime, parsed.PingTimeout = math.MaxInt32, 5*time.Minute, 5*time.Second
@@ -115,9 +116,10 @@ func keywordsOf(uri *adapters.URI, isJDBC bool) (map[string]string, error) {
 		return nil, err
 	}
 	uri.Take(strings.Fields(idleParameters)...)
-	// A misspelt sslmode must not pass for none.
+	// A misspelled sslmode must not pass for none.
 	if unknown := uri.Untaken(); len(unknown) > 0 {
-		return nil, fmt.Errorf("the PostgreSQL URI has the parameter %s, which is unknown or cannot be honoured; mend or remove it (server settings go in options=-c%%20name=value)", unknown[0])
+		return nil, fmt.Errorf("the PostgreSQL URI has the parameter %s, which is unknown or cannot be honoured; "+
+			"mend or remove it (server settings go in options=-c%%20name=value)", unknown[0])
 	}
 	return keywords, nil
 }

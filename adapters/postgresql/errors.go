@@ -112,9 +112,9 @@ func explain(ctx context.Context, err error) error {
 	return fmt.Errorf("the connection to PostgreSQL failed: %w", err)
 }
 
-// explainClash is for a unique value, when rows are updated by their keys. The
+// explainDuplicate is for a unique value, when rows are updated by their keys. The
 // server checks each row as it goes, so even a swap of two values fails.
-func explainClash(cause serverError) error {
+func explainDuplicate(cause serverError) error {
 	hint := worker.Hintf("rows are updated one by one, so if this value moves from one row to another, " +
 		"make the constraint DEFERRABLE; if two rows would have it, mend the source")
 	return adapters.Refuse(hint, "%w", cause)
@@ -122,7 +122,8 @@ func explainClash(cause serverError) error {
 
 func explainConnect(ctx context.Context, err error) error {
 	if hasCode(err, protocolViolation) {
-		return fmt.Errorf("%w; a pooler such as PgBouncer may take no currentSchema, options or timeouts in the URI, so set them with ALTER ROLE", explain(ctx, err))
+		return fmt.Errorf("%w; a pooler such as PgBouncer may take no currentSchema, options or timeouts in the URI, "+
+			"so set them with ALTER ROLE", explain(ctx, err))
 	}
 	if _, refused := errors.AsType[*pgconn.PgError](err); refused || ctx.Err() != nil {
 		return explain(ctx, err)
@@ -136,7 +137,8 @@ func explainConnect(ctx context.Context, err error) error {
 		err = failure.Unwrap()
 	}
 	// An address has a line for each way that was tried, of which the last tells most.
-	lines := strings.Split(regexp.MustCompile(`(?m)(^\S+) \(\S*\):(?: dial error: dial \S+ \S+)?`).ReplaceAllString(err.Error(), "$1:"), "\n")
+	repeatedAddress := regexp.MustCompile(`(?m)(^\S+) \(\S*\):(?: dial error: dial \S+ \S+)?`)
+	lines := strings.Split(repeatedAddress.ReplaceAllString(err.Error(), "$1:"), "\n")
 	slices.Reverse(lines)
 	lines = slices.CompactFunc(lines, func(a, b string) bool { return strings.Split(a, " ")[0] == strings.Split(b, " ")[0] })
 	slices.Reverse(lines)

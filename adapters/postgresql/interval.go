@@ -77,7 +77,8 @@ func (t intervalType) keeps(text []byte) bool {
 // hasLoneSign finds texts like -1 02:00:00. Standard SQL takes the sign for all
 // of its terms, and the server for the first.
 func hasLoneSign(text string) bool {
-	return strings.HasPrefix(text, "-") && strings.Contains(text, " ") && !strings.Contains(text, " -") && strings.Trim(text, "0123456789:.- ") == ""
+	return strings.HasPrefix(text, "-") && strings.Contains(text, " ") && !strings.Contains(text, " -") &&
+		strings.Trim(text, "0123456789:.- ") == ""
 }
 
 func cutWhile(text string, ok func(byte) bool) (start, rest string) {
@@ -110,12 +111,12 @@ func (t intervalType) keepsUnnamed(amount string, isLast bool) bool {
 
 func (t intervalType) keepsTerm(amount string, unit uint64) bool {
 	// The server reads a number with a fraction as a double.
-	const mostDigits = 15
+	const maxDigits = 15
 	whole, fraction, _ := strings.Cut(amount, ".")
 	fraction = strings.TrimRight(fraction, "0")
 	digits, err := strconv.ParseInt(whole+fraction, 10, 64)
 	switch {
-	case err != nil || unit == 0 || fraction != "" && len(whole)+len(fraction) > mostDigits:
+	case err != nil || unit == 0 || fraction != "" && len(whole)+len(fraction) > maxDigits:
 		return false
 	case digits == 0:
 		return true

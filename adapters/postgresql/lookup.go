@@ -30,7 +30,8 @@ const (
 const partsQuery = `SELECT t.oid, form, part, modifier, label, typnotnull, typdefault IS NOT NULL FROM pg_type t, LATERAL (
 	SELECT 'd', typbasetype, typtypmod, NULL, 0 WHERE typtype = 'd'
 	UNION ALL SELECT 'array', typelem, NULL, typdelim::text, 0 WHERE typinput = 'array_in'::regproc
-	UNION ALL SELECT 'geometry', 'float8'::regtype, NULL, NULL, 0 WHERE typtype = 'b' AND typcategory = 'G' AND typnamespace = 'pg_catalog'::regnamespace
+	UNION ALL SELECT 'geometry', 'float8'::regtype, NULL, NULL, 0
+		WHERE typtype = 'b' AND typcategory = 'G' AND typnamespace = 'pg_catalog'::regnamespace
 	UNION ALL SELECT 'c', atttypid, atttypmod, NULL, attnum FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped
 	UNION ALL SELECT typtype::text, rngsubtype, NULL, NULL, 0 FROM pg_range WHERE t.oid IN (%[2]s)
 	UNION ALL SELECT 'e', NULL, NULL, enumlabel::text, 0 FROM pg_enum WHERE enumtypid = t.oid

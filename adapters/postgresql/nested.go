@@ -65,26 +65,26 @@ func (f *items) vector() *column.Vector {
 // textTest rejects the texts that the server would not read exactly as this
 // type. It is nil where the server itself refuses them.
 func (t sqlType) textTest() column.Test {
-	held, test := t.held(), t.ownTest()
+	inBatch, test := t.batchType(), t.ownTest()
 	switch {
 	case t.parts != nil:
 		return test
-	case held.Length > 0:
-		test = column.EachValue(func(text []byte) bool { return utf8.RuneCount(text) <= held.Length },
-			fmt.Sprintf("is longer than %d characters; widen the type", held.Length))
-	case held.Precision > 0:
+	case inBatch.Length > 0:
+		test = column.EachValue(func(text []byte) bool { return utf8.RuneCount(text) <= inBatch.Length },
+			fmt.Sprintf("is longer than %d characters; widen the type", inBatch.Length))
+	case inBatch.Precision > 0:
 		// Its reason names the value already.
 		return t.parsedTest()
-	case held.Kind == column.TimestampTZ:
+	case inBatch.Kind == column.TimestampTZ:
 		// The server would supply its own zone.
 		parsed, zoned := t.parsedTest(), matching(`(?i)infinity|:[\d.]+ *([-+]\d|Z|UTC|GMT)`, "has no zone; add one, such as +00")
 		test = func(v *column.Vector, reject column.Reject) {
 			parsed(v, reject)
 			zoned(v, reject)
 		}
-	case slices.Contains([]column.Kind{column.Float, column.Double, column.Date, column.Time, column.Timestamp}, held.Kind):
+	case slices.Contains([]column.Kind{column.Float, column.Double, column.Date, column.Time, column.Timestamp}, inBatch.Kind):
 		test = t.parsedTest()
-	case held.Kind != column.Text || test == nil:
+	case inBatch.Kind != column.Text || test == nil:
 		return nil
 	}
 	return func(v *column.Vector, reject column.Reject) {
@@ -94,15 +94,15 @@ func (t sqlType) textTest() column.Test {
 
 // parsedTest reads texts as the pipeline would for a column of this type.
 func (t sqlType) parsedTest() column.Test {
-	held, tests := t.held(), t.tests()
+	inBatch, tests := t.batchType(), t.tests()
 	return func(v *column.Vector, reject column.Reject) {
 		var parsed column.Vector
-		parsed.Reset(held, v.Len())
+		parsed.Reset(inBatch, v.Len())
 		// Every type can be read from text.
-		parse, _ := column.NewCast(v.Type, held)
+		parse, _ := column.NewCast(v.Type, inBatch)
 		parse(v, &parsed, func(row int, reason string) {
 			// The server's numeric(p,s) holds a NaN, which a batch's does not.
-			if held.Kind != column.Decimal || string(v.Bytes(row)) != "NaN" {
+			if inBatch.Kind != column.Decimal || string(v.Bytes(row)) != "NaN" {
 				reject(row, reason)
 			}
 		})

@@ -40,7 +40,7 @@ func (t *sqlType) normalizer(from column.Column) pipeline.Essence {
 	return nil
 }
 
-// keepsElementsOf reports whether an array gives its elements back as a source spelt them.
+// keepsElementsOf reports whether an array gives its elements back as a source wrote them.
 func (t *sqlType) keepsElementsOf(from column.Column) bool {
 	isList := from.Native == "parquet:list" || strings.HasSuffix(from.Native, "[]")
 	oneSpelling := []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.TextOID, pgtype.VarcharOID}

@@ -15,13 +15,14 @@ import (
 // parserTest rejects the texts of which one of the server's parsers would
 // silently drop, wrap or round a part. Malformed texts are the server's to
 // refuse. Comparing a text with what the server makes of it cannot stand in
-// for this, since many types respell what they keep whole.
+// for this, since many types rewrite what they keep whole.
 func parserTest(parser string) column.Test {
 	const plain, number = `(0|[1-9]\d*)`, `[-+]?[\d.]+(?:[eE][-+]?\d+)?`
 	switch parser {
 	case "tsvectorin":
 		return column.EachValue(keepsPositions,
-			"is not a tsvector that the server keeps whole: a word has at most 256 positions, each up to 16383 and with one weight; mend it, or use a text column")
+			"is not a tsvector that the server keeps whole: a word has at most 256 positions, each up to 16383 and with one weight; "+
+				"mend it, or use a text column")
 	case "hstore_in":
 		return column.EachValue(keepsPairs, "gives a key two values, of which hstore would keep one; mend it, or use a text column")
 	case "cube_in":
@@ -55,7 +56,9 @@ func parserTest(parser string) column.Test {
 	case "lquery_in":
 		return lacking(`[{,]0*[1-9]\d{5}`, "has a count that is too large for an lquery")
 	case "macaddr_in":
-		return column.EachValue(func(text []byte) bool { return len(bytes.TrimSpace(text)) <= len("08:00:2b:01:02:03") }, "is not a MAC address")
+		return column.EachValue(func(text []byte) bool {
+			return len(bytes.TrimSpace(text)) <= len("08:00:2b:01:02:03")
+		}, "is not a MAC address")
 	case "inet_in", "cidr_in":
 		return column.EachValue(func(text []byte) bool {
 			_, bits, _ := bytes.Cut(text, []byte("/"))
@@ -145,7 +148,7 @@ func keepsPairs(text []byte) bool {
 		if !found {
 			break
 		}
-		// The value stays as it is spelt, since quotes tell NULL from a text.
+		// The value stays as it is written, since quotes tell NULL from a text.
 		_, after := cutWord(rest, '"', ',')
 		pairs = append(pairs, pair{key, bytes.TrimLeft(rest[:len(rest)-len(after)], spaces)})
 		text = bytes.TrimPrefix(bytes.TrimLeft(after, spaces), []byte(","))
@@ -168,7 +171,7 @@ type occurrence struct {
 
 // keepsPositions reports whether a tsvector keeps every position, with its weight.
 func keepsPositions(text []byte) bool {
-	const mostPositions = 256
+	const maxPositions = 256
 	all, ok := appendOccurrences(make([]occurrence, 0, 64), text)
 	slices.SortFunc(all, func(a, b occurrence) int {
 		if order := bytes.Compare(a.word, b.word); order != 0 {
@@ -184,7 +187,7 @@ func keepsPositions(text []byte) bool {
 			ok = this.weight == before.weight
 		default:
 			positions++
-			ok = positions <= mostPositions
+			ok = positions <= maxPositions
 		}
 	}
 	return ok

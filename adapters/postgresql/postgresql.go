@@ -51,7 +51,8 @@ func (db *database) Place() string { return db.place }
 func (db *database) Identity() adapters.Identity { return db.identity }
 
 // schemaQuery gives the schema of a table, or else the one that a new table goes to.
-const schemaQuery = `SELECT coalesce((pg_identify_object_as_address('pg_class'::regclass, to_regclass(%s), 0)).object_names[1], current_schema())`
+const schemaQuery = `SELECT coalesce((pg_identify_object_as_address('pg_class'::regclass, to_regclass(%s), 0)).object_names[1],
+	current_schema())`
 
 func (db *database) Resolve(ctx context.Context, name adapters.TableName) (adapters.TableName, error) {
 	if name.Schema != "" {
@@ -105,7 +106,7 @@ func (dialect) Literal(text string) string {
 	return worker.Enclose(text, "'")
 }
 
-// TypeName spells a type as the server's format_type does.
+// TypeName formats a type as the server's format_type does.
 func (dialect) TypeName(t column.Type) string {
 	t = storable(t)
 	switch {

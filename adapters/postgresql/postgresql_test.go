@@ -107,7 +107,7 @@ func (s *server) table(statements string) *adaptertest.Table {
 	return table
 }
 
-// rows spells all rows of a relation, sorted.
+// rows formats all rows of a relation, sorted.
 func (s *server) rows(relation string) string {
 	s.t.Helper()
 	return s.value("SELECT string_agg(r::text, ' ' ORDER BY r::text) FROM " + relation + " r")

@@ -92,7 +92,7 @@ func (p *plan) countsRemoved() bool {
 func (p *plan) replaceByKey(staging string, key []string) []adapters.Step {
 	gone := fmt.Sprintf("NOT EXISTS (SELECT FROM %s s WHERE %s)", staging, p.sameKey(key, p.tableSQL()))
 	steps := p.deleteOld(gone)
-	overwrite := rewording(p.overwrite(staging, key), uniqueViolation, explainClash).Counting(&p.taken)
+	overwrite := rewording(p.overwrite(staging, key), uniqueViolation, explainDuplicate).Counting(&p.taken)
 	if p.table.mayDropRows() {
 		// A trigger may skip an update that changes no value, so the update cannot count the rows that stay.
 		steps = append(steps, counting("SELECT count(*) FROM "+p.tableSQL(), &p.removed))
@@ -117,7 +117,7 @@ func (p *plan) replaceByKey(staging string, key []string) []adapters.Step {
 // overwritten names the columns of the rows that stay which get the source's values, and those which get their defaults.
 func (p *plan) overwritten(key []string) (loaded, reset []string) {
 	for _, a := range p.columns {
-		// An identity column cannot be set, not even to itself. Other keys may be equal and yet spelt differently.
+		// An identity column cannot be set, not even to itself. Other keys may be equal and yet written differently.
 		keepsValue := a.always || a.isInteger() && !a.mayUpdate
 		if !keepsValue || !slices.Contains(key, a.name) {
 			loaded = append(loaded, a.name)

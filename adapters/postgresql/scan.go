@@ -160,7 +160,8 @@ func (s *scan) join(ctx context.Context) *session {
 	if s.snapshot == "" {
 		return nil
 	}
-	return s.db.spare(ctx, s.begin(), "SET TRANSACTION SNAPSHOT "+s.db.Literal(s.snapshot), "SET LOCAL lock_timeout = '1s'", s.query+" LIMIT 0")
+	return s.db.spare(ctx, s.begin(), "SET TRANSACTION SNAPSHOT "+s.db.Literal(s.snapshot), "SET LOCAL lock_timeout = '1s'",
+		s.query+" LIMIT 0")
 }
 
 type reader struct {

@@ -24,6 +24,11 @@ type script struct {
 	after  []adapters.Step
 }
 
+// then appends a statement to those after the filling.
+func (sc *script) then(format string, arguments ...any) {
+	sc.after = append(sc.after, adapters.Stepf(format, arguments...))
+}
+
 // delegate has a statement of the server's fill the table.
 func (sc *script) delegate(fill adapters.Step) {
 	sc.fill, sc.isDelegated, sc.shared = fill, true, false
@@ -78,7 +83,7 @@ func (p *plan) insertQuery(table adapters.TableName) string {
 	return p.insertInto(table) + " SELECT * FROM (" + p.request.Query + "\n) q"
 }
 
-// definitions spells the columns that take the batches.
+// definitions formats the columns that take the batches.
 func (p *plan) definitions() string {
 	var definitions []string
 	for _, a := range p.columns {
@@ -113,11 +118,11 @@ func (p *plan) newTable() script {
 		if p.countsRemoved() {
 			sc.after = append(sc.after, counting("SELECT count(*) FROM "+p.tableSQL(), &p.removed))
 		}
-		sc.after = append(sc.after, adapters.Stepf("DROP TABLE %s", p.tableSQL()))
+		sc.then("DROP TABLE %s", p.tableSQL())
 	}
-	sc.after = append(sc.after, adapters.Stepf("ALTER TABLE %s RENAME TO %s", into, p.db.Quote(p.table.name.Name)))
+	sc.then("ALTER TABLE %s RENAME TO %s", into, p.db.Quote(p.table.name.Name))
 	if p.Key != nil {
-		sc.after = append(sc.after, adapters.Stepf("ALTER TABLE %s ADD PRIMARY KEY (%s)", p.tableSQL(), adapters.QuoteAll(p.db, p.KeyNames())))
+		sc.then("ALTER TABLE %s ADD PRIMARY KEY (%s)", p.tableSQL(), adapters.QuoteAll(p.db, p.KeyNames()))
 	}
 	return sc
 }
@@ -165,14 +170,15 @@ func (p *plan) throughStaging(key []string) script {
 	}
 	sc.after = append(sc.after, p.lock()...)
 	for _, name := range p.Dropped {
-		sc.after = append(sc.after, adapters.Stepf("ALTER TABLE %s DROP COLUMN %s", p.tableSQL(), p.db.Quote(name)))
+		sc.then("ALTER TABLE %s DROP COLUMN %s", p.tableSQL(), p.db.Quote(name))
 	}
 	for at, col := range p.Schema {
 		if slices.Contains(p.Added, col) {
-			sc.after = append(sc.after, adapters.Stepf("ALTER TABLE %s ADD COLUMN %s", p.tableSQL(), p.columns[at].definition()))
+			sc.then("ALTER TABLE %s ADD COLUMN %s", p.tableSQL(), p.columns[at].definition())
 		}
 	}
-	sc.after = slices.Concat(sc.after, p.moveOver(staging, key), p.advanceSequences(), []adapters.Step{adapters.Stepf("DROP TABLE %s", staging)})
+	sc.after = slices.Concat(sc.after, p.moveOver(staging, key), p.advanceSequences())
+	sc.then("DROP TABLE %s", staging)
 	return sc
 }
 
@@ -265,7 +271,8 @@ func (p *plan) advanceSequences() (steps []adapters.Step) {
 		case a.mayAdvance:
 			steps = append(steps, adapters.Stepf(advanceSequence, p.db.Literal(a.sequence), p.db.Quote(a.name), p.tableSQL()))
 		default:
-			p.notef("this user may not move the sequence %s past the values of the column %s; have its owner call setval", a.sequence, a.name)
+			p.notef("this user may not move the sequence %s past the values of the column %s; have its owner call setval",
+				a.sequence, a.name)
 		}
 	}
 	return steps

@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// localSettings follow each BEGIN. They fix how values are spelt, let a
+// localSettings follow each BEGIN. They fix how values are written, let a
 // transaction wait for a slow partner, and have the server notice a dead client.
 const localSettings = `; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex` +
 	`; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL tcp_keepalives_idle = 60; SET LOCAL jit = off`

@@ -15,7 +15,8 @@ import (
 // meets, so these queries ask for no more than a read needs.
 const (
 	// sizeQuery takes a condition on the OID.
-	sizeQuery = `SELECT relkind, pg_table_size(oid), reltuples::bigint, pg_relation_size(oid), current_setting('block_size'), relam, relhassubclass,
+	sizeQuery = `SELECT relkind, pg_table_size(oid), reltuples::bigint, pg_relation_size(oid), current_setting('block_size'),
+	relam, relhassubclass,
 	(pg_identify_object_as_address(tableoid, oid, 0)).object_names[1], has_table_privilege(oid, 'SELECT'), row_security_active(oid)
 FROM pg_class WHERE oid %s`
 	columnsQuery = `SELECT attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull,
@@ -99,6 +100,6 @@ func (src *source) takeSizes(tables [][][]byte, hasRanges bool) {
 		src.pages = pages
 	}
 	if info.Rows > 0 {
-		info.RowBytes = int(min(info.Bytes/info.Rows, pgbinary.MostBatchBytes))
+		info.RowBytes = int(min(info.Bytes/info.Rows, pgbinary.MaxBatchBytes))
 	}
 }

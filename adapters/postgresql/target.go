@@ -67,7 +67,7 @@ func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.
 	if err := p.checkRights(); err != nil {
 		return nil, err
 	}
-	if err := p.noteAttachments(ctx, s); err != nil {
+	if err := p.noteDroppedObjects(ctx, s); err != nil {
 		return nil, err
 	}
 	return p.targetPlan(s.ParameterStatus("server_encoding"))
@@ -108,7 +108,7 @@ func (p *plan) bind(ctx context.Context, s *session) (err error) {
 	for i, col := range request.Schema {
 		request.Schema[i].Name = truncatedName(col.Name)
 		if request.Schema[i].Name != col.Name {
-			p.notef("PostgreSQL keeps %d bytes of a name, so the column %q goes to %q", mostNameBytes, col.Name, truncatedName(col.Name))
+			p.notef("PostgreSQL keeps %d bytes of a name, so the column %q goes to %q", maxNameBytes, col.Name, truncatedName(col.Name))
 		}
 	}
 	for i, name := range request.Key {
@@ -132,7 +132,7 @@ func (p *plan) bind(ctx context.Context, s *session) (err error) {
 
 // truncatedName cuts a name as the server does, between two characters.
 func truncatedName(name string) string {
-	return strings.ToValidUTF8(name[:min(len(name), mostNameBytes)], "")
+	return strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], "")
 }
 
 // typeFor gives a new column the type that it had in another PostgreSQL, if this one has it.
@@ -149,7 +149,7 @@ func (p *plan) typeFor(ctx context.Context, s *session, col column.Column, known
 			return plain, fmt.Errorf("look up the type of column %s: %w", col.Name, err)
 		}
 	}
-	if !found || native.held() != col.Type {
+	if !found || native.batchType() != col.Type {
 		p.notef("the target has no type %q like the source's, so the column %s is %s", name, col.Name, plain.name)
 		return plain, nil
 	}
@@ -159,12 +159,13 @@ func (p *plan) typeFor(ctx context.Context, s *session, col column.Column, known
 
 // checkAllowed refuses what the server would, before any row is read.
 func (p *plan) checkAllowed(ctx context.Context, s *session) error {
-	const mostColumns = 1600
+	const maxColumns = 1600
 	name := p.table.name
 	generated := slices.IndexFunc(p.columns, func(a attribute) bool { return a.generated })
 	switch {
-	case len(p.Batches()) > mostColumns:
-		return fmt.Errorf("a PostgreSQL table holds at most %d columns, and this load needs %d; leave some out", mostColumns, len(p.Batches()))
+	case len(p.Batches()) > maxColumns:
+		return fmt.Errorf("a PostgreSQL table holds at most %d columns, and this load needs %d; leave some out",
+			maxColumns, len(p.Batches()))
 	case generated >= 0:
 		return adapters.RefuseComputed(name, p.columns[generated].name)
 	case p.Mode == pipeline.Replace && p.table.rowSecurity && !properties.VisibleOnly.Of(p.request.Settings):
@@ -186,12 +187,13 @@ func (p *plan) checkAllowed(ctx context.Context, s *session) error {
 			"table %s has other columns than the source, and cannot be made anew while %s depends on it",
 			name, strings.Join(dependents, ", "))
 	}
-	p.notef("table %s has other columns than the source, so it is made anew, without its indexes, constraints, partitions, policies and grants", name)
+	p.notef("table %s has other columns than the source, so it is made anew, without its indexes, constraints, partitions, "+
+		"policies and grants", name)
 	return err
 }
 
-// noteAttachments tells the user what goes with the columns that a refresh drops.
-func (p *plan) noteAttachments(ctx context.Context, s *session) error {
+// noteDroppedObjects tells the user what goes with the columns that a refresh drops.
+func (p *plan) noteDroppedObjects(ctx context.Context, s *session) error {
 	for _, col := range p.Dropped {
 		attachments, err := s.attachments(ctx, p.table, col)
 		if err != nil {
@@ -207,7 +209,10 @@ func (p *plan) noteAttachments(ctx context.Context, s *session) error {
 // mayDelegate reports whether the server can copy the source's rows without changing a value.
 func (p *plan) mayDelegate() bool {
 	sameType := func(from, to column.Column) bool { return from.Type == to.Type && from.Native == to.Native }
-	return p.request.Query != "" && p.Key == nil && !adapters.AsksForFiles(p.request) && slices.EqualFunc(p.request.Schema, p.Schema, sameType) && !p.needsOwnZone()
+	if p.request.Query == "" || p.Key != nil || adapters.AsksForFiles(p.request) {
+		return false
+	}
+	return slices.EqualFunc(p.request.Schema, p.Schema, sameType) && !p.needsOwnZone()
 }
 
 // needsOwnZone reports whether a default or a trigger might notice a query's UTC.

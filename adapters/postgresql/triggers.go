@@ -11,9 +11,9 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// family starts a query with a relation and all that holds its rows: partitions,
+// withFamily starts a query with a relation and all that holds its rows: partitions,
 // children by inheritance, and what a view reads.
-const family = `WITH RECURSIVE family (id, is_child) AS (
+const withFamily = `WITH RECURSIVE family (id, is_child) AS (
 	SELECT to_regclass(%s)::oid, false
 	UNION SELECT next.* FROM family, LATERAL (
 		SELECT inhrelid, true FROM pg_inherits WHERE inhparent = id
@@ -23,7 +23,7 @@ const family = `WITH RECURSIVE family (id, is_child) AS (
 // interceptorsQuery finds row triggers that fire before a change, rules that run
 // in its place, and any trigger or rule of a user's. Then come the tables to
 // count rows in, and whether this user may.
-const interceptorsQuery = family + `SELECT
+const interceptorsQuery = withFamily + `SELECT
 	EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = id WHERE tgtype & 3 = 3),
 	EXISTS (SELECT FROM pg_rewrite JOIN family ON ev_class = id WHERE is_instead AND ev_type IN ('2', '3')),
 	EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = id WHERE NOT tgisinternal)
@@ -68,7 +68,7 @@ func (r *relation) findInterceptors(ctx context.Context, s *session, literal str
 }
 
 // deletionsQuery counts the rows that this session has deleted lately, and says whether the server counts them.
-const deletionsQuery = family + `SELECT sum(pg_stat_get_xact_tuples_deleted(id)), current_setting('track_counts')::boolean FROM family`
+const deletionsQuery = withFamily + `SELECT sum(pg_stat_get_xact_tuples_deleted(id)), current_setting('track_counts')::boolean FROM family`
 
 // watchDeletions gives the steps that surround a load's writes, and learn whether
 // a trigger or a rule deleted any row meanwhile.
@@ -107,7 +107,8 @@ func (p *plan) confirmRows(isDiverted bool) []adapters.Step {
 	}
 	confirm := reading("SELECT count(*) FROM "+p.tableSQL(), func(found row) error {
 		if kept := found.number(0); kept < p.sent {
-			return adapters.Refuse(dropAdvice, "table %s kept %d of %s, since a trigger, rule or policy drops rows, so nothing was loaded",
+			return adapters.Refuse(droppedRowsHint, "table %s kept %d of %s, since a trigger, rule or policy drops rows, "+
+				"so nothing was loaded",
 				p.table.name, kept, worker.Count(int(p.sent), "row"))
 		}
 		p.taken = p.sent
@@ -126,7 +127,7 @@ func (p *plan) confirmRows(isDiverted bool) []adapters.Step {
 	return []adapters.Step{confirm}
 }
 
-var dropAdvice = worker.Hintf("leave out the rows that the table does not want, or change that trigger, rule or policy")
+var droppedRowsHint = worker.Hintf("leave out the rows that the table does not want, or change that trigger, rule or policy")
 
 // confirmKeys finds a staged row whose key the table lacks, or has with other values in some columns.
 func (p *plan) confirmKeys(staging string, key, values []string, onlyIf func() bool) adapters.Step {
@@ -134,7 +135,7 @@ func (p *plan) confirmKeys(staging string, key, values []string, onlyIf func() b
 		"WHERE (%[1]s) IS NOT NULL AND ((%[5]s) IS NULL OR ROW(%[6]s)::text <> ROW(%[7]s)::text)"
 	confirm := findingNothing(fmt.Sprintf(query, p.qualified("s", key), staging, p.tableSQL(), p.sameKey(key, "t"),
 		p.qualified("t", key), p.qualified("t", values), p.qualified("s", values)), func(found row) error {
-		return adapters.Refuse(dropAdvice, "table %s did not keep the row with the key %s, since a trigger, rule or policy drops it, "+
+		return adapters.Refuse(droppedRowsHint, "table %s did not keep the row with the key %s, since a trigger, rule or policy drops it, "+
 			"so nothing was loaded", p.table.name, found[0])
 	})
 	confirm.OnlyIf = onlyIf

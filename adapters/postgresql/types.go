@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	mostNameBytes = 63
-	mostPrecision = 1000
-	mostLength    = 10 << 20
+	maxNameBytes = 63
+	maxPrecision = 1000
+	maxLength    = 10 << 20
 	// modifierBias is added to the sizes in a type modifier.
 	modifierBias = 4
 	nativePrefix = adapterName + ":"
@@ -33,7 +33,7 @@ var plainTypes = [...]struct {
 
 // storable drops the sizes that a column cannot declare.
 func storable(t column.Type) column.Type {
-	if t.Kind == column.Blob || t.Length > mostLength || t.Precision > mostPrecision {
+	if t.Kind == column.Blob || t.Length > maxLength || t.Precision > maxPrecision {
 		return column.Type{Kind: t.Kind}
 	}
 	return t
@@ -50,7 +50,7 @@ type sqlType struct {
 
 	// labels is nil unless it is an enum.
 	labels []string
-	// parts are the types of the values inside it, which form spells.
+	// parts are the types of the values inside it, and form says how they are written.
 	form  form
 	parts []*sqlType
 	// delimiter stands between the elements of an array.
@@ -82,8 +82,8 @@ func (t sqlType) digits() (precision, scale int) {
 	return size >> 16, (size&(2*scaleSign-1) ^ scaleSign) - scaleSign
 }
 
-// held is the type that holds the values in a batch.
-func (t sqlType) held() column.Type {
+// batchType is the type that holds the values in a batch.
+func (t sqlType) batchType() column.Type {
 	switch t.oid {
 	case pgtype.Int2OID:
 		return column.Type{Kind: column.Int}
@@ -117,15 +117,15 @@ func (t sqlType) encoding() pgbinary.Encoding {
 	case pgtype.UUIDOID:
 		return pgbinary.UUID
 	}
-	if held := t.held(); held.Kind != column.Text || t.labels != nil {
-		return pgbinary.EncodingOf(held)
+	if inBatch := t.batchType(); inBatch.Kind != column.Text || t.labels != nil {
+		return pgbinary.EncodingOf(inBatch)
 	}
 	return pgbinary.None
 }
 
 // column describes a column of this type to the pipeline.
 func (t sqlType) column(name string, notNull bool) column.Column {
-	col := column.Column{Name: name, Type: t.held(), NotNull: notNull}
+	col := column.Column{Name: name, Type: t.batchType(), NotNull: notNull}
 	if t.name != (dialect{}).TypeName(col.Type) {
 		col.Native = nativePrefix + t.name
 	}

@@ -25,8 +25,10 @@ func (p *plan) analyze(staging string, key []string) adapters.Step {
 // deleteRepeats deletes the few rows that a later one overrides. That costs a
 // hash of the keys, where ranking the rows would sort them whole.
 func (p *plan) deleteRepeats(staging string) adapters.Step {
-	return adapters.Stepf("DELETE FROM %[1]s s USING (SELECT %[2]s, max(%[3]s) AS %[3]s FROM %[1]s GROUP BY %[2]s HAVING count(*) > 1) t WHERE %[4]s AND s.%[3]s < t.%[3]s",
-		staging, adapters.QuoteAll(p.db, p.KeyNames()), pipeline.OrdinalColumn, p.KeysMatch(p.db))
+	repeated := fmt.Sprintf("SELECT %[2]s, max(%[3]s) AS %[3]s FROM %[1]s GROUP BY %[2]s HAVING count(*) > 1",
+		staging, adapters.QuoteAll(p.db, p.KeyNames()), pipeline.OrdinalColumn)
+	return adapters.Stepf("DELETE FROM %s s USING (%s) t WHERE %s AND s.%s < t.%[4]s",
+		staging, repeated, p.KeysMatch(p.db), pipeline.OrdinalColumn)
 }
 
 func (p *plan) canMerge() bool {
@@ -44,7 +46,7 @@ func (p *plan) mergeFindsRepeats() bool {
 func (p *plan) merge(staging string) []adapters.Step {
 	key, changes := p.KeyNames(), p.changes(staging)
 	for at := range changes {
-		changes[at] = rewording(changes[at], uniqueViolation, explainClash).Counting(&p.taken)
+		changes[at] = rewording(changes[at], uniqueViolation, explainDuplicate).Counting(&p.taken)
 	}
 	steps := p.watched(changes...)
 	if p.table.runsCode {
@@ -72,7 +74,8 @@ func (p *plan) changes(staging string) []adapters.Step {
 	switch {
 	case p.mergeFindsRepeats():
 		// A key column may be named like the variable found.
-		const retry = "#variable_conflict use_column\nBEGIN %s; EXCEPTION WHEN unique_violation OR cardinality_violation THEN %s; %[1]s; END"
+		const retry = "#variable_conflict use_column\nBEGIN %s; " +
+			"EXCEPTION WHEN unique_violation OR cardinality_violation THEN %s; %[1]s; END"
 		return []adapters.Step{{SQL: "DO " + p.db.Literal(fmt.Sprintf(retry, merge, p.deleteRepeats(staging).SQL))}}
 	case p.canMerge():
 		return []adapters.Step{{SQL: merge}}

@@ -30,8 +30,8 @@ func ExactBytes(n int) column.Test {
 		fmt.Sprintf("would be padded to the column's %d bytes; give the column a varying length", n))
 }
 
-// MostUTF16 rejects longer texts, where a column counts an emoji as two.
-func MostUTF16(n int) column.Test {
+// MaxUTF16 rejects longer texts, where a column counts an emoji as two.
+func MaxUTF16(n int) column.Test {
 	return column.EachValue(func(value []byte) bool {
 		if len(value) <= n {
 			return true
@@ -44,8 +44,8 @@ func MostUTF16(n int) column.Test {
 	}, fmt.Sprintf("is longer than the column's %d UTF-16 units; widen the column", n))
 }
 
-// Lacking is the reason for a text that a column's character set cannot hold.
-func Lacking(charset string) string {
+// LacksCharacter is the reason for a text that a column's character set cannot hold.
+func LacksCharacter(charset string) string {
 	return "has a character that " + charset + " lacks; give the column a Unicode character set"
 }
 

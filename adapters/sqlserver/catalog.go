@@ -15,7 +15,7 @@ type tableInfo struct {
 	recoveryModel string
 	codePage      int
 
-	isView, isEquipped        bool
+	isView, hasDependents     bool
 	hasTriggers, hasInsteadOf bool
 	// hidesRows is true of a filter predicate that this user can see.
 	hidesRows, masksValues, mayHideKeys bool
@@ -41,7 +41,7 @@ IIF(HAS_PERMS_BY_NAME(QUOTENAME(%[1]s), 'DATABASE', 'VIEW DEFINITION') = 0 AND
 
 func (d *database) lookUpTable(ctx context.Context, catalog sqlbase.Catalog, table adapters.TableName) (info tableInfo, err error) {
 	query := fmt.Sprintf(tableInfoQuery, d.databaseOf(table), d.objectID(table), d.system(table, ""))
-	err = catalog.Row(ctx, query, &info.recoveryModel, &info.codePage, &info.isView, &info.isEquipped,
+	err = catalog.Row(ctx, query, &info.recoveryModel, &info.codePage, &info.isView, &info.hasDependents,
 		&info.hasTriggers, &info.hasInsteadOf, &info.hidesRows, &info.masksValues, &info.mayHideKeys)
 	return info, err
 }
@@ -49,8 +49,9 @@ func (d *database) lookUpTable(ctx context.Context, catalog sqlbase.Catalog, tab
 type relation = sqlbase.Relation[serverColumn]
 
 // columnFields are the columns that sys.columns and the description of a query share.
-const columnFields = `SELECT ISNULL(c.name, N''), IIF(c.system_type_id = 240, N'clr', ISNULL(TYPE_NAME(c.system_type_id), N'')), ISNULL(c.max_length, 0),
-ISNULL(c.precision, 0), ISNULL(c.scale, 0), ISNULL(c.collation_name, N''), ISNULL(CONVERT(int, COLLATIONPROPERTY(c.collation_name, 'CodePage')), 0), `
+const columnFields = `SELECT ISNULL(c.name, N''), IIF(c.system_type_id = 240, N'clr', ISNULL(TYPE_NAME(c.system_type_id), N'')),
+ISNULL(c.max_length, 0), ISNULL(c.precision, 0), ISNULL(c.scale, 0), ISNULL(c.collation_name, N''),
+ISNULL(CONVERT(int, COLLATIONPROPERTY(c.collation_name, 'CodePage')), 0), `
 
 // describe returns no columns for a table that does not exist.
 func (d *database) describe(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (relation, error) {
@@ -64,8 +65,8 @@ FROM %s c WHERE c.object_id = %s ORDER BY c.column_id`,
 
 // describeQuery has the server compile the query without running it.
 func (d *database) describeQuery(ctx context.Context, query string) (relation, error) {
-	return describeBy(ctx, d.Catalog, columnFields+"1, 0, 0, 0, 0, 1, ISNULL(c.error_message, N'') FROM sys.dm_exec_describe_first_result_set("+
-		d.Literal(query)+", NULL, 0) c ORDER BY c.column_ordinal")
+	const rest = "1, 0, 0, 0, 0, 1, ISNULL(c.error_message, N'') FROM sys.dm_exec_describe_first_result_set("
+	return describeBy(ctx, d.Catalog, columnFields+rest+d.Literal(query)+", NULL, 0) c ORDER BY c.column_ordinal")
 }
 
 func describeBy(ctx context.Context, catalog sqlbase.Catalog, query string) (relation, error) {
@@ -74,7 +75,10 @@ func describeBy(ctx context.Context, catalog sqlbase.Catalog, query string) (rel
 	var bytes, precision, scale, codePage int
 	var nullable, identity, computed, hasDefault, inKey, padded bool
 	var refusal error
-	fields := []any{&name, &base, &bytes, &precision, &scale, &collation, &codePage, &nullable, &identity, &computed, &hasDefault, &inKey, &padded, &complaint}
+	fields := []any{
+		&name, &base, &bytes, &precision, &scale, &collation, &codePage, &nullable, &identity, &computed, &hasDefault, &inKey, &padded,
+		&complaint,
+	}
 	err := catalog.EachRow(ctx, query, fields, func() {
 		if complaint != "" {
 			refusal = cmp.Or(refusal, fmt.Errorf("%s: %s", product, complaint))

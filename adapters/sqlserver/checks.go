@@ -58,8 +58,10 @@ func (c serverColumn) tests() []column.Test {
 			sqlbase.RowTest(isTick, "would be rounded to a 300th of a second; make the column a datetime2")}
 	case "smalldatetime":
 		return []column.Test{
-			column.Within(column.Days(1900, 1, 1)*column.MicrosPerDay, column.Days(2079, 6, 7)*column.MicrosPerDay-1, "is outside the range of smalldatetime"),
-			sqlbase.RowTest(func(v *column.Vector, row int) bool { return v.Ints[row]%minute == 0 }, "would be rounded to a minute; make the column a datetime2"),
+			column.Within(column.Days(1900, 1, 1)*column.MicrosPerDay, column.Days(2079, 6, 7)*column.MicrosPerDay-1,
+				"is outside the range of smalldatetime"),
+			sqlbase.RowTest(func(v *column.Vector, row int) bool { return v.Ints[row]%minute == 0 },
+				"would be rounded to a minute; make the column a datetime2"),
 		}
 	case "binary":
 		return append(c.trimTests(0), sqlbase.ExactBytes(c.Size))
@@ -89,11 +91,11 @@ func isTick(v *column.Vector, row int) bool {
 func (c serverColumn) textTests() []column.Test {
 	if c.codePage == 0 {
 		if c.Type.Kind == column.Text && c.Size > 0 {
-			return []column.Test{sqlbase.MostUTF16(c.Size)}
+			return []column.Test{sqlbase.MaxUTF16(c.Size)}
 		}
 		return nil
 	}
-	lacking := sqlbase.Lacking(fmt.Sprintf("code page %d", c.codePage))
+	lacking := sqlbase.LacksCharacter(fmt.Sprintf("code page %d", c.codePage))
 	tooLong := fmt.Sprintf("is longer than the column's %d bytes; widen the column", c.Size)
 	return []column.Test{func(v *column.Vector, reject column.Reject) {
 		encoder := codePages[c.codePage].NewEncoder()

@@ -151,7 +151,7 @@ func (e *endpoint) run(statement string) []byte {
 		return textRows([]string{has("READ_COMMITTED_SNAPSHOT"), has("ALLOW_SNAPSHOT_ISOLATION"), has("READ_ONLY")})
 	case strings.Contains(statement, "'Recovery'"):
 		row := []string{e.recovery, "1252"}
-		for _, fact := range strings.Fields("isView isEquipped hasTriggers hasInsteadOf hidesRows masksValues mayHideKeys") {
+		for _, fact := range strings.Fields("isView hasDependents hasTriggers hasInsteadOf hidesRows masksValues mayHideKeys") {
 			row = append(row, strconv.FormatBool(strings.Contains(e.facts, fact)))
 		}
 		return textRows(row)

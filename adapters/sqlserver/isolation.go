@@ -30,7 +30,8 @@ func (d *database) isolationOf(ctx context.Context, from adapters.Relation) (iso
 	text, within := from.SQL, d.databaseOf(from.Table)
 	var inMemory, isReadOnly bool
 	if from.SQL == "" {
-		err := d.Row(ctx, fmt.Sprintf(`SELECT IIF(t.is_memory_optimized = 0, 1, 0), IIF(t.is_memory_optimized = 1, 1, 0), ISNULL(m.definition, N'')
+		err := d.Row(ctx, fmt.Sprintf(`SELECT IIF(t.is_memory_optimized = 0, 1, 0), IIF(t.is_memory_optimized = 1, 1, 0),
+ISNULL(m.definition, N'')
 FROM %s o LEFT JOIN %s t ON t.object_id = o.object_id LEFT JOIN %s m ON m.object_id = o.object_id WHERE o.object_id = %s`,
 			d.system(from.Table, "objects"), d.system(from.Table, "tables"), d.system(from.Table, "sql_modules"), d.objectID(from.Table)),
 			&i.isTable, &inMemory, &text)
@@ -38,7 +39,8 @@ FROM %s o LEFT JOIN %s t ON t.object_id = o.object_id LEFT JOIN %s m ON m.object
 			return i, err
 		}
 	}
-	err := d.Row(ctx, fmt.Sprintf(`SELECT ISNULL(MIN(IIF(is_read_committed_snapshot_on = 1, 1, 0)), 0), ISNULL(MIN(IIF(snapshot_isolation_state = 1, 1, 0)), 0),
+	err := d.Row(ctx, fmt.Sprintf(`SELECT ISNULL(MIN(IIF(is_read_committed_snapshot_on = 1, 1, 0)), 0),
+ISNULL(MIN(IIF(snapshot_isolation_state = 1, 1, 0)), 0),
 ISNULL(MIN(IIF(DATABASEPROPERTYEX(name, 'Updateability') = 'READ_ONLY', 1, 0)), 0) FROM sys.databases WHERE name IN (%s)`,
 		strings.Join(append(d.databasesIn(text), within), ", ")), &i.byStatement, &i.byTransaction, &isReadOnly)
 	// A table in memory and a replica give each statement a snapshot, and take no locks.
@@ -48,7 +50,7 @@ ISNULL(MIN(IIF(DATABASEPROPERTYEX(name, 'Updateability') = 'READ_ONLY', 1, 0)), 
 	return i, err
 }
 
-// databasesIn spells the first part of each name in SQL that has three.
+// databasesIn returns SQL for the first part of each name in SQL that has three.
 func (d *database) databasesIn(text string) (literals []string) {
 	const part = `\[(?:[^\]]|\]\])+\]|"[^"]+"|[\pL\pN_@#$]+`
 	for _, match := range regexp.MustCompile(`(`+part+`)\s*\.\s*(?:`+part+`)?\s*\.`).FindAllStringSubmatch(text, -1) {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	mostNameUnits = 128
-	mostKeyBytes  = 900
+	maxNameUnits = 128
+	maxKeyBytes  = 900
 	// keyCollation keeps "a" and "A" apart in the key of a new table.
 	keyCollation = "Latin1_General_100_BIN2"
 )
@@ -66,8 +66,10 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipe
 	if err != nil {
 		return err
 	}
-	l.tableInfo, found.Equipped = info, info.isEquipped
-	l.Load, l.columns, err = sqlbase.Bind(l.db.Database, name, found, request, func(from column.Column) (serverColumn, error) { return adapt(from, request.Settings) })
+	l.tableInfo, found.HasDependents = info, info.hasDependents
+	l.Load, l.columns, err = sqlbase.Bind(l.db.Database, name, found, request, func(from column.Column) (serverColumn, error) {
+		return adapt(from, request.Settings)
+	})
 	if err != nil {
 		return err
 	}
@@ -79,7 +81,8 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipe
 			c.collation = keyCollation
 		}
 		if c.identity && l.Key != nil && !slices.Contains(l.Key, at) {
-			return fmt.Errorf("table %s: %s cannot update the identity column %s; make it the key, or leave it out of the source", name, product, c.Name)
+			return fmt.Errorf("table %s: %s cannot update the identity column %s; make it the key, or leave it out of the source",
+				name, product, c.Name)
 		}
 	}
 	return nil
@@ -124,8 +127,8 @@ func (l *loader) checkAllowed() error {
 
 // checkName is needed for a table too, since sp_rename would cut its name.
 func checkName(what, name string) error {
-	if len(utf16.Encode([]rune(name))) > mostNameUnits {
-		return fmt.Errorf("the %s name %q is longer than the %d characters that %s takes; rename it", what, name, mostNameUnits, product)
+	if len(utf16.Encode([]rune(name))) > maxNameUnits {
+		return fmt.Errorf("the %s name %q is longer than the %d characters that %s takes; rename it", what, name, maxNameUnits, product)
 	}
 	return nil
 }
@@ -180,11 +183,13 @@ func (l *loader) InPlace() bool {
 func (l *loader) notices() (notices []string) {
 	settings := l.Request.Settings
 	if adapters.AsksForFiles(l.Request) {
-		notices = append(notices, product+"'s bulk protocol uses no file, so the DFInsertWorker properties and the staging location have no effect")
+		notices = append(notices, product+"'s bulk protocol uses no file, "+
+			"so the DFInsertWorker properties and the staging location have no effect")
 	}
 	switch {
 	case l.recoveryModel == "FULL":
-		notices = append(notices, "the database's recovery model is FULL, so every row is logged; BULK_LOGGED or SIMPLE allows minimal logging")
+		notices = append(notices, "the database's recovery model is FULL, so every row is logged; "+
+			"BULK_LOGGED or SIMPLE allows minimal logging")
 	case l.InPlace() && !properties.BulkTableLock.Of(settings):
 		notices = append(notices, "without the table lock, every row is logged")
 	}
@@ -209,16 +214,16 @@ func (l *loader) sent() []serverColumn {
 }
 
 func (l *loader) CreateTable(name adapters.TableName) string {
-	const mostScalarBytes = 17
+	const maxScalarBytes = 17
 	keyBytes := 0
 	for _, at := range l.Key {
 		c := l.columns[at]
-		keyBytes += max(2*c.Size, mostScalarBytes)
+		keyBytes += max(2*c.Size, maxScalarBytes)
 		if strings.HasSuffix(c.Declared, "(max)") {
-			keyBytes += mostKeyBytes
+			keyBytes += maxKeyBytes
 		}
 	}
-	if l.Key == nil || keyBytes > mostKeyBytes {
+	if l.Key == nil || keyBytes > maxKeyBytes {
 		return sqlbase.CreateTable(name.SQL(l.db), l.columns)
 	}
 	return sqlbase.CreateTable(name.SQL(l.db), l.columns, l.PrimaryKey())
@@ -251,7 +256,8 @@ func (l *loader) Move(stage, into adapters.TableName) []string {
 		"THROW 50000, N'the server skipped rows, so nothing was loaded; an index with IGNORE_DUP_KEY skips repeated keys', 1;"
 	if l.Key != nil {
 		// Without the hint, two merges may both insert a key.
-		move = "MERGE INTO " + table + " WITH (HOLDLOCK) AS" + strings.TrimPrefix(l.Merge(l.db, into, l.lastOfKeys(from)), "MERGE INTO "+table) + ";"
+		rest := strings.TrimPrefix(l.Merge(l.db, into, l.lastOfKeys(from)), "MERGE INTO "+table)
+		move = "MERGE INTO " + table + " WITH (HOLDLOCK) AS" + rest + ";"
 	}
 	if slices.ContainsFunc(l.columns, func(c serverColumn) bool { return c.identity }) {
 		return []string{"SET IDENTITY_INSERT " + table + " ON", move}

@@ -32,18 +32,18 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 	isolation.applyTo(&spec, properties.SplitColumn.Of(settings) != "")
 	for _, c := range found.Own {
 		var expression string
-		var mend func(any) any
+		var convert func(any) any
 		switch {
 		case c.Base == "sql_variant":
 			return nil, fmt.Errorf("column %s is a sql_variant, whose values have no one type; cast it in a query", c.Name)
 		case c.Base == "uniqueidentifier":
-			mend = formatGUID
+			convert = formatGUID
 		case c.codePage == utf8CodePage:
 			// The driver would decode it by the collation's older code page.
 			expression = "CONVERT(nvarchar(max), " + d.Quote(c.Name) + ")"
 		}
 		c.Native = nativePrefix + c.sendable().Declared
-		spec.Add(c.Column, expression, mend)
+		spec.Add(c.Column, expression, convert)
 	}
 	return sqlrows.New(spec)
 }

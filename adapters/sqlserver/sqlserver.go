@@ -68,7 +68,7 @@ func (*database) Advise(err error) string {
 	return ""
 }
 
-// dialect spells SQL.
+// dialect writes SQL.
 type dialect struct{}
 
 func (dialect) Quote(name string) string { return "[" + strings.ReplaceAll(name, "]", "]]") + "]" }
@@ -82,7 +82,7 @@ func (dialect) Literal(text string) string {
 	return literal
 }
 
-// system spells a catalog view or procedure of the table's own database.
+// system returns the name of a catalog view or procedure of the table's own database.
 func (d *database) system(table adapters.TableName, name string) string {
 	if table.Catalog == "" {
 		return "sys." + name
@@ -90,7 +90,7 @@ func (d *database) system(table adapters.TableName, name string) string {
 	return d.Quote(table.Catalog) + ".sys." + name
 }
 
-// databaseOf spells the name of the table's own database.
+// databaseOf returns SQL for the name of the table's own database.
 func (d *database) databaseOf(table adapters.TableName) string {
 	if table.Catalog == "" {
 		return "DB_NAME()"

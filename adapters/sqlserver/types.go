@@ -10,8 +10,8 @@ import (
 
 const (
 	nativePrefix = "sqlserver:"
-	// mostSizedBytes is the largest size short of "max".
-	mostSizedBytes = 8000
+	// maxSizedBytes is the largest size short of "max".
+	maxSizedBytes = 8000
 
 	big5CodePage, utf8CodePage = 950, 65001
 )
@@ -47,14 +47,14 @@ func newColumn(name, declared string) serverColumn {
 	default:
 		c.Type = cmp.Or(plainTypes[c.Base], column.Type{Kind: column.Text, Length: c.Size})
 	}
-	// The server respells these, by padding them or in its own form.
+	// The server rewrites these, by padding them or in its own form.
 	if c.Base == "char" || c.Base == "nchar" || c.Base == "xml" || c.Base == "uniqueidentifier" {
 		c.Native = nativePrefix + declared
 	}
 	return c
 }
 
-// sized spells a type with a length, where one out of range means "max".
+// sized formats a type with a length, where one out of range means "max".
 func sized(base string, length, most int) string {
 	if length < 1 || length > most {
 		return base + "(max)"
@@ -62,14 +62,14 @@ func sized(base string, length, most int) string {
 	return fmt.Sprintf("%s(%d)", base, length)
 }
 
-func nvarchar(units int) string { return sized("nvarchar", units, mostSizedBytes/2) }
+func nvarchar(units int) string { return sized("nvarchar", units, maxSizedBytes/2) }
 
 func declare(base string, bytes, precision, scale int) string {
 	switch base {
 	case "char", "varchar", "binary", "varbinary":
-		return sized(base, bytes, mostSizedBytes)
+		return sized(base, bytes, maxSizedBytes)
 	case "nchar", "nvarchar":
-		return sized(base, bytes/2, mostSizedBytes/2)
+		return sized(base, bytes/2, maxSizedBytes/2)
 	case "decimal", "numeric":
 		return fmt.Sprintf("%s(%d,%d)", base, precision, scale)
 	case "time", "datetime2", "datetimeoffset":
@@ -88,7 +88,7 @@ func (dialect) TypeName(t column.Type) string {
 		// The server counts UTF-16 units, of which a character may take two.
 		return nvarchar(2 * t.Length)
 	case t.Kind == column.Blob:
-		return sized("varbinary", t.Length, mostSizedBytes)
+		return sized("varbinary", t.Length, maxSizedBytes)
 	}
 	return [...]string{
 		column.Int: "int", column.Long: "bigint", column.Float: "real", column.Double: "float", column.Boolean: "bit",

@@ -55,7 +55,8 @@ func readURI(config adapters.Config) (login msdsn.Config, place string, err erro
 	address := serverOf(&uri)
 	user, err := userOf(&uri)
 	if err == nil {
-		err = sqlbase.RefuseSecurityParameters(uri, "log in with a password; name a PEM file with certificate=, for an authority, or serverCertificate=")
+		err = sqlbase.RefuseSecurityParameters(uri, "log in with a password; name a PEM file with certificate=, for an authority, "+
+			"or serverCertificate=")
 	}
 	if err != nil {
 		return login, "", err
@@ -95,13 +96,14 @@ func serverOf(uri *adapters.URI) *url.URL {
 	return &url.URL{Scheme: "sqlserver", Host: net.JoinHostPort(host, cmp.Or(port, "1433"))}
 }
 
-// userOf spells a domain's user as the driver wants it for NTLM.
+// userOf formats a domain's user as the driver wants it for NTLM.
 func userOf(uri *adapters.URI) (string, error) {
 	user, domain := cmp.Or(uri.User, uri.Take("username")), uri.Take("domain")
 	method := strings.ToLower(uri.Take("authentication"))
 	integrated, scheme := strings.EqualFold(uri.Take("integratedsecurity"), "true"), uri.Take("authenticationscheme")
 	if method != "" && method != "sqlpassword" && method != "notspecified" || integrated && !strings.EqualFold(scheme, "NTLM") {
-		return "", fmt.Errorf("vqload logs in to %s with a password only; use a SQL login, or authenticationScheme=NTLM with domain=", product)
+		return "", fmt.Errorf("vqload logs in to %s with a password only; use a SQL login, or authenticationScheme=NTLM with domain=",
+			product)
 	}
 	if integrated && domain != "" {
 		return domain + `\` + user, nil

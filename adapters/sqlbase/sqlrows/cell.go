@@ -18,12 +18,12 @@ const (
 
 // cell puts one column's values into a batch, row after row.
 type cell struct {
-	column column.Column
-	batch  *column.Batch
-	vector *column.Vector
-	row    int
-	mend   func(value any) any
-	advise func(value string) worker.Hint
+	column  column.Column
+	batch   *column.Batch
+	vector  *column.Vector
+	row     int
+	convert func(value any) any
+	advise  func(value string) worker.Hint
 	// set is chosen by the first value that is not NULL. It reports false for
 	// a value of a Go type that it does not take.
 	set func(value any) bool
@@ -33,7 +33,7 @@ type cell struct {
 	// text gathers the values for cast, when the driver's are not ready to use.
 	text   column.Vector
 	cast   column.Cast
-	casted bool
+	isCast bool
 }
 
 func newCell(col column.Column, batch *column.Batch, vector *column.Vector) (*cell, error) {
@@ -43,7 +43,7 @@ func newCell(col column.Column, batch *column.Batch, vector *column.Vector) (*ce
 
 func (c *cell) begin() {
 	c.row = 0
-	if c.set == nil || c.casted {
+	if c.set == nil || c.isCast {
 		c.text.Reset(column.Type{Kind: column.Text}, c.batch.Rows)
 	}
 }
@@ -52,7 +52,7 @@ func (c *cell) end() {
 	if c.column.Type.Kind == column.Text {
 		c.checkText()
 	}
-	if !c.casted {
+	if !c.isCast {
 		return
 	}
 	c.text.Truncate(c.batch.Rows)
@@ -62,18 +62,18 @@ func (c *cell) end() {
 
 // Scan takes the next row's value, and keeps no reference to it.
 func (c *cell) Scan(value any) error {
-	if text, ok := value.([]byte); ok && c.spans != nil && c.mend == nil {
+	if text, ok := value.([]byte); ok && c.spans != nil && c.convert == nil {
 		c.spans.SetBytes(c.row, text)
 		c.row++
 		c.batch.Bytes += int64(slotBytes + len(text))
 		return nil
 	}
-	if c.mend != nil && value != nil {
-		value = c.mend(value)
+	if c.convert != nil && value != nil {
+		value = c.convert(value)
 	}
 	if value == nil {
 		c.vector.SetNull(c.row)
-		if c.set == nil || c.casted {
+		if c.set == nil || c.isCast {
 			c.text.SetNull(c.row)
 		}
 	} else {
@@ -81,7 +81,8 @@ func (c *cell) Scan(value any) error {
 			c.choose(value)
 		}
 		if !c.set(value) {
-			return fmt.Errorf("column %s: the driver's %T cannot be read as a %s; cast the column in a query", c.column.Name, value, c.column.Type)
+			return fmt.Errorf("column %s: the driver's %T cannot be read as a %s; cast the column in a query",
+				c.column.Name, value, c.column.Type)
 		}
 	}
 	c.row++
@@ -91,20 +92,20 @@ func (c *cell) Scan(value any) error {
 
 func (c *cell) choose(first any) {
 	kind := c.column.Type.Kind
-	_, isWhole := whole(first)
-	_, isFloat := float(first)
+	_, isInteger := asInteger(first)
+	_, isFloat := asFloat(first)
 	_, isTime := first.(time.Time)
 	switch {
 	case kind == column.Text, kind == column.Blob:
 		c.set, c.spans = c.setSpan, c.vector
-	case isWhole && (kind == column.Int || kind == column.Long):
-		c.set = c.setWhole
+	case isInteger && (kind == column.Int || kind == column.Long):
+		c.set = c.setInteger
 	case isFloat && (kind == column.Float || kind == column.Double):
 		c.set = c.setFloat
 	case isTime && column.Date <= kind && kind <= column.TimestampTZ:
-		c.set = c.setMoment
+		c.set = c.setTime
 	default:
-		c.set, c.spans, c.casted = c.setSpan, &c.text, true
+		c.set, c.spans, c.isCast = c.setSpan, &c.text, true
 	}
 }
 
@@ -141,11 +142,11 @@ func appendText(to []byte, value any) (_ []byte, ok bool) {
 	case time.Time:
 		return value.AppendFormat(to, timeLayout), true
 	}
-	n, ok := whole(value)
+	n, ok := asInteger(value)
 	return strconv.AppendInt(to, n, 10), ok
 }
 
-// checkText looks at each value only if the whole is not valid, or a character
+// checkText looks at each value only if their bytes together are not valid, or a character
 // lies across two values.
 func (c *cell) checkText() {
 	valid := utf8.Valid(c.vector.Data)
@@ -163,7 +164,7 @@ func (c *cell) checkText() {
 	}
 }
 
-func whole(value any) (int64, bool) {
+func asInteger(value any) (int64, bool) {
 	switch value := value.(type) {
 	case int64:
 		return value, true
@@ -175,8 +176,8 @@ func whole(value any) (int64, bool) {
 	return 0, false
 }
 
-func (c *cell) setWhole(value any) bool {
-	n, ok := whole(value)
+func (c *cell) setInteger(value any) bool {
+	n, ok := asInteger(value)
 	c.vector.Ints[c.row] = n
 	if c.column.Type.Kind == column.Int && n != int64(int32(n)) {
 		c.fault(c.row, strconv.FormatInt(n, 10), "is too large for an int")
@@ -184,7 +185,7 @@ func (c *cell) setWhole(value any) bool {
 	return ok
 }
 
-func float(value any) (float64, bool) {
+func asFloat(value any) (float64, bool) {
 	if single, ok := value.(float32); ok {
 		return float64(single), true
 	}
@@ -193,7 +194,7 @@ func float(value any) (float64, bool) {
 }
 
 func (c *cell) setFloat(value any) bool {
-	f, ok := float(value)
+	f, ok := asFloat(value)
 	if c.column.Type.Kind == column.Float {
 		// A driver that parses "0.1" gives the nearest double, not the float.
 		f = float64(float32(f))
@@ -202,9 +203,9 @@ func (c *cell) setFloat(value any) bool {
 	return ok
 }
 
-// setMoment reads the clock as it stands, whatever zone the driver gave it,
+// setTime reads the clock as it stands, whatever zone the driver gave it,
 // unless the type has a zone.
-func (c *cell) setMoment(value any) bool {
+func (c *cell) setTime(value any) bool {
 	t, ok := value.(time.Time)
 	seconds, kind := t.Unix(), c.column.Type.Kind
 	if kind != column.TimestampTZ {

@@ -18,7 +18,7 @@ import (
 const (
 	// partsPerReader evens out ranges that hold unequal numbers of rows.
 	partsPerReader = 4
-	mostBatchBytes = 4 << 20
+	maxBatchBytes  = 4 << 20
 )
 
 type scan struct {
@@ -136,8 +136,8 @@ func (s *scan) NewReader(context.Context) (pipeline.Reader, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.Mend != nil {
-			c.mend = s.Mend[at]
+		if s.Convert != nil {
+			c.convert = s.Convert[at]
 		}
 		if s.Advise != nil {
 			c.advise = func(value string) worker.Hint { return s.Advise(at, value) }
@@ -209,7 +209,7 @@ func (r *reader) fill(cursor Cursor) (more bool, err error) {
 		scanners[i] = c
 	}
 	rows := 0
-	for ; rows < r.batchRows && r.batch.Bytes < mostBatchBytes; rows++ {
+	for ; rows < r.batchRows && r.batch.Bytes < maxBatchBytes; rows++ {
 		err = cursor.Next(scanners)
 		if err != nil {
 			break

@@ -25,7 +25,7 @@ type Conn interface {
 type Cursor interface {
 	// Next passes each value of the next row to its cell, or returns io.EOF. A
 	// value is nil, a bool, a Go number, a string, a []byte or a time.Time. Text
-	// suits every type, spelt as column.NewCast reads it; a blob is its bytes.
+	// suits every type, written as column.NewCast reads it; a blob is its bytes.
 	Next(cells []sql.Scanner) error
 	// Close abandons the rows that remain, without fetching them.
 	Close() error
@@ -46,9 +46,9 @@ type Spec struct {
 	// the expression to read instead of the column, such as a cast to text. It
 	// makes a subquery of a query, which in some databases loses its order.
 	Select []string
-	// Mend has an entry per column, or is nil. An entry that is set turns a
+	// Convert has an entry per column, or is nil. An entry that is set turns a
 	// value that only the driver understands into one that Cursor.Next may give.
-	Mend []func(value any) any
+	Convert []func(value any) any
 	// Advise, when set, says what to do about a bad value of the column at a position.
 	Advise func(at int, value string) worker.Hint
 	// Connect opens a session.
@@ -61,11 +61,11 @@ type Spec struct {
 	Notices []string
 }
 
-// Add appends a column, with its entries of Select and Mend.
-func (s *Spec) Add(col column.Column, expression string, mend func(value any) any) {
+// Add appends a column, with its entries of Select and Convert.
+func (s *Spec) Add(col column.Column, expression string, convert func(value any) any) {
 	s.Schema = append(s.Schema, col)
 	s.Select = append(s.Select, expression)
-	s.Mend = append(s.Mend, mend)
+	s.Convert = append(s.Convert, convert)
 }
 
 type source struct {
@@ -96,7 +96,8 @@ func New(spec Spec) (pipeline.Source, error) {
 		return s, nil
 	}
 	if spec.Snapshot == nil {
-		s.info.Notices = append(s.info.Notices, "each range of "+name+" is read by a query of its own, so the source must not change meanwhile")
+		s.info.Notices = append(s.info.Notices, "each range of "+name+" is read by a query of its own, "+
+			"so the source must not change meanwhile")
 	}
 	s.split, s.info.OnePart = spec.Dialect.Quote(name), false
 	return s, nil
@@ -122,7 +123,7 @@ func SplitColumn(schema column.Schema, settings *properties.Settings) (int, erro
 // Trim drops the semicolon that ends a query.
 func Trim(query string) string { return strings.TrimRight(query, "; \t\r\n") }
 
-// From spells a relation as it follows FROM.
+// From formats a relation as it follows FROM.
 func From(d adapters.Dialect, from adapters.Relation) string {
 	if from.SQL == "" {
 		return from.Table.SQL(d)

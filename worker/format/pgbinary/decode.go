@@ -11,8 +11,8 @@ import (
 	"github.com/vqload/vqload/worker/column"
 )
 
-// MostBatchBytes ends a batch of long rows early.
-const MostBatchBytes = 2 << 20
+// MaxBatchBytes ends a batch of long rows early.
+const MaxBatchBytes = 2 << 20
 
 // ErrMalformed is the error for data that a Decoder cannot read.
 var ErrMalformed = errors.New("the server sent a row that is not in COPY's binary format")
@@ -75,7 +75,7 @@ func (d *Decoder) Write(message []byte) (int, error) {
 	}
 	d.rows++
 	d.batch.Bytes += int64(len(data))
-	if d.rows == d.batchRows || d.batch.Bytes >= MostBatchBytes {
+	if d.rows == d.batchRows || d.batch.Bytes >= MaxBatchBytes {
 		return len(message), d.flush()
 	}
 	return len(message), nil
