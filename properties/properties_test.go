@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/test/testhome"
 )
 
 const (
@@ -21,8 +22,8 @@ const (
 )
 
 func newStore(t *testing.T) (*properties.Store, string) {
-	path := filepath.Join(t.TempDir(), "VDBConfiguration.properties")
-	return properties.NewStore(path, []string{"oracle", "postgresql", "spark"}), path
+	storage := testhome.State(t, t.TempDir()).Properties()
+	return properties.NewStore(storage, []string{"oracle", "postgresql", "spark"}), storage.Location()
 }
 
 func set(t *testing.T, store *properties.Store, key, value string) properties.Change {
@@ -237,7 +238,8 @@ func TestConcurrentWritersLoseNoValue(t *testing.T) {
 	store, path := newStore(t)
 	var writers sync.WaitGroup
 	for i := range 20 {
-		writers.Go(func() { set(t, properties.NewStore(path, nil), fmt.Sprint("com.denodo.key", i), "v") })
+		other := properties.NewStore(testhome.State(t, filepath.Dir(path)).Properties(), nil)
+		writers.Go(func() { set(t, other, fmt.Sprint("com.denodo.key", i), "v") })
 	}
 	writers.Wait()
 	stored, err := store.Stored()

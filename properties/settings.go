@@ -69,7 +69,7 @@ func (s *Store) resolve(scope Scope, stored map[string]string) (*Settings, error
 	for _, layer := range layers {
 		if err := s.overlay(settings, layer.values, layer.general, layer.adapter); err != nil {
 			if layer.general == FromGeneralKey {
-				err = fmt.Errorf("%s: %w; mend the file, or remove the value with SET '...' = NULL", s.path, err)
+				err = fmt.Errorf("%s: %w; mend the file, or remove the value with SET '...' = NULL", s.storage.Location(), err)
 			}
 			return nil, err
 		}
@@ -172,7 +172,12 @@ func DecimalSize(s *Settings) (precision, scale int, err error) {
 	return precision, scale, err
 }
 
-// Of resolves settings from statement values alone, with no stored ones.
+// Resolve resolves the settings of a scope alone, with no stored values.
+func Resolve(scope Scope) (*Settings, error) {
+	return NewStore(nil, []string{scope.Adapter}).resolve(scope, nil)
+}
+
+// Of is Resolve for statement values.
 func Of(adapter string, values map[string]string) (*Settings, error) {
-	return (&Store{adapters: []string{adapter}}).resolve(Scope{Adapter: adapter, Statement: values}, nil)
+	return Resolve(Scope{Adapter: adapter, Statement: values})
 }

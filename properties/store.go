@@ -3,31 +3,37 @@ package properties
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 	javaproperties "github.com/magiconair/properties"
 )
 
-// Store keeps the values that administrators set, in a Java properties file.
-// It reads the file on each use, so an edit by hand or by another process
-// holds for the next load.
+// Storage keeps the values that administrators set, under the names that they
+// were given. It may hold names and values that are not valid.
+type Storage interface {
+	Read() (map[string]string, error)
+	// Update stores what change makes of the values, unless it fails. No other
+	// writer comes between the reading and the storing.
+	Update(change func(values map[string]string) error) error
+	// Location tells people where the values are.
+	Location() string
+}
+
+// Store checks values, and resolves settings from them. It reads its Storage on
+// each use, so a change by another process holds for the next load.
 type Store struct {
-	path     string
+	storage  Storage
 	adapters []string
 }
 
-// NewStore returns the store in a file, which need not exist yet. Adapters
+// NewStore returns the properties that a storage holds. Adapters
 // are the lower-case names that may appear in keys.
-func NewStore(path string, adapters []string) *Store {
-	return &Store{path: path, adapters: adapters}
+func NewStore(storage Storage, adapters []string) *Store {
+	return &Store{storage: storage, adapters: adapters}
 }
 
 // Change is what a Set or Unset did. Secret values are masked.
@@ -59,7 +65,8 @@ func (s *Store) Unset(name string) (Change, error) {
 	if err != nil {
 		// A key misspelt in the file by hand must still be removable.
 		stored, _ := s.read()
-		if _, found := stored[name]; !found {
+		_, found := stored[name]
+		if !found {
 			return Change{}, err
 		}
 		key = Key{Name: name}
@@ -86,7 +93,7 @@ func (s *Store) Get(name string, adapterDefaults func(adapter string) map[string
 	return Value{key.Name, *masked(key, &value.Text), value.Level}, true, nil
 }
 
-// Stored lists the values in the file, sorted by key, with secrets masked.
+// Stored lists the stored values, sorted by key, with secrets masked.
 func (s *Store) Stored() ([]Value, error) {
 	stored, err := s.read()
 	var list []Value
@@ -100,12 +107,13 @@ func (s *Store) Stored() ([]Value, error) {
 	return list, err
 }
 
-// storedKey reads a name from the file, which may hold anything.
+// storedKey parses a stored name, which may be anything.
 func (s *Store) storedKey(name string) Key {
-	if key, err := s.ParseKey(name); err == nil {
-		return key
+	key, err := s.ParseKey(name)
+	if err != nil {
+		return Key{Name: name}
 	}
-	return Key{Name: name}
+	return key
 }
 
 func masked(key Key, value *string) *string {
@@ -115,45 +123,23 @@ func masked(key Key, value *string) *string {
 	return value
 }
 
+// update sets a value or, if it is nil, removes one. It replaces every other name of the same key.
 func (s *Store) update(key Key, value *string) (Change, error) {
-	lock := flock.New(s.path + ".lock")
-	if err := lock.Lock(); err != nil {
-		return Change{}, fmt.Errorf("lock %s: %w", s.path, err)
-	}
-	defer lock.Close()
-
-	file, err := ReadFile(s.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		file, err = loader.LoadBytes(nil)
-	}
-	if err != nil {
-		return Change{}, err
-	}
 	change := Change{Key: key.Name, New: masked(key, value)}
-	for _, name := range file.Keys() {
-		if s.storedKey(name).Name != key.Name {
-			continue
+	err := s.storage.Update(func(stored map[string]string) (err error) {
+		for _, name := range slices.Sorted(maps.Keys(stored)) {
+			if s.storedKey(name).Name == key.Name {
+				change.Old = masked(key, new(stored[name]))
+				delete(stored, name)
+			}
 		}
-		change.Old = masked(key, new(file.GetString(name, "")))
-		if value == nil || name != key.Name {
-			file.Delete(name)
+		if value != nil {
+			stored[key.Name] = *value
+			change.Notice, err = s.review(key, stored)
 		}
-	}
-	if value != nil {
-		file.MustSet(key.Name, *value)
-		change.Notice, err = s.review(key, file.Map())
-		if err != nil {
-			return Change{}, err
-		}
-	}
-	var text bytes.Buffer
-	if _, err := file.WriteComment(&text, "# ", javaproperties.UTF8); err != nil {
-		return Change{}, err
-	}
-	if err := renameio.WriteFile(s.path, text.Bytes(), 0o600); err != nil {
-		return Change{}, fmt.Errorf("save the properties: %w", err)
-	}
-	return change, nil
+		return err
+	})
+	return change, err
 }
 
 // review judges a new value beside the others. A precision below the scale
@@ -176,14 +162,13 @@ func (s *Store) review(key Key, stored map[string]string) (notice string, err er
 	return "", nil
 }
 
-var loader = javaproperties.Loader{Encoding: javaproperties.UTF8, DisableExpansion: true}
-
 // ReadFile reads a Java properties file, leaving ${...} as it is.
 func ReadFile(path string) (*javaproperties.Properties, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
+	loader := javaproperties.Loader{Encoding: javaproperties.UTF8, DisableExpansion: true}
 	file, err := loader.LoadBytes(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -192,17 +177,10 @@ func ReadFile(path string) (*javaproperties.Properties, error) {
 }
 
 func (s *Store) read() (map[string]string, error) {
-	file, err := ReadFile(s.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	stored := file.Map()
+	stored, err := s.storage.Read()
 	// A file copied from Denodo holds keys of Java and of other products.
 	maps.DeleteFunc(stored, func(name, _ string) bool {
 		return groupOf(name) == "" && groupOf(Prefix+name) == "" && !strings.HasPrefix(name, "com.denodo.") && declared(name) == nil
 	})
-	return stored, nil
+	return stored, err
 }

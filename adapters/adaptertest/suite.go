@@ -130,8 +130,7 @@ func (tb *Table) settings(values map[string]string) *properties.Settings {
 	all := map[string]string{}
 	maps.Copy(all, tb.subject.Settings)
 	maps.Copy(all, values)
-	store := properties.NewStore(tb.t.TempDir()+"/none.properties", []string{adapter.Name})
-	settings, err := store.Resolve(properties.Scope{Adapter: adapter.Name, Statement: all, AdapterDefaults: adapter.Defaults})
+	settings, err := properties.Resolve(properties.Scope{Adapter: adapter.Name, Statement: all, AdapterDefaults: adapter.Defaults})
 	require.NoError(tb.t, err)
 	return settings
 }

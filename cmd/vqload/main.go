@@ -21,6 +21,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/state/sqlite"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/load"
@@ -145,27 +146,23 @@ func (g *globals) homeFolder() (string, error) {
 	return filepath.Join(home, ".local", "share", "vqload"), nil
 }
 
-func (g *globals) openRuntime() (*load.Runtime, error) {
-	home, err := g.homeFolder()
-	if err != nil {
-		return nil, err
-	}
-	return load.Open(home, allAdapters())
-}
-
 // withEngine opens the home folder for as long as use runs.
 func (g *globals) withEngine(use func(*exec.Engine) error) error {
-	runtime, err := g.openRuntime()
+	home, err := g.homeFolder()
+	if err != nil {
+		return err
+	}
+	store, err := sqlite.Open(home)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	runtime, err := load.Open(home, store, allAdapters())
 	if err != nil {
 		return err
 	}
 	defer runtime.Close()
-	engine, err := exec.Open(runtime)
-	if err != nil {
-		return err
-	}
-	defer engine.Close()
-	return use(engine)
+	return use(exec.Open(runtime, store))
 }
 
 // interruptible ends at the first Ctrl-C or SIGTERM, which lets a load roll

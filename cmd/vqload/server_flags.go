@@ -66,12 +66,12 @@ func (f *serverFlags) findServer(g *globals, ownFiles bool) (*client.Config, err
 	case f.NoServer, ownFiles:
 		return nil, nil
 	}
-	runtime, err := g.openRuntime()
-	if err != nil {
-		return nil, err
-	}
-	defer runtime.Close()
-	return homeServer(runtime)
+	var config *client.Config
+	err := g.withEngine(func(engine *exec.Engine) (err error) {
+		config, err = homeServer(engine.Runtime)
+		return err
+	})
+	return config, err
 }
 
 func homeServer(runtime *load.Runtime) (*client.Config, error) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/shell"
 )
 
@@ -17,11 +18,9 @@ func (c *shellCommand) Run(g *globals) error {
 		if !shell.IsTerminal(os.Stdin) || !shell.IsTerminal(os.Stdout) {
 			return runScripts(runner, []shell.Script{{Text: os.Stdin}})
 		}
-		runtime, err := g.openRuntime()
-		if err != nil {
-			return err
-		}
-		defer runtime.Close()
-		return runner.Prompt(context.Background(), filepath.Join(runtime.Home, "shell_history"), runtime.Properties.Keys())
+		return g.withEngine(func(engine *exec.Engine) error {
+			runtime := engine.Runtime
+			return runner.Prompt(context.Background(), filepath.Join(runtime.Home, "shell_history"), runtime.Properties.Keys())
+		})
 	})
 }

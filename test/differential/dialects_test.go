@@ -24,6 +24,7 @@ import (
 	"github.com/vqload/vqload/adapters/sqlserver"
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
@@ -134,10 +135,7 @@ func newOfflinePlanner(t *testing.T, c dialectCase) *offlinePlanner {
 		database, err := c.adapter.Open(ctx, config)
 		return &offlineDatabase{database, stored}, err
 	}
-	var err error
-	p.runtime, err = load.Open(t.TempDir(), []adapters.Adapter{offline, embedded.Adapter()})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, p.runtime.Close()) })
+	p.runtime, _ = testhome.Open(t, t.TempDir(), offline, embedded.Adapter())
 
 	p.connection = p.runtime.Embedded()
 	if c.uri != "" {

@@ -17,6 +17,7 @@ import (
 	"github.com/vqload/vqload/adapters/spark"
 	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/test/engines"
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
@@ -75,14 +76,9 @@ var layouts = []layout{
 func inEmbedded(p place) { p.store(load.EmbeddedName, "items", "kinds") }
 
 func newPlace(t *testing.T, fill func(place)) place {
-	runtime, err := load.Open(t.TempDir(), []adapters.Adapter{
+	engine := exec.Open(testhome.Open(t, t.TempDir(),
 		embedded.Adapter(), postgresql.Adapter(), mysql.Adapter(), trino.Adapter(), spark.Adapter(),
-	})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, runtime.Close()) })
-	engine, err := exec.Open(runtime)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, engine.Close()) })
+	))
 	p := place{t, engine.NewSession(auth.Owner{})}
 	p.must(files)
 	fill(p)

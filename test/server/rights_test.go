@@ -11,6 +11,7 @@ import (
 
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/test/served"
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/server/client"
 	"github.com/vqload/vqload/worker/history"
@@ -78,8 +79,8 @@ func TestWhoReplacesAViewOwnsIt(t *testing.T) {
 func TestAViewWithNoOwnerGivesNothingToWhoCouldHaveWrittenIt(t *testing.T) {
 	r := start(t)
 	r.sandbox()
-	stored := catalog.New(r.Home())
-	defer stored.Close()
+	store := testhome.State(t, r.Home())
+	stored := catalog.New(store.Catalog(), store.Key())
 	require.NoError(t, stored.UpdateView(t.Context(), catalog.Name{Database: "box", Name: "mine"}, func(view *catalog.View) error {
 		view.Owner = nil
 		return nil

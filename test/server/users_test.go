@@ -125,7 +125,7 @@ func TestNoSecretIsKeptInTheClear(t *testing.T) {
 		require.False(t, regexp.MustCompile("hush|"+served.Password).Match(text), path)
 		return err
 	}))
-	for _, name := range []string{"server.json", "users.db", "jobs.db"} {
+	for _, name := range []string{"server.json", "state.db"} {
 		info, err := os.Stat(filepath.Join(r.Home(), name))
 		require.NoError(t, err)
 		require.EqualValues(t, 0o600, info.Mode().Perm(), name)

@@ -25,7 +25,7 @@ var ErrLogin = errors.New("the user name or the password is wrong")
 const (
 	firstPause   = 250 * time.Millisecond
 	longestPause = 8 * time.Second
-	forgiveAfter = 15 * time.Minute
+	resetAfter   = 15 * time.Minute
 )
 
 // origin is a user name, as tried from one host. The name is hashed, since a
@@ -39,7 +39,7 @@ type origin struct {
 // connections do not guess faster.
 type attempts struct {
 	turn *semaphore.Weighted
-	// seen belongs to logins.mu, and the rest to whoever has the turn.
+	// logins.mu guards seen. Whoever has the turn may use the other fields.
 	seen      time.Time
 	pause     time.Duration
 	notBefore time.Time
@@ -53,15 +53,15 @@ type logins struct {
 	mu      sync.Mutex
 	origins map[origin]*attempts
 	swept   time.Time
-	// proofs spare the slow hash for a password that has passed it, which the
-	// HTTP API sends with each request.
-	proofs map[int64][]byte
+	// verified has a quick hash of each account's last correct password. The HTTP
+	// API sends the password with each request, and the stored hash is slow.
+	verified map[int64][]byte
 }
 
 func newLogins() *logins {
 	return &logins{
 		hashing: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2))), key: rand.Text(),
-		origins: map[origin]*attempts{}, proofs: map[int64][]byte{},
+		origins: map[origin]*attempts{}, verified: map[int64][]byte{},
 	}
 }
 
@@ -79,15 +79,17 @@ func (s *Store) Authenticate(ctx context.Context, host, name, password string) (
 	if err != nil && !errors.Is(err, catalog.ErrNotFound) {
 		return Account{}, err
 	}
-	if right, err := s.logins.verify(ctx, account, password); err != nil {
+	isRight, err := s.logins.verify(ctx, account, password)
+	if err != nil {
 		return Account{}, err
-	} else if right {
+	}
+	if isRight {
 		tries.pause = 0
 		return account, nil
 	}
 	tries.pause = min(max(firstPause, 2*tries.pause), longestPause)
 	tries.notBefore = time.Now().Add(tries.pause)
-	// Who hangs up rather than wait here waits before the next attempt.
+	// A client that hangs up during this pause waits before its next attempt instead.
 	_ = sleepUntil(ctx, tries.notBefore)
 	return Account{}, ErrLogin
 }
@@ -106,7 +108,7 @@ func (l *logins) attemptsOf(from origin) *attempts {
 	defer l.mu.Unlock()
 	now := time.Now()
 	if now.Sub(l.swept) > time.Minute {
-		maps.DeleteFunc(l.origins, func(_ origin, a *attempts) bool { return now.Sub(a.seen) > forgiveAfter })
+		maps.DeleteFunc(l.origins, func(_ origin, a *attempts) bool { return now.Sub(a.seen) > resetAfter })
 		l.swept = now
 	}
 	if l.origins[from] == nil {
@@ -119,9 +121,9 @@ func (l *logins) attemptsOf(from origin) *attempts {
 func (l *logins) verify(ctx context.Context, account Account, password string) (bool, error) {
 	mac := hmac.New(sha256.New, []byte(l.key))
 	mac.Write([]byte(account.Hash + "\x00" + password))
-	proof := mac.Sum(nil)
+	digest := mac.Sum(nil)
 	l.mu.Lock()
-	known := hmac.Equal(l.proofs[account.ID], proof)
+	known := hmac.Equal(l.verified[account.ID], digest)
 	l.mu.Unlock()
 	if known {
 		return true, nil
@@ -135,6 +137,6 @@ func (l *logins) verify(ctx context.Context, account Account, password string) (
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.proofs[account.ID] = proof
+	l.verified[account.ID] = digest
 	return true, nil
 }

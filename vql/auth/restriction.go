@@ -2,87 +2,75 @@ package auth
 
 import (
 	"context"
-	"database/sql"
-	"encoding/json"
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/vqload/vqload/vql/catalog"
-	"github.com/vqload/vqload/vql/state"
 )
-
-// A restriction has a row for each user's name, since the user may be made
-// later, or one row with no name for everyone. A waiver is for one account.
-const restrictionTables = `
-	CREATE TABLE restrictions (name TEXT NOT NULL, kind TEXT NOT NULL, user TEXT NOT NULL COLLATE NOCASE, PRIMARY KEY (name, kind, user));
-	CREATE TABLE waivers (name TEXT NOT NULL, user_id INTEGER NOT NULL REFERENCES users ON DELETE CASCADE, PRIMARY KEY (name, user_id));`
 
 // Restriction is a policy or a rule that vqload cannot enforce. It shuts users
 // out until it is waived.
 type Restriction struct {
 	Name, Kind string
-	// Users is empty for everyone who is no administrator.
-	Users     []string
+	// Users are names, since a user may be made later. There are none in a
+	// restriction on everyone who is not an administrator.
+	Users []string
+	// WaivedFor names the accounts that are exempt.
 	WaivedFor []string
 }
+
+// everyone is the user that is stored for a restriction with no Users.
+const everyone = ""
 
 // Restrict stores a restriction. Earlier waivers of its name lapse.
 func (s *Store) Restrict(ctx context.Context, r Restriction) error {
 	if len(r.Users) == 0 {
-		r.Users = []string{""}
+		r.Users = []string{everyone}
 	}
-	return state.Transact(ctx, s.db, func(tx *sql.Tx) error {
+	return s.storage.Transact(ctx, func(tx Storage) error {
 		for _, user := range r.Users {
-			if _, err := tx.ExecContext(ctx, "INSERT OR IGNORE INTO restrictions VALUES (?, ?, ?)", r.Name, r.Kind, user); err != nil {
+			if err := tx.AddRestriction(ctx, r.Name, r.Kind, user); err != nil {
 				return err
 			}
 		}
-		_, err := tx.ExecContext(ctx, "DELETE FROM waivers WHERE name = ?", r.Name)
-		return err
+		return tx.DeleteWaivers(ctx, r.Name)
 	})
-}
-
-func findRestrictions(ctx context.Context, db state.Querier, where string, arguments ...any) ([]Restriction, error) {
-	return state.Collect(ctx, db, func(rows *sql.Rows, r *Restriction) error {
-		var restricted, waived []byte
-		if err := rows.Scan(&r.Name, &r.Kind, &restricted, &waived); err != nil {
-			return err
-		}
-		return errors.Join(json.Unmarshal(restricted, &r.Users), json.Unmarshal(waived, &r.WaivedFor))
-	}, `SELECT name, kind, iif(min(user) = '', '[]', json_group_array(user)),
-		(SELECT json_group_array(users.name) FROM waivers JOIN users ON id = user_id WHERE waivers.name = r.name)
-		FROM restrictions r WHERE `+where+" GROUP BY name, kind ORDER BY name, kind", arguments...)
 }
 
 // Restrictions returns them all, by name.
 func (s *Store) Restrictions(ctx context.Context) ([]Restriction, error) {
-	return findRestrictions(ctx, s.db, "true")
+	all, err := s.storage.Restrictions(ctx)
+	for i, r := range all {
+		if slices.Contains(r.Users, everyone) {
+			all[i].Users = []string{}
+		}
+	}
+	return all, err
 }
 
 // RestrictionsOn returns those that shut a user out, unless it is an administrator.
 func (s *Store) RestrictionsOn(ctx context.Context, account Account) ([]Restriction, error) {
-	const shutsOut = "user IN ('', ?) AND name NOT IN (SELECT name FROM waivers WHERE user_id = ?)"
-	return findRestrictions(ctx, s.db, shutsOut, account.Name, account.ID)
+	found, err := s.storage.Restrictions(ctx, everyone, account.Name)
+	return slices.DeleteFunc(found, func(r Restriction) bool { return slices.Contains(r.WaivedFor, account.Name) }), err
 }
 
 // Waive lifts the restrictions of a name for one user, or for all when that is empty.
 func (s *Store) Waive(ctx context.Context, name, user string) error {
-	return state.Transact(ctx, s.db, func(tx *sql.Tx) error {
-		found, err := findRestrictions(ctx, tx, "name = ?", name)
+	return s.storage.Transact(ctx, func(tx Storage) error {
+		all, err := tx.Restrictions(ctx)
 		if err != nil {
 			return err
 		}
-		if len(found) == 0 {
+		if !slices.ContainsFunc(all, func(r Restriction) bool { return r.Name == name }) {
 			return fmt.Errorf("restriction %s %w; LIST RESTRICTIONS names those that do", name, catalog.ErrNotFound)
 		}
-		if user == "" {
-			_, err := tx.ExecContext(ctx, "DELETE FROM restrictions WHERE name = ?", name)
+		if user == everyone {
+			return tx.DeleteRestrictions(ctx, name)
+		}
+		account, err := getAccount(ctx, tx, user)
+		if err != nil {
 			return err
 		}
-		account, err := named(ctx, tx, user)
-		if err == nil {
-			_, err = tx.ExecContext(ctx, "INSERT OR IGNORE INTO waivers VALUES (?, ?)", name, account.ID)
-		}
-		return err
+		return tx.AddWaiver(ctx, name, account.ID)
 	})
 }

@@ -12,7 +12,7 @@ import (
 // A pin is a shared lock on a table's file in the folder of locks. It keeps a
 // retired table until its last reader, in any process, has ended or died.
 
-func (s *Store) pinPath(e Entry) string { return filepath.Join(string(s.locks), e.Table.Name) }
+func (s *Store) pinPath(e Entry) string { return filepath.Join(s.home, "locks", e.Table.Name) }
 
 func (s *Store) pin(ctx context.Context, e Entry) (unpin func(), err error) {
 	for {

@@ -17,6 +17,7 @@ import (
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/state"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/lock"
 )
 
 var migrations = []string{`
@@ -33,12 +34,13 @@ var migrations = []string{`
 	ALTER TABLE dues ADD COLUMN until INTEGER NOT NULL DEFAULT 0;
 `}
 
-const fileName = "cache.db"
+const fileName = "cache-records.db"
 
 // Store is safe for concurrent use, also by several processes.
 type Store struct {
 	db    *sql.DB
-	locks state.Locks
+	locks lock.Locker
+	home  string
 	loads Loads
 }
 
@@ -58,12 +60,12 @@ func Exists(home string) bool {
 }
 
 // Open opens or creates the books of a home folder.
-func Open(home string, locks state.Locks, loads Loads) (*Store, error) {
+func Open(home string, locks lock.Locker, loads Loads) (*Store, error) {
 	db, err := state.Open(filepath.Join(home, fileName), migrations)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{db, locks, loads}, nil
+	return &Store{db, locks, home, loads}, nil
 }
 
 // Close closes the file.

@@ -1,196 +1,132 @@
+// Package catalog keeps databases, folders, data sources, wrappers and views,
+// and what each is built on.
 package catalog
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-
-	"github.com/vqload/vqload/vql/state"
 )
 
-var migrations = []string{`
-	CREATE TABLE elements (
-		id INTEGER PRIMARY KEY, kind TEXT NOT NULL, db TEXT NOT NULL, name TEXT NOT NULL,
-		class TEXT NOT NULL, folder TEXT NOT NULL, description TEXT NOT NULL, definition BLOB NOT NULL,
-		UNIQUE (kind, db, name));
-	CREATE TABLE dependencies (
-		element INTEGER NOT NULL REFERENCES elements ON DELETE CASCADE,
-		uses INTEGER NOT NULL REFERENCES elements ON DELETE CASCADE,
-		PRIMARY KEY (element, uses)) WITHOUT ROWID;
-	CREATE INDEX dependents ON dependencies (uses);
-	INSERT INTO elements VALUES
-		(1, 'database', '', 'admin', '', '', '', '{"name": {"name": "admin"}}'),
-		(2, 'data source', 'admin', 'embedded', 'JDBC', '', 'The built-in database', '');
-	INSERT INTO dependencies VALUES (2, 1);
-`}
-
 // Catalog is safe for concurrent use. It caches nothing, so every lookup sees
-// what other processes have done. Its file is opened on first use, and looking
-// for an element does not make it.
+// what other processes have done.
 type Catalog struct {
-	path string
-	keys keyring
-	file state.Lazy[*file]
+	storage Storage
+	keys    keyring
 }
 
-// file is the open catalog, with its frequent statements compiled once.
-type file struct {
-	*sql.DB
-	statements map[string]*sql.Stmt
+// New returns the catalog that a storage holds.
+func New(storage Storage, key KeyStorage) *Catalog {
+	return &Catalog{storage: storage, keys: keyring{key}}
 }
 
-const selectDefinition = "SELECT definition FROM elements WHERE kind = ? AND db = ? AND name = ?"
-
-// New returns the catalog of a home folder.
-func New(home string) *Catalog {
-	return &Catalog{path: filepath.Join(home, "catalog.db"), keys: keyring(filepath.Join(home, "secret.key"))}
-}
-
-// isBlank reports whether the catalog has no file yet, and so only what is built in.
-func (c *Catalog) isBlank() bool {
-	if c.file.IsOpen() {
-		return false
-	}
-	_, err := os.Stat(c.path)
-	return errors.Is(err, os.ErrNotExist)
-}
-
-func (c *Catalog) open() (*file, error) {
-	return c.file.Get(func() (*file, error) {
-		db, err := state.Open(c.path, migrations)
-		if err != nil {
-			return nil, err
-		}
-		f := &file{db, map[string]*sql.Stmt{}}
-		for _, text := range []string{selectDefinition, selectDownstream, selectIdentity, upsertElement, insertDependency} {
-			f.statements[text], err = db.Prepare(text)
-			if err != nil {
-				return nil, errors.Join(err, db.Close())
-			}
-		}
-		return f, nil
-	})
-}
-
-// Close closes the file.
-func (c *Catalog) Close() error { return c.file.Close() }
+// The built-in elements. The first change to the catalog stores them, and
+// lookups find them before that, so reading never writes.
+var (
+	adminDatabase  = Database{Header: Header{Name: Name{Name: Admin}}}
+	embeddedSource = DataSource{Header: Header{Name: Embedded, Class: JDBC}, Adapter: Embedded.Name}
+	embeddedEntry  = Entry{KindDataSource, Header{Name: Embedded, Class: JDBC, Description: "The built-in database"}}
+	builtIn        = []Entry{{KindDatabase, adminDatabase.Header}, embeddedEntry}
+)
 
 // Database looks up a database.
 func (c *Catalog) Database(ctx context.Context, name string) (Database, error) {
-	if name == Admin && c.isBlank() {
-		return Database{Header: Header{Name: Name{Name: Admin}}}, nil
+	database, err := get[Database](ctx, c.storage, c.keys, Name{Name: name})
+	if name == Admin && errors.Is(err, ErrNotFound) {
+		return adminDatabase, nil
 	}
-	return get[Database](ctx, c, Name{Name: name})
+	return database, err
 }
 
 // DataSource looks up a data source, with its secrets in the clear.
 func (c *Catalog) DataSource(ctx context.Context, name Name) (DataSource, error) {
 	if name == Embedded {
-		return DataSource{Header: Header{Name: name, Class: JDBC}, Adapter: Embedded.Name}, nil
+		return embeddedSource, nil
 	}
-	return get[DataSource](ctx, c, name)
+	return get[DataSource](ctx, c.storage, c.keys, name)
 }
 
 // Wrapper looks up a wrapper.
 func (c *Catalog) Wrapper(ctx context.Context, name Name) (Wrapper, error) {
-	return get[Wrapper](ctx, c, name)
+	return get[Wrapper](ctx, c.storage, c.keys, name)
 }
 
 // View looks up a view.
 func (c *Catalog) View(ctx context.Context, name Name) (View, error) {
-	return get[View](ctx, c, name)
+	return get[View](ctx, c.storage, c.keys, name)
 }
 
-func get[E Element](ctx context.Context, c *Catalog, name Name) (element E, err error) {
-	if c.isBlank() {
-		return element, Ref{element.kind(), name}.blame(sql.ErrNoRows)
-	}
-	f, err := c.open()
-	if err != nil {
-		return element, err
-	}
-	return read[E](ctx, c.keys, f.statements[selectDefinition], name)
-}
-
-func read[E Element](ctx context.Context, keys keyring, query *sql.Stmt, name Name) (element E, err error) {
+func get[E Element](ctx context.Context, storage Storage, keys keyring, name Name) (element E, _ error) {
 	ref := Ref{element.kind(), name}
-	var definition []byte
-	if err := query.QueryRowContext(ctx, ref.key()...).Scan(&definition); err != nil {
-		return element, ref.blame(err)
+	definition, found, err := storage.Definition(ctx, ref)
+	if !found {
+		return element, lookupError(ref, err)
 	}
 	if ref.Kind == KindDataSource {
-		definition, err = keys.open(definition, name)
+		definition, err = keys.decrypt(definition, name)
 		if err != nil {
 			return element, err
 		}
 	}
-	return element, json.Unmarshal(definition, &element)
+	err = json.Unmarshal(definition, &element)
+	return element, err
 }
 
-func (r Ref) key() []any { return []any{string(r.Kind), r.Name.Database, r.Name.Name} }
-
-func (r Ref) blame(err error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return fmt.Errorf("%s %w", r, ErrNotFound)
+// lookupError explains a lookup that found nothing, with or without a failure.
+func lookupError(ref Ref, failure error) error {
+	if failure != nil {
+		return fmt.Errorf("look up %s: %w", ref, failure)
 	}
-	return fmt.Errorf("look up %s: %w", r, err)
+	return fmt.Errorf("%s %w", ref, ErrNotFound)
 }
 
-// Entry is an element without its definition.
-type Entry struct {
-	Kind Kind
-	Header
-}
-
-// Ref identifies the element.
-func (e Entry) Ref() Ref { return Ref{e.Kind, e.Name} }
-
-const selectEntries = "SELECT kind, db, name, class, folder, description FROM elements "
-
-// Entry looks up any element.
+// Entry looks up an element of any kind.
 func (c *Catalog) Entry(ctx context.Context, ref Ref) (Entry, error) {
-	found, err := c.entries(ctx, selectEntries+"WHERE kind = ? AND db = ? AND name = ?", ref.key()...)
-	if err == nil && len(found) == 0 {
-		err = sql.ErrNoRows
+	entry, found, err := c.storage.Entry(ctx, ref)
+	if found {
+		return entry, nil
 	}
-	if err != nil {
-		return Entry{}, ref.blame(err)
+	for _, entry := range builtIn {
+		if entry.Ref() == ref {
+			return entry, err
+		}
 	}
-	return found[0], nil
+	return Entry{}, lookupError(ref, err)
 }
 
 // List returns the elements of one kind, sorted by name. An empty database
 // stands for all.
 func (c *Catalog) List(ctx context.Context, kind Kind, database string) ([]Entry, error) {
-	return c.entries(ctx, selectEntries+"WHERE kind = ? AND ? IN (db, '') ORDER BY db, name", string(kind), database)
-}
-
-func (c *Catalog) entries(ctx context.Context, query string, arguments ...any) ([]Entry, error) {
-	f, err := c.open()
-	if err != nil {
-		return nil, err
-	}
-	if compiled := f.statements[query]; compiled != nil {
-		return entries(compiled.QueryContext(ctx, arguments...))
-	}
-	return entries(f.QueryContext(ctx, query, arguments...))
-}
-
-func entries(rows *sql.Rows, err error) (list []Entry, _ error) {
-	if err != nil {
-		return nil, fmt.Errorf("read the catalog: %w", err)
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var e Entry
-		if err := rows.Scan(&e.Kind, &e.Name.Database, &e.Name.Name, &e.Class, &e.Folder, &e.Description); err != nil {
-			return nil, fmt.Errorf("read the catalog: %w", err)
+	entries, err := c.storage.List(ctx, kind, database)
+	for _, entry := range builtIn {
+		if len(entries) == 0 && entry.Kind == kind && (database == "" || database == entry.Name.Database) {
+			return []Entry{entry}, err
 		}
-		list = append(list, e)
 	}
-	return list, rows.Err()
+	return entries, err
+}
+
+// Kept returns the views whose rows are kept in a table of their own: the
+// summaries, and the views with a cache.
+func (c *Catalog) Kept(ctx context.Context) ([]View, error) {
+	definitions, err := c.storage.Materialized(ctx)
+	views := make([]View, len(definitions))
+	for i, definition := range definitions {
+		err = errors.Join(err, json.Unmarshal(definition, &views[i]))
+	}
+	return views, err
+}
+
+// OwnedBy returns the views that a user's account owns.
+func (c *Catalog) OwnedBy(ctx context.Context, account int64) ([]Ref, error) {
+	views, err := c.storage.OwnedBy(ctx, account)
+	return refsOf(views), err
+}
+
+func refsOf(entries []Entry) (refs []Ref) {
+	for _, entry := range entries {
+		refs = append(refs, entry.Ref())
+	}
+	return refs
 }

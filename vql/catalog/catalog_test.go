@@ -9,14 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/catalog"
 )
 
 func open(t *testing.T, home string) *catalog.Catalog {
 	t.Helper()
-	c := catalog.New(home)
-	t.Cleanup(func() { require.NoError(t, c.Close()) })
-	return c
+	store := testhome.State(t, home)
+	return catalog.New(store.Catalog(), store.Key())
 }
 
 func named(name string) catalog.Name { return catalog.Name{Database: catalog.Admin, Name: name} }
@@ -86,7 +86,7 @@ func TestSecretsAreEncrypted(t *testing.T) {
 	t.Setenv(catalog.KeyVariable, "first key")
 	require.NoError(t, c.Put(ctx, source("by_variable", "hunter2"), false))
 
-	files, err := filepath.Glob(filepath.Join(home, "*"))
+	files, err := filepath.Glob(filepath.Join(home, "*.*"))
 	require.NoError(t, err)
 	for _, file := range files {
 		content, err := os.ReadFile(file)

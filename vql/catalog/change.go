@@ -2,159 +2,149 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/vqload/vqload/vql/state"
 )
 
-const (
-	selectIdentity = "SELECT id, class FROM elements WHERE kind = ? AND db = ? AND name = ?"
-	upsertElement  = `INSERT INTO elements VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-		SET class = excluded.class, folder = excluded.folder, description = excluded.description, definition = excluded.definition`
-	insertDependency = "INSERT OR IGNORE INTO dependencies VALUES (?, ?)"
-)
-
-// change is one transaction.
-type change struct {
-	*file
+// transaction is one atomic change to the catalog.
+type transaction struct {
+	Storage
 	keys keyring
-	tx   *sql.Tx
 }
 
-func (c *Catalog) transact(ctx context.Context, run func(change) error) error {
-	f, err := c.open()
-	if err != nil {
-		return err
-	}
-	return state.Transact(ctx, f.DB, func(tx *sql.Tx) error { return run(change{f, c.keys, tx}) })
-}
-
-func (c change) statement(text string) *sql.Stmt { return c.tx.Stmt(c.statements[text]) }
-
-func (c change) identify(ref Ref) (id int64, class Class, err error) {
-	if err := c.statement(selectIdentity).QueryRow(ref.key()...).Scan(&id, &class); err != nil {
-		return 0, "", ref.blame(err)
-	}
-	return id, class, nil
+func (c *Catalog) transact(ctx context.Context, run func(transaction) error) error {
+	return c.storage.Transact(ctx, func(storage Storage) error {
+		tx := transaction{storage, c.keys}
+		if err := tx.ensureBuiltIn(ctx); err != nil {
+			return err
+		}
+		return run(tx)
+	})
 }
 
 // Put stores an element, and makes its folder if need be. All else that it is
 // built on must exist. What is built on a replaced element stays.
 func (c *Catalog) Put(ctx context.Context, e Element, replace bool) error {
-	return c.transact(ctx, func(c change) error { return c.put(e, replace) })
+	return c.transact(ctx, func(tx transaction) error { return tx.put(ctx, e, replace) })
 }
 
-// UpdateView changes a view in one step. Update must not call the catalog.
-func (c *Catalog) UpdateView(ctx context.Context, name Name, update func(*View) error) error {
-	return c.transact(ctx, func(c change) error {
-		view, err := read[View](ctx, c.keys, c.statement(selectDefinition), name)
+// UpdateView changes a view in one step. Change must not write any state.
+func (c *Catalog) UpdateView(ctx context.Context, name Name, change func(*View) error) error {
+	return update(ctx, c, name, change)
+}
+
+func update[E Element](ctx context.Context, c *Catalog, name Name, change func(*E) error) error {
+	return c.transact(ctx, func(tx transaction) error {
+		element, err := get[E](ctx, tx.Storage, c.keys, name)
 		if err != nil {
 			return err
 		}
-		if err := update(&view); err != nil {
+		if err := change(&element); err != nil {
 			return err
 		}
-		return c.put(view, true)
+		return tx.put(ctx, element, true)
 	})
 }
 
-func (c change) put(e Element, replace bool) error {
-	ref, header := RefOf(e), e.header()
+func (tx transaction) ensureBuiltIn(ctx context.Context) error {
+	_, found, err := tx.Entry(ctx, RefOf(adminDatabase))
+	if found || err != nil {
+		return err
+	}
+	if err := tx.put(ctx, adminDatabase, false); err != nil {
+		return err
+	}
+	return tx.Put(ctx, Record{Entry: embeddedEntry, Definition: []byte{}, Uses: dependencies(embeddedSource)})
+}
+
+func (tx transaction) put(ctx context.Context, e Element, replace bool) error {
+	ref := RefOf(e)
 	if ref.Kind == KindDataSource && ref.Name.Name == Embedded.Name {
 		return errors.New("the data source embedded is built in; choose another name")
 	}
-	id, class, err := c.identify(ref)
-	existed := err == nil
+	old, exists, err := tx.Entry(ctx, ref)
 	switch {
-	case !existed && !errors.Is(err, ErrNotFound):
+	case err != nil:
 		return err
-	case existed && !replace:
+	case exists && !replace:
 		return fmt.Errorf("%s %w; CREATE OR REPLACE replaces it", ref, ErrExists)
-	case existed && class != header.Class && ref.Kind != KindView:
-		return fmt.Errorf("%s %w, as %s; drop it first, or choose another name", ref, ErrExists, class)
+	case exists && old.Class != e.header().Class && ref.Kind != KindView:
+		return fmt.Errorf("%s %w, as %s; drop it first, or choose another name", ref, ErrExists, old.Class)
 	}
-	uses, err := c.foundations(e)
-	if err != nil {
-		return err
-	}
-	inserted, err := c.store(e)
-	if err != nil {
-		return err
-	}
-	if !existed {
-		id = inserted
-	} else if _, err := c.tx.Exec("DELETE FROM dependencies WHERE element = ?", id); err != nil {
-		return err
-	}
+	uses := dependencies(e)
 	for _, used := range uses {
-		if _, err := c.statement(insertDependency).Exec(id, used); err != nil {
+		if err := tx.require(ctx, used); err != nil {
 			return err
 		}
 	}
-	if view, isView := e.(View); isView && existed && len(view.Reads) > 0 {
-		return c.refuseCycle(view)
-	}
-	return nil
-}
-
-// store writes an element's row. The ID is right only for a new one.
-func (c change) store(e Element) (id int64, err error) {
-	ref, header := RefOf(e), e.header()
-	definition, err := json.Marshal(e)
-	if err == nil && ref.Kind == KindDataSource {
-		definition, err = c.keys.seal(definition, ref.Name)
-	}
-	if err != nil {
-		return 0, err
-	}
-	result, err := c.statement(upsertElement).Exec(append(ref.key(), string(header.Class), header.Folder, header.Description, definition)...)
-	if err != nil {
-		return 0, fmt.Errorf("write the catalog: %w", err)
-	}
-	return result.LastInsertId()
-}
-
-// foundations returns the IDs of all that an element is built on.
-func (c change) foundations(e Element) (ids []int64, err error) {
-	refs := e.uses()
-	// A folder is in its database, so what is in a folder needs no second link.
-	if h := e.header(); h.Folder != "" {
-		refs = append(refs, Ref{KindFolder, Name{h.Name.Database, h.Folder}})
-	} else if h.Name.Database != "" {
-		refs = append(refs, DatabaseRef(h.Name.Database))
-	}
-	for _, ref := range refs {
-		id, _, err := c.identify(ref)
-		if ref.Kind == KindFolder && errors.Is(err, ErrNotFound) {
-			err = c.put(NewFolder(ref.Name.Database, ref.Name.Name), false)
-			if err == nil {
-				id, _, err = c.identify(ref)
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, id)
-	}
-	return ids, nil
-}
-
-func (c change) refuseCycle(view View) error {
-	above, err := entries(c.statement(selectDownstream).Query(RefOf(view).key()...))
+	record, err := tx.encode(e, uses)
 	if err != nil {
 		return err
 	}
-	for _, e := range above {
-		if slices.Contains(view.Reads, e.Name) {
-			return CycleError(view.Name, e.Name)
-		}
+	if err := tx.Put(ctx, record); err != nil {
+		return err
+	}
+	view, isView := e.(View)
+	if isView && exists && len(view.Reads) > 0 {
+		return tx.refuseCycle(ctx, view)
 	}
 	return nil
+}
+
+// dependencies lists all that an element is built on. A folder is in its
+// database, so an element in a folder needs no link to the database.
+func dependencies(e Element) []Ref {
+	header := e.header()
+	switch {
+	case header.Folder != "":
+		return append(e.uses(), Ref{KindFolder, Name{header.Name.Database, header.Folder}})
+	case header.Name.Database != "":
+		return append(e.uses(), DatabaseRef(header.Name.Database))
+	}
+	return e.uses()
+}
+
+// require fails unless an element exists. A missing folder is made.
+func (tx transaction) require(ctx context.Context, ref Ref) error {
+	_, found, err := tx.Entry(ctx, ref)
+	switch {
+	case found:
+		return nil
+	case err == nil && ref.Kind == KindFolder:
+		return tx.put(ctx, NewFolder(ref.Name.Database, ref.Name.Name), false)
+	}
+	return lookupError(ref, err)
+}
+
+func (tx transaction) encode(e Element, uses []Ref) (Record, error) {
+	definition, err := json.Marshal(e)
+	if err != nil {
+		return Record{}, err
+	}
+	record := Record{Entry: Entry{e.kind(), e.header()}, Definition: definition, Uses: uses}
+	switch e := e.(type) {
+	case DataSource:
+		record.Definition, err = tx.keys.encrypt(definition, e.Name)
+	case View:
+		record.Materialized = e.Class == Summary || e.Cache.Mode != CacheOff
+		if e.Owner != nil {
+			record.OwnerID = &e.Owner.ID
+		}
+	}
+	return record, err
+}
+
+func (tx transaction) refuseCycle(ctx context.Context, view View) error {
+	dependents, err := tx.Downstream(ctx, RefOf(view))
+	for _, dependent := range dependents {
+		if slices.Contains(view.Reads, dependent.Name) {
+			return CycleError(view.Name, dependent.Name)
+		}
+	}
+	return err
 }
 
 // CycleError refuses a view that reads one which is built on it.
@@ -165,29 +155,27 @@ func CycleError(view, reads Name) error {
 	return fmt.Errorf("view %s cannot read %s, which is built on it; that would be a cycle", view, reads)
 }
 
-// Drop removes an element. What is built on it goes too with cascade, and is
-// else an error. It returns all that it removed.
+// Drop removes an element. With cascade it also removes what is built on the
+// element, which is otherwise an error. It returns all that it removed.
 func (c *Catalog) Drop(ctx context.Context, ref Ref, cascade bool) (dropped []Ref, err error) {
-	if ref == DatabaseRef(Admin) || ref == (Ref{KindDataSource, Embedded}) {
+	if ref == RefOf(adminDatabase) || ref == RefOf(embeddedSource) {
 		return nil, fmt.Errorf("%s is built in, and cannot be dropped", ref)
 	}
-	err = c.transact(ctx, func(c change) error {
-		if _, _, err := c.identify(ref); err != nil {
-			return err
+	err = c.transact(ctx, func(tx transaction) error {
+		_, found, err := tx.Entry(ctx, ref)
+		if !found {
+			return lookupError(ref, err)
 		}
-		above, err := entries(c.statement(selectDownstream).Query(ref.key()...))
+		dependents, err := tx.Downstream(ctx, ref)
 		if err != nil {
 			return err
 		}
-		if len(above) > 0 && !cascade {
-			return InUseError(ref, above)
+		if len(dependents) > 0 && !cascade {
+			return InUseError(ref, dependents)
 		}
-		dropped = []Ref{ref}
-		for _, e := range above {
-			dropped = append(dropped, e.Ref())
-		}
+		dropped = append([]Ref{ref}, refsOf(dependents)...)
 		for _, ref := range dropped {
-			if _, err := c.tx.Exec("DELETE FROM elements WHERE kind = ? AND db = ? AND name = ?", ref.key()...); err != nil {
+			if err := tx.Delete(ctx, ref); err != nil {
 				return err
 			}
 		}
@@ -200,12 +188,8 @@ func (c *Catalog) Drop(ctx context.Context, ref Ref, cascade bool) (dropped []Re
 }
 
 // InUseError refuses to drop what others are built on.
-func InUseError(ref Ref, users []Entry) error {
-	refs := make([]Ref, len(users))
-	for i, user := range users {
-		refs[i] = user.Ref()
-	}
-	return fmt.Errorf("%s %w by %s; drop those first, or drop them with it by CASCADE", ref, ErrInUse, Enumerate(refs))
+func InUseError(ref Ref, dependents []Entry) error {
+	return fmt.Errorf("%s %w by %s; drop those first, or drop them with it by CASCADE", ref, ErrInUse, Enumerate(refsOf(dependents)))
 }
 
 // Enumerate names the first few elements, for a message.
@@ -215,8 +199,8 @@ func Enumerate(refs []Ref) string {
 	for _, ref := range refs[:min(len(refs), mostNamed)] {
 		names = append(names, ref.String())
 	}
-	if more := len(refs) - mostNamed; more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
+	if len(refs) > mostNamed {
+		names = append(names, fmt.Sprintf("and %d more", len(refs)-mostNamed))
 	}
 	return strings.Join(names, ", ")
 }

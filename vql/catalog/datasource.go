@@ -134,11 +134,14 @@ func maskURI(uri string, hide func(part, secret string) string) string {
 		return uri
 	}
 	var masked strings.Builder
-	if at := uriPassword().FindStringSubmatchIndex(uri); at != nil && !portThenParameters().MatchString(uri[at[2]:at[3]]) {
+	at := uriPassword().FindStringSubmatchIndex(uri)
+	if at != nil && !portThenParameters().MatchString(uri[at[2]:at[3]]) {
 		end := at[3]
 		// A later @ may belong to a parameter, as in user=me@example.com.
-		if parameter := uriParameter().FindStringIndex(uri[at[2]:end]); parameter != nil {
-			if last := strings.LastIndexByte(uri[at[2]:at[2]+parameter[0]], '@'); last >= 0 {
+		parameter := uriParameter().FindStringIndex(uri[at[2]:end])
+		if parameter != nil {
+			last := strings.LastIndexByte(uri[at[2]:at[2]+parameter[0]], '@')
+			if last >= 0 {
 				end = at[2] + last
 			}
 		}

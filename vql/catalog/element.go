@@ -1,5 +1,3 @@
-// Package catalog keeps databases, folders, data sources, wrappers and views,
-// and what each is built on, in a SQLite file that processes may share.
 package catalog
 
 import (
@@ -14,7 +12,7 @@ import (
 // Admin is the database that always exists.
 const Admin = "admin"
 
-// The errors that those about one element wrap.
+// Errors about one element wrap one of these.
 var (
 	ErrNotFound = errors.New("does not exist")
 	ErrExists   = errors.New("already exists")
@@ -104,6 +102,17 @@ type Database struct {
 	Cache DatabaseCache `json:"cache,omitzero"`
 }
 
+// DatabaseCache says how the views of a database are cached.
+type DatabaseCache struct {
+	// Off makes every view read its sources, whatever its own clause says.
+	Off bool `json:"off,omitempty"`
+	// DataSource and TimeToLive are nil where the properties decide.
+	DataSource *Name          `json:"dataSource,omitempty"`
+	TimeToLive *time.Duration `json:"timeToLive,omitempty"`
+	// NoMaintenance keeps expired rows until CLEAN_CACHE_DATABASE is called.
+	NoMaintenance bool `json:"noMaintenance,omitempty"`
+}
+
 func (Database) kind() Kind  { return KindDatabase }
 func (Database) uses() []Ref { return nil }
 
@@ -113,7 +122,8 @@ type Folder struct{ Header }
 // NewFolder returns the folder at a clean, absolute path.
 func NewFolder(database, at string) Folder {
 	folder := Folder{Header{Name: Name{database, at}}}
-	if parent := path.Dir(at); parent != "/" {
+	parent := path.Dir(at)
+	if parent != "/" {
 		folder.Folder = parent
 	}
 	return folder
@@ -160,7 +170,7 @@ type View struct {
 	Columns    column.Schema `json:"columns,omitempty"`
 	PrimaryKey []string      `json:"primaryKey,omitempty"`
 
-	// Locale is a base view's I18N, which says how its source spells numbers and times.
+	// Locale is a base view's I18N, which says how its source writes numbers and times.
 	Locale string `json:"locale,omitempty"`
 
 	// The rows of a base view or a summary are at Wrapper's origin, if it has

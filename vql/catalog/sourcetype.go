@@ -18,7 +18,8 @@ const (
 // SourceType picks the source type properties from a column's attributes.
 func SourceType(attributes syntax.Options) (found map[string]string) {
 	for _, key := range []string{typeIDKey, sizeKey, decimalsKey} {
-		if option, given := attributes.Find(key); given {
+		option, given := attributes.Find(key)
+		if given {
 			if found == nil {
 				found = map[string]string{}
 			}

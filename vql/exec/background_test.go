@@ -5,23 +5,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker/load"
 )
 
 // A server may die after a load is published, and before its queue hears of it.
 func TestAJobThatRunsAgainLoadsNothingAgain(t *testing.T) {
 	ctx := t.Context()
-	runtime, err := load.Open(t.TempDir(), []adapters.Adapter{embedded.Adapter()})
-	require.NoError(t, err)
-	defer runtime.Close()
-	engine, err := exec.Open(runtime)
-	require.NoError(t, err)
-	defer engine.Close()
+	engine := exec.Open(testhome.Open(t, t.TempDir(), embedded.Adapter()))
 	queue, err := engine.Jobs()
 	require.NoError(t, err)
 	s := engine.NewSession(auth.Owner{})

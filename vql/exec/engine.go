@@ -8,7 +8,6 @@ package exec
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -32,33 +31,30 @@ type Engine struct {
 	LogWithheld func(user, text string)
 
 	lineage *lineage.Finder
-	users   state.Lazy[*auth.Store]
-	jobs    state.Lazy[*jobs.Store]
+	users   *auth.Store
+	jobs    *jobs.Store
 }
 
 // Admission waits for a turn. It calls waiting unless that comes at once.
 type Admission func(ctx context.Context, waiting func()) (leave func(), err error)
 
-// Open readies a runtime's home folder for sessions. Each file in it is opened
-// when a statement first needs it.
-func Open(runtime *load.Runtime) (*Engine, error) {
-	finder := &lineage.Finder{Runtime: runtime, Catalog: catalog.New(runtime.Home)}
-	return &Engine{Runtime: runtime, Catalog: finder.Catalog, Caches: &cache.Manager{Finder: finder}, lineage: finder}, nil
-}
-
-// Close closes the files of the home folder, but not the runtime.
-func (e *Engine) Close() error {
-	return errors.Join(e.Catalog.Close(), e.Caches.Close(), e.users.Close(), e.jobs.Close())
+// Open returns the engine of a runtime and its state. It reads nothing yet.
+func Open(runtime *load.Runtime, store state.Store) *Engine {
+	finder := &lineage.Finder{Runtime: runtime, Catalog: catalog.New(store.Catalog(), store.Key())}
+	return &Engine{
+		Runtime: runtime, Catalog: finder.Catalog, Caches: &cache.Manager{Finder: finder}, lineage: finder,
+		users: auth.NewStore(store.Auth()), jobs: jobs.NewStore(store.Jobs()),
+	}
 }
 
 // Users returns the users, and the record of their changes to properties.
 func (e *Engine) Users() (*auth.Store, error) {
-	return e.users.Get(func() (*auth.Store, error) { return auth.Open(e.Runtime.Home) })
+	return e.users, nil
 }
 
 // Jobs returns the queue and the schedules.
 func (e *Engine) Jobs() (*jobs.Store, error) {
-	return e.jobs.Get(func() (*jobs.Store, error) { return jobs.Open(e.Runtime.Home) })
+	return e.jobs, nil
 }
 
 // Authenticate checks a password that came from a host.

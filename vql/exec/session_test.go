@@ -15,12 +15,12 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
-	"github.com/vqload/vqload/worker/load"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -28,11 +28,7 @@ func newEngine(t *testing.T) *exec.Engine { return newEngineOn(t, embedded.Adapt
 
 func newEngineOn(t *testing.T, adapter adapters.Adapter) *exec.Engine {
 	t.Helper()
-	runtime, err := load.Open(t.TempDir(), []adapters.Adapter{adapter})
-	require.NoError(t, err)
-	engine, err := exec.Open(runtime)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, errors.Join(engine.Close(), runtime.Close())) })
+	engine := exec.Open(testhome.Open(t, t.TempDir(), adapter))
 	return engine
 }
 

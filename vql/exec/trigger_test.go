@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -196,7 +197,7 @@ func afterAHalt(t *testing.T, database *halting, isKilled bool) (*exec.Engine, *
 	first.Go(func() { _, _ = try(t.Context(), s, haltedInsert) })
 	first.Wait()
 	// A process that dies lets go of its locks.
-	locks := string(engine.Runtime.Locks)
+	locks := filepath.Join(engine.Runtime.Home, "locks")
 	require.NoError(t, errors.Join(os.RemoveAll(locks), os.Mkdir(locks, 0o700)))
 	return engine, s
 }

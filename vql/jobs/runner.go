@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// look is how soon a schedule, or another process's change, is noticed.
-	look = 500 * time.Millisecond
+	// pollInterval is how soon a schedule, or another process's change, is noticed.
+	pollInterval = 500 * time.Millisecond
 	// mostCrashes keeps a job that kills the server from doing so for ever.
 	mostCrashes = 5
 )
 
-// Runner works off a queue. A home folder has one at a time.
+// Runner runs the jobs of a queue. A home folder has one at a time.
 type Runner struct {
 	Store *Store
 	// Execute runs a job to its end. Doing so again must not load its rows again.
@@ -26,12 +26,12 @@ type Runner struct {
 	Log    *slog.Logger
 
 	running map[string]context.CancelCauseFunc
-	ended   chan ending
-	// unsaved are the endings that the store has yet to take.
-	unsaved []ending
+	ended   chan outcome
+	// unsaved are the outcomes that are not stored yet.
+	unsaved []outcome
 }
 
-type ending struct {
+type outcome struct {
 	id  string
 	err error
 }
@@ -39,10 +39,11 @@ type ending struct {
 // Run starts jobs until stop is closed, and then waits for those that run.
 // Jobs that the end of ctx interrupts stay queued for the next Run.
 func (r *Runner) Run(ctx context.Context, stop <-chan struct{}) {
-	r.running, r.ended = map[string]context.CancelCauseFunc{}, make(chan ending)
-	ticker := time.NewTicker(look)
+	r.running, r.ended = map[string]context.CancelCauseFunc{}, make(chan outcome)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	for stopping, awaited := false, stop; ; {
+	stopping := false
+	for {
 		if err := r.step(ctx, stopping || ctx.Err() != nil); err != nil {
 			r.Log.Error("the queue cannot be read or written", "error", err)
 		}
@@ -50,8 +51,8 @@ func (r *Runner) Run(ctx context.Context, stop <-chan struct{}) {
 			return
 		}
 		select {
-		case <-awaited:
-			stopping, awaited = true, nil
+		case <-stop:
+			stopping, stop = true, nil
 		case end := <-r.ended:
 			r.running[end.id](nil)
 			delete(r.running, end.id)
@@ -64,10 +65,11 @@ func (r *Runner) Run(ctx context.Context, stop <-chan struct{}) {
 
 func (r *Runner) step(jobCtx context.Context, stopping bool) error {
 	ctx := context.WithoutCancel(jobCtx)
-	for ; len(r.unsaved) > 0; r.unsaved = r.unsaved[1:] {
+	for len(r.unsaved) > 0 {
 		if err := r.finish(ctx, r.unsaved[0], jobCtx.Err() != nil); err != nil {
 			return err
 		}
+		r.unsaved = r.unsaved[1:]
 	}
 	mostRunning, mostPending := r.Limits()
 	if stopping {
@@ -79,6 +81,7 @@ func (r *Runner) step(jobCtx context.Context, stopping bool) error {
 	if err != nil {
 		return err
 	}
+	// Only the oldest pending job of each target may run.
 	taken := map[string]bool{}
 	for _, job := range pending {
 		cancel := r.running[job.ID]
@@ -98,7 +101,7 @@ func (r *Runner) step(jobCtx context.Context, stopping bool) error {
 func (r *Runner) start(ctx context.Context, id string) error {
 	var job Job
 	found, err := r.Store.update(context.WithoutCancel(ctx), id, func(stored *Job) {
-		// One that counts as running, but not here, was cut off with its server.
+		// A job that is stored as running, but does not run here, died with its server.
 		if stored.Status == history.Running {
 			stored.Resumed = true
 			stored.Crashes++
@@ -118,11 +121,11 @@ func (r *Runner) start(ctx context.Context, id string) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	r.running[id] = cancel
-	go func() { r.ended <- ending{id, r.Execute(ctx, job)} }()
+	go func() { r.ended <- outcome{id, r.Execute(ctx, job)} }()
 	return nil
 }
 
-func (r *Runner) finish(ctx context.Context, end ending, interrupted bool) error {
+func (r *Runner) finish(ctx context.Context, end outcome, interrupted bool) error {
 	_, err := r.Store.update(ctx, end.id, func(job *Job) {
 		switch {
 		case end.err == nil:

@@ -1,7 +1,6 @@
 package query_test
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,13 +9,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
-	"github.com/vqload/vqload/worker/load"
 )
 
 // result keeps rows as text, with their values separated by "|".
@@ -52,11 +50,7 @@ type fixture struct {
 
 // newFixture has orders in the embedded database, and customers in a file.
 func newFixture(t *testing.T) fixture {
-	runtime, err := load.Open(t.TempDir(), []adapters.Adapter{embedded.Adapter()})
-	require.NoError(t, err)
-	engine, err := exec.Open(runtime)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, errors.Join(engine.Close(), runtime.Close())) })
+	engine := exec.Open(testhome.Open(t, t.TempDir(), embedded.Adapter()))
 	f := fixture{engine.NewSession(auth.Owner{}), t}
 	f.file("orders_file", "(id:long, customer:int, total:decimal(12,2), placed:localdate, note:text)",
 		"id,customer,total,placed,note\n1,1,10.50,2024-01-31,a_b\n2,1,0.25,2024-02-29,\n3,2,99.99,2023-12-31,Éa\n4,,5.00,2024-03-01,a%b\n")

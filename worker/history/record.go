@@ -97,5 +97,5 @@ func (r *Record) Took() time.Duration {
 	return r.Ended.Sub(r.Started)
 }
 
-// unfinished reports whether a sweep has to look at the load.
-func (r *Record) unfinished() bool { return r.Status == Running || !r.Trace.IsClean() }
+// IsUnfinished reports whether the load is running, was killed, or left something behind.
+func (r *Record) IsUnfinished() bool { return r.Status == Running || !r.Trace.IsClean() }

@@ -54,13 +54,9 @@ func (r *Runtime) Cancel(id, by string) bool {
 
 // Loads returns at most so many loads as they stand now, newest first.
 func (r *Runtime) Loads(n int) ([]history.Record, error) {
-	store, err := r.openHistory()
-	if err != nil {
-		return nil, err
-	}
-	records, err := store.Latest(n)
+	records, err := r.History.Latest(n)
 	for i := range records {
-		r.refresh(store, &records[i])
+		r.refresh(&records[i])
 	}
 	return records, err
 }
@@ -78,26 +74,18 @@ const Now = math.MaxInt64
 // LoadsAfter returns the loads, of any process, that may have written since a
 // mark, and the mark of now.
 func (r *Runtime) LoadsAfter(mark int64) (records []history.Record, now int64, err error) {
-	store, err := r.openHistory()
-	if err != nil {
-		return nil, 0, err
-	}
-	return store.After(mark)
+	return r.History.After(mark)
 }
 
 // Describe returns one load as it stands now.
 func (r *Runtime) Describe(id string) (history.Record, error) {
-	store, err := r.openHistory()
-	if err != nil {
-		return history.Record{}, err
-	}
-	record, err := store.Get(id)
-	r.refresh(store, &record)
+	record, err := r.History.Get(id)
+	r.refresh(&record)
 	return record, err
 }
 
 // refresh adds a running load's progress, or finds that it is dead.
-func (r *Runtime) refresh(store *history.Store, record *history.Record) {
+func (r *Runtime) refresh(record *history.Record) {
 	if record.Status != history.Running {
 		return
 	}
@@ -110,7 +98,7 @@ func (r *Runtime) refresh(store *history.Store, record *history.Record) {
 		return
 	}
 	defer release()
-	if latest, err := store.Get(record.ID); err == nil {
+	if latest, err := r.History.Get(record.ID); err == nil {
 		*record = latest
 		if latest.Status == history.Running {
 			markInterrupted(record)

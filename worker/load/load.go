@@ -70,11 +70,10 @@ func (j *job) run(ctx context.Context) error {
 		return err
 	}
 	// The server's login goes on meanwhile.
-	store, err := j.runtime.openHistory()
-	if err != nil {
+	j.history = j.runtime.History
+	if err := j.history.Open(); err != nil {
 		return err
 	}
-	j.history = store
 	j.identify(ctx)
 	release, err := j.runtime.Locks.Wait(ctx, lockName(&j.record), func() {
 		j.Observer.Notice(fmt.Sprintf("waiting for another load into %s to end", target.Name()))

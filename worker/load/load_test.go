@@ -18,6 +18,7 @@ import (
 	"github.com/vqload/vqload/adapters/mysql"
 	"github.com/vqload/vqload/adapters/postgresql"
 	"github.com/vqload/vqload/adapters/trino"
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/load"
@@ -38,10 +39,7 @@ func newWorld(t *testing.T) world {
 
 // process stands for another process on a home folder.
 func (w world) process(home string) world {
-	var err error
-	w.Runtime, err = load.Open(home, []adapters.Adapter{embedded.Adapter(), postgresql.Adapter(), mysql.Adapter(), trino.Adapter()})
-	require.NoError(w, err)
-	w.Cleanup(func() { require.NoError(w, w.Close()) })
+	w.Runtime, _ = testhome.Open(w.T, home, embedded.Adapter(), postgresql.Adapter(), mysql.Adapter(), trino.Adapter())
 	return w
 }
 
@@ -95,11 +93,8 @@ func (w world) paused(spec load.Spec) (resume func() error) {
 
 // bury writes the record that a killed run would have left.
 func (w world) bury(record history.Record) {
-	store, err := history.Open(filepath.Join(w.Home, "history.db"))
-	require.NoError(w, err)
-	defer store.Close()
 	record.Started = cmp.Or(record.Started, time.Now())
-	require.NoError(w, store.Save(&record))
+	require.NoError(w, w.History.Save(&record))
 }
 
 func TestExecutionIDs(t *testing.T) {
@@ -226,9 +221,7 @@ func TestScratchTablesOfDeadRunsAreDropped(t *testing.T) {
 	fill(dead)
 	database, err := w.Connect(t.Context(), connection)
 	require.NoError(t, err)
-	store, err := history.Open(filepath.Join(w.Home, "history.db"))
-	require.NoError(t, err)
-	require.NoError(t, errors.Join(store.AddScratch(database.Place(), dead), store.Close()))
+	require.NoError(t, w.History.AddScratch(database.Place(), dead))
 
 	fill(adapters.TableName{Name: "next"})
 	require.False(t, exists(dead))
@@ -275,9 +268,7 @@ func TestARerunKeepsItsFilesButNotTheNamesOfItsTables(t *testing.T) {
 		database.Database, err = embedded.Adapter().Open(ctx, config)
 		return database, err
 	}
-	runtime, err := load.Open(w.Home, []adapters.Adapter{adapter})
-	require.NoError(t, err)
-	defer runtime.Close()
+	runtime, _ := testhome.Open(t, w.Home, adapter)
 	spec := w.appending("a", "1")
 	spec.Into = load.Destination{Connection: new(runtime.Embedded()), Table: adapters.TableName{Name: "t"}}
 	killed, err := runtime.Run(t.Context(), spec)

@@ -5,8 +5,6 @@ package load
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -17,8 +15,8 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/storage/stores"
-	"github.com/vqload/vqload/vql/state"
 	"github.com/vqload/vqload/worker/history"
+	"github.com/vqload/vqload/worker/lock"
 )
 
 // Runtime is what the loads of one process share. It is safe for concurrent use.
@@ -26,7 +24,8 @@ type Runtime struct {
 	// Home is the absolute path of the home folder.
 	Home       string
 	Properties *properties.Store
-	Locks      state.Locks
+	Locks      lock.Locker
+	History    *history.Store
 	// Watch, if set, sees each load's record as it starts and as it ends.
 	Watch func(history.Record)
 	// PoolIdleTime is how long a pool that nobody uses keeps its connections.
@@ -34,32 +33,34 @@ type Runtime struct {
 
 	adapters []adapters.Adapter
 	stores   *stores.Pool
-	history  state.Lazy[*history.Store]
 
 	mu        sync.Mutex
 	databases map[string]adapters.Database
 	live      map[string]*liveLoad
 }
 
-// Open prepares a home folder, making it if need be.
-func Open(home string, all []adapters.Adapter) (*Runtime, error) {
+// State is the part of the stored state that loads need.
+type State interface {
+	Properties() properties.Storage
+	History() history.Storage
+	Locks() lock.Locker
+}
+
+// Open returns a runtime. It keeps temporary files, reject files and the embedded database in a home folder.
+func Open(home string, state State, all []adapters.Adapter) (*Runtime, error) {
 	home, err := filepath.Abs(home)
 	if err != nil {
 		return nil, err
 	}
-	locks := filepath.Join(home, "locks")
-	if err := os.MkdirAll(locks, 0o700); err != nil {
-		return nil, fmt.Errorf("make the home folder: %w; choose another with --home or VQLOAD_HOME", err)
-	}
 	r := &Runtime{
-		Home: home, Locks: state.Locks(locks), PoolIdleTime: time.Minute, adapters: all, stores: stores.NewPool(),
-		databases: map[string]adapters.Database{}, live: map[string]*liveLoad{},
+		Home: home, Locks: state.Locks(), History: history.NewStore(state.History()), PoolIdleTime: time.Minute,
+		adapters: all, stores: stores.NewPool(), databases: map[string]adapters.Database{}, live: map[string]*liveLoad{},
 	}
-	r.Properties = properties.NewStore(filepath.Join(home, "VDBConfiguration.properties"), r.AdapterNames())
+	r.Properties = properties.NewStore(state.Properties(), r.AdapterNames())
 	return r, nil
 }
 
-// Close ends all connections. No load may be running.
+// Close ends all connections, but leaves the State open. No load may be running.
 func (r *Runtime) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -68,12 +69,7 @@ func (r *Runtime) Close() error {
 	for _, database := range r.databases {
 		closing.Go(database.Close)
 	}
-	return errors.Join(r.history.Close(), r.stores.Close(), closing.Wait())
-}
-
-// openHistory opens the file on first use, which a plain query never makes.
-func (r *Runtime) openHistory() (*history.Store, error) {
-	return r.history.Get(func() (*history.Store, error) { return history.Open(filepath.Join(r.Home, "history.db")) })
+	return errors.Join(r.stores.Close(), closing.Wait())
 }
 
 // Settings resolves the properties for an adapter, or for plain files when

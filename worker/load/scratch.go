@@ -17,22 +17,18 @@ func (r *Runtime) Scratch(ctx context.Context, c Connection) (table adapters.Tab
 	if err != nil {
 		return table, nil, err
 	}
-	store, err := r.openHistory()
-	if err != nil {
-		return table, nil, err
-	}
 	table = c.Qualify(adapters.TableName{Name: pipeline.NewTag() + "_moved"})
 	release, err := r.Locks.Wait(ctx, table.Name, func() {})
 	if err != nil {
 		return table, nil, err
 	}
-	if err := store.AddScratch(database.Place(), table); err != nil {
+	if err := r.History.AddScratch(database.Place(), table); err != nil {
 		release()
 		return table, nil, err
 	}
 	return table, func() error {
 		defer release()
-		return dropScratch(context.WithoutCancel(ctx), store, database, table)
+		return dropScratch(context.WithoutCancel(ctx), r.History, database, table)
 	}, nil
 }
 

@@ -6,11 +6,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
-	"github.com/vqload/vqload/worker/load"
 )
 
 type panicking struct{ exec.Discard }
@@ -18,12 +18,7 @@ type panicking struct{ exec.Discard }
 func (panicking) Columns(column.Schema) error { panic("a fault") }
 
 func TestAPanicFailsOneStatementAndFreesItsTurn(t *testing.T) {
-	runtime, err := load.Open(t.TempDir(), nil)
-	require.NoError(t, err)
-	defer runtime.Close()
-	engine, err := exec.Open(runtime)
-	require.NoError(t, err)
-	defer engine.Close()
+	engine := exec.Open(testhome.Open(t, t.TempDir()))
 	served := New(engine, slog.New(slog.DiscardHandler))
 	entered, err := served.Enter(t.Context(), auth.Owner{}, "", "")
 	require.NoError(t, err)

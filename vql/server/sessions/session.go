@@ -18,7 +18,7 @@ import (
 type Session struct {
 	*exec.Session
 	// End cancels the running statement, and fails all later ones with its cause.
-	End context.CancelCauseFunc
+	End     context.CancelCauseFunc
 	service *Service
 	// alive lasts until End.
 	alive      context.Context
