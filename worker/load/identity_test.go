@@ -169,7 +169,8 @@ func TestAHalfDoneSwapIsRepairedOrRefused(t *testing.T) {
 		exec("CREATE TABLE " + work.Name + " WITH (format = 'PARQUET') AS SELECT BIGINT '20' AS n")
 		exec("ALTER TABLE " + table + " RENAME TO " + aside.Name)
 		dead.Status, dead.Trace = history.Running, pipeline.Trace{
-			Temporaries: []string{aside.String(), work.String()}, Receipt: lake.Encode(map[string]lake.Swap{"swap": swap}),
+			Temporaries: []string{aside.String(), work.String()},
+			Receipt:     fmt.Sprintf(`{"swap":{"table":{"catalog":"hive","schema":%q,"name":%q},"tag":%q,"replaces":true}}`, schema, table, swap.Tag),
 		}
 		w.bury(dead)
 
