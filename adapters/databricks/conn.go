@@ -13,7 +13,6 @@ import (
 	dbsql "github.com/databricks/databricks-sql-go"
 	dbsqlerr "github.com/databricks/databricks-sql-go/errors"
 
-	"github.com/vqload/vqload/adapters/hive"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 )
@@ -25,7 +24,7 @@ type conn struct {
 	pool *sql.DB
 }
 
-func (w *workspace) connect(ctx context.Context, parameters map[string]string) (hive.Conn, error) {
+func (w *workspace) Connect(ctx context.Context, parameters map[string]string) (lake.Conn, error) {
 	port, err := strconv.Atoi(w.url.Port())
 	if err != nil {
 		return nil, err
@@ -80,8 +79,9 @@ func explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if failed, ok := errors.AsType[dbsqlerr.DBExecutionError](err); ok && failed.SqlState() != "" && ctx.Err() == nil {
-		return &hive.Failure{Err: fmt.Errorf("%s: %w", hive.Databricks, cmp.Or(failed.Cause(), err))}
+	failed, ok := errors.AsType[dbsqlerr.DBExecutionError](err)
+	if ok && failed.SqlState() != "" && ctx.Err() == nil {
+		return &lake.Failure{Err: fmt.Errorf("Databricks: %w", cmp.Or(failed.Cause(), err)), MayConcernFiles: true}
 	}
 	return cmp.Or(context.Cause(ctx), err)
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"strings"
 	"sync"
 
 	"github.com/databricks/databricks-sql-go/auth"
@@ -17,14 +18,17 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/hive"
 	"github.com/vqload/vqload/adapters/lake"
+	"github.com/vqload/vqload/adapters/lake/hiveql"
 	"github.com/vqload/vqload/adapters/spark"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Adapter returns the adapter.
 func Adapter() adapters.Adapter {
-	return adapters.Adapter{Name: "databricks", Schemes: []string{"databricks"}, Partitions: true, StagesFiles: true, Open: open, Query: spark.QueryDialect}
+	adapter := lake.NewAdapter("databricks", open)
+	adapter.Query = spark.QueryDialect
+	return adapter
 }
 
 // silence stops the driver from printing every error that it also returns. Its
@@ -37,14 +41,47 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 	if err != nil {
 		return nil, err
 	}
-	// Every warehouse of a workspace has the same tables.
-	place := "databricks://" + path.Join(w.url.Host, w.catalog, w.schema)
-	return hive.NewDatabase(hive.Server{
-		Engine: hive.Databricks, Place: place, Identity: w.identity, Connect: w.connect, Volumes: w,
-	}), nil
+	return database{&hiveql.Database{Engine: w.engine(), Server: w}, w}, nil
 }
 
-// workspace is a JDBC URI, read.
+type database struct {
+	*hiveql.Database
+	workspace *workspace
+}
+
+// Resolve asks for the default catalog where it is needed, since each workspace has its own.
+func (d database) Resolve(ctx context.Context, name adapters.TableName) (adapters.TableName, error) {
+	if name.Catalog == "" && d.workspace.catalog == "" {
+		rows, err := d.AskCatalog(ctx, "SELECT current_catalog()")
+		if err != nil {
+			return name, err
+		}
+		if len(rows) > 0 {
+			name.Catalog = rows[0][0]
+		}
+	}
+	return d.Database.Resolve(ctx, name)
+}
+
+func (d database) Table(name adapters.TableName) pipeline.Target {
+	return target{d.Database.Table(name).(*hiveql.Target), d.workspace}
+}
+
+// target is a table whose loads may have left files in a volume.
+type target struct {
+	*hiveql.Target
+	workspace *workspace
+}
+
+func (t target) Discard(ctx context.Context, name string) error {
+	upload, isUpload := strings.CutPrefix(name, uploadPrefix)
+	if isUpload {
+		return t.workspace.remove(ctx, upload)
+	}
+	return t.Target.Discard(ctx, name)
+}
+
+// workspace is the hiveql.Server that a JDBC URI names.
 type workspace struct {
 	url             url.URL
 	httpPath        string
@@ -53,6 +90,13 @@ type workspace struct {
 	login           auth.Authenticator
 	transport       *http.Transport
 }
+
+// Place leaves out the warehouse, since all those of a workspace have the same tables.
+func (w *workspace) Place() string {
+	return "databricks://" + path.Join(w.url.Host, w.catalog, w.schema)
+}
+
+func (w *workspace) Identity() adapters.Identity { return w.identity }
 
 // harmless are the JDBC parameters that have no bearing on this client.
 var harmless = []string{
@@ -69,7 +113,8 @@ func parseWorkspace(config adapters.Config) (*workspace, error) {
 		url: url.URL{Scheme: "https", Host: u.Address("443")}, httpPath: u.Take("httppath"), transport: lake.NewTransport(),
 		catalog: u.Take("conncatalog", "catalog"), schema: cmp.Or(u.Take("connschema", "schema"), u.Path, "default"),
 	}
-	if ssl := u.Take("ssl"); ssl != "" && !lake.IsOn(ssl) {
+	ssl := u.Take("ssl")
+	if ssl != "" && !lake.IsOn(ssl) {
 		w.url.Scheme = "http"
 	}
 	if w.httpPath == "" {
@@ -87,7 +132,8 @@ func parseWorkspace(config adapters.Config) (*workspace, error) {
 	case token != "":
 		w.login = &pat.PATAuth{AccessToken: token}
 	default:
-		return nil, errors.New("logging in to Databricks needs an access token as the password or as PWD, or else OAuth2ClientId and OAuth2Secret")
+		return nil, errors.New("logging in to Databricks needs an access token as the password or as PWD, " +
+			"or else OAuth2ClientId and OAuth2Secret")
 	}
 	w.transport.TLSClientConfig, err = lake.TakeTLS(&u)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -26,6 +25,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters/hive/hivetest"
+	"github.com/vqload/vqload/adapters/lake/laketest"
 	"github.com/vqload/vqload/test/engines"
 )
 
@@ -104,26 +104,13 @@ func serveFile(r *http.Request, path string) error {
 	return errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600))
 }
 
-// fields is a Thrift struct of structs, for the parts of an answer that
-// Databricks has added to HiveServer2's.
-type fields map[int16]thrift.TStruct
-
-func (f fields) Read(context.Context, thrift.TProtocol) error { return errors.ErrUnsupported }
-
-func (f fields) Write(ctx context.Context, p thrift.TProtocol) (err error) {
-	for _, id := range slices.Sorted(maps.Keys(f)) {
-		err = errors.Join(err, p.WriteFieldBegin(ctx, "", thrift.STRUCT, id), f[id].Write(ctx, p))
-	}
-	return errors.Join(err, p.WriteFieldStop(ctx))
-}
-
 func (e *endpoint) serveThrift(w http.ResponseWriter, r *http.Request) error {
 	ctx, protocol := context.Background(), thrift.NewTBinaryProtocolConf(thrift.NewStreamTransport(r.Body, w), nil)
 	method, _, sequence, err := protocol.ReadMessageBegin(ctx)
 	if err != nil {
 		return err
 	}
-	var answer thrift.TStruct = fields{1: &hiveserver.TStatus{}}
+	var answer thrift.TStruct = laketest.Struct{1: &hiveserver.TStatus{}}
 	switch method {
 	case "OpenSession":
 		// The driver's request lacks a field that Hive's requires, which is found once the others are read.
@@ -148,7 +135,7 @@ func (e *endpoint) serveThrift(w http.ResponseWriter, r *http.Request) error {
 		}
 		e.session(args.Req.SessionHandle).close()
 	}
-	return errors.Join(protocol.WriteMessageBegin(ctx, method, thrift.REPLY, sequence), fields{0: answer}.Write(ctx, protocol), protocol.Flush(ctx))
+	return errors.Join(protocol.WriteMessageBegin(ctx, method, thrift.REPLY, sequence), laketest.Struct{0: answer}.Write(ctx, protocol), protocol.Flush(ctx))
 }
 
 func (e *endpoint) session(handle *hiveserver.TSessionHandle) *sparkSession {
@@ -174,7 +161,7 @@ func (e *endpoint) execute(s *sparkSession, statement string) thrift.TStruct {
 	}
 	ok := &hiveserver.TStatus{}
 	status := &hiveserver.TGetOperationStatusResp{Status: ok, OperationState: new(hiveserver.TOperationState_FINISHED_STATE)}
-	direct := fields{1: status, 4: fields{1: ok}}
+	direct := laketest.Struct{1: status, 4: laketest.Struct{1: ok}}
 	if err != nil {
 		status.OperationState, status.SqlState, status.ErrorMessage = new(hiveserver.TOperationState_ERROR_STATE), new("42000"), new(err.Error())
 	} else {
@@ -184,7 +171,7 @@ func (e *endpoint) execute(s *sparkSession, statement string) thrift.TStruct {
 		columns := result.page.Results.Columns
 		columns[1].StringVal.Values[slices.Index(columns[0].StringVal.Values, "Provider")] = "delta"
 	}
-	return fields{1: ok, 2: &hiveserver.TOperationHandle{OperationId: s.handle.SessionId, HasResultSet: true}, 0x501: direct}
+	return laketest.Struct{1: ok, 2: &hiveserver.TOperationHandle{OperationId: s.handle.SessionId, HasResultSet: true}, 0x501: direct}
 }
 
 // translate returns what Spark can run in place of a statement for Delta.

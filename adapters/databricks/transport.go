@@ -41,7 +41,8 @@ func (w *workspace) RoundTrip(request *http.Request) (*http.Response, error) {
 			}
 		}
 		busy := errors.New("the workspace keeps answering " + response.Status)
-		if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > 0 {
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		if seconds > 0 {
 			return nil, errors.Join(busy, backoff.RetryAfter(seconds))
 		}
 		return nil, busy

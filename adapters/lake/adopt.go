@@ -9,48 +9,46 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker/column"
-	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// FilesAtOnce is how many files are moved or opened together, which hides a store's delay.
-const FilesAtOnce = 8
+// filesAtOnce is how many files are moved or opened together, which hides a store's delay.
+const filesAtOnce = 8
 
-// Fit reports whether files of the loaded columns are just what an engine would
-// write: all of the table's columns, in its order, and none narrowed or padded.
-func Fit(d adapters.Dialect, loaded, all column.Schema) bool {
-	differs := func(c column.Column) bool { return Native(c) != "" && Native(c) != d.TypeName(c.Type) }
-	return slices.Equal(loaded, all) && !slices.ContainsFunc(loaded, differs)
+// FilesMatch reports whether the staged files are just what the engine would write
+// for a table: all of its columns, in its order, and none narrowed or padded.
+func (l *Load) FilesMatch(table *Table) bool {
+	differs := func(c column.Column) bool { return Native(c) != "" && Native(c) != l.TypeName(c.Type) }
+	return slices.Equal(l.Schema, slices.Concat(table.Columns, l.Added)) && !slices.ContainsFunc(l.Schema, differs)
 }
 
-// FindFolder looks on the staging store for a folder that an engine has named.
-// It drops the scheme and the host, which the engine may spell in another way.
-func FindFolder(ctx context.Context, staging storage.Location, uri string) (folder storage.Location, found bool) {
-	folder = staging.At(regexp.MustCompile(`^\w+:(//[^/]*)?`).ReplaceAllString(uri, ""))
+// onStore returns the folder on the staging store that has the path of an engine's
+// URI. It drops the scheme and the host, which the engine may write in another way.
+func onStore(staging storage.Location, uri string) storage.Location {
+	return staging.At(regexp.MustCompile(`^\w+:(//[^/]*)?`).ReplaceAllString(uri, ""))
+}
+
+// IsOnStagingStore reports whether the staging store has a folder with the path of an engine's URI.
+func (l *Load) IsOnStagingStore(ctx context.Context, uri string) bool {
+	folder := onStore(l.Request.Folder, uri)
 	entry, err := folder.Store.Stat(ctx, folder.Path)
-	return folder, err == nil && entry.IsDir
+	return err == nil && entry.IsDir
 }
 
-// Adopt moves staged files into the folder of a load's work table, and returns that.
-func Adopt(ctx context.Context, staging storage.Location, files []pipeline.StagedFile, uri, tag string) (storage.Location, error) {
+// MoveFiles moves the staged files into the folder of the work table.
+func (l *Load) MoveFiles(ctx context.Context, uri string) error {
+	from := l.Staging.Folder
+	to := onStore(from, uri)
 	// The folder's name is unique, so finding it proves that the store is the same.
-	to, found := FindFolder(ctx, staging, uri)
-	if !found || !strings.Contains(to.Path, tag) {
-		return to, fmt.Errorf("%s is not on the store of the staging location", uri)
+	if !l.IsOnStagingStore(ctx, uri) || !strings.Contains(to.Path, l.Request.Tag) {
+		return fmt.Errorf("%s is not on the store of the staging location", uri)
 	}
-	// A failure lets the others end, since one that is cut short may leave its file in both places.
+	// A failure lets the other moves end, since one that is cut short may leave its file in both places.
 	var moves errgroup.Group
-	moves.SetLimit(FilesAtOnce)
-	for _, file := range files {
-		moves.Go(func() error { return to.Store.Rename(ctx, staging.Join(file.Name).Path, to.Join(file.Name).Path) })
+	moves.SetLimit(filesAtOnce)
+	for _, file := range l.Files {
+		moves.Go(func() error { return to.Store.Rename(ctx, from.Join(file.Name).Path, to.Join(file.Name).Path) })
 	}
-	return to, moves.Wait()
-}
-
-// Rewrites is the notice for files that a table could not adopt. Those that did
-// move are not read twice, and counting the table makes sure.
-func Rewrites(engine string, cause error) string {
-	return fmt.Sprintf("%s rewrites the rows, which is slower, since the staged files could not be moved to the table: %v", engine, cause)
+	return moves.Wait()
 }

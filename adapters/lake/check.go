@@ -9,41 +9,68 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// Check gives a load the checks and notices of an engine that holds the years
-// from firstYear to 9999, and delegates it if the engine would change no value.
-// Folders are the partition columns whose values go into the names of folders.
-// It refuses a column that cannot be loaded.
-func Check(engine string, request pipeline.Request, load *pipeline.TargetPlan, folders []string, firstYear func(column.Kind) int) error {
-	values, err := valueChecks(engine, load.Schema, firstYear)
-	if err != nil {
-		return err
+// FirstYears are the first years of dates and of timestamps that an engine reads back unchanged. The last is 9999.
+type FirstYears struct{ Date, Timestamp int }
+
+// GregorianYear is the first whole year in which all readers have one calendar.
+const GregorianYear = 1583
+
+// Check refuses a column that cannot be loaded, gives the load its checks and
+// notices, and delegates it if the engine would change no value. Folders are the
+// partition columns whose values go into the names of folders.
+func (l *Load) Check(folders []string, first FirstYears) error {
+	for at, col := range l.Schema {
+		if IsForeign(col) && Native(col) != "uuid" {
+			return fmt.Errorf("the column %s has the type %s, which cannot be loaded; "+
+				"leave it out of the source, or load a table of plain columns", col.Name, Native(col))
+		}
+		other := slices.IndexFunc(l.Schema[:at], func(c column.Column) bool { return strings.EqualFold(c.Name, col.Name) })
+		if other >= 0 {
+			return fmt.Errorf("the columns %q and %q are one name to %s; rename one", l.Schema[other].Name, col.Name, l.Product)
+		}
+		l.AddCheck(at, narrowing(col))
+		switch kind := col.Type.Kind; kind {
+		case column.Date:
+			l.AddCheck(at, column.WithinYears(kind, first.Date, 9999, l.Product))
+		case column.Timestamp, column.TimestampTZ:
+			l.AddCheck(at, column.WithinYears(kind, first.Timestamp, 9999, l.Product))
+		case column.Time:
+			l.AddCheck(at, column.Within(0, column.MicrosPerDay-1, "is past the last time of day that "+l.Product+" holds"))
+		}
 	}
-	names, err := partitionChecks(load.Schema, folders)
-	load.Checks = append(values, names...)
-	load.Notices = append(load.Notices, notices(request.Schema, load.Schema)...)
-	load.Delegated = canDelegate(request, load.Schema, folders)
-	return err
+	l.Plan.Notices = append(l.Plan.Notices, notices(l.Request.Schema, l.Schema)...)
+	l.Plan.Delegated = canDelegate(l.Request, l.Schema, folders)
+	return l.checkFolders(folders)
 }
 
-func valueChecks(engine string, schema column.Schema, firstYear func(column.Kind) int) (checks []pipeline.Check, err error) {
-	for at, col := range schema {
-		if IsForeign(col) && Native(col) != "uuid" {
-			return nil, fmt.Errorf("the column %s has the type %s, which cannot be loaded; leave it out of the source, or load a table of plain columns", col.Name, Native(col))
+// AddCheck makes a bad row of any that fails the test of the column at a position. A nil test passes all.
+func (l *Load) AddCheck(at int, test column.Test) {
+	if test != nil {
+		l.Plan.Checks = append(l.Plan.Checks, pipeline.Check{Column: at, Test: test})
+	}
+}
+
+// checkFolders rejects the values that would not come back from a folder's name.
+func (l *Load) checkFolders(folders []string) error {
+	for at, col := range l.Schema {
+		if !slices.Contains(folders, col.Name) {
+			continue
 		}
-		if other := slices.IndexFunc(schema[:at], func(c column.Column) bool { return strings.EqualFold(c.Name, col.Name) }); other >= 0 {
-			return nil, fmt.Errorf("the columns %q and %q are one name to %s; rename one", schema[other].Name, col.Name, engine)
-		}
-		if test := Narrowing(col); test != nil {
-			checks = append(checks, pipeline.Check{Column: at, Test: test})
-		}
-		switch kind := col.Type.Kind; kind {
-		case column.Date, column.Timestamp, column.TimestampTZ:
-			checks = append(checks, pipeline.Check{Column: at, Test: column.WithinYears(kind, firstYear(kind), 9999, engine)})
-		case column.Time:
-			checks = append(checks, pipeline.Check{Column: at, Test: column.Within(0, column.MicrosPerDay-1, "is past the last time of day that "+engine+" holds")})
+		switch col.Type.Kind {
+		case column.Int, column.Long, column.Decimal, column.Boolean, column.Date:
+		case column.Text:
+			l.AddCheck(at, column.EachValue(isPartitionValue,
+				"would turn into NULL as a partition value; make it NULL, give it another value, or partition by another column"))
+		default:
+			return fmt.Errorf("the partition column %s is a %s, which a folder's name does not hold exactly; "+
+				"partition by text, a whole number, a decimal, a boolean or a date", col.Name, col.Type)
 		}
 	}
-	return checks, nil
+	return nil
+}
+
+func isPartitionValue(value []byte) bool {
+	return len(value) > 0 && string(value) != `\N` && string(value) != "__HIVE_DEFAULT_PARTITION__"
 }
 
 // notices tell of the columns whose values are kept in another form.
@@ -55,7 +82,8 @@ func notices(source, loaded column.Schema) (notices []string) {
 		case from == column.TimestampTZ && to == column.Timestamp:
 			notices = append(notices, fmt.Sprintf("the table keeps no time zones, so the column %s holds its times in UTC", col.Name))
 		case from == column.Timestamp && to == column.TimestampTZ:
-			notices = append(notices, fmt.Sprintf("the column %s has a time zone and the source has none, so its times count as UTC", col.Name))
+			notices = append(notices,
+				fmt.Sprintf("the column %s has a time zone and the source has none, so its times count as UTC", col.Name))
 		}
 	}
 	return notices
@@ -69,7 +97,7 @@ func canDelegate(request pipeline.Request, loaded column.Schema, partitions []st
 	}
 	for at, to := range loaded {
 		from := request.Schema[at]
-		narrower := (Narrowing(to) != nil || IsForeign(to) || IsForeign(from)) && Native(from) != Native(to)
+		narrower := (narrowing(to) != nil || IsForeign(to) || IsForeign(from)) && Native(from) != Native(to)
 		textPartition := to.Type.Kind == column.Text && slices.Contains(partitions, to.Name)
 		if narrower || textPartition || to.NotNull && !from.NotNull || !holds(to.Type, from.Type) {
 			return false

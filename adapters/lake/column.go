@@ -11,8 +11,8 @@ import (
 
 const (
 	nativePrefix = "lake:"
-	// mostVarchar is the longest varchar of a Hive metastore.
-	mostVarchar = 65535
+	// maxVarchar is the longest varchar of a Hive metastore.
+	maxVarchar  = 65535
 	microDigits = 6
 )
 
@@ -21,8 +21,9 @@ const (
 func Column(name, typeName string) column.Column {
 	col := column.Column{Name: name, Native: nativePrefix + typeName}
 	col.Type, _ = parseType(typeName)
-	// A text with a native type counts as one that the engine may respell.
-	if name, _ := cutSize(typeName); name == "varchar" || name == "string" {
+	// Text with a native type counts as text that the engine may reformat, which plain text is not.
+	base, _ := cutSize(typeName)
+	if base == "varchar" || base == "string" {
 		col.Native = ""
 	}
 	return col
@@ -31,13 +32,14 @@ func Column(name, typeName string) column.Column {
 // Native returns the type that Column was given, or "" for plain text and for
 // a column from elsewhere.
 func Native(col column.Column) string {
-	if typeName, ours := strings.CutPrefix(col.Native, nativePrefix); ours {
-		return typeName
+	typeName, isOurs := strings.CutPrefix(col.Native, nativePrefix)
+	if !isOurs {
+		return ""
 	}
-	return ""
+	return typeName
 }
 
-// cutSize parts "timestamp(3) with time zone" into its name and the 3.
+// cutSize splits "timestamp(3) with time zone" into its name and the 3.
 func cutSize(typeName string) (name, size string) {
 	before, rest, _ := strings.Cut(strings.ToLower(typeName), "(")
 	size, after, _ := strings.Cut(rest, ")")
@@ -64,7 +66,7 @@ func parseType(typeName string) (t column.Type, known bool) {
 	return t, true
 }
 
-// IsForeign reports whether a column is text only for want of an equal type.
+// IsForeign reports whether a column is text only because vqload has no equal type.
 func IsForeign(col column.Column) bool {
 	_, known := parseType(Native(col))
 	return !known && Native(col) != ""
@@ -76,8 +78,8 @@ func IsNested(col column.Column) bool {
 	return slices.ContainsFunc([]string{"array", "map", "row", "struct"}, isOne)
 }
 
-// Narrowing returns the test of a column that holds less than its Type, or nil.
-func Narrowing(col column.Column) column.Test {
+// narrowing returns the test of a column that holds less than its Type, or nil.
+func narrowing(col column.Column) column.Test {
 	name, size := cutSize(Native(col))
 	switch name {
 	case "tinyint":
@@ -85,23 +87,24 @@ func Narrowing(col column.Column) column.Test {
 	case "smallint":
 		return column.Within(math.MinInt16, math.MaxInt16, "is too large for a smallint; widen the column")
 	case "time", "timestamp", "timestamp with time zone":
-		if digits, err := strconv.Atoi(size); err == nil && digits < microDigits {
+		digits, err := strconv.Atoi(size)
+		if err == nil && digits < microDigits {
 			return column.FractionDigits(digits)
 		}
 	}
 	return nil
 }
 
-// ForMetastore returns the column that a Hive metastore holds the values in. A
-// time becomes text and, without zones, a timestamptz becomes its time in UTC.
-func ForMetastore(col column.Column, hasZones bool) column.Column {
-	col.NotNull = false
+// ForMetastore returns the column that a Hive metastore holds the values in. Its
+// name is in lower case, a time becomes text, and a timestamptz becomes its time in UTC.
+func ForMetastore(col column.Column) column.Column {
+	col.Name, col.Native, col.NotNull = strings.ToLower(col.Name), "", false
 	switch t := col.Type; {
-	case t.Kind == column.Time, t.Kind == column.Text && t.Length > mostVarchar:
+	case t.Kind == column.Time, t.Kind == column.Text && t.Length > maxVarchar:
 		col.Type = column.Type{Kind: column.Text}
 	case t.Kind == column.Blob:
 		col.Type.Length = 0
-	case t.Kind == column.TimestampTZ && !hasZones:
+	case t.Kind == column.TimestampTZ:
 		col.Type.Kind = column.Timestamp
 	}
 	return col

@@ -1,16 +1,13 @@
 package lake_test
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/pipeline"
-	"github.com/vqload/vqload/worker/workertest"
 )
 
 func TestColumnTypes(t *testing.T) {
@@ -40,15 +37,9 @@ func TestDelegationChangesNoValue(t *testing.T) {
 	require.False(t, delegates(t, pipeline.Request{Query: "SELECT c FROM t", Schema: text}, text, []string{"c"}))
 }
 
-func TestUnreadableNamesTheRemedies(t *testing.T) {
-	staging := pipeline.Staging{Folder: storage.Location{Root: "hdfs://nn", Path: "/tmp/x"}}
-	err := lake.Unreadable(errors.New("denied"), "Spark", staging, workertest.Settings(t, "spark", map[string]string{"HdfsInsertWorker.parquet.compression": "lzo"}))
-	require.ErrorContains(t, err, "vqload.spark.engine.sharedStaging")
-	require.ErrorContains(t, err, "HdfsInsertWorker.spark.parquet.compression")
-}
-
 func delegates(t *testing.T, request pipeline.Request, into column.Schema, folders []string) bool {
 	t.Helper()
-	load := &pipeline.TargetPlan{Schema: into}
-	return lake.Check("Spark", request, load, folders, func(column.Kind) int { return 1 }) == nil && load.Delegated
+	load := &lake.Load{Request: request, Plan: &pipeline.TargetPlan{}}
+	load.Schema = into
+	return load.Check(folders, lake.FirstYears{Date: 1, Timestamp: 1}) == nil && load.Plan.Delegated
 }

@@ -1,17 +1,56 @@
 package lake
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"os/user"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/properties"
 )
+
+// NewAdapter returns what the adapters of all lake engines have in common.
+func NewAdapter(name string, open func(context.Context, adapters.Config) (adapters.Database, error)) adapters.Adapter {
+	follows := []*properties.Declaration{
+		properties.EngineParameters.Declaration, properties.BroadcastJoins.Declaration,
+		properties.BroadcastThreshold.Declaration, properties.SharedStaging.Declaration,
+	}
+	return adapters.Adapter{Name: name, Schemes: []string{name}, Follows: follows, Partitions: true, StagesFiles: true, Open: open}
+}
+
+// Parameters are an engine's session parameters.
+type Parameters struct {
+	// A load's settings may override the Defaults, but not the Fixed ones, which keep values exact.
+	Defaults, Fixed map[string]string
+	// NoBroadcast switches broadcast joins off.
+	NoBroadcast map[string]string
+	// BroadcastLimit names the parameter that takes a number of bytes, followed by ByteUnit.
+	BroadcastLimit, ByteUnit string
+}
+
+// For returns the parameters of a load with these settings.
+func (p Parameters) For(settings *properties.Settings) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, p.Defaults)
+	maps.Copy(all, properties.EngineParameters.Of(settings))
+	limit := properties.BroadcastThreshold.Of(settings)
+	if limit > 0 {
+		all[p.BroadcastLimit] = strconv.FormatInt(limit, 10) + p.ByteUnit
+	}
+	if !properties.BroadcastJoins.Of(settings) {
+		maps.Copy(all, p.NoBroadcast)
+	}
+	maps.Copy(all, p.Fixed)
+	return all
+}
 
 // AnswerTime is the longest wait for a server to answer one request. A long
 // statement is polled, so it may take any time.
@@ -34,7 +73,8 @@ func TrustStore(path string) ([]byte, error) {
 		return nil, fmt.Errorf("read the trust store: %w", err)
 	}
 	if !x509.NewCertPool().AppendCertsFromPEM(certificates) {
-		return nil, fmt.Errorf("the trust store %s holds no PEM certificate; convert a Java one with: keytool -list -rfc -keystore %[1]s > trusted.pem", path)
+		return nil, fmt.Errorf("the trust store %s holds no PEM certificate; "+
+			"convert a Java one with: keytool -list -rfc -keystore %[1]s > trusted.pem", path)
 	}
 	return certificates, nil
 }
@@ -56,7 +96,8 @@ func IsOn(value string) bool { return value == "1" || strings.EqualFold(value, "
 
 // RefuseUntaken fails when a URI has parameters that nobody read.
 func RefuseUntaken(u adapters.URI) error {
-	if left := u.Untaken(); len(left) > 0 {
+	left := u.Untaken()
+	if len(left) > 0 {
 		return fmt.Errorf("the database URI has parameters that are not supported: %s; remove them", strings.Join(left, ", "))
 	}
 	return nil
@@ -64,8 +105,9 @@ func RefuseUntaken(u adapters.URI) error {
 
 // LoginName is the user of a URI that names none.
 func LoginName() string {
-	if current, err := user.Current(); err == nil {
-		return current.Username
+	current, err := user.Current()
+	if err != nil {
+		return "vqload"
 	}
-	return "vqload"
+	return current.Username
 }

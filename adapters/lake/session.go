@@ -1,18 +1,15 @@
-// Package lake holds what the engines over Hive-style tables share: Parquet
-// staged on a store that they can read, and publishing by renaming.
 package lake
 
 import (
 	"context"
 	"database/sql"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 )
 
 // Session runs statements, one at a time. Ending a context cancels its
@@ -22,6 +19,34 @@ type Session interface {
 	// Rows returns a small result as text, with NULL as "".
 	Rows(ctx context.Context, query string) ([][]string, error)
 }
+
+// Catalog is a session that can tell which tables there are.
+type Catalog interface {
+	Session
+	adapters.Dialect
+	Exists(ctx context.Context, table adapters.TableName) (bool, error)
+	// Siblings names the tables in a table's schema, or at least those that start with vqload_.
+	Siblings(ctx context.Context, table adapters.TableName) ([]string, error)
+}
+
+// Conn is a session that has a connection of its own, and can be a source.
+type Conn interface {
+	Session
+	sqlrows.Conn
+	// DescribeQuery returns a row for each column, with its name and its type.
+	DescribeQuery(ctx context.Context, query string) ([][]string, error)
+}
+
+// Failure is a statement that the server reports as failed, as opposed to one
+// whose end the client did not see.
+type Failure struct {
+	Err error
+	// MayConcernFiles is false when the server has named a cause other than the files that it read.
+	MayConcernFiles bool
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
 
 // definitionTime bounds a statement that only changes the catalog.
 const definitionTime = 10 * time.Minute
@@ -96,7 +121,7 @@ func Texts(ctx context.Context, q Querier, query string, arguments ...any) (all 
 }
 
 // DropTemporary drops a table that a load announced by its TableName.String.
-func DropTemporary(ctx context.Context, s Session, d adapters.Dialect, name string) error {
+func DropTemporary(ctx context.Context, c Catalog, name string) error {
 	table, err := adapters.ParseTableName(name)
 	if err != nil {
 		return err
@@ -104,25 +129,5 @@ func DropTemporary(ctx context.Context, s Session, d adapters.Dialect, name stri
 	if !strings.HasPrefix(table.Name, "vqload_") {
 		return fmt.Errorf("%s is not a temporary table", name)
 	}
-	return s.Exec(ctx, "DROP TABLE IF EXISTS "+table.SQL(d))
-}
-
-// Broadcast names the session parameters by which an engine steers broadcast joins.
-type Broadcast struct {
-	// Off are the parameters that switch them off.
-	Off map[string]string
-	// Threshold takes a number of bytes, followed by Unit.
-	Threshold, Unit string
-}
-
-// Parameters returns the session parameters that a load's settings ask for.
-func (b Broadcast) Parameters(settings *properties.Settings) map[string]string {
-	parameters := properties.EngineParameters.Of(settings)
-	if bytes := properties.BroadcastThreshold.Of(settings); bytes > 0 {
-		parameters[b.Threshold] = strconv.FormatInt(bytes, 10) + b.Unit
-	}
-	if !properties.BroadcastJoins.Of(settings) {
-		maps.Copy(parameters, b.Off)
-	}
-	return parameters
+	return c.Exec(ctx, "DROP TABLE IF EXISTS "+table.SQL(c))
 }

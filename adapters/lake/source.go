@@ -20,7 +20,8 @@ func NewSource(spec sqlrows.Spec, asText func(column.Column) string) (pipeline.S
 		spec.Select[at] = fmt.Sprintf(format, spec.Dialect.Quote(col.Name))
 		// These engines drop the order of a subquery.
 		if spec.From.Ordered && spec.From.SQL != "" {
-			return nil, fmt.Errorf("the column %s has the type %s; to keep the order of the rows, select %s instead", col.Name, Native(col), spec.Select[at])
+			return nil, fmt.Errorf("the column %s has the type %s; to keep the order of the rows, select %s instead",
+				col.Name, Native(col), spec.Select[at])
 		}
 	}
 	return sqlrows.New(spec)

@@ -4,17 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/pipeline"
 )
-
-// Catalog is a session that can tell which tables there are.
-type Catalog interface {
-	Session
-	adapters.Dialect
-	Exists(ctx context.Context, table adapters.TableName) (bool, error)
-}
 
 // Swap publishes a filled table by giving it the target's name. Between its
 // two renames the target is missing, but it is never empty or half full.
@@ -25,17 +22,7 @@ type Swap struct {
 	Replaces bool `json:"replaces,omitempty"`
 }
 
-// Work names the table that a load fills beside its target.
-func Work(table adapters.TableName, tag string) adapters.TableName {
-	return table.Sibling(tag + "_new")
-}
-
-// Aside names where a table goes that has to be out of the way.
-func Aside(table adapters.TableName, tag string) adapters.TableName {
-	return table.Sibling(tag + "_old")
-}
-
-// Rename spells the statement.
+// Rename returns the statement that renames a table.
 func Rename(d adapters.Dialect, from, to adapters.TableName) string {
 	return fmt.Sprintf("ALTER TABLE %s RENAME TO %s", from.SQL(d), to.SQL(d))
 }
@@ -49,20 +36,22 @@ func (s Swap) Statements(d adapters.Dialect) []string {
 	return []string{publish}
 }
 
-// Run swaps the tables, and says which announced names then need no dropping.
-func (s Swap) Run(ctx context.Context, c Catalog, run *pipeline.Run) error {
-	if err := Define(ctx, c, s.Statements(c)...); err != nil {
-		return err
+func (l *Load) commitBySwap() Commit {
+	swap := &Swap{Table: l.Target, Tag: l.Request.Tag, Replaces: l.Exists}
+	l.Receipt.Swap = swap
+	// Names that are known to be free afterwards need no DROP TABLE.
+	forget := func(_ context.Context, run *pipeline.Run) error {
+		run.Gone(l.Work().String())
+		if !swap.Replaces {
+			run.Gone(Aside(swap.Table, swap.Tag).String())
+		}
+		return nil
 	}
-	run.Gone(Work(s.Table, s.Tag).String())
-	if !s.Replaces {
-		run.Gone(Aside(s.Table, s.Tag).String())
-	}
-	return nil
+	return Commit{Change: append(adapters.Steps(swap.Statements(l)...), adapters.Action(forget))}
 }
 
 const (
-	// fenceColumn is the one column of the table that blocks a swap.
+	// fenceColumn is the one column of a fence: an empty table that blocks a swap by taking the name for the old rows.
 	fenceColumn   = "vqload_fence"
 	recoveryTries = 4
 )
@@ -74,21 +63,21 @@ func (s Swap) Recover(ctx context.Context, c Catalog) (pipeline.Outcome, error) 
 	var err error
 	for range recoveryTries {
 		var outcome pipeline.Outcome
-		var step string
-		outcome, step, err = s.look(ctx, c)
+		var repair string
+		outcome, repair, err = s.inspect(ctx, c)
 		if err != nil {
 			continue
 		}
-		if step == "" {
+		if repair == "" {
 			return outcome, nil
 		}
-		err = Define(ctx, c, step)
+		err = Define(ctx, c, repair)
 	}
 	return pipeline.Unknown, cmp.Or(err, fmt.Errorf("the tables beside %s keep changing", s.Table))
 }
 
-// look returns the outcome, or else the statement that leads to one.
-func (s Swap) look(ctx context.Context, c Catalog) (outcome pipeline.Outcome, step string, err error) {
+// inspect returns the outcome, or else the statement that leads to one.
+func (s Swap) inspect(ctx context.Context, c Catalog) (outcome pipeline.Outcome, repair string, err error) {
 	work, aside := Work(s.Table, s.Tag), Aside(s.Table, s.Tag)
 	exists := func(table adapters.TableName) (found bool) {
 		if err == nil {
@@ -103,22 +92,59 @@ func (s Swap) look(ctx context.Context, c Catalog) (outcome pipeline.Outcome, st
 	case !waiting:
 		outcome = pipeline.Published
 	case !s.Replaces:
-		step = Rename(c, work, aside)
+		repair = Rename(c, work, aside)
 	case !exists(aside):
-		step = fmt.Sprintf("CREATE TABLE %s (%s int)", aside.SQL(c), fenceColumn)
+		repair = fmt.Sprintf("CREATE TABLE %s (%s int)", aside.SQL(c), fenceColumn)
 	case !exists(s.Table):
-		step = Rename(c, work, s.Table)
+		repair = Rename(c, work, s.Table)
 	default:
 		outcome = pipeline.NotPublished
 		// Anything but the fence holds rows that must not be cleaned up.
 		err = checkFence(ctx, c, aside)
 		if err != nil {
-			err = fmt.Errorf("%s may have been made anew during a replace, whose old rows are in %s and new rows in %s; drop those once you have what you need: %w",
-				s.Table, aside, work, err)
+			err = fmt.Errorf("%s may have been made anew during a replace, whose old rows are in %s and new rows in %s; "+
+				"drop those once you have what you need: %w", s.Table, aside, work, err)
 		}
 	}
 	if err != nil {
 		return pipeline.Unknown, "", err
 	}
-	return outcome, step, nil
+	return outcome, repair, nil
+}
+
+// checkFence fails for a table that is not a fence.
+func checkFence(ctx context.Context, c Catalog, table adapters.TableName) error {
+	_, err := c.Rows(ctx, fmt.Sprintf("SELECT %s FROM %s", fenceColumn, table.SQL(c)))
+	return err
+}
+
+// refuseHalfDoneSwap fails when the target is missing only because another swap is
+// between its two renames. That swap may be one that this home folder knows nothing of.
+func (l *Load) refuseHalfDoneSwap(ctx context.Context, _ *pipeline.Run) error {
+	// vqload's own tables, such as a cache's, get a new name each time.
+	if l.Exists || strings.HasPrefix(l.Target.Name, "vqload_") {
+		return nil
+	}
+	names, err := l.Session.Siblings(ctx, l.Target)
+	if err != nil {
+		return err
+	}
+	// A tag without a checksum is from an earlier release, and may be any table's.
+	isAside := regexp.MustCompile(`^(vqload_[a-z0-9]+(?:` + TagFor(l.Target, "") + `)?)_old$`)
+	for _, name := range names {
+		match := isAside.FindStringSubmatch(name)
+		if match == nil {
+			continue
+		}
+		work, aside := Work(l.Target, match[1]), Aside(l.Target, match[1])
+		if !slices.Contains(names, work.Name) || checkFence(ctx, l.Session, aside) == nil {
+			continue
+		}
+		return &worker.Error{
+			Code: worker.CodeRefused, Retryable: true,
+			Err:  fmt.Errorf("%s is missing, and a replace is half done, with old rows in %s and new rows in %s", l.Target, aside, work),
+			Hint: worker.Hintf("if that load is dead, load its table from its own home folder, or give %s its name back", aside),
+		}
+	}
+	return nil
 }

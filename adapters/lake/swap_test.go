@@ -16,7 +16,7 @@ import (
 
 // catalog maps the name of each table to what it holds.
 type catalog struct {
-	adapters.Dialect
+	lake.Catalog
 	tables map[string]string
 	// before is called before each call, with how many there have been.
 	before func(calls int)

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/vqload/vqload/adapters/spark"
 	"github.com/vqload/vqload/adapters/lake/laketest"
+	"github.com/vqload/vqload/adapters/spark"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 

@@ -14,14 +14,15 @@ import (
 	"github.com/vqload/vqload/adapters/lake"
 )
 
-// address is a JDBC URI, read.
+// address is what a JDBC URI says.
 type address struct {
 	driver trino.Config
 	// authority is user@host:port.
 	authority string
 	identity  adapters.Identity
 	// session holds the URI's session properties, which each query sends itself.
-	session map[string]string
+	session     map[string]string
+	connections *http.Transport
 }
 
 // harmless are the JDBC parameters that have no bearing on this client.
@@ -31,7 +32,7 @@ var harmless = []string{
 	"assumenullcatalogmeanscurrentcatalog", "ssltruststorepassword", "ssltruststoretype", "sslkeystoretype", "sslusesystemtruststore",
 }
 
-func parseAddress(config adapters.Config, kind string) (address, error) {
+func parseAddress(config adapters.Config, p product) (address, error) {
 	u, err := adapters.ParseURI(config, adapters.QueryParameters)
 	if err != nil {
 		return address{}, err
@@ -49,7 +50,8 @@ func parseAddress(config adapters.Config, kind string) (address, error) {
 	takeKerberos(&u, &a.driver)
 
 	server := url.URL{Scheme: "http", Host: u.Address("8080"), User: url.User(cmp.Or(u.User, lake.LoginName()))}
-	if ssl := u.Take("ssl"); strings.EqualFold(ssl, "true") || ssl == "" && strings.HasSuffix(u.Hosts, ":443") {
+	ssl := u.Take("ssl")
+	if strings.EqualFold(ssl, "true") || ssl == "" && strings.HasSuffix(u.Hosts, ":443") {
 		server.Scheme, server.Host = "https", u.Address("443")
 	}
 	if u.Password != "" {
@@ -60,16 +62,17 @@ func parseAddress(config adapters.Config, kind string) (address, error) {
 	}
 	a.authority, a.driver.ServerURI = server.User.Username()+"@"+server.Host, server.String()
 	a.identity = adapters.Identity{
-		Server: adapters.NewServer(kind, server.Host, ""),
+		Server: adapters.NewServer(strings.ToLower(p.name), server.Host, ""),
 		Login:  adapters.Login{User: server.User.Username(), Catalog: a.driver.Catalog, Schema: a.driver.Schema, Options: u.Options},
 	}
 
-	base, err := takeTransport(&u)
+	a.connections, err = takeTransport(&u)
 	if err != nil {
 		return address{}, err
 	}
-	a.driver.HTTPClient = &http.Client{Transport: &transport{base: base, isPresto: kind == "presto"}}
-	if zone := u.Take("timezone", "timezoneid"); zone != "" && !strings.EqualFold(zone, "UTC") {
+	a.driver.HTTPClient = &http.Client{Transport: transport{p.translate(a.connections)}}
+	zone := u.Take("timezone", "timezoneid")
+	if zone != "" && !strings.EqualFold(zone, "UTC") {
 		return address{}, errors.New("sessions run in UTC, so that no timestamp is shifted; remove timezone from the database URI")
 	}
 	u.Take(harmless...)
@@ -102,7 +105,8 @@ func takeTransport(u *adapters.URI) (*http.Transport, error) {
 		return nil, fmt.Errorf("read the TLS options of the database URI: %w", err)
 	}
 	for scheme, parameter := range map[string]string{"http": "httpproxy", "socks5": "socksproxy"} {
-		if host := u.Take(parameter); host != "" {
+		host := u.Take(parameter)
+		if host != "" {
 			base.Proxy = http.ProxyURL(&url.URL{Scheme: scheme, Host: host})
 		}
 	}

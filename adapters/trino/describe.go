@@ -13,7 +13,7 @@ import (
 	"github.com/vqload/vqload/worker/column"
 )
 
-// catalogs is what the server's catalogs are.
+// catalogs lists the server's catalogs by their connectors.
 type catalogs struct {
 	hive, iceberg []string
 	// precise are the session properties that set the precision of timestamps.
@@ -21,11 +21,20 @@ type catalogs struct {
 	asked   time.Time
 }
 
+// hiveDialect has the one timestamp type that a Hive catalog takes in a load's session.
+func (c *catalogs) hiveDialect() dialect {
+	if len(c.precise) == 0 {
+		return dialect{}
+	}
+	return dialect{digits: nanoDigits}
+}
+
 // catalogsAge is how long a list of catalogs is trusted.
 const catalogsAge = time.Minute
 
 func (s session) knownCatalogs(ctx context.Context) (*catalogs, error) {
-	if known := s.catalogs.Load(); known != nil && time.Since(known.asked) < catalogsAge {
+	known := s.catalogs.Load()
+	if known != nil && time.Since(known.asked) < catalogsAge {
 		return known, nil
 	}
 	// Table properties tell the connectors apart in every version of both engines,
@@ -38,7 +47,7 @@ func (s session) knownCatalogs(ctx context.Context) (*catalogs, error) {
 		return nil, err
 	}
 	slices.SortFunc(rows, slices.Compare)
-	known := &catalogs{asked: time.Now()}
+	known = &catalogs{asked: time.Now()}
 	for _, row := range rows {
 		switch catalog := row[0]; row[1] {
 		case "partitioning":
@@ -55,14 +64,15 @@ func (s session) knownCatalogs(ctx context.Context) (*catalogs, error) {
 
 // table describes a table that exists.
 type table struct {
-	adapters.Table
+	lake.Table
 	// definition is its CREATE TABLE statement from the first bracket on.
 	definition string
 }
 
 func checkComplete(name adapters.TableName) error {
 	if name.Catalog == "" || name.Schema == "" {
-		return fmt.Errorf("table %s needs a catalog and a schema; write catalog.schema.table, or end the database URI with /catalog/schema", name)
+		return fmt.Errorf("table %s needs a catalog and a schema; write catalog.schema.table, "+
+			"or end the database URI with /catalog/schema", name)
 	}
 	return nil
 }
@@ -71,9 +81,10 @@ func (s session) columns(ctx context.Context, name adapters.TableName) (column.S
 	if err := checkComplete(name); err != nil {
 		return nil, err
 	}
-	rows, err := s.Rows(ctx, "SELECT column_name, data_type, is_nullable FROM "+s.information("columns", name)+" ORDER BY ordinal_position")
+	query := "SELECT column_name, data_type, is_nullable FROM " + s.information("columns", name) + " ORDER BY ordinal_position"
+	rows, err := s.Rows(ctx, query)
 	if failedWith(err, "CATALOG_NOT_FOUND") {
-		return nil, fmt.Errorf("%s has no catalog %s; check the table's name and the database URI", s.engine, name.Catalog)
+		return nil, fmt.Errorf("%s has no catalog %s; check the table's name and the database URI", s.product.name, name.Catalog)
 	}
 	var schema column.Schema
 	for _, row := range rows {
@@ -99,7 +110,13 @@ func (s session) describe(ctx context.Context, name adapters.TableName) (*table,
 	if showErr != nil {
 		return nil, showErr
 	}
-	return &table{Table: adapters.Table{Columns: columns}, definition: definitionOf(rows[0][0])}, nil
+	t := &table{definition: definitionOf(rows[0][0])}
+	t.Columns = columns
+	list := t.property("partitioned_by") + t.property("partitioning")
+	for _, quoted := range regexp.MustCompile(`'(?:[^']|'')*'`).FindAllString(list, -1) {
+		t.Partitions = append(t.Partitions, strings.Trim(unquote(quoted), `"`))
+	}
+	return t, nil
 }
 
 func definitionOf(create string) string {
@@ -116,12 +133,14 @@ func columnsOf(definition string) string {
 // schemaFolder fails for a table whose schema does not exist. The folder is
 // empty where the server does not tell it, as to anyone but the schema's owner.
 func (s session) schemaFolder(ctx context.Context, of adapters.TableName) (uri string, err error) {
-	if !s.isPresto {
-		if rows, err := s.Rows(ctx, "SHOW CREATE SCHEMA "+of.Sibling("").SQL(s)); err == nil {
+	if !s.product.lacksShowCreateSchema {
+		rows, err := s.Rows(ctx, "SHOW CREATE SCHEMA "+of.Sibling("").SQL(s))
+		if err == nil {
 			return unquote(property(rows[0][0], "location")), nil
 		}
 	}
-	if found, err := s.hasSchema(ctx, of); err != nil || found {
+	found, err := s.hasSchema(ctx, of)
+	if err != nil || found {
 		return "", err
 	}
 	return "", fmt.Errorf("the schema %s does not exist; create it, or name another in the table's name or the database URI", of.Sibling(""))
@@ -138,7 +157,7 @@ func (t *table) isPlainParquet() bool {
 
 func (t *table) property(name string) string { return property(t.definition, name) }
 
-// property returns a property of a CREATE statement as it is spelt there, or "".
+// property returns a property of a CREATE statement as it is written there, or "".
 func property(definition, name string) string {
 	at := strings.LastIndex(definition, "\nWITH (\n")
 	match := regexp.MustCompile(`(?m)^\s+` + name + ` = (.*?),?$`).FindStringSubmatch(definition[max(at, 0):])
@@ -146,31 +165,4 @@ func property(definition, name string) string {
 		return ""
 	}
 	return match[1]
-}
-
-func (t *table) partitions() (names []string) {
-	list := t.property("partitioned_by") + t.property("partitioning")
-	for _, quoted := range regexp.MustCompile(`'(?:[^']|'')*'`).FindAllString(list, -1) {
-		names = append(names, strings.Trim(unquote(quoted), `"`))
-	}
-	return names
-}
-
-// grants returns the statements that give a table the privileges of another.
-func (s session) grants(ctx context.Context, of, to adapters.TableName) (statements []string, err error) {
-	rows, err := s.Rows(ctx, "SELECT privilege_type, grantee_type, grantee, is_grantable FROM "+s.information("table_privileges", of))
-	if failedWith(err, "NOT_SUPPORTED") {
-		return nil, nil
-	}
-	for _, row := range rows {
-		if !slices.Contains([]string{"SELECT", "INSERT", "UPDATE", "DELETE"}, row[0]) {
-			continue
-		}
-		grant := fmt.Sprintf("GRANT %s ON %s TO %s %s", row[0], to.SQL(s), row[1], s.Quote(row[2]))
-		if row[3] == "YES" {
-			grant += " WITH GRANT OPTION"
-		}
-		statements = append(statements, grant)
-	}
-	return statements, err
 }

@@ -15,10 +15,11 @@ import (
 
 // receipt has a Swap or a Change.
 type receipt struct {
-	Swap   *lake.Swap  `json:"swap,omitempty"`
-	Change *change     `json:"change,omitempty"`
-	Added  *lake.Added `json:"added,omitempty"`
+	Change *change `json:"change,omitempty"`
+	lake.Receipt
 }
+
+var receipts = adapters.ReceiptCodec[receipt]{Kind: "trino", Version: 1, Unversioned: adapters.PlainJSON[receipt]}
 
 // change is one query that writes to the target.
 type change struct {
@@ -31,25 +32,18 @@ type change struct {
 }
 
 func (t *target) Recover(ctx context.Context, text string) (pipeline.Outcome, error) {
-	receipt, err := lake.Decode[receipt](text)
-	switch {
-	case err != nil:
+	r, err := receipts.Decode(text)
+	if err != nil {
 		return pipeline.Unknown, err
-	case receipt.Swap != nil:
-		return receipt.Swap.Recover(ctx, t.plain())
 	}
-	outcome, err := receipt.Change.recover(ctx, t.plain())
-	if outcome == pipeline.NotPublished {
-		receipt.Added.Undo(ctx, t.plain())
-	}
-	return outcome, err
+	return r.Recover(ctx, t.plain(), func() (pipeline.Outcome, error) { return r.Change.recover(ctx, t.plain()) })
 }
 
 func (c *change) recover(ctx context.Context, s session) (pipeline.Outcome, error) {
 	if c == nil || c.Query == "" {
 		return pipeline.NotPublished, nil
 	}
-	state, err := s.settle(ctx, c.Query)
+	state, err := s.stopQuery(ctx, c.Query)
 	switch {
 	case err != nil:
 		return pipeline.Unknown, err
@@ -59,7 +53,7 @@ func (c *change) recover(ctx context.Context, s session) (pipeline.Outcome, erro
 		// The files of a transactional table do not bear the query's ID.
 		return pipeline.Unknown, nil
 	}
-	return c.judge(ctx, s, state == failed)
+	return c.findInTable(ctx, s, state == failed)
 }
 
 // The states in which a query ends.
@@ -69,15 +63,15 @@ const (
 )
 
 const (
-	settleTime = time.Minute
+	stopTime = time.Minute
 	// commitTime is granted to a commit that a query began before it was stopped.
 	commitTime = 2 * time.Second
 )
 
-// settle stops a query and waits for its end. The state is empty for a query
+// stopQuery stops a query and waits for its end. The state is empty for a query
 // that the server does not know.
-func (s session) settle(ctx context.Context, id string) (string, error) {
-	query := fmt.Sprintf(`SELECT state, date_diff('millisecond', "end", now()) FROM system.runtime.queries WHERE query_id = %s`, s.Literal(id))
+func (s session) stopQuery(ctx context.Context, id string) (string, error) {
+	query := `SELECT state, date_diff('millisecond', "end", now()) FROM system.runtime.queries WHERE query_id = ` + s.Literal(id)
 	return backoff.Retry(ctx, func() (string, error) {
 		rows, err := s.Rows(ctx, query)
 		if err != nil || len(rows) == 0 {
@@ -87,27 +81,28 @@ func (s session) settle(ctx context.Context, id string) (string, error) {
 		case finished:
 			return state, nil
 		case failed:
-			if since, _ := time.ParseDuration(rows[0][1] + "ms"); since >= commitTime {
+			since, _ := time.ParseDuration(rows[0][1] + "ms")
+			if since >= commitTime {
 				return state, nil
 			}
 		default:
 			s.kill(ctx, id)
 		}
 		return "", errors.New("the query " + id + " has not ended")
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(commitTime/4)), backoff.WithMaxElapsedTime(settleTime))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(commitTime/4)), backoff.WithMaxElapsedTime(stopTime))
 }
 
-// judge looks in the table for the query's ID, since a query can fail after its
+// findInTable looks in the table for the query's ID, since a query can fail after its
 // commit: Iceberg has it in a snapshot, and Hive in the names of files. Its
 // absence counts only if maintenance cannot have removed it since.
-func (c *change) judge(ctx context.Context, s session, isRecent bool) (pipeline.Outcome, error) {
+func (c *change) findInTable(ctx context.Context, s session, isRecent bool) (pipeline.Outcome, error) {
 	known, err := s.knownCatalogs(ctx)
 	if err != nil {
 		return pipeline.Unknown, err
 	}
 	modified := `"$file_modified_time"`
-	if s.isPresto && len(known.precise) == 0 {
-		// Presto has it in milliseconds.
+	if s.dialectOf(known).digits == 0 {
+		// A server whose times take no precision has it as a number of milliseconds.
 		modified = "from_unixtime(" + modified + " / 1000)"
 	}
 	// An ID starts with its time in UTC. The minute allows for clocks that differ.
@@ -118,8 +113,8 @@ func (c *change) judge(ctx context.Context, s session, isRecent bool) (pipeline.
 		query, whole = fmt.Sprintf("SELECT count_if(contains(map_values(summary), %s)), if(min(committed_at) > %s, 1, 0) FROM %s",
 			s.Literal(c.Query), began, c.Table.Sibling(c.Table.Name+"$snapshots").SQL(s)), 1
 	}
-	var marked, doubts int64
-	err = lake.Numbers(ctx, s, query, &marked, &doubts)
+	var marked, newer int64
+	err = lake.Numbers(ctx, s, query, &marked, &newer)
 	switch {
 	case failedWith(err, "TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "SYNTAX_ERROR"):
 		// The table is gone, or this Presto lacks a hidden column.
@@ -128,8 +123,7 @@ func (c *change) judge(ctx context.Context, s session, isRecent bool) (pipeline.
 		return pipeline.Unknown, err
 	case marked > 0 && marked >= whole:
 		return pipeline.Published, nil
-	case marked > 0, doubts > 0 && !isRecent, c.Iceberg && s.isPresto:
-		// Not every Presto puts the ID into its snapshots.
+	case marked > 0, newer > 0 && !isRecent, c.Iceberg && s.product.mayOmitQueryID:
 		return pipeline.Unknown, nil
 	}
 	return pipeline.NotPublished, nil

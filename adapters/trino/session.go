@@ -28,21 +28,17 @@ type session struct {
 	properties map[string]string
 	// startTime is how long a server that is starting is waited for.
 	startTime time.Duration
-	// note, if any, is told each statement before it is sent.
-	note func(statement string)
 }
-
-var _ lake.Lister = session{}
 
 // exact is the precision at which no Hive timestamp is rounded.
 const exact = "NANOSECONDS"
 
 func (d *database) newSession(ctx context.Context, settings *properties.Settings, precision string) (session, error) {
-	broadcast := lake.Broadcast{
-		Off: map[string]string{"join_distribution_type": "PARTITIONED"}, Threshold: "join_max_broadcast_table_size", Unit: "B",
+	parameters := lake.Parameters{
+		Defaults: d.session, NoBroadcast: map[string]string{"join_distribution_type": "PARTITIONED"},
+		BroadcastLimit: "join_max_broadcast_table_size", ByteUnit: "B",
 	}
-	s := session{database: d, properties: maps.Clone(d.session), startTime: properties.EngineStartTime.Of(settings)}
-	maps.Copy(s.properties, broadcast.Parameters(settings))
+	s := session{database: d, properties: parameters.For(settings), startTime: properties.EngineStartTime.Of(settings)}
 	known, err := s.knownCatalogs(ctx)
 	if err != nil {
 		return s, err
@@ -58,12 +54,6 @@ func (d *database) plain() session {
 	return session{database: d, properties: d.session, startTime: properties.EngineStartTime.Of(nil)}
 }
 
-func (s session) with(property, value string) session {
-	s.properties = maps.Clone(s.properties)
-	s.properties[property] = value
-	return s
-}
-
 func (s session) arguments() []any {
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(s.properties)) {
@@ -77,9 +67,6 @@ func (s session) arguments() []any {
 
 // watch makes a call that starts one query, and repeats it for a server that is starting. Tell may be nil.
 func (s session) watch(ctx context.Context, statement string, tell accepted, call func(context.Context) error) error {
-	if s.note != nil {
-		s.note(statement)
-	}
 	return whenReady(ctx, s.startTime, func() error { return s.watchOnce(ctx, tell, call) })
 }
 
@@ -97,7 +84,7 @@ func (s session) watchOnce(ctx context.Context, tell accepted, call func(context
 		return nil
 	}
 	if failure, ok := errors.AsType[*trino.ErrTrino](err); ok {
-		return &serverError{s.engine, failure}
+		return s.failure(failure)
 	}
 	if id != "" {
 		s.kill(ctx, id)
@@ -113,7 +100,7 @@ const killTime = 10 * time.Second
 func (d *database) kill(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTime)
 	defer cancel()
-	_, _ = d.pool.ExecContext(ctx, fmt.Sprintf("CALL system.runtime.kill_query(query_id => %s, message => 'stopped by vqload')", d.Literal(id)))
+	_, _ = d.pool.ExecContext(ctx, "CALL system.runtime.kill_query(query_id => "+d.Literal(id)+", message => 'stopped by vqload')")
 }
 
 func (s session) Exec(ctx context.Context, statement string) error {
@@ -149,7 +136,9 @@ func (s session) Query(ctx context.Context, query string) (sqlrows.Cursor, error
 		return nil
 	}
 	err := s.watch(ctx, query, remember, func(ctx context.Context) (err error) {
-		c.Cursor, err = sqlrows.Open(ctx, func(ctx context.Context) (*sql.Rows, error) { return s.pool.QueryContext(ctx, query, s.arguments()...) })
+		c.Cursor, err = sqlrows.Open(ctx, func(ctx context.Context) (*sql.Rows, error) {
+			return s.pool.QueryContext(ctx, query, s.arguments()...)
+		})
 		return err
 	})
 	if err != nil {
@@ -186,9 +175,8 @@ func (s session) Exists(ctx context.Context, table adapters.TableName) (bool, er
 	return len(rows) > 0, err
 }
 
-// Siblings implements lake.Lister.
+// Siblings implements lake.Catalog.
 func (s session) Siblings(ctx context.Context, table adapters.TableName) (names []string, err error) {
-	s.note = nil
 	rows, err := s.Rows(ctx, fmt.Sprintf("SHOW TABLES FROM %s LIKE 'vqload%%'", table.Sibling("").SQL(s)))
 	for _, row := range rows {
 		names = append(names, row[0])
@@ -197,11 +185,12 @@ func (s session) Siblings(ctx context.Context, table adapters.TableName) (names 
 }
 
 func (s session) hasSchema(ctx context.Context, table adapters.TableName) (bool, error) {
-	rows, err := s.Rows(ctx, fmt.Sprintf("SELECT 1 FROM %s.information_schema.schemata WHERE schema_name = %s", s.Quote(table.Catalog), s.Literal(table.Schema)))
+	const query = "SELECT 1 FROM %s.information_schema.schemata WHERE schema_name = %s"
+	rows, err := s.Rows(ctx, fmt.Sprintf(query, s.Quote(table.Catalog), s.Literal(table.Schema)))
 	return len(rows) > 0, err
 }
 
-// information spells the rows about one table in a view of information_schema.
+// information is the SQL for the rows about one table in a view of information_schema.
 func (s session) information(view string, table adapters.TableName) string {
 	return fmt.Sprintf("%s.information_schema.%s WHERE table_schema = %s AND table_name = %s",
 		s.Quote(table.Catalog), view, s.Literal(table.Schema), s.Literal(table.Name))

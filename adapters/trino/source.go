@@ -72,7 +72,8 @@ func (s session) queryColumns(ctx context.Context, from adapters.Relation) (sche
 
 func typeOf(col *sql.ColumnType) string {
 	name := strings.ToLower(col.DatabaseTypeName())
-	if precision, scale, _ := col.DecimalSize(); name == "decimal" {
+	precision, scale, _ := col.DecimalSize()
+	if name == "decimal" {
 		return column.DecimalType(int(precision), int(scale)).String()
 	}
 	if length, sized := col.Length(); sized {

@@ -7,12 +7,14 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 
 	"github.com/trinodb/trino-go-client/trino"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
@@ -20,44 +22,42 @@ import (
 )
 
 // Adapter returns the adapter for Trino.
-func Adapter() adapters.Adapter { return adapter("Trino") }
+func Adapter() adapters.Adapter {
+	return product{name: "Trino", translate: func(base http.RoundTripper) http.RoundTripper { return base }}.adapter()
+}
 
-// Presto returns the adapter for Presto.
-func Presto() adapters.Adapter { return adapter("Presto") }
+func (p product) adapter() adapters.Adapter {
+	adapter := lake.NewAdapter(strings.ToLower(p.name), p.open)
+	adapter.Follows = append(adapter.Follows, properties.StagingSchema.Declaration, properties.EngineStartTime.Declaration)
+	adapter.Query = queryDialect
+	return adapter
+}
 
-func adapter(engine string) adapters.Adapter {
-	name := strings.ToLower(engine)
-	open := func(_ context.Context, config adapters.Config) (adapters.Database, error) {
-		d := &database{engine: engine, isPresto: name == "presto"}
-		var err error
-		d.address, err = parseAddress(config, name)
-		if err != nil {
-			return nil, err
-		}
-		connector, err := trino.NewConnector(&d.driver)
-		if err != nil {
-			return nil, err
-		}
-		d.pool = sql.OpenDB(connector)
-		return d, nil
+func (p product) open(_ context.Context, config adapters.Config) (adapters.Database, error) {
+	address, err := parseAddress(config, p)
+	if err != nil {
+		return nil, err
 	}
-	return adapters.Adapter{Name: name, Schemes: []string{name}, Partitions: true, StagesFiles: true, Open: open, Query: queryDialect}
+	d := &database{address: address, product: p}
+	connector, err := trino.NewConnector(&d.driver)
+	if err != nil {
+		return nil, err
+	}
+	d.pool = sql.OpenDB(connector)
+	return d, nil
 }
 
 type database struct {
 	dialect
 	address
-	engine   string
-	isPresto bool
+	product  product
 	pool     *sql.DB
 	catalogs atomic.Pointer[catalogs]
 }
 
-var _ adapters.Database = (*database)(nil)
-
 func (d *database) Place() string {
 	path := strings.TrimRight(d.driver.Catalog+"/"+d.driver.Schema, "/")
-	return fmt.Sprintf("%s://%s/%s", strings.ToLower(d.engine), d.authority, path)
+	return fmt.Sprintf("%s://%s/%s", strings.ToLower(d.product.name), d.authority, path)
 }
 
 func (d *database) Identity() adapters.Identity { return d.identity }
@@ -71,26 +71,24 @@ func (d *database) Resolve(_ context.Context, name adapters.TableName) (adapters
 	return d.resolve(name), nil
 }
 
-// TypeName takes Presto's timestamps for unsized until the server has been asked.
-func (d *database) TypeName(t column.Type) string {
-	known := d.catalogs.Load()
-	if d.isPresto && (known == nil || len(known.precise) == 0) {
-		return dialect{}.TypeName(t)
+func (d *database) TypeName(t column.Type) string { return d.dialectOf(d.catalogs.Load()).TypeName(t) }
+
+// dialectOf returns the dialect outside Hive catalogs. Known is nil until the server has been asked.
+func (d *database) dialectOf(known *catalogs) dialect {
+	if d.product.mayLackPrecision && (known == nil || len(known.precise) == 0) {
+		return dialect{}
 	}
-	return dialect{digits: microDigits}.TypeName(t)
+	return dialect{digits: microDigits}
 }
 
 func (d *database) Table(name adapters.TableName) pipeline.Target {
 	return &target{database: d, name: d.resolve(name)}
 }
 
-// resolve completes a name, and spells it as the server keeps it.
+// resolve completes a name, and writes it as the server keeps it.
 func (d *database) resolve(name adapters.TableName) adapters.TableName {
-	return adapters.TableName{
-		Catalog: strings.ToLower(cmp.Or(name.Catalog, d.driver.Catalog)),
-		Schema:  strings.ToLower(cmp.Or(name.Schema, d.driver.Schema)),
-		Name:    strings.ToLower(name.Name),
-	}
+	name.Catalog, name.Schema = cmp.Or(name.Catalog, d.driver.Catalog), cmp.Or(name.Schema, d.driver.Schema)
+	return name.Lower()
 }
 
 func (d *database) Exec(ctx context.Context, statement string) error {
@@ -103,7 +101,7 @@ func (d *database) Exec(ctx context.Context, statement string) error {
 }
 
 func (d *database) Close() error {
-	defer d.driver.HTTPClient.CloseIdleConnections()
+	defer d.connections.CloseIdleConnections()
 	return d.pool.Close()
 }
 

@@ -5,6 +5,7 @@ import (
 	"github.com/vqload/vqload/adapters/databricks"
 	"github.com/vqload/vqload/adapters/embedded"
 	"github.com/vqload/vqload/adapters/hive"
+	"github.com/vqload/vqload/adapters/impala"
 	"github.com/vqload/vqload/adapters/mysql"
 	"github.com/vqload/vqload/adapters/oracle"
 	"github.com/vqload/vqload/adapters/postgresql"
@@ -13,19 +14,20 @@ import (
 	"github.com/vqload/vqload/adapters/trino"
 )
 
+// allAdapters lists every database that vqload can load or read. Messages name them in this order.
 func allAdapters() []adapters.Adapter {
 	return []adapters.Adapter{
-		databricks.Adapter(),
 		embedded.Adapter(),
+		postgresql.Adapter(),
 		mysql.Adapter(),
 		mysql.MariaDB(),
-		oracle.Adapter(),
 		sqlserver.Adapter(),
-		hive.Adapter(),
-		hive.ImpalaAdapter(),
-		spark.Adapter(),
-		postgresql.Adapter(),
+		oracle.Adapter(),
 		trino.Adapter(),
 		trino.Presto(),
+		spark.Adapter(),
+		hive.Adapter(),
+		impala.Adapter(),
+		databricks.Adapter(),
 	}
 }

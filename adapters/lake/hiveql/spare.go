@@ -1,9 +1,11 @@
-package hive
+package hiveql
 
 import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/vqload/vqload/adapters/lake"
 )
 
 // spareTime is enough to get from one step of a load to the next, and too
@@ -15,13 +17,13 @@ const spareTime = 5 * time.Second
 // one that has read or written a user's table is never kept.
 type spare struct {
 	mu         sync.Mutex
-	conn       Conn
+	conn       lake.Conn
 	parameters map[string]string
 	expiry     *time.Timer
 }
 
 // take returns nil unless the session has just these parameters.
-func (s *spare) take(parameters map[string]string) (conn Conn) {
+func (s *spare) take(parameters map[string]string) (conn lake.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.conn != nil && maps.Equal(s.parameters, parameters) {
@@ -32,7 +34,7 @@ func (s *spare) take(parameters map[string]string) (conn Conn) {
 }
 
 // keep replaces the session, or with nil only closes it.
-func (s *spare) keep(conn Conn, parameters map[string]string) {
+func (s *spare) keep(conn lake.Conn, parameters map[string]string) {
 	s.mu.Lock()
 	old := s.conn
 	if old != nil {

@@ -1,4 +1,4 @@
-package hive_test
+package spark_test
 
 import (
 	"errors"
@@ -19,7 +19,7 @@ import (
 func TestAReplaceSaysHowManyRowsItRemoved(t *testing.T) {
 	s := newSpark(t)
 	for _, definition := range []string{"USING PARQUET PARTITIONED BY (name)", "STORED AS PARQUET LOCATION '" + s.Stage + "/external'"} {
-		table := s.table(t)
+		table := s.Table(t)
 		s.Client.Query(t, "CREATE TABLE "+table.SQL()+" (id bigint, name string) "+definition)
 		s.Client.Query(t, "INSERT INTO "+table.SQL()+" VALUES (1, 'a'), (2, 'b')")
 		result, err := table.Execute(t.Context(), workertest.Source(t, pairs, rows{{"3", "c"}}), pipeline.Replace)
@@ -32,7 +32,7 @@ func TestAReplaceSaysHowManyRowsItRemoved(t *testing.T) {
 func TestAnAppendFailsWhenItsStagedFilesVanish(t *testing.T) {
 	s := newSpark(t)
 	s.Stage = t.TempDir()
-	table := s.table(t)
+	table := s.Table(t)
 	s.Client.Query(t, "CREATE TABLE "+table.SQL()+" (id bigint, name string) USING PARQUET PARTITIONED BY (name)")
 	err := table.Try(pipeline.Append, pairs, rows{{"1", "a"}}, adaptertest.Watch(func(trace pipeline.Trace) error {
 		if trace.Receipt == "" {
@@ -50,7 +50,7 @@ func TestAnAppendFailsWhenItsStagedFilesVanish(t *testing.T) {
 
 func TestANewTableIsRefusedWhileASwapIsHalfDone(t *testing.T) {
 	s := newSpark(t)
-	table, unrelated := s.table(t), s.table(t)
+	table, unrelated := s.Table(t), s.Table(t)
 	tag := lake.TagFor(table.Name, pipeline.NewTag())
 	for _, name := range []string{lake.Work(table.Name, tag).Name, lake.Aside(table.Name, tag).Name} {
 		s.Client.Query(t, "CREATE TABLE "+name+" (id bigint, name string) USING PARQUET")

@@ -1,4 +1,4 @@
-package hive_test
+package spark_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
+	"github.com/vqload/vqload/adapters/hive/hivetest"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -28,18 +29,20 @@ const (
 
 type rows = workertest.Rows
 
-func (s *server) folder(table string) string { return "/warehouse/" + s.Schema + ".db/" + table }
+func folder(s *hivetest.Server, table string) string {
+	return "/warehouse/" + s.Schema + ".db/" + table
+}
 
 func TestNewTableTakesTheStagedFiles(t *testing.T) {
 	s := newSpark(t)
 	const schema = `"Unit Price; ${x}" int, at timestamp`
 	loaded := rows{{"1", "2024-03-31 02:15:00.000001"}}
-	table := s.table(t)
+	table := s.Table(t)
 	table.Load(pipeline.Create, schema, loaded, adaptertest.Set(codec, "lzo"))
 	s.Client.Settings = map[string]string{"spark.sql.session.timeZone": "Europe/Berlin", "spark.sql.variable.substitute": "false"}
 	table.Holds(schema, loaded)
 
-	files, err := engines.HDFS(t).Client(t).ReadDir(s.folder(table.Name.Name))
+	files, err := engines.HDFS(t).Client(t).ReadDir(folder(s, table.Name.Name))
 	require.NoError(t, err)
 	require.Len(t, files, 1)
 	require.Contains(t, files[0].Name(), "part-00000-vqload_")
@@ -49,7 +52,7 @@ func TestNewTableTakesTheStagedFiles(t *testing.T) {
 func TestStagingOnAnotherStoreIsRewritten(t *testing.T) {
 	s := newSpark(t)
 	s.Stage = t.TempDir()
-	table, loaded := s.table(t), rows{{"1", "a"}}
+	table, loaded := s.Table(t), rows{{"1", "a"}}
 	table.Load(pipeline.Create, pairs, loaded)
 	table.Holds(pairs, loaded)
 }
@@ -69,9 +72,9 @@ func TestExistingTablesKeepTheirDefinition(t *testing.T) {
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			table := s.table(t)
+			table := s.Table(t)
 			describe := func() string {
-				return regexp.MustCompile(`,?\s*'transient_lastDdlTime' = '\d+'`).ReplaceAllString(s.text(t, "SHOW CREATE TABLE "+table.SQL()), "")
+				return regexp.MustCompile(`,?\s*'transient_lastDdlTime' = '\d+'`).ReplaceAllString(s.Text(t, "SHOW CREATE TABLE "+table.SQL()), "")
 			}
 			s.Client.Query(t, "CREATE TABLE "+table.SQL()+" "+definition+` COMMENT 'It\'s kept' TBLPROPERTIES ('Team' = 'Sales')`)
 			before := describe()
@@ -89,21 +92,7 @@ func TestExistingTablesKeepTheirDefinition(t *testing.T) {
 	}
 }
 
-func TestNewPartitionedTables(t *testing.T) {
-	for _, s := range []*server{newSpark(t), newHive(t), newImpala(t)} {
-		// Through Hive's SerDe, Spark fails on any NULL partition, whoever wrote it.
-		s.Client.Settings = nil
-		const schema = "day localdate, name text, id long"
-		table, loaded := s.table(t), rows{{"2020-01-01", "007", "1"}, {null, null, "2"}}
-		table.Load(pipeline.Create, schema, loaded, adaptertest.Set("partition_by", "name,day"))
-		table.Load(pipeline.Append, pairs, rows{{"3", "x"}, {"4", ""}}, adaptertest.Set("max_errors", "1"))
-		// The partition columns have moved to the end, so the file's order is not the table's.
-		err := table.Try(pipeline.Append, "column1 text, column2 text, column3 text", rows{{null, "007", null}}, adaptertest.Set("header", "false"))
-		require.ErrorContains(t, err, "name its 3 columns with --schema")
-		table.Holds(schema, append(loaded, []string{null, "x", "3"}))
-		require.Contains(t, s.text(t, "SHOW PARTITIONS "+table.SQL()), "name=007/day=2020-01-01")
-	}
-}
+func TestNewPartitionedTables(t *testing.T) { newSpark(t).CheckNewPartitionedTables(t) }
 
 func TestRefusals(t *testing.T) {
 	s := newSpark(t)
@@ -113,13 +102,12 @@ func TestRefusals(t *testing.T) {
 		"cannot be loaded":              "TABLE %s (id bigint, name array<string>) USING PARQUET",
 		"cannot replace all partitions": "TABLE %s (id bigint, name string) USING PARQUET PARTITIONED BY (name) LOCATION '" + s.Stage + "/t'",
 	} {
-		table := s.table(t)
+		table := s.Table(t)
 		s.Client.Query(t, "CREATE "+fmt.Sprintf(definition, table.SQL()))
 		require.ErrorContains(t, table.Try(pipeline.Replace, pairs, nil), want)
 	}
-	require.ErrorContains(t, newImpala(t).table(t).Try(pipeline.Create, pairs, nil, adaptertest.Set(codec, "lzo")), "HdfsInsertWorker.impala.parquet.compression")
 	s.Stage = ""
-	require.ErrorIs(t, s.table(t).Try(pipeline.Create, pairs, nil), lake.ErrNoStage)
+	require.ErrorIs(t, s.Table(t).Try(pipeline.Create, pairs, nil), lake.ErrNoStage)
 }
 
 // dieWhile leaves a publish as a kill would: begun by act, and never finished.
@@ -139,17 +127,17 @@ func dieWhile(t *testing.T, table *adaptertest.Table, mode pipeline.Mode, loaded
 
 func TestRecoverCompletesAPublishThatStoppedHalfway(t *testing.T) {
 	s, hdfs := newSpark(t), engines.HDFS(t).Client(t)
-	table, old := s.table(t), rows{{"-1", "old"}}
+	table, old := s.Table(t), rows{{"-1", "old"}}
 	var loaded rows
 	for id := range 3000 {
 		loaded = append(loaded, []string{fmt.Sprint(id), "new"})
 	}
 	table.Load(pipeline.Create, pairs, old)
 	dieWhile(t, table, pipeline.Append, loaded, func(tag string) {
-		files, err := hdfs.ReadDir(s.folder(tag + "_new"))
+		files, err := hdfs.ReadDir(folder(s, tag+"_new"))
 		require.NoError(t, err)
 		require.Greater(t, len(files), 1)
-		require.NoError(t, hdfs.Rename(s.folder(tag+"_new/"+files[0].Name()), s.folder(table.Name.Name+"/"+files[0].Name())))
+		require.NoError(t, hdfs.Rename(folder(s, tag+"_new/"+files[0].Name()), folder(s, table.Name.Name+"/"+files[0].Name())))
 	})
 	table.Holds(pairs, slices.Concat(old, loaded))
 
@@ -159,7 +147,7 @@ func TestRecoverCompletesAPublishThatStoppedHalfway(t *testing.T) {
 
 func TestEngineParametersHoldForOneJob(t *testing.T) {
 	s := newSpark(t)
-	table := s.table(t)
+	table := s.Table(t)
 	ask := func(values map[string]string) string {
 		source, err := table.DB.Read(t.Context(), adapters.Relation{SQL: "SELECT 1 / 0 AS n, named_struct('a', 'x\"y', 'b', NULL) AS s"}, workertest.Settings(t, "spark", values))
 		require.NoError(t, err)
@@ -179,7 +167,7 @@ func TestEngineParametersHoldForOneJob(t *testing.T) {
 
 func TestEndingTheContextStopsTheStatement(t *testing.T) {
 	s := newSpark(t)
-	table := s.table(t)
+	table := s.Table(t)
 	table.Load(pipeline.Create, pairs, nil)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -191,7 +179,7 @@ func TestEndingTheContextStopsTheStatement(t *testing.T) {
 	// abort. A task that started later could make it again after the abort.
 	hdfs := engines.HDFS(t).Client(t)
 	isWriting := func() bool {
-		_, err := hdfs.Stat(s.folder(table.Name.Name + "/_temporary/0/_temporary"))
+		_, err := hdfs.Stat(folder(s, table.Name.Name+"/_temporary/0/_temporary"))
 		return err == nil
 	}
 	require.Eventually(t, isWriting, time.Minute, 20*time.Millisecond)
@@ -201,47 +189,10 @@ func TestEndingTheContextStopsTheStatement(t *testing.T) {
 	table.Holds(pairs, nil)
 }
 
-// The grammar is that of Impala's SQL reference.
-func TestImpalaStatementsFollowItsGrammar(t *testing.T) {
-	grammar := strings.NewReplacer(
-		"<table>", "`\\w+`\\.`\\w+`", "<name>", "`\\w+`", "<path>", "'[^']+'",
-		"<columns>", "\\((`\\w+` (bigint|string|timestamp|decimal\\(\\d+,\\d+\\))(, )?)+\\)",
-	).Replace(`^(` + strings.Join([]string{
-		`CREATE (EXTERNAL )?TABLE <table> <columns>( PARTITIONED BY <columns>)? STORED AS PARQUET( LOCATION <path>)?( TBLPROPERTIES \('\w+' = '\w+'\))?`,
-		`CREATE TABLE <table> LIKE <table>`,
-		`ALTER TABLE <table> (RENAME TO <table>|ADD COLUMNS <columns>)`,
-		`LOAD DATA INPATH <path> (OVERWRITE )?INTO TABLE <table>`,
-		`INSERT (INTO|OVERWRITE) TABLE <table>( PARTITION \(<name>\))? SELECT .+ FROM .+`,
-		`REFRESH <table>`,
-		`SELECT count\(\*\) FROM <table>`,
-	}, "|") + `)$`)
-	s := newImpala(t)
-	table := s.table(t)
-	table.Load(pipeline.Create, pairs, nil)
-	var all []string
-	for mode, schema := range map[pipeline.Mode]string{
-		pipeline.Append: "name text, at timestamp, id long", pipeline.Replace: pairs, pipeline.Recreate: "fee decimal(9,2), name text(3)",
-	} {
-		options := []adaptertest.Option{adaptertest.Set("dry_run", "true"), adaptertest.Set("add_columns", "true")}
-		if mode == pipeline.Recreate {
-			options = append(options, adaptertest.Set("partition_by", "name"))
-		}
-		result, err := table.Execute(t.Context(), workertest.Source(t, schema, nil), mode, options...)
-		require.NoError(t, err)
-		all = append(all, result.Statements...)
-	}
-	for _, statement := range all {
-		require.Regexp(t, grammar, statement)
-	}
-	// Impala reads the columns of a file by position, so they go in the table's order.
-	require.Contains(t, strings.Join(all, "\n"), "SELECT `id`, `name`, `at` FROM")
-	require.Contains(t, all, "REFRESH `"+s.Schema+"`."+table.SQL())
-}
-
 func TestOverflowFailsWhateverTheServersMode(t *testing.T) {
 	s := newSpark(t)
 	s.Config.URI += "?spark.sql.ansi.enabled=false"
-	table := s.table(t)
+	table := s.Table(t)
 	source, err := table.DB.Read(t.Context(), adapters.Relation{SQL: "SELECT id + 9223372036854775807 AS n FROM range(2)"}, nil)
 	require.NoError(t, err)
 	_, err = table.Execute(t.Context(), source, pipeline.Create)

@@ -1,4 +1,4 @@
-package hive
+package hiveserver
 
 import (
 	"cmp"
@@ -10,22 +10,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/beltran/gohive/hiveserver"
+	tcli "github.com/beltran/gohive/hiveserver"
 
+	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 )
 
 const (
 	fetchRows = 8192
-	// mostPause spaces the polls of a server that answers them at once.
-	mostPause = 250 * time.Millisecond
+	// maxPause spaces the polls of a server that answers them at once.
+	maxPause = 250 * time.Millisecond
 )
 
 // operation is a statement on the server, and the cursor over its rows.
 type operation struct {
-	*connection
+	*Conn
 	ctx     context.Context
-	handle  *hiveserver.TOperationHandle
+	handle  *tcli.TOperationHandle
 	columns []pageColumn
 	row     int
 	// ahead brings the next page, which the server makes while this one is read.
@@ -33,44 +34,48 @@ type operation struct {
 }
 
 type page struct {
-	*hiveserver.TFetchResultsResp
+	*tcli.TFetchResultsResp
 	err error
 }
 
 // run starts a statement and waits for its end.
-func (c *connection) run(ctx context.Context, statement string) (*operation, error) {
+func (c *Conn) run(ctx context.Context, statement string) (*operation, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	started, err := call(ctx, c, c.client.ExecuteStatement, &hiveserver.TExecuteStatementReq{SessionHandle: c.handle, Statement: statement, RunAsync: true})
+	request := &tcli.TExecuteStatementReq{SessionHandle: c.handle, Statement: statement, RunAsync: true}
+	started, err := call(ctx, c, c.client.ExecuteStatement, request)
+	if _, refused := errors.AsType[Refusal](err); refused {
+		return nil, failure(err)
+	}
 	if err != nil {
-		if _, refused := errors.AsType[refusal](err); refused {
-			return nil, &Failure{err}
-		}
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	o := &operation{connection: c, ctx: ctx, handle: started.OperationHandle}
+	o := &operation{Conn: c, ctx: ctx, handle: started.OperationHandle}
 	if err := o.wait(); err != nil {
 		return nil, errors.Join(err, o.Close())
 	}
 	return o, nil
 }
 
+// failure marks the server's verdict on a statement. The protocol has no code for its cause.
+func failure(err error) error { return &lake.Failure{Err: err, MayConcernFiles: true} }
+
 func (o *operation) wait() error {
-	for pause := time.Millisecond; ; pause = min(2*pause, mostPause) {
+	for pause := time.Millisecond; ; pause = min(2*pause, maxPause) {
 		next := time.After(pause)
-		status, err := call(o.ctx, o.connection, o.client.GetOperationStatus, &hiveserver.TGetOperationStatusReq{OperationHandle: o.handle})
+		status, err := call(o.ctx, o.Conn, o.client.GetOperationStatus, &tcli.TGetOperationStatusReq{OperationHandle: o.handle})
 		if err != nil {
 			return cmp.Or(context.Cause(o.ctx), err)
 		}
 		switch state := status.GetOperationState(); state {
-		case hiveserver.TOperationState_FINISHED_STATE:
+		case tcli.TOperationState_FINISHED_STATE:
 			return nil
-		case hiveserver.TOperationState_ERROR_STATE:
-			return &Failure{fmt.Errorf("%s: %s", o.engine, brief(status.GetErrorMessage()))}
-		case hiveserver.TOperationState_INITIALIZED_STATE, hiveserver.TOperationState_PENDING_STATE, hiveserver.TOperationState_RUNNING_STATE:
+		case tcli.TOperationState_ERROR_STATE:
+			return failure(o.serverError(status.GetErrorMessage()))
+		case tcli.TOperationState_INITIALIZED_STATE, tcli.TOperationState_PENDING_STATE, tcli.TOperationState_RUNNING_STATE:
 		default:
-			return fmt.Errorf("%s stopped the statement (%s)", o.engine, state)
+			return fmt.Errorf("%s stopped the statement (%s)", o.product.Name, state)
 		}
 		select {
 		case <-next:
@@ -78,7 +83,7 @@ func (o *operation) wait() error {
 		}
 		if err := context.Cause(o.ctx); err != nil {
 			// Close follows, and stops the statement should this fail.
-			_, _ = call(o.ctx, o.connection, o.client.CancelOperation, &hiveserver.TCancelOperationReq{OperationHandle: o.handle})
+			_, _ = call(o.ctx, o.Conn, o.client.CancelOperation, &tcli.TCancelOperationReq{OperationHandle: o.handle})
 			return err
 		}
 	}
@@ -90,7 +95,7 @@ func (o *operation) Close() error {
 		<-o.ahead
 		o.ahead = nil
 	}
-	_, _ = call(o.ctx, o.connection, o.client.CloseOperation, &hiveserver.TCloseOperationReq{OperationHandle: o.handle})
+	_, _ = call(o.ctx, o.Conn, o.client.CloseOperation, &tcli.TCloseOperationReq{OperationHandle: o.handle})
 	return nil
 }
 
@@ -109,7 +114,7 @@ func columnOf[T any](values []T, nulls []byte) pageColumn {
 	}}
 }
 
-func newColumn(c *hiveserver.TColumn) pageColumn {
+func newColumn(c *tcli.TColumn) pageColumn {
 	switch {
 	case c.BoolVal != nil:
 		return columnOf(c.BoolVal.Values, c.BoolVal.Nulls)
@@ -164,7 +169,7 @@ func (o *operation) fetch() {
 	ahead := make(chan page, 1)
 	o.ahead = ahead
 	go func() {
-		fetched, err := call(o.ctx, o.connection, o.client.FetchResults, &hiveserver.TFetchResultsReq{OperationHandle: o.handle, MaxRows: fetchRows})
+		fetched, err := call(o.ctx, o.Conn, o.client.FetchResults, &tcli.TFetchResultsReq{OperationHandle: o.handle, MaxRows: fetchRows})
 		ahead <- page{fetched, err}
 	}()
 }
@@ -185,7 +190,8 @@ func (o *operation) Next(cells []sql.Scanner) error {
 	return nil
 }
 
-func (c *connection) Query(ctx context.Context, query string) (sqlrows.Cursor, error) {
+// Query implements sqlrows.Conn.
+func (c *Conn) Query(ctx context.Context, query string) (sqlrows.Cursor, error) {
 	o, err := c.run(ctx, query)
 	if err != nil {
 		return nil, err
@@ -193,7 +199,8 @@ func (c *connection) Query(ctx context.Context, query string) (sqlrows.Cursor, e
 	return o, nil
 }
 
-func (c *connection) Exec(ctx context.Context, statement string) error {
+// Exec implements lake.Session.
+func (c *Conn) Exec(ctx context.Context, statement string) error {
 	o, err := c.run(ctx, statement)
 	if err != nil {
 		return err
@@ -201,7 +208,8 @@ func (c *connection) Exec(ctx context.Context, statement string) error {
 	return o.Close()
 }
 
-func (c *connection) Rows(ctx context.Context, query string) (all [][]string, err error) {
+// Rows implements lake.Session.
+func (c *Conn) Rows(ctx context.Context, query string) (all [][]string, err error) {
 	o, err := c.run(ctx, query)
 	if err != nil {
 		return nil, err
@@ -213,7 +221,8 @@ func (c *connection) Rows(ctx context.Context, query string) (all [][]string, er
 		}
 		row := make([]string, len(o.columns))
 		for i, column := range o.columns {
-			if value := column.value(o.row); value != nil {
+			value := column.value(o.row)
+			if value != nil {
 				row[i] = fmt.Sprint(value)
 			}
 		}
@@ -221,18 +230,14 @@ func (c *connection) Rows(ctx context.Context, query string) (all [][]string, er
 	}
 }
 
-// DescribeQuery implements Conn. Only Spark's own statement tells its two
-// timestamps apart; the others have no such statement.
-func (c *connection) DescribeQuery(ctx context.Context, query string) (columns [][]string, err error) {
-	if c.engine == Spark {
-		return c.Rows(ctx, "DESCRIBE QUERY "+query)
-	}
+// DescribeQuery implements lake.Conn, by the metadata of an empty result.
+func (c *Conn) DescribeQuery(ctx context.Context, query string) (columns [][]string, err error) {
 	o, err := c.run(ctx, "SELECT * FROM ("+query+"\n) q LIMIT 0")
 	if err != nil {
 		return nil, err
 	}
 	defer o.Close()
-	described, err := call(ctx, c, c.client.GetResultSetMetadata, &hiveserver.TGetResultSetMetadataReq{OperationHandle: o.handle})
+	described, err := call(ctx, c, c.client.GetResultSetMetadata, &tcli.TGetResultSetMetadataReq{OperationHandle: o.handle})
 	if err != nil {
 		return nil, err
 	}
@@ -242,13 +247,13 @@ func (c *connection) DescribeQuery(ctx context.Context, query string) (columns [
 	return columns, nil
 }
 
-func typeOf(entry *hiveserver.TPrimitiveTypeEntry) string {
+func typeOf(entry *tcli.TPrimitiveTypeEntry) string {
 	if entry == nil {
 		return "string"
 	}
 	name := strings.ToLower(strings.TrimSuffix(entry.Type.String(), "_TYPE"))
 	var sizes []string
-	for _, qualifier := range []string{hiveserver.CHARACTER_MAXIMUM_LENGTH, hiveserver.PRECISION, hiveserver.SCALE} {
+	for _, qualifier := range []string{tcli.CHARACTER_MAXIMUM_LENGTH, tcli.PRECISION, tcli.SCALE} {
 		if entry.TypeQualifiers != nil && entry.TypeQualifiers.Qualifiers[qualifier] != nil {
 			sizes = append(sizes, fmt.Sprint(entry.TypeQualifiers.Qualifiers[qualifier].GetI32Value()))
 		}

@@ -1,0 +1,211 @@
+package hiveql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/lake"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+// receipt has at most one of Swap, Move, Repeat and Untouched. With none, the
+// outcome of one statement is in doubt, and these engines keep no record of it.
+type receipt struct {
+	Move *move `json:"move,omitempty"`
+	// Repeat is a statement that does nothing when it has been done.
+	Repeat string `json:"repeat,omitempty"`
+	// Untouched says that the statement was not sent, or that the server failed it.
+	Untouched bool `json:"untouched,omitempty"`
+	lake.Receipt
+}
+
+var receipts = adapters.ReceiptCodec[receipt]{Kind: "hiveql", Version: 1, Unversioned: adapters.PlainJSON[receipt]}
+
+func (p *planner) EncodeReceipt() string {
+	p.receipt.Receipt = p.Receipt
+	return receipts.Encode(p.receipt)
+}
+
+// startReceipt returns the step that says what the commit's first receipt is.
+func (p *planner) startReceipt(first func() receipt) adapters.Step {
+	return adapters.Action(func(context.Context, *pipeline.Run) error {
+		p.receipt = first()
+		return nil
+	})
+}
+
+// Commit uses one statement, unless there are files to move.
+func (p *planner) Commit() lake.Commit {
+	byStatement := lake.Commit{
+		Prepare:    []adapters.Step{p.startReceipt(func() receipt { return receipt{Untouched: true} })},
+		AddColumns: p.addColumns(p.Target),
+		Change:     []adapters.Step{{SQL: p.changeStatement(), Do: p.sendChange}},
+		Verify:     []adapters.Step{adapters.Action(p.checkArrival)},
+	}
+	if p.Method != lake.ByMove {
+		return byStatement
+	}
+	byMove := byStatement
+	byMove.IfEmpty = &byStatement
+	byMove.Prepare, byMove.Change = p.moveSteps()
+	return byMove
+}
+
+func (p *planner) changeStatement() string {
+	rows := p.inputRows()
+	if p.UsesWork() {
+		rows = p.Work().SQL(p)
+	}
+	switch p.Mode {
+	case pipeline.Upsert:
+		return p.writer.Upsert(p.LastOfKeys(p, rows))
+	case pipeline.Replace:
+		return p.writer.Overwrite(rows)
+	}
+	return p.writer.Insert(p.Target, rows)
+}
+
+// sendChange keeps the receipt true to what is known of the statement.
+func (p *planner) sendChange(ctx context.Context, run *pipeline.Run, statement string) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	p.receipt = receipt{}
+	if p.IsRepeatable {
+		p.receipt.Repeat = statement
+	}
+	if err := run.Amend(p.EncodeReceipt()); err != nil {
+		return err
+	}
+	err := p.Session.Exec(ctx, statement)
+	_, failed := errors.AsType[*lake.Failure](err)
+	// Nobody repeats a statement that the user stopped.
+	if failed || err != nil && ctx.Err() != nil {
+		p.receipt = receipt{Untouched: failed}
+		return errors.Join(err, run.Amend(p.EncodeReceipt()))
+	}
+	return err
+}
+
+// checkArrival does what it can. These engines do not say how many rows a
+// statement wrote, and counting a table that was added to could take hours.
+func (p *planner) checkArrival(ctx context.Context, _ *pipeline.Run) error {
+	switch {
+	case p.Mode == pipeline.Replace:
+		// A count that fails proves nothing.
+		arrived, err := p.CountTarget(ctx)
+		if err == nil {
+			return p.CheckArrived(arrived, p.Rows)
+		}
+	case !p.UsesWork() && p.Upload == nil:
+		return p.CheckStaged(ctx)
+	}
+	return nil
+}
+
+// move publishes by LOAD DATA from the folder of a work table. The rows that
+// are left there tell how far it got.
+type move struct {
+	Table adapters.TableName `json:"table"`
+	Tag   string             `json:"tag"`
+	// Into is the table or, if that refuses LOAD DATA, an external table over its folder.
+	Into       adapters.TableName `json:"into"`
+	Rows       int64              `json:"rows"`
+	Overwrites bool               `json:"overwrites,omitempty"`
+}
+
+func (m move) loadData(d adapters.Dialect, folder string) string {
+	into := "INTO"
+	if m.Overwrites {
+		into = "OVERWRITE INTO"
+	}
+	return fmt.Sprintf("LOAD DATA INPATH %s %s TABLE %s", d.Literal(folder), into, m.Into.SQL(d))
+}
+
+func (p *planner) moveSteps() (prepare, change []adapters.Step) {
+	m := &move{Table: p.Target, Tag: p.Request.Tag, Into: p.Target, Overwrites: p.Mode == pipeline.Replace}
+	if !p.Old.HasSerDe() {
+		m.Into = p.Target.Sibling(p.Request.Tag + "_chute")
+		const create = "CREATE EXTERNAL TABLE %s (unused int) STORED AS PARQUET LOCATION %s"
+		prepare = append(prepare, lake.Temporary(m.Into.String()), adapters.Stepf(create, m.Into.SQL(p), p.Literal(p.Old.Location())))
+	}
+	prepare = append(prepare, p.startReceipt(func() receipt {
+		m.Rows = p.Rows
+		return receipt{Move: m}
+	}))
+	// The server chooses the folder when it makes the work table, so a plan cannot name it.
+	change = append(change, adapters.Step{
+		SQL: m.loadData(p, "<the folder of "+p.Work().Name+">"),
+		Do: func(ctx context.Context, _ *pipeline.Run, _ string) error {
+			return lake.Define(ctx, p.Session, m.loadData(p, p.WorkFolder))
+		},
+	})
+	return prepare, append(change, adapters.Steps(p.engine.refresh(p.Target)...)...)
+}
+
+// Recover implements pipeline.Target. It connects only if there is something to ask or to undo.
+func (t *Target) Recover(ctx context.Context, text string) (outcome pipeline.Outcome, err error) {
+	r, err := receipts.Decode(text)
+	switch {
+	case err != nil, r == receipt{Receipt: lake.Receipt{Added: r.Added}}:
+		return pipeline.Unknown, err
+	case r.Untouched && r.Added == nil:
+		return pipeline.NotPublished, nil
+	}
+	err = t.inSession(ctx, nil, anyRows, func(s session) (err error) {
+		outcome, err = r.Recover(ctx, s, func() (pipeline.Outcome, error) { return r.recoverCommit(ctx, s) })
+		return err
+	})
+	return outcome, err
+}
+
+func (r receipt) recoverCommit(ctx context.Context, s session) (pipeline.Outcome, error) {
+	switch {
+	case r.Untouched:
+		return pipeline.NotPublished, nil
+	case r.Move != nil:
+		return r.Move.recover(ctx, s)
+	}
+	if err := s.Exec(ctx, r.Repeat); err != nil {
+		return pipeline.Unknown, err
+	}
+	return pipeline.Published, nil
+}
+
+// recover moves the files that are left, unless the target is untouched. It
+// renames the work table first, which takes them from a LOAD DATA that still runs.
+func (m move) recover(ctx context.Context, s session) (pipeline.Outcome, error) {
+	work, aside := lake.Work(m.Table, m.Tag), lake.Aside(m.Table, m.Tag)
+	waiting, err := s.Exists(ctx, work)
+	if err == nil && waiting {
+		err = lake.Define(ctx, s, lake.Rename(s, work, aside))
+	}
+	if err != nil {
+		return pipeline.Unknown, err
+	}
+	rest, err := s.find(ctx, aside)
+	if err != nil || rest == nil {
+		return pipeline.Unknown, err
+	}
+	if err := lake.Define(ctx, s, s.refresh(aside)...); err != nil {
+		return pipeline.Unknown, err
+	}
+	var left int64
+	err = lake.Numbers(ctx, s, "SELECT count(*) FROM "+aside.SQL(s), &left)
+	switch {
+	case err != nil:
+		return pipeline.Unknown, err
+	case left == 0:
+		return pipeline.Published, nil
+	case left == m.Rows && !m.Overwrites:
+		return pipeline.NotPublished, nil
+	}
+	// An overwrite may have deleted old rows before it moved any file. Once it has moved one, they are all gone.
+	m.Overwrites = m.Overwrites && left == m.Rows
+	if err := lake.Define(ctx, s, append([]string{m.loadData(s, rest.Location())}, s.refresh(m.Table)...)...); err != nil {
+		return pipeline.Unknown, err
+	}
+	return pipeline.Published, nil
+}

@@ -1,0 +1,213 @@
+package hiveql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/lake"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+// Target is a table as a pipeline.Target.
+type Target struct {
+	*Database
+	name adapters.TableName
+}
+
+// Name implements pipeline.Target.
+func (t *Target) Name() string { return t.name.String() }
+
+// Discard implements pipeline.Target.
+func (t *Target) Discard(ctx context.Context, name string) error {
+	return t.inSession(ctx, nil, catalogOnly, func(s session) error { return lake.DropTemporary(ctx, s, name) })
+}
+
+// planner is the lake.Engine of one load. It decides which statements are needed, and its writer writes them.
+type planner struct {
+	*Load
+	db     *Database
+	writer Writer
+	// likeOptions ends the statement that copies the target's definition.
+	likeOptions string
+	receipt     receipt
+	// session is the one in which the load runs.
+	session session
+}
+
+// Plan implements pipeline.Target.
+func (t *Target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
+	load := &Load{Load: lake.NewLoad(t.Engine.Name, t.name, request), engine: t.Engine}
+	load.Dialect = t.Dialect
+	p := &planner{Load: load, db: t.Database, writer: t.NewWriter(load)}
+	err := t.inSession(ctx, request.Settings, catalogOnly, func(s session) error { return p.plan(ctx, s) })
+	if err != nil {
+		return nil, err
+	}
+	plan := load.Assemble(p)
+	runSteps, use := plan.Run, anyRows
+	if load.Method == lake.BySwap && !plan.Delegated {
+		use = catalogOnly
+	}
+	plan.Run = func(ctx context.Context, run *pipeline.Run) error {
+		return t.inSession(ctx, request.Settings, use, func(s session) error {
+			p.session, load.Session = s, s
+			return runSteps(ctx, run)
+		})
+	}
+	return plan, nil
+}
+
+func (p *planner) plan(ctx context.Context, s session) (err error) {
+	p.Old, err = s.find(ctx, p.Target)
+	if err != nil {
+		return err
+	}
+	for _, step := range []func() error{p.bind, p.refuse, p.chooseMethod, p.check} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	if p.Existing && p.Method != lake.ByStatement {
+		p.likeOptions, err = p.writer.LikeOptions(ctx, s)
+		if err != nil {
+			return err
+		}
+	}
+	if p.Plan.Delegated {
+		p.Input, p.inputColumns = "("+p.Request.Query+"\n)", p.Request.Schema
+		return nil
+	}
+	return p.writer.PlanFiles(ctx)
+}
+
+func (p *planner) bind() error {
+	adapt := func(col column.Column) (column.Column, error) {
+		return parquet.Column(p.engine.Adapt(col), p.Request.Settings)
+	}
+	switch {
+	case p.Old == nil:
+		return p.Bind(nil, adapt)
+	case p.Old.isView():
+		return fmt.Errorf("%s is a view; load the table beneath it", p.Target)
+	}
+	return p.Bind(&p.Old.Table, adapt)
+}
+
+func (p *planner) refuse() error {
+	if p.Mode == pipeline.Upsert && !p.isTransactional() {
+		return fmt.Errorf("%s can upsert only into a Delta, Iceberg or transactional table that exists, and %s is none; "+
+			"use the mode replace, or make such a table", p.Product, p.Target)
+	}
+	if !p.Existing {
+		return nil
+	}
+	if err := p.writer.RefuseTable(); err != nil {
+		return err
+	}
+	if !slices.Contains([]string{Parquet, ORC, Delta, Iceberg}, p.Old.Format()) {
+		return fmt.Errorf("table %s has the format %s, which does not keep every value; load a Parquet or ORC table", p.Target, p.Old.Format())
+	}
+	return nil
+}
+
+func (p *planner) chooseMethod() error {
+	replaces, isTransactional := p.Mode == pipeline.Replace, p.isTransactional()
+	switch {
+	case !p.Existing, replaces && !isTransactional && !p.Old.IsExternal():
+		p.Method = lake.BySwap
+	case !isTransactional && p.Partitions == nil && !p.Old.isBucketed():
+		p.Method = lake.ByMove
+	case replaces && !p.overwritesAll():
+		// An overwrite would keep the partitions that get no rows, or empty the table before it can fail.
+		return fmt.Errorf("%s cannot replace all partitions or buckets of %s safely; "+
+			"append to it, or load a managed table that is not transactional", p.Product, p.Target)
+	default:
+		p.Method = lake.ByStatement
+	}
+	return nil
+}
+
+// overwritesAll reports whether INSERT OVERWRITE replaces all the target's rows in one step.
+func (p *planner) overwritesAll() bool {
+	isPartitioned := p.Partitions != nil || p.Old.hasTransforms
+	return p.isTransactional() && (p.engine.OverwritesAllPartitions || !isPartitioned)
+}
+
+func (p *planner) check() error {
+	if !p.Existing || p.Old.Format() != ORC {
+		return p.Check(p.Partitions, p.engine.FirstYears)
+	}
+	// ORC files have the Julian calendar, which lacks ten days. A delegated query would escape that check.
+	err := p.Check(p.Partitions, lake.FirstYears{Date: lake.GregorianYear, Timestamp: lake.GregorianYear})
+	p.Plan.Delegated = false
+	return err
+}
+
+func (p *planner) Define() (steps []adapters.Step) {
+	switch {
+	case p.Method == lake.ByStatement:
+		steps = adapters.Steps(p.writer.CreateWork(nil))
+	case !p.Existing:
+		steps = adapters.Steps(p.writer.CreateWork(p.Partitions))
+	default:
+		steps = append(steps, adapters.Stepf("CREATE TABLE %s LIKE %s%s", p.Work().SQL(p), p.Target.SQL(p), p.likeOptions))
+		steps = append(steps, adapters.Steps(p.addColumns(p.Work())...)...)
+	}
+	if p.Method == lake.ByMove || p.NeedsWorkFolder {
+		steps = append(steps, adapters.Action(p.findWorkFolder))
+	}
+	return steps
+}
+
+func (p *planner) findWorkFolder(ctx context.Context, _ *pipeline.Run) error {
+	work, err := p.session.describe(ctx, p.Work())
+	if err == nil {
+		p.WorkFolder = work.Location()
+	}
+	return err
+}
+
+func (p *planner) addColumns(table adapters.TableName) []string {
+	if p.Added == nil {
+		return nil
+	}
+	return []string{p.writer.AddColumns(table)}
+}
+
+func (p *planner) Adopt() (move, count []adapters.Step) { return p.writer.Adopt() }
+
+func (p *planner) Rewrite() []adapters.Step {
+	steps := slices.Clone(p.Expose)
+	if p.UsesWork() {
+		fill := p.writer.Insert(p.Work(), p.inputRows())
+		switch {
+		case p.Mode == pipeline.Upsert:
+			fill = adapters.InsertSelect(p, p.Work(), p.Schema.Names(), p.LastOfKeys(p, p.inputRows()))
+		case p.Method == lake.ByStatement:
+			// This work table has only the loaded columns, and no partitions.
+			fill = adapters.InsertSelect(p, p.Work(), p.Schema.Names(), p.inputRows())
+		}
+		exec := func(ctx context.Context, _ *pipeline.Run, statement string) error {
+			return p.Session.Exec(ctx, statement)
+		}
+		steps = append(steps, adapters.Step{SQL: fill, Do: exec})
+	}
+	return append(steps, p.Count())
+}
+
+// CountTarget has a session of its own, since a session may remember the files that it has read.
+func (p *planner) CountTarget(ctx context.Context) (rows int64, err error) {
+	err = p.db.inSession(ctx, p.Request.Settings, anyRows, func(s session) error {
+		return lake.Numbers(ctx, s, "SELECT count(*) FROM "+p.Target.SQL(p), &rows)
+	})
+	return rows, err
+}
+
+func (p *planner) HasChanged(ctx context.Context) (bool, error) {
+	now, err := p.session.describe(ctx, p.Target)
+	return err == nil && p.Exists && !slices.Equal(now.Columns, p.Old.Columns), err
+}

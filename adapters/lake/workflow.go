@@ -1,0 +1,229 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/pipeline"
+)
+
+// Engine is what differs between the engines in one load. A step of theirs
+// without Do changes the catalog, and runs as Define runs it.
+type Engine interface {
+	// Define makes the work table. It runs while the files are staged.
+	Define() []adapters.Step
+	// Adopt gives the staged files to the work table, and counts its rows. If the move fails, Rewrite runs instead.
+	Adopt() (move, count []adapters.Step)
+	// Rewrite has the engine read the staged files or the delegated query, fill
+	// the work table if there is one, and count the rows.
+	Rewrite() []adapters.Step
+	// Commit changes a target that is not swapped.
+	Commit() Commit
+	// EncodeReceipt returns Load.Receipt, together with what the engine has to know of its own Commit.
+	EncodeReceipt() string
+	// CountTarget counts the target's rows. It may run beside other steps.
+	CountTarget(ctx context.Context) (int64, error)
+	// HasChanged reports whether the target's columns differ from the planned ones. It fails if the target is missing.
+	HasChanged(ctx context.Context) (bool, error)
+}
+
+// Commit is the steps that publish the counted rows, in their order.
+type Commit struct {
+	// Prepare runs before the receipt is stored, and leaves the target alone.
+	Prepare []adapters.Step
+	// AddColumns is one statement for all new columns, or one for each.
+	AddColumns []string
+	Change     []adapters.Step
+	// Verify checks that the committed rows arrived.
+	Verify []adapters.Step
+	// IfEmpty, when set, takes the place of this commit for a source without rows.
+	IfEmpty *Commit
+}
+
+// workflow is the planned steps of a load.
+type workflow struct {
+	*Load
+	engine                              Engine
+	define, move, countAdopted, rewrite []adapters.Step
+	commit                              Commit
+	isPublishing                        bool
+}
+
+// Assemble completes the plan, which then prints the engine's steps or runs them.
+func (l *Load) Assemble(engine Engine) *pipeline.TargetPlan {
+	w := &workflow{Load: l, engine: engine, rewrite: engine.Rewrite()}
+	if l.UsesWork() {
+		w.define = engine.Define()
+	}
+	fill := w.rewrite
+	if l.Adopts {
+		w.move, w.countAdopted = engine.Adopt()
+		fill = slices.Concat(w.move, w.countAdopted)
+	}
+	if l.Method == BySwap {
+		w.commit = l.commitBySwap()
+	} else {
+		w.commit = engine.Commit()
+	}
+	l.Plan.Statements = adapters.Statements(w.define, fill, w.commit.Prepare, w.changes(w.commit))
+	l.Plan.Run = w.run
+	return l.Plan
+}
+
+func (w *workflow) run(ctx context.Context, run *pipeline.Run) error {
+	err := w.fillAndPublish(ctx, run)
+	// The engine may have failed because somebody changed the target. That cannot
+	// be told once the load has begun to change an existing one itself.
+	_, failed := errors.AsType[*Failure](err)
+	if failed && (!w.Exists || !w.isPublishing) {
+		changed := w.checkDefinition(ctx)
+		if worker.HasCode(changed, worker.CodeTargetChanged) {
+			return changed
+		}
+	}
+	return err
+}
+
+func (w *workflow) runSteps(ctx context.Context, run *pipeline.Run, lists ...[]adapters.Step) error {
+	define := func(ctx context.Context, statement string) (adapters.Result, error) {
+		return adapters.Result{}, Define(ctx, w.Session, statement)
+	}
+	return adapters.RunSteps(ctx, run, define, slices.Concat(lists...)...)
+}
+
+func (w *workflow) fillAndPublish(ctx context.Context, run *pipeline.Run) error {
+	removesRows := w.Exists && (w.Method == BySwap || w.Mode == pipeline.Replace)
+	counting, stopCounting := context.WithCancel(ctx)
+	var counter sync.WaitGroup
+	defer counter.Wait()
+	defer stopCounting()
+	if removesRows && w.OldFolder == "" {
+		counter.Go(func() { w.countRemoved(counting, run, w.engine.CountTarget) })
+	}
+	if err := w.stage(ctx, run); err != nil {
+		return err
+	}
+	isAdopted, err := w.fill(ctx, run)
+	if err != nil {
+		return w.explainUnreadable(err)
+	}
+	// Only adoption shows that the staging store is the one with the old files.
+	if w.OldFolder != "" && isAdopted {
+		w.countRemoved(ctx, run, w.countOldFiles)
+	}
+	if w.OldFolder != "" && w.Removed == nil {
+		w.countRemoved(ctx, run, w.engine.CountTarget)
+	}
+	counter.Wait()
+	return w.publish(ctx, run)
+}
+
+// stage writes the files, while the engine makes the work table.
+func (w *workflow) stage(ctx context.Context, run *pipeline.Run) error {
+	var announce, guard []adapters.Step
+	if w.Method != ByStatement {
+		announce = append(announce, Temporary(Aside(w.Target, w.Request.Tag).String()))
+	}
+	if w.UsesWork() {
+		announce = append(announce, Temporary(w.Work().String()))
+	}
+	if err := w.runSteps(ctx, run, announce); err != nil {
+		return err
+	}
+	if w.Method == BySwap {
+		guard = append(guard, adapters.Action(w.refuseHalfDoneSwap))
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	start := func(lists ...[]adapters.Step) {
+		group.Go(func() error { return worker.Safely(func() error { return w.runSteps(ctx, run, lists...) }) })
+	}
+	if w.IsConcurrent {
+		start(guard)
+		start(w.define)
+	} else {
+		start(guard, w.define)
+	}
+	if w.Staging != nil {
+		start([]adapters.Step{adapters.Action(w.writeFiles)}, w.Upload)
+	}
+	return group.Wait()
+}
+
+// fill sets Load.Rows, and reports whether the work table took the staged files.
+func (w *workflow) fill(ctx context.Context, run *pipeline.Run) (isAdopted bool, err error) {
+	if w.Adopts {
+		err := w.runSteps(ctx, run, w.move)
+		if err == nil {
+			return true, w.runSteps(ctx, run, w.countAdopted)
+		}
+		if ctx.Err() != nil {
+			return false, err
+		}
+		// The files that did move are not read twice, and the count makes sure of that.
+		const notice = "%s rewrites the rows, which is slower, since the staged files could not be moved to the table: %v"
+		run.Notify(fmt.Sprintf(notice, w.Product, err))
+	}
+	return false, w.runSteps(ctx, run, w.rewrite)
+}
+
+func (w *workflow) publish(ctx context.Context, run *pipeline.Run) error {
+	// A new table needs no check, since its rename fails if the name has been taken.
+	if w.Exists {
+		if err := w.checkDefinition(ctx); err != nil {
+			return err
+		}
+	}
+	w.isPublishing = true
+	commit := w.commit
+	if w.Rows == 0 && commit.IfEmpty != nil {
+		commit = *commit.IfEmpty
+	}
+	if err := w.runSteps(ctx, run, commit.Prepare); err != nil {
+		return err
+	}
+	change := func(ctx context.Context) error { return w.runSteps(ctx, run, w.changes(commit)) }
+	if err := run.Publish(ctx, w.Rows, w.engine.EncodeReceipt(), change); err != nil {
+		return err
+	}
+	return w.runSteps(ctx, run, commit.Verify)
+}
+
+// changes returns the steps that change the target. These engines cannot commit
+// new columns together with the rows, so the columns go first. Each enters the
+// receipt only once its ALTER has succeeded, as it may otherwise be somebody else's.
+func (w *workflow) changes(commit Commit) (steps []adapters.Step) {
+	names := w.Added.Names()
+	for i, statement := range commit.AddColumns {
+		toCome := len(commit.AddColumns) - 1 - i
+		record := func(_ context.Context, run *pipeline.Run) error {
+			w.Receipt.Added = &AddedColumns{Table: w.Target, Columns: names[:len(names)-toCome]}
+			return run.Amend(w.engine.EncodeReceipt())
+		}
+		steps = append(steps, adapters.Step{SQL: statement}, adapters.Action(record))
+	}
+	return append(steps, commit.Change...)
+}
+
+// checkDefinition keeps a load from rounding a value to a column's new type, or swapping away a new column.
+func (w *workflow) checkDefinition(ctx context.Context) error {
+	hasChanged, err := w.engine.HasChanged(ctx)
+	switch {
+	case err != nil:
+		exists, unknown := w.Session.Exists(ctx, w.Target)
+		if unknown != nil || exists || !w.Exists {
+			return err
+		}
+	case !w.Exists:
+		return adapters.TableAppeared(w.Target, w.Request.Mode)
+	case !hasChanged:
+		return nil
+	}
+	return adapters.TableChanged(w.Target)
+}
