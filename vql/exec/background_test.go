@@ -16,8 +16,7 @@ import (
 func TestAJobThatRunsAgainLoadsNothingAgain(t *testing.T) {
 	ctx := t.Context()
 	engine := exec.Open(testhome.Open(t, t.TempDir(), embedded.Adapter()))
-	queue, err := engine.Jobs()
-	require.NoError(t, err)
+	queue := engine.Jobs
 	s := engine.NewSession(auth.Owner{})
 	for _, vql := range []string{
 		"CREATE REMOTE TABLE r INTO embedded AS SELECT 1 AS id",

@@ -57,9 +57,5 @@ func dropElement(ctx context.Context, r *request, ref catalog.Ref, cascade bool)
 	if len(dropped) > 1 {
 		r.sink.Notice("also dropped " + catalog.Enumerate(dropped[1:]))
 	}
-	store, err := r.Users()
-	if err != nil {
-		return err
-	}
-	return store.Forget(context.WithoutCancel(ctx), dropped)
+	return r.Users.Forget(context.WithoutCancel(ctx), dropped)
 }

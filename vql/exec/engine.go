@@ -25,14 +25,14 @@ type Engine struct {
 	Runtime *load.Runtime
 	Catalog *catalog.Catalog
 	Caches  *cache.Manager
+	Users   *auth.Store
+	Jobs    *jobs.Store
 	// Admit and AdmitQuery, if set, make a load and a SELECT wait for their turns.
 	Admit, AdmitQuery Admission
 	// LogWithheld, if set, takes the messages that a user may not see.
 	LogWithheld func(user, text string)
 
 	lineage *lineage.Finder
-	users   *auth.Store
-	jobs    *jobs.Store
 }
 
 // Admission waits for a turn. It calls waiting unless that comes at once.
@@ -43,31 +43,17 @@ func Open(runtime *load.Runtime, store state.Store) *Engine {
 	finder := &lineage.Finder{Runtime: runtime, Catalog: catalog.New(store.Catalog(), store.Key())}
 	return &Engine{
 		Runtime: runtime, Catalog: finder.Catalog, Caches: &cache.Manager{Finder: finder}, lineage: finder,
-		users: auth.NewStore(store.Auth()), jobs: jobs.NewStore(store.Jobs()),
+		Users: auth.NewStore(store.Auth()), Jobs: jobs.NewStore(store.Jobs()),
 	}
-}
-
-// Users returns the users, and the record of their changes to properties.
-func (e *Engine) Users() (*auth.Store, error) {
-	return e.users, nil
-}
-
-// Jobs returns the queue and the schedules.
-func (e *Engine) Jobs() (*jobs.Store, error) {
-	return e.jobs, nil
 }
 
 // Authenticate checks a password that came from a host.
 func (e *Engine) Authenticate(ctx context.Context, host, name, password string) (auth.User, error) {
-	store, err := e.Users()
+	account, err := e.Users.Authenticate(ctx, host, name, password)
 	if err != nil {
 		return nil, err
 	}
-	account, err := store.Authenticate(ctx, host, name, password)
-	if err != nil {
-		return nil, err
-	}
-	return auth.NewMember(store, account), nil
+	return auth.NewMember(e.Users, account), nil
 }
 
 // IsCurrent reports whether a user still has the password that it logged in with.
@@ -80,8 +66,7 @@ func (e *Engine) storedUser(id int64, name string) (auth.User, error) {
 	if id == auth.OwnerID {
 		return auth.Owner{Alias: name}, nil
 	}
-	store, err := e.Users()
-	return auth.NewMember(store, auth.Account{ID: id, Name: name}), err
+	return auth.NewMember(e.Users, auth.Account{ID: id, Name: name}), nil
 }
 
 func (e *Engine) ownership() auth.Ownership {

@@ -95,11 +95,7 @@ func (s *Session) Loads(ctx context.Context, most int) ([]history.Record, error)
 }
 
 func latestLoads(ctx context.Context, e *Engine, most int) (map[string]history.Record, error) {
-	store, err := e.Jobs()
-	if err != nil {
-		return nil, err
-	}
-	queued, errQueue := store.Latest(ctx, most)
+	queued, errQueue := e.Jobs.Latest(ctx, most)
 	records, errHistory := e.Runtime.Loads(most)
 	loads := map[string]history.Record{}
 	for _, record := range records {
@@ -122,11 +118,7 @@ func latestLoads(ctx context.Context, e *Engine, most int) (map[string]history.R
 }
 
 func findLoad(ctx context.Context, e *Engine, id string) (history.Record, error) {
-	store, err := e.Jobs()
-	if err != nil {
-		return history.Record{}, err
-	}
-	job, isJob, err := store.Get(ctx, id)
+	job, isJob, err := e.Jobs.Get(ctx, id)
 	if err != nil {
 		return history.Record{}, err
 	}
@@ -155,11 +147,7 @@ func (s *Session) CancelLoad(ctx context.Context, id string) error {
 	if _, err := s.Load(ctx, id); err != nil {
 		return err
 	}
-	store, err := s.Jobs()
-	if err != nil {
-		return err
-	}
-	wasPending, err := store.Cancel(ctx, id, s.user.Name())
+	wasPending, err := s.Jobs.Cancel(ctx, id, s.user.Name())
 	if wasPending || err != nil || s.Runtime.Cancel(id, s.user.Name()) {
 		return err
 	}

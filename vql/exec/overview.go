@@ -132,9 +132,6 @@ func (s *Session) PropertySheet(ctx context.Context, adapter string) (PropertySh
 			sheet.Properties = append(sheet.Properties, Property{values[at], d.KeyFor(adapter), d.Values, d.Help})
 		}
 	}
-	store, err := s.Users()
-	if err == nil {
-		sheet.Changes, err = store.Changes(ctx, 20)
-	}
+	sheet.Changes, err = s.Users.Changes(ctx, 20)
 	return sheet, err
 }

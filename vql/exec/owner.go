@@ -20,12 +20,8 @@ func handleAlterOwner(_ *Session, st *syntax.AlterOwner) command {
 // exported view with the rights of the administrator who imports it.
 func alterOwner(ctx context.Context, r *request, st *syntax.AlterOwner) error {
 	name := r.name(st.Name)
-	store, err := r.Users()
-	if err != nil {
-		return err
-	}
 	owner := catalog.Owner{ID: auth.NoAccountID, Name: string(st.Owner)}
-	account, err := store.Get(ctx, owner.Name)
+	account, err := r.Users.Get(ctx, owner.Name)
 	switch {
 	case err == nil:
 		owner = catalog.Owner{ID: account.ID, Name: account.Name}
@@ -51,7 +47,7 @@ func alterOwner(ctx context.Context, r *request, st *syntax.AlterOwner) error {
 		r.sink.Notice(fmt.Sprintf("there is no user %s, so view %s is closed until it is given another owner", owner.Name, name))
 		return nil
 	}
-	return noticeReaders(ctx, r, store, changed)
+	return noticeReaders(ctx, r, r.Users, changed)
 }
 
 // noticeReaders names the users who get a view's rows, also through the views above it.
@@ -96,11 +92,7 @@ func accountName(ctx context.Context, r *request, id int64, name string) (string
 	if id == auth.OwnerID {
 		return name, nil
 	}
-	store, err := r.Users()
-	if err != nil {
-		return "", err
-	}
-	_, exists, err := store.ByID(ctx, id)
+	_, exists, err := r.Users.ByID(ctx, id)
 	if !exists {
 		name = strings.TrimSuffix(name, mark) + mark
 	}

@@ -95,10 +95,6 @@ func (s *Session) SetProperty(ctx context.Context, key string, value *string) (n
 	if err := auth.RequireAdministrator(ctx, s.user); err != nil {
 		return "", err
 	}
-	store, err := s.Users()
-	if err != nil {
-		return "", err
-	}
 	// The record is in the order of the changes.
 	release, err := s.Runtime.Locks.Wait(ctx, "properties", func() {})
 	if err != nil {
@@ -114,18 +110,14 @@ func (s *Session) SetProperty(ctx context.Context, key string, value *string) (n
 	if err != nil {
 		return "", err
 	}
-	if err := store.RecordChange(context.WithoutCancel(ctx), s.user.Name(), change); err != nil {
+	if err := s.Users.RecordChange(context.WithoutCancel(ctx), s.user.Name(), change); err != nil {
 		return "", fmt.Errorf("the property is set, but the change could not be recorded: %w", err)
 	}
 	return change.Notice, nil
 }
 
 func listPropertyChanges(ctx context.Context, r *request, limit *syntax.Count) (*listing, error) {
-	store, err := r.Users()
-	if err != nil {
-		return nil, err
-	}
-	changes, err := store.Changes(ctx, int(*cmp.Or(limit, new(syntax.Count(-1)))))
+	changes, err := r.Users.Changes(ctx, int(*cmp.Or(limit, new(syntax.Count(-1)))))
 	if err != nil {
 		return nil, err
 	}

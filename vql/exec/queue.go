@@ -85,11 +85,7 @@ func enqueue(ctx context.Context, r *request) (id string, queued bool, _ error) 
 	if strings.Contains(id, "{") {
 		return "", false, errors.New("a background load keeps its execution ID over a restart, so that cannot be a template")
 	}
-	store, err := r.Jobs()
-	if err != nil {
-		return "", false, err
-	}
-	rerun, err := isRerun(ctx, r.Runtime, store, id)
+	rerun, err := isRerun(ctx, r.Runtime, r.Jobs, id)
 	if rerun || err != nil {
 		return id, false, err
 	}
@@ -97,7 +93,7 @@ func enqueue(ctx context.Context, r *request) (id string, queued bool, _ error) 
 	if err != nil {
 		return "", false, err
 	}
-	job, err := store.Submit(ctx, task, id, properties.ServerQueueLength.Of(settings))
+	job, err := r.Jobs.Submit(ctx, task, id, properties.ServerQueueLength.Of(settings))
 	return job.ID, err == nil, err
 }
 
@@ -136,11 +132,7 @@ func checkNotQueued(ctx context.Context, r *request) error {
 	if id == "" || r.skipsWait || !IsServed(r.Runtime) {
 		return nil
 	}
-	store, err := r.Jobs()
-	if err != nil {
-		return err
-	}
-	job, _, err := store.Get(ctx, id)
+	job, _, err := r.Jobs.Get(ctx, id)
 	if err != nil || job.Status != jobs.Queued {
 		return err
 	}

@@ -17,12 +17,8 @@ func handleRestriction(_ *Session, st *syntax.Restriction) command {
 // restrict refuses a restriction, and shuts out those whom it is meant for:
 // their grants alone would give them more than its author wants.
 func restrict(ctx context.Context, r *request, st *syntax.Restriction) error {
-	store, err := r.Users()
-	if err != nil {
-		return err
-	}
 	restriction := auth.Restriction{Name: string(st.Name), Kind: st.Kind, Users: texts(st.Users)}
-	if err := store.Restrict(context.WithoutCancel(ctx), restriction); err != nil {
+	if err := r.Users.Restrict(context.WithoutCancel(ctx), restriction); err != nil {
 		return err
 	}
 	name := st.Name.Quoted()
@@ -40,20 +36,12 @@ func whoIsShutOut(r auth.Restriction) string {
 
 func handleWaive(_ *Session, st *syntax.Waive) command {
 	return command{name: "WAIVE RESTRICTION", run: func(ctx context.Context, r *request) error {
-		store, err := r.Users()
-		if err != nil {
-			return err
-		}
-		return store.Waive(ctx, string(st.Name), string(st.User))
+		return r.Users.Waive(ctx, string(st.Name), string(st.User))
 	}}
 }
 
 func listRestrictions(ctx context.Context, r *request) (*listing, error) {
-	store, err := r.Users()
-	if err != nil {
-		return nil, err
-	}
-	restrictions, err := store.Restrictions(ctx)
+	restrictions, err := r.Users.Restrictions(ctx)
 	list := newListing("name text, kind text, shuts_out text, waived_for text")
 	for _, each := range restrictions {
 		list.add(each.Name, each.Kind, whoIsShutOut(each), strings.Join(each.WaivedFor, ", "))

@@ -123,8 +123,7 @@ func TestABackgroundLoadSaysThatOnlyAReloadFailed(t *testing.T) {
 	run(t, m.ana, "ALTER VIEW team.mine CACHE FULL")
 	id, err := m.etl.Submit(t.Context(), badOrder)
 	require.NoError(t, err)
-	queue, err := m.engine.Jobs()
-	require.NoError(t, err)
+	queue := m.engine.Jobs
 	stop := make(chan struct{})
 	runner := jobs.Runner{Store: queue, Log: slog.New(slog.DiscardHandler), Limits: func() (int, int) { return 1, 1 }}
 	runner.Execute = func(ctx context.Context, job jobs.Job) error {

@@ -44,13 +44,9 @@ func createSchedule(ctx context.Context, r *request, st *syntax.CreateSchedule) 
 	} else if err != nil {
 		return err
 	}
-	store, err := r.Jobs()
-	if err != nil {
-		return err
-	}
 	isAdministrator := r.isAdministrator(ctx)
 	schedule := jobs.Schedule{Task: task, Name: string(st.Name), Cron: string(st.Cron)}
-	err = store.PutSchedule(ctx, schedule, func(old jobs.Schedule) error {
+	err = r.Jobs.PutSchedule(ctx, schedule, func(old jobs.Schedule) error {
 		switch {
 		case old.UserID != task.UserID && !isAdministrator:
 			return fmt.Errorf("%w: schedule %s is another user's", auth.ErrDenied, st.Name)
@@ -67,12 +63,8 @@ func createSchedule(ctx context.Context, r *request, st *syntax.CreateSchedule) 
 
 // visibleSchedules returns the one of a name, or all when that is empty, among those
 // that the user may see.
-func visibleSchedules(ctx context.Context, r *request, name string) (*jobs.Store, []jobs.Schedule, error) {
-	store, err := r.Jobs()
-	if err != nil {
-		return nil, nil, err
-	}
-	all, err := store.Schedules(ctx)
+func visibleSchedules(ctx context.Context, r *request, name string) ([]jobs.Schedule, error) {
+	all, err := r.Jobs.Schedules(ctx)
 	isAdministrator := r.isAdministrator(ctx)
 	all = slices.DeleteFunc(all, func(s jobs.Schedule) bool {
 		return name != "" && s.Name != name || !isAdministrator && s.UserID != auth.IDOf(r.user)
@@ -80,25 +72,25 @@ func visibleSchedules(ctx context.Context, r *request, name string) (*jobs.Store
 	if err == nil && name != "" && len(all) == 0 {
 		err = fmt.Errorf("schedule %s %w", name, catalog.ErrNotFound)
 	}
-	return store, all, err
+	return all, err
 }
 
 func dropSchedule(ctx context.Context, r *request, name string) error {
-	store, _, err := visibleSchedules(ctx, r, name)
+	_, err := visibleSchedules(ctx, r, name)
 	if err != nil {
 		return err
 	}
-	return store.DropSchedule(ctx, name)
+	return r.Jobs.DropSchedule(ctx, name)
 }
 
 func listSchedules(ctx context.Context, r *request, name string) (*listing, error) {
-	store, schedules, err := visibleSchedules(ctx, r, name)
+	schedules, err := visibleSchedules(ctx, r, name)
 	if err != nil {
 		return nil, err
 	}
 	list := newListing("name text, cron text, owner text, next_run timestamptz, last_load text, last_status text, statement text")
 	for _, s := range schedules {
-		last, _, err := store.Get(ctx, s.LastJob)
+		last, _, err := r.Jobs.Get(ctx, s.LastJob)
 		if err != nil {
 			return nil, err
 		}

@@ -168,11 +168,10 @@ func TestSmallJobsOpenNoFileThatTheyDoNotNeed(t *testing.T) {
 	s.WorkingFolder = t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(s.WorkingFolder, "in.csv"), []byte("n\n1\n"), 0o600))
 	require.Equal(t, []string{"1.50"}, run(t, s, "SELECT 1.50, 'a', DATE '2024-02-29'"))
+	require.NoFileExists(t, filepath.Join(engine.Runtime.Home, "state.db"))
 	_, err := s.Transfer(t.Context(), exec.Transfer{Source: "in.csv", Target: "out.parquet"}, exec.Discard{})
 	require.NoError(t, err)
-	for _, name := range []string{"catalog.db", "cache.db", "embedded.duckdb"} {
-		require.NoFileExists(t, filepath.Join(engine.Runtime.Home, name))
-	}
+	require.NoFileExists(t, filepath.Join(engine.Runtime.Home, "embedded.duckdb"))
 }
 
 func TestMessagesSayWhatToDo(t *testing.T) {

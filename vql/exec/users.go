@@ -53,11 +53,7 @@ func alterUser(ctx context.Context, r *request, st *syntax.AlterUser) error {
 // putUser makes or changes an account. The password may be nil. Change gets an account with no ID if there is none yet.
 func putUser(
 	ctx context.Context, r *request, name string, password *syntax.Password, grants []syntax.Grant, change func(*auth.Account) error,
-) error {
-	store, err := r.Users()
-	if err != nil {
-		return err
-	}
+) (err error) {
 	var hash string
 	if password != nil && password.Encrypted {
 		r.sink.Notice(fmt.Sprintf("only Denodo can check an ENCRYPTED password; give %s one with ALTER USER %[1]s 'password'", name))
@@ -73,7 +69,7 @@ func putUser(
 		return err
 	}}
 	var lost []auth.Grant
-	err = store.Put(ctx, name, func(account *auth.Account) error {
+	err = r.Users.Put(ctx, name, func(account *auth.Account) error {
 		// The user's own password may have changed while the new one was hashed.
 		if err := r.loggedIn.CheckPassword(r.user, *account); err != nil {
 			return err
@@ -92,15 +88,11 @@ func putUser(
 }
 
 func dropUser(ctx context.Context, r *request, name string) error {
-	store, err := r.Users()
+	account, err := r.Users.Get(ctx, name)
 	if err != nil {
 		return err
 	}
-	account, err := store.Get(ctx, name)
-	if err != nil {
-		return err
-	}
-	if err := store.Drop(ctx, account); err != nil {
+	if err := r.Users.Drop(ctx, account); err != nil {
 		return err
 	}
 	return noticeOrphans(ctx, r, account.ID)
@@ -112,7 +104,7 @@ func noticeOrphans(ctx context.Context, r *request, dropped int64) error {
 	if len(views) > 0 {
 		r.sink.Notice("what the user owned is closed: " + catalog.Enumerate(views) + "; for each, " + auth.ClosedViewAdvice("name"))
 	}
-	_, schedules, errSchedules := visibleSchedules(ctx, r, "")
+	schedules, errSchedules := visibleSchedules(ctx, r, "")
 	var names []string
 	for _, s := range schedules {
 		if s.UserID == dropped {
@@ -127,16 +119,12 @@ func noticeOrphans(ctx context.Context, r *request, dropped int64) error {
 }
 
 // listUsers lists one user, or all when the name is empty.
-func listUsers(ctx context.Context, r *request, name string) (*listing, error) {
-	store, err := r.Users()
-	if err != nil {
-		return nil, err
-	}
+func listUsers(ctx context.Context, r *request, name string) (_ *listing, err error) {
 	accounts := make([]auth.Account, 1)
 	if name == "" {
-		accounts, err = store.List(ctx)
+		accounts, err = r.Users.List(ctx)
 	} else {
-		accounts[0], err = store.Get(ctx, name)
+		accounts[0], err = r.Users.Get(ctx, name)
 	}
 	list := newListing("name text, administrator boolean, grants text, description text")
 	for _, a := range accounts {

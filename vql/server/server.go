@@ -20,7 +20,6 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
-	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/server/api"
 	httpapi "github.com/vqload/vqload/vql/server/http"
 	"github.com/vqload/vqload/vql/server/pgwire"
@@ -50,7 +49,6 @@ type Server struct {
 	api.Announcement
 
 	service       *sessions.Service
-	queue         *jobs.Store
 	tls           *tls.Config
 	sessions, web net.Listener
 	// undo is what Open took, in order.
@@ -97,10 +95,6 @@ func (s *Server) open(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	s.queue, err = s.service.Engine.Jobs()
-	if err != nil {
-		return err
-	}
 	if err := s.ensureAdmin(ctx, config); err != nil {
 		return err
 	}
@@ -135,11 +129,7 @@ func reachable(listener net.Listener) string {
 }
 
 func (s *Server) ensureAdmin(ctx context.Context, config Config) error {
-	store, err := s.service.Engine.Users()
-	if err != nil {
-		return err
-	}
-	return store.Put(ctx, auth.Admin, func(admin *auth.Account) (err error) {
+	return s.service.Engine.Users.Put(ctx, auth.Admin, func(admin *auth.Account) (err error) {
 		password := config.AdminPassword
 		if admin.Hash != "" {
 			if password != "" && !auth.Matches(admin.Hash, password) {
@@ -183,7 +173,7 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 			log.Error("the HTTP port has failed", "error", err)
 		}
 	})
-	parts.Go(func() { s.service.RunQueue(s.queue) })
+	parts.Go(func() { s.service.RunQueue(s.service.Engine.Jobs) })
 	parts.Go(s.maintain)
 	parts.Go(func() { s.service.Supervise(open) })
 	log.Info("listening", "sessions", s.sessions.Addr().String(), "console", s.Console, "home", s.service.Engine.Runtime.Home)
@@ -243,7 +233,7 @@ func (s *Server) maintain() {
 		// The period is read anew, so that a SET needs no restart.
 		if time.Since(last) >= properties.ServerMaintenancePeriod.Of(s.service.Settings()) {
 			err := s.service.Work(context.Background(), func(ctx context.Context) error {
-				return errors.Join(s.service.Engine.MaintainCaches(ctx, sessions.LogSink{Log: log}), s.queue.Prune(ctx))
+				return errors.Join(s.service.Engine.MaintainCaches(ctx, sessions.LogSink{Log: log}), s.service.Engine.Jobs.Prune(ctx))
 			})
 			last = time.Now()
 			if err != nil && !errors.Is(err, sessions.ErrStopping) {

@@ -60,12 +60,11 @@ func newMetrics(s *Service) *metrics {
 }
 
 func (s *Service) pendingJobs() float64 {
-	if store, err := s.Engine.Jobs(); err == nil {
-		if pending, err := store.Pending(context.Background()); err == nil {
-			return float64(len(pending))
-		}
+	pending, err := s.Engine.Jobs.Pending(context.Background())
+	if err != nil {
+		return math.NaN()
 	}
-	return math.NaN()
+	return float64(len(pending))
 }
 
 // Metrics serves the metrics in Prometheus's format.

@@ -65,11 +65,10 @@ func repeat(ctx context.Context, check func()) {
 // endStaleLogins checks each login if the passwords differ from those that are
 // known, and returns the ones that it has dealt with.
 func (s *Service) endStaleLogins(ctx context.Context, known map[int64]string) map[int64]string {
-	store, err := s.Engine.Users()
-	if err != nil || len(s.logins.keys()) == 0 {
+	if len(s.logins.keys()) == 0 {
 		return nil
 	}
-	passwords, err := store.Hashes(ctx)
+	passwords, err := s.Engine.Users.Hashes(ctx)
 	if err != nil || maps.Equal(passwords, known) {
 		return known
 	}
