@@ -1,5 +1,3 @@
-// Package query turns a SELECT into SQL, and runs each part of it where that
-// is cheapest and gives the same answer. It evaluates nothing itself.
 package query
 
 import (

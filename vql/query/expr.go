@@ -1,280 +1,177 @@
 package query
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode/utf8"
+	"strconv"
 
+	"github.com/vqload/vqload/adapters/sqlop"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
 )
 
-// maxOperations stops expressions that double at each level, such as nested NULLIFs.
-const maxOperations = 1_000_000
+// The operations that have no template, because the generator writes them itself.
+const (
+	opColumn  sqlop.Op = "column"
+	opLiteral sqlop.Op = "literal"
+	opNull    sqlop.Op = "null"
+	opIn      sqlop.Op = "in"
+	opInQuery sqlop.Op = "in query"
+	opExists  sqlop.Op = "exists"
+	opScalar  sqlop.Op = "subquery"
+	opAnd     sqlop.Op = "AND"
+	opOr      sqlop.Op = "OR"
+	// opCase has its tests first, then their outcomes, and then that of ELSE.
+	opCase sqlop.Op = "case"
+	// opMixed is a decimal of no size that stands in one column with others.
+	// A database that has no type for that stores each with a size of its own.
+	opMixed sqlop.Op = "mixed"
+)
 
-// placedError is an error that already shows its expression.
-type placedError struct{ error }
-
-func (e placedError) Unwrap() error { return e.error }
-
-func (s *scope) expr(ctx context.Context, e syntax.Expr) (*expr, error) {
-	if ctx.Err() != nil {
-		return nil, placedError{context.Cause(ctx)}
-	}
-	bound, err := s.bindExpr(ctx, e)
-	if err == nil && bound.room(maxOperations) < 0 {
-		err = errors.New("the expression is too large once it is written out")
-	}
-	if err == nil {
-		bound, err = s.localize(e, bound)
-	}
-	if err == nil {
-		bound.word(&wording{Expr: e})
-		return bound, nil
-	}
-	if _, placed := errors.AsType[placedError](err); placed {
-		return nil, err
-	}
-	if _, isName := e.(*syntax.ColumnRef); !isName {
-		err = fmt.Errorf("in %.200s: %w", e, err)
-	}
-	return nil, placedError{err}
+// expr is a typed expression. Only a bare NULL has no Kind.
+type expr struct {
+	op   sqlop.Op
+	t    column.Type
+	args []*expr
+	// text is a literal's value, as a column.Printer writes it.
+	text                string
+	column              *attribute
+	query               *relation
+	aggregate, distinct bool
+	// written is for errors. Columns, constants and some implicit casts have none.
+	written *writtenExpr
 }
 
-func (s *scope) exprs(ctx context.Context, list ...syntax.Expr) (_ []*expr, err error) {
-	bound := make([]*expr, len(list))
-	for i, e := range list {
-		bound[i], err = s.expr(ctx, e)
-		if err != nil {
-			return nil, err
+func apply(op sqlop.Op, t column.Type, args ...*expr) *expr { return &expr{op: op, t: t, args: args} }
+
+func literal(t column.Type, text string) *expr { return &expr{op: opLiteral, t: t, text: text} }
+
+func integer(n int) *expr { return literal(intType, strconv.Itoa(n)) }
+
+func (e *expr) is(ops ...sqlop.Op) bool { return slices.Contains(ops, e.op) }
+
+// takes reports whether an argument is of one of some kinds.
+func (e *expr) takes(kinds ...column.Kind) bool {
+	return slices.ContainsFunc(e.args, func(arg *expr) bool { return slices.Contains(kinds, arg.t.Kind) })
+}
+
+func (e *expr) lastArg() *expr { return e.args[len(e.args)-1] }
+
+// isNullTestOfColumn is true of the one operation that is the same in whatever type a column is stored.
+func (e *expr) isNullTestOfColumn() bool { return e.op == sqlop.IsNull && e.args[0].op == opColumn }
+
+func isAggregate(e *expr) bool { return e.aggregate }
+
+// has reports whether e or a part of it, outside subqueries, passes a test.
+func (e *expr) has(test func(*expr) bool) bool {
+	return test(e) || slices.ContainsFunc(e.args, func(arg *expr) bool { return arg.has(test) })
+}
+
+func (e *expr) each(visit func(*expr)) {
+	visit(e)
+	for _, arg := range e.args {
+		arg.each(visit)
+	}
+}
+
+// references returns the parts of e that are columns.
+func (e *expr) references() (all []*expr) {
+	e.each(func(part *expr) {
+		if part.column != nil {
+			all = append(all, part)
+		}
+	})
+	return all
+}
+
+// budgetLeft returns what is left of a budget of operations after e's. It stops counting below zero.
+func (e *expr) budgetLeft(budget int) int {
+	budget--
+	for i := 0; i < len(e.args) && budget >= 0; i++ {
+		budget = e.args[i].budgetLeft(budget)
+	}
+	return budget
+}
+
+func (e *expr) equal(other *expr) bool {
+	return e.op == other.op && e.t == other.t && e.text == other.text && e.column == other.column && e.query == other.query &&
+		e.distinct == other.distinct && slices.EqualFunc(e.args, other.args, (*expr).equal)
+}
+
+// rewrite copies e, with the parts for which replace gives another.
+func (e *expr) rewrite(replace func(*expr) *expr) *expr {
+	other := replace(e)
+	if other != nil {
+		return other
+	}
+	copied := *e
+	copied.args = make([]*expr, len(e.args))
+	for i, arg := range e.args {
+		copied.args[i] = arg.rewrite(replace)
+	}
+	return &copied
+}
+
+// equalities returns the comparisons that an IN list stands for.
+func (e *expr) equalities() (all []*expr) {
+	for _, value := range e.args[1:] {
+		all = append(all, apply(sqlop.Equal, booleanType, e.args[0], value))
+	}
+	return all
+}
+
+func (e *expr) conjuncts() []*expr {
+	if e.op != opAnd {
+		return []*expr{e}
+	}
+	var all []*expr
+	for _, arg := range e.args {
+		all = append(all, arg.conjuncts()...)
+	}
+	return all
+}
+
+// writtenExpr is an expression as the user wrote it. Its text is made when it is first needed.
+type writtenExpr struct {
+	syntax.Expr
+	text string
+}
+
+func (w *writtenExpr) String() string {
+	if w == nil {
+		return "the query"
+	}
+	if w.text == "" {
+		w.text = fmt.Sprintf("%.200s", w.Expr)
+	}
+	return w.text
+}
+
+func (w *writtenExpr) isCast() (is bool) {
+	if w != nil {
+		_, is = w.Expr.(*syntax.Cast)
+	}
+	return is
+}
+
+// setWritten marks the operations that were made for a written expression.
+func (e *expr) setWritten(w *writtenExpr) {
+	if e.written == nil && len(e.args) > 0 {
+		e.written = w
+		for _, arg := range e.args {
+			arg.setWritten(w)
 		}
 	}
-	return bound, nil
 }
 
-// with binds operands, and builds an expression from them.
-func (s *scope) with(ctx context.Context, build func([]*expr) (*expr, error), operands ...syntax.Expr) (*expr, error) {
-	args, err := s.exprs(ctx, operands...)
-	if err != nil {
-		return nil, err
-	}
-	return build(args)
-}
-
-func (s *scope) condition(ctx context.Context, e syntax.Expr) (*expr, error) {
-	bound, err := s.expr(ctx, e)
-	if err != nil {
-		return nil, err
-	}
-	if bound.t.Kind != 0 && bound.t.Kind != column.Boolean {
-		return nil, fmt.Errorf("%s is %s, not a condition; compare it with something", e, bound.t)
-	}
-	return convert(bound, booleanType)
-}
-
-func (s *scope) conditions(ctx context.Context, clause string, list []syntax.Expr) (all []*expr, _ error) {
-	for _, e := range list {
-		bound, err := s.condition(ctx, e)
-		if err != nil {
-			return nil, err
-		}
-		if bound.has(isAggregate) {
-			return nil, fmt.Errorf("%s cannot hold an aggregate; put %s in HAVING", clause, e)
-		}
-		all = append(all, bound.conjuncts()...)
-	}
-	return all, nil
-}
-
-func (s *scope) bindExpr(ctx context.Context, e syntax.Expr) (*expr, error) {
-	switch e := e.(type) {
-	case *syntax.Literal:
-		return constant(e)
-	case *syntax.ColumnRef:
-		return s.lookUp(e)
-	case *syntax.Unary:
-		return s.unary(ctx, e)
-	case *syntax.Binary:
-		return s.with(ctx, func(args []*expr) (*expr, error) { return binary(e.Op, args[0], args[1]) }, e.Left, e.Right)
-	case *syntax.Logical:
-		all := apply(e.Op, booleanType)
-		for _, term := range e.Terms {
-			bound, err := s.condition(ctx, term)
-			if err != nil {
-				return nil, err
-			}
-			all.args = append(all.args, bound)
-		}
-		return all, nil
-	case *syntax.Between:
-		return s.with(ctx, between, e.Operand, e.Low, e.High)
-	case *syntax.In:
-		return s.in(ctx, e)
-	case *syntax.Like:
-		return s.with(ctx, func(args []*expr) (*expr, error) { return like(args, e.Escape) }, e.Operand, e.Pattern)
-	case *syntax.Case:
-		return s.choice(ctx, e)
-	case *syntax.Cast:
-		return s.with(ctx, func(args []*expr) (*expr, error) { return explicitCast(args[0], e) }, e.Operand)
-	case *syntax.Call:
-		return s.with(ctx, func(args []*expr) (*expr, error) { return s.call(e, args) }, e.Args...)
-	case *syntax.Subquery:
-		return s.subquery(ctx, e)
-	}
-	return nil, errors.New("vqload does not support this expression")
-}
-
-func (s *scope) unary(ctx context.Context, e *syntax.Unary) (*expr, error) {
-	bind := s.condition
-	if e.Op == "-" || e.Op == "IS NULL" {
-		bind = s.expr
-	}
-	operand, err := bind(ctx, e.Operand)
+// nameOf returns what an error calls a value.
+func nameOf(e *expr) string {
 	switch {
-	case err != nil:
-		return nil, err
-	case e.Op == "-":
-		return signed("negate", operand)
+	case e.column == nil:
+		return e.written.String()
+	case e.column.Name == "" && e.column.value != nil:
+		return nameOf(e.column.value)
 	}
-	return apply(e.Op, booleanType, operand), nil
-}
-
-func binary(op string, left, right *expr) (*expr, error) {
-	switch op {
-	case "||":
-		return concat([]*expr{left, right})
-	case "+", "-", "*", "/", "%":
-		return arithmetic(op, left, right)
-	}
-	return compare(op, left, right)
-}
-
-func compare(op string, left, right *expr) (*expr, error) {
-	args, err := comparands(left, right)
-	return apply(op, booleanType, args...), err
-}
-
-func between(args []*expr) (*expr, error) {
-	low, err := compare(">=", args[0], args[1])
-	if err != nil {
-		return nil, err
-	}
-	high, err := compare("<=", args[0], args[2])
-	return apply(opAnd, booleanType, low, high), err
-}
-
-func (s *scope) in(ctx context.Context, e *syntax.In) (*expr, error) {
-	args, err := s.exprs(ctx, append([]syntax.Expr{e.Operand}, e.List...)...)
-	if err != nil {
-		return nil, err
-	}
-	if e.Query == nil {
-		args, err = comparands(args...)
-		return apply(opIn, booleanType, args...), err
-	}
-	r, err := s.oneColumn(ctx, e.Query)
-	if err != nil {
-		return nil, err
-	}
-	r = s.over(r, r.columns)
-	sought := r.columns[0]
-	args, err = comparands(args[0], sought.value)
-	if err != nil {
-		return nil, err
-	}
-	sought.value, sought.Type = args[1], args[1].t
-	return &expr{op: opInQuery, t: booleanType, args: args[:1], query: r}, nil
-}
-
-func (s *scope) oneColumn(ctx context.Context, q *syntax.Query) (*relation, error) {
-	r, err := s.table(ctx, q)
-	if err == nil && len(r.columns) != 1 {
-		err = fmt.Errorf("the subquery must have one column, not %d", len(r.columns))
-	}
-	return r, err
-}
-
-func (s *scope) subquery(ctx context.Context, e *syntax.Subquery) (*expr, error) {
-	if e.Exists {
-		r, err := s.table(ctx, e.Query)
-		return &expr{op: opExists, t: booleanType, query: r}, err
-	}
-	r, err := s.oneColumn(ctx, e.Query)
-	if err != nil {
-		return nil, err
-	}
-	return &expr{op: opScalar, t: r.columns[0].Type, query: r}, nil
-}
-
-// likeEscape is VQL's escape character in patterns.
-const likeEscape = '$'
-
-func like(args []*expr, given syntax.Expr) (*expr, error) {
-	escape := likeEscape
-	if given != nil {
-		text, ok := given.(*syntax.Literal)
-		if !ok || text.Kind != syntax.String || utf8.RuneCountInString(text.Value) != 1 {
-			return nil, errors.New("ESCAPE takes one character in quotes")
-		}
-		escape, _ = utf8.DecodeRuneInString(text.Value)
-	}
-	args, err := arguments(args, "tt")
-	if err != nil {
-		return nil, err
-	}
-	if args[1].op != opLiteral {
-		return apply("like any", booleanType, args[0], args[1], literal(textType, string(escape))), nil
-	}
-	return apply("like", booleanType, args[0], literal(textType, likePattern(args[1].text, escape))), nil
-}
-
-// likePattern respells a pattern with "!" before just the characters that need
-// it, which every database reads alike. An escape before anything else is itself.
-func likePattern(pattern string, escape rune) string {
-	var out strings.Builder
-	runes := []rune(pattern)
-	for i := 0; i < len(runes); i++ {
-		escaped := runes[i] == escape && i+1 < len(runes) && slices.Contains([]rune{'%', '_', escape}, runes[i+1])
-		if escaped {
-			i++
-		}
-		if r := runes[i]; r == '!' || escaped && (r == '%' || r == '_') {
-			out.WriteByte('!')
-		}
-		out.WriteRune(runes[i])
-	}
-	return out.String()
-}
-
-func (s *scope) choice(ctx context.Context, e *syntax.Case) (*expr, error) {
-	var tests []*expr
-	var outcomes []syntax.Expr
-	for _, when := range e.Whens {
-		test := when.When
-		if e.Operand != nil {
-			test = &syntax.Binary{Op: "=", Left: e.Operand, Right: test}
-		}
-		bound, err := s.condition(ctx, test)
-		if err != nil {
-			return nil, err
-		}
-		tests, outcomes = append(tests, bound), append(outcomes, when.Then)
-	}
-	outcomes = append(outcomes, e.Else)
-	if e.Else == nil {
-		outcomes[len(tests)] = &syntax.Literal{}
-	}
-	return s.with(ctx, func(values []*expr) (*expr, error) { return choose(tests, values) }, outcomes...)
-}
-
-// choose is CASE. The last of the values is that of ELSE.
-func choose(tests, values []*expr) (*expr, error) {
-	values, t, err := unify(values...)
-	if err != nil {
-		return nil, err
-	}
-	return apply(opCase, t, slices.Concat(tests, values)...), nil
+	return cmp.Or(e.column.label, e.column.Name, "a value")
 }

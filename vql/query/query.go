@@ -16,11 +16,10 @@ type Query struct {
 	text    *syntax.Query
 	catalog Catalog
 	now     time.Time
-	// settled and inputs are as in binder.
-	settled map[string]column.Schema
-	inputs  []Input
-	root    *relation
-	// binder is the one that made the root.
+	// finalSchemas has the columns of the views whose types, taken from a sample, have been checked against all rows.
+	finalSchemas map[string]column.Schema
+	root         *relation
+	// binder is the one that last bound the query.
 	binder *binder
 }
 
@@ -34,7 +33,7 @@ type Environment struct {
 	// Load fills a scratch table, as Runtime.Load does.
 	Load   func(context.Context, load.Spec) error
 	Notice func(text string)
-	// MovementPlan is the statement's plan, which beats those of its views.
+	// MovementPlan is the statement's plan, which overrides those of its views.
 	MovementPlan MovementPlan
 	// Engine, when it gives a connection, runs what spans data sources.
 	Engine func(context.Context) (*load.Connection, error)
@@ -48,28 +47,30 @@ type Environment struct {
 
 // Prepare binds a query. It connects only for a view that declares no columns.
 func Prepare(ctx context.Context, text *syntax.Query, catalog Catalog) (*Query, error) {
-	q := &Query{text: text, catalog: catalog, now: time.Now(), settled: map[string]column.Schema{}}
+	q := &Query{text: text, catalog: catalog, now: time.Now(), finalSchemas: map[string]column.Schema{}}
 	for {
-		known, err := len(q.settled), q.bind(ctx)
-		if _, isMisfit := errors.AsType[misfitError](err); isMisfit {
+		known := len(q.finalSchemas)
+		err := q.plan(ctx)
+		if _, isTypeError := errors.AsType[typeError](err); isTypeError {
 			// The type may come from a sample, and not hold for the rest.
-			for _, in := range q.inputs {
-				q.settle(ctx, in)
+			for _, in := range q.binder.inputs {
+				q.finalizeSchema(ctx, in)
 			}
 		}
-		if len(q.settled) == known {
+		if len(q.finalSchemas) == known {
 			return q, err
 		}
 	}
 }
 
-// settle notes the final columns of a view of files. One that cannot be read
+// finalizeSchema notes the final columns of a view of files. One that cannot be read
 // keeps those that it has, since there is an error to report already.
-func (q *Query) settle(ctx context.Context, in Input) {
-	if in.Name == "" || in.Stored == nil || q.settled[in.Name] != nil {
+func (q *Query) finalizeSchema(ctx context.Context, in Input) {
+	if in.Name == "" || in.Stored == nil || q.finalSchemas[in.Name] != nil {
 		return
 	}
-	if stored, err := in.Stored(ctx); stored != nil || err != nil {
+	stored, err := in.Stored(ctx)
+	if stored != nil || err != nil {
 		return
 	}
 	source, err := in.Open(ctx)
@@ -78,41 +79,32 @@ func (q *Query) settle(ctx context.Context, in Input) {
 	}
 	defer source.Close()
 	if pipeline.Settled(ctx, source) == nil {
-		q.settled[in.Name] = source.Info().Schema
+		q.finalSchemas[in.Name] = source.Info().Schema
 	}
 }
 
-func (q *Query) bind(ctx context.Context) error {
-	b := &binder{now: q.now, settled: q.settled, views: views{found: map[lookup]Input{}, definitions: map[string]*Definition{}}}
+// plan runs the stages that need no database: bind and rewrite.
+func (q *Query) plan(ctx context.Context) error {
+	b := &binder{now: q.now, finalSchemas: q.finalSchemas, views: views{found: map[lookup]Input{}, definitions: map[string]*Definition{}}}
+	q.binder = b
 	root, err := (&scope{binder: b, catalog: q.catalog}).table(ctx, q.text)
-	q.inputs = b.inputs
 	if err != nil {
 		return err
 	}
-	q.root = root
 	if root.view != "" || root.setOp != "" {
-		q.root = b.over(root, root.columns)
+		root = b.over(root, root.columns)
 	}
-	b.finishRoot(q.root)
-	pushFilters(q.root)
-	q.binder = b
+	pruneColumns(b, root)
+	pushFilters(root)
+	q.root = root
 	return context.Cause(ctx)
-}
-
-// finishRoot works out the order of a result, and what its columns need.
-func (b *binder) finishRoot(root *relation) {
-	for _, c := range root.columns {
-		c.used = true
-	}
-	b.inheritOrder(root)
-	markUsed(root)
-	markExamined(root, false)
 }
 
 // Schema returns the columns of the result.
 func (q *Query) Schema() column.Schema {
 	schema := schemaOf(q.root.columns)
-	if p := projectionOf(q.root); p != nil {
+	p := projectionOf(q.root)
+	if p != nil {
 		for i, pick := range p.picks {
 			schema[i] = p.leaf.columns[pick.From].Column
 			schema[i].Name = pick.Name
@@ -149,19 +141,3 @@ type closing struct {
 }
 
 func (c *closing) Close() error { return errors.Join(c.Source.Close(), c.execution.close()) }
-
-// delegable is a source that a database can also read by itself.
-type delegable struct {
-	pipeline.Source
-	place, sql string
-}
-
-func (d delegable) Query() (place, sql string) { return d.place, d.sql }
-
-func keepDelegable(wrapper, inner pipeline.Source) pipeline.Source {
-	if d, ok := inner.(pipeline.Delegable); ok {
-		place, sql := d.Query()
-		return delegable{wrapper, place, sql}
-	}
-	return wrapper
-}

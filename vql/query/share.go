@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +23,8 @@ type Sharing struct {
 	Foresee func() []Needs
 
 	mu      sync.Mutex
-	results map[fingerprint]*result
-	all     []*result
+	results map[fingerprint]*sharedResult
+	all     []*sharedResult
 }
 
 // Share is one load's part in a Sharing.
@@ -37,22 +36,22 @@ type Share struct {
 	AsOf func(time.Time)
 }
 
-// result is a relation in a scratch table. The fields below computing are set
+// sharedResult is a relation in a scratch table. The fields below computing are set
 // under its lock.
-type result struct {
+type sharedResult struct {
 	computing sync.Mutex
 	// inputs tells the files and tables that were read from any others.
 	inputs string
 	began  time.Time
-	// mark is the place in the history from which loads may have changed the inputs.
-	mark    int64
-	watches []watch
-	used    []bool
-	site    *site
-	from    string
-	names   []string
-	drop    func() error
-	failed  bool
+	// historyMark is the place in the history from which loads may have changed the inputs.
+	historyMark int64
+	watches     []watchedTable
+	used        []bool
+	site        *site
+	from        string
+	names       []string
+	drop        func() error
+	failed      bool
 }
 
 // Close drops the tables. No load may be running.
@@ -66,14 +65,14 @@ func (s *Sharing) Close() (err error) {
 	return err
 }
 
-// claim returns the result for a key, locked. With old, it replaces that one.
-func (s *Sharing) claim(key fingerprint, old *result) *result {
+// lock returns the result for a key, locked. If that is missing, or is the given stale one, an empty result takes its place.
+func (s *Sharing) lock(key fingerprint, stale *sharedResult) *sharedResult {
 	s.mu.Lock()
 	if s.results == nil {
-		s.results = map[fingerprint]*result{}
+		s.results = map[fingerprint]*sharedResult{}
 	}
-	if s.results[key] == old {
-		s.results[key] = &result{}
+	if s.results[key] == stale {
+		s.results[key] = &sharedResult{}
 		s.all = append(s.all, s.results[key])
 	}
 	r := s.results[key]
@@ -82,9 +81,15 @@ func (s *Sharing) claim(key fingerprint, old *result) *result {
 	return r
 }
 
+// sharer is an execution while it looks for parts of its query to share.
+type sharer struct {
+	*execution
+	query *Query
+}
+
 // share replaces the parts of a query that other loads need too by tables.
-func (x *execution) share(ctx context.Context, q *Query) error {
-	if x.Share == nil || x.explaining || x.isPlanned(q.root) || !q.root.isExpensive() {
+func (x sharer) share(ctx context.Context) error {
+	if x.Share == nil || x.explaining || x.hasMovementPlan(x.query.root) || !isExpensive(x.query.root) {
 		return nil
 	}
 	settings, err := x.Runtime.Settings("", nil, x.Overrides)
@@ -93,22 +98,22 @@ func (x *execution) share(ctx context.Context, q *Query) error {
 	if err != nil || threshold == 0 || !properties.MaxErrors.Of(settings).IsZero() {
 		return err
 	}
-	return x.shareIn(ctx, q, []*relation{q.root}, max(threshold, 2))
+	return x.shareIn(ctx, []*relation{x.query.root}, max(threshold, 2))
 }
 
 // shareIn shares the topmost parts of some relations that enough loads need.
-func (x *execution) shareIn(ctx context.Context, q *Query, relations []*relation, enough int64) (err error) {
-	foreseen := x.Share.Foresee()
+func (x sharer) shareIn(ctx context.Context, relations []*relation, enough int64) (err error) {
+	upcoming := x.Share.Foresee()
 	for _, top := range relations {
-		top.eachShareable(func(r *relation) bool {
-			d := demand{key: fingerprintOf(r), columns: r.usage()}
-			for _, needs := range foreseen {
+		eachShareable(top, func(r *relation) bool {
+			d := demand{key: fingerprintOf(r), columns: usage(r)}
+			for _, needs := range upcoming {
 				if needs[d.key] != nil {
 					d.columns, d.loads = union(d.columns, needs[d.key]), d.loads+1
 				}
 			}
 			if err == nil {
-				err = x.shareOne(ctx, q, r, d, enough)
+				err = x.shareOne(ctx, r, d, enough)
 			}
 			return err == nil && x.tables[r] == nil
 		})
@@ -123,25 +128,26 @@ type demand struct {
 	loads   int64
 }
 
-func (x *execution) shareOne(ctx context.Context, q *Query, r *relation, d demand, enough int64) error {
+// shareOne reuses the result for r, or else computes it if enough loads need it.
+func (x sharer) shareOne(ctx context.Context, r *relation, d demand, enough int64) error {
 	inputs, known := x.inputsOf(r)
 	if !known || x.staysWithTarget(ctx, r) {
 		return nil
 	}
-	shared := x.Share.claim(d.key, nil)
+	shared := x.Share.lock(d.key, nil)
 	for shared.site != nil {
-		serves, err := x.serves(shared, r, inputs)
+		reusable, err := x.canReuse(shared, r, inputs)
 		shared.computing.Unlock()
 		if err != nil {
 			return err
 		}
-		if serves {
+		if reusable {
 			x.Share.AsOf(shared.began)
-			x.Notice(fmt.Sprintf("reusing the rows of %s from an earlier load of this run", label(r)))
+			x.Notice(fmt.Sprintf("reusing the rows of %s from an earlier load of this run", r.label()))
 			x.tables[r] = shared.tableFor(r)
 			return nil
 		}
-		shared = x.Share.claim(d.key, shared)
+		shared = x.Share.lock(d.key, shared)
 	}
 	defer shared.computing.Unlock()
 	if d.loads < enough || shared.failed {
@@ -149,7 +155,7 @@ func (x *execution) shareOne(ctx context.Context, q *Query, r *relation, d deman
 	}
 	// Without the conditions above it, the part may fail on rows that no load
 	// wants. Each load then computes its own, and reports what fails there.
-	if err := x.compute(ctx, q, r, shared, d); err != nil {
+	if err := x.compute(ctx, r, shared, d); err != nil {
 		shared.failed = true
 		return context.Cause(ctx)
 	}
@@ -160,19 +166,12 @@ func (x *execution) shareOne(ctx context.Context, q *Query, r *relation, d deman
 	return nil
 }
 
-// label names a relation for the user.
-func label(r *relation) string {
-	for r.view == "" && !r.grouped && len(r.where) == 0 && r.from != nil && r.from.relation != nil {
-		r = r.from.relation
-	}
-	return cmp.Or(r.view, "a subquery")
-}
-
 // inputsOf identifies what r reads, if every input can tell.
-func (x *execution) inputsOf(r *relation) (_ string, known bool) {
+func (x sharer) inputsOf(r *relation) (_ string, known bool) {
 	var text strings.Builder
 	for _, leaf := range r.leaves() {
-		if t := x.tables[leaf]; t != nil {
+		t := x.tables[leaf]
+		if t != nil {
 			fmt.Fprintf(&text, "%p%q", t.site.database, t.from)
 			for _, c := range leaf.columns {
 				fmt.Fprint(&text, t.columns[c])
@@ -190,26 +189,27 @@ func (x *execution) inputsOf(r *relation) (_ string, known bool) {
 
 // staysWithTarget reports whether the load's own database computes r, so that
 // none of its rows pass through here.
-func (x *execution) staysWithTarget(ctx context.Context, r *relation) bool {
+func (x sharer) staysWithTarget(ctx context.Context, r *relation) bool {
 	if x.Share.Into == nil {
 		return false
 	}
 	into, err := x.siteOf(ctx, *x.Share.Into)
-	return err == nil && into.family != duckDB && x.runsIn(r, into)
+	return err == nil && !into.isEmbedded() && x.runsIn(r, into)
 }
 
-func (x *execution) serves(shared *result, r *relation, inputs string) (bool, error) {
-	if shared.inputs != inputs || !slices.Equal(union(r.usage(), shared.used), shared.used) {
+// canReuse reports whether a result has the columns that r needs, and is still current.
+func (x sharer) canReuse(shared *sharedResult, r *relation, inputs string) (bool, error) {
+	if shared.inputs != inputs || !slices.Equal(union(usage(r), shared.used), shared.used) {
 		return false, nil
 	}
-	loads, _, err := x.Runtime.LoadsAfter(shared.mark)
+	loads, _, err := x.Runtime.LoadsAfter(shared.historyMark)
 	return !slices.ContainsFunc(loads, func(record history.Record) bool {
 		wrote := record.Operation != moveOperation && (record.Trace.Published || record.Status != history.Failed)
-		return wrote && slices.ContainsFunc(shared.watches, func(w watch) bool { return w.mayBeChangedBy(record) })
+		return wrote && slices.ContainsFunc(shared.watches, func(w watchedTable) bool { return w.mayBeChangedBy(record) })
 	}), err
 }
 
-func (shared *result) tableFor(r *relation) *table {
+func (shared *sharedResult) tableFor(r *relation) *table {
 	t := &table{site: shared.site, from: shared.from, columns: map[*attribute]column.Column{}}
 	for i, c := range r.columns {
 		t.columns[c] = column.Column{Name: shared.names[i], Type: c.Type}
@@ -217,10 +217,10 @@ func (shared *result) tableFor(r *relation) *table {
 	return t
 }
 
-// detached returns a copy of r with the wanted columns, which knows nothing of
+// detachedCopy returns a copy of r with the wanted columns, which knows nothing of
 // the conditions above it, and the inputs that have lost a filter that way.
-func (q Query) detached(ctx context.Context, r *relation, wanted []bool) (whole *relation, widened []*relation, _ error) {
-	if err := q.bind(ctx); err != nil {
+func detachedCopy(ctx context.Context, q Query, r *relation, wanted []bool) (whole *relation, widened []*relation, _ error) {
+	if err := q.plan(ctx); err != nil {
 		return nil, nil, err
 	}
 	q.root.each(func(part *relation) {
@@ -246,46 +246,47 @@ func (q Query) detached(ctx context.Context, r *relation, wanted []bool) (whole 
 }
 
 // compute fills a result, unless each load moves fewer rows by itself.
-func (x *execution) compute(ctx context.Context, q *Query, r *relation, shared *result, d demand) (err error) {
+func (x sharer) compute(ctx context.Context, r *relation, shared *sharedResult, d demand) (err error) {
 	shared.began = time.Now()
-	_, shared.mark, err = x.Runtime.LoadsAfter(load.Now)
+	_, shared.historyMark, err = x.Runtime.LoadsAfter(load.Now)
 	if err != nil {
 		return err
 	}
-	whole, widened, err := q.detached(ctx, r, d.columns)
+	whole, widened, err := detachedCopy(ctx, *x.query, r, d.columns)
 	if err != nil {
 		return err
 	}
-	own := newExecution(x.Environment)
+	own := sharer{newExecution(x.Environment), x.query}
 	own.sites, own.sources = x.sites, maps.Clone(x.sources)
 	own.Share = &Share{x.Share.Sharing, x.Share.Into, func(read time.Time) {
 		shared.began = slices.MinFunc([]time.Time{shared.began, read}, time.Time.Compare)
 	}}
 	defer func() { err = errors.Join(err, own.close()) }()
-	if _, err := own.settle(ctx, whole); err != nil {
+	if _, err := own.placeInputs(ctx, whole); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(widened, func(leaf *relation) bool { return own.tables[leaf] != nil && own.tables[leaf].site.family != duckDB }) {
+	isRemote := func(leaf *relation) bool { return own.tables[leaf] != nil && !own.tables[leaf].site.isEmbedded() }
+	if slices.ContainsFunc(widened, isRemote) {
 		return nil
 	}
 	for _, leaf := range whole.leaves() {
-		if t := own.tables[leaf]; t != nil {
-			shared.watches = append(shared.watches, own.watch(ctx, t))
+		if own.tables[leaf] != nil {
+			shared.watches = append(shared.watches, watchTable(ctx, own.execution, own.tables[leaf]))
 		}
 	}
 	// Still more loads may need a part of it.
-	if err := own.shareIn(ctx, q, whole.children(), d.loads+1); err != nil {
+	if err := own.shareIn(ctx, whole.children(), d.loads+1); err != nil {
 		return err
 	}
 	return own.store(ctx, whole, shared)
 }
 
 // store moves r to a table that outlives the execution.
-func (x *execution) store(ctx context.Context, r *relation, shared *result) error {
-	at, err := x.place(ctx, r)
+func (x sharer) store(ctx context.Context, r *relation, shared *sharedResult) error {
+	at, err := x.chooseSite(ctx, r)
 	if err == nil && x.runsIn(r, at) {
 		// A database that is only read gets no tables of ours.
-		at, err = x.siteOf(ctx, x.Runtime.Embedded())
+		at, err = x.embeddedSite(ctx)
 	}
 	if err == nil {
 		err = x.move(ctx, r, at)
@@ -295,7 +296,7 @@ func (x *execution) store(ctx context.Context, r *relation, shared *result) erro
 	}
 	last := len(x.cleanUps) - 1
 	shared.drop, x.cleanUps = x.cleanUps[last], x.cleanUps[:last]
-	shared.site, shared.from, shared.used = at, x.tables[r].from, r.usage()
+	shared.site, shared.from, shared.used = at, x.tables[r].from, usage(r)
 	for _, c := range r.columns {
 		shared.names = append(shared.names, scratchName(c))
 	}

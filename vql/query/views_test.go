@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/embedded"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
@@ -85,17 +86,17 @@ func repeated(n int, format, separator string) string {
 	return strings.Join(terms, separator)
 }
 
-func duckSQL(t *testing.T, text string) string {
+func embeddedSQL(t *testing.T, text string) string {
 	q, _, err := prepareOn(t.Context(), t, "", text)
 	require.NoError(t, err)
-	w := &writer{Dialect: plainDialect{}, family: duckDB, table: func(r *relation) *table {
+	w := &generator{dialect: &dialect{plainDialect{}, embedded.Adapter().QueryDialect()}, tableOf: func(r *relation) *table {
 		if r.input == nil {
 			return nil
 		}
 		return &table{from: "v0", columns: map[*attribute]column.Column{r.columns[0]: r.columns[0].Column}}
 	}}
-	sql := w.relation(q.root)
-	require.Empty(t, w.refusal)
+	sql := w.subquery(q.root)
+	require.Empty(t, w.unsupported)
 	return sql
 }
 
@@ -111,7 +112,7 @@ func TestLongListsAllocateInProportion(t *testing.T) {
 		allocated := func(terms int) uint64 {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			duckSQL(t, fmt.Sprintf(shape[0], repeated(terms, shape[1], shape[2])))
+			embeddedSQL(t, fmt.Sprintf(shape[0], repeated(terms, shape[1], shape[2])))
 			runtime.ReadMemStats(&after)
 			return after.TotalAlloc - before.TotalAlloc
 		}
@@ -121,9 +122,9 @@ func TestLongListsAllocateInProportion(t *testing.T) {
 }
 
 func TestDuckDBGetsLongConditionsInGroups(t *testing.T) {
-	sql := duckSQL(t, "SELECT x.a FROM v0 x, v0 y WHERE x.a = y.a AND ("+repeated(2000, "x.a + y.a = %d", " OR ")+")")
+	sql := embeddedSQL(t, "SELECT x.a FROM v0 x, v0 y WHERE x.a = y.a AND ("+repeated(2000, "x.a + y.a = %d", " OR ")+")")
 	require.Equal(t, 20, strings.Count(sql, "= TRUE"))
-	sql = duckSQL(t, "SELECT x.a FROM v0 x, v0 y WHERE "+repeated(2000, "x.a + y.a <> %d", " AND ")+" AND x.a = y.a")
+	sql = embeddedSQL(t, "SELECT x.a FROM v0 x, v0 y WHERE "+repeated(2000, "x.a + y.a <> %d", " AND ")+" AND x.a = y.a")
 	require.Equal(t, 20, strings.Count(sql, "= TRUE"))
 	require.Contains(t, sql, "WHERE (c1 = c2) AND", "the join's key is hidden from the optimizer")
 }

@@ -11,14 +11,14 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// checkExpansion counts the rows of each join before the query runs, and stops
-// counting at the cap. Inner joins are checked first.
-func (x *execution) checkExpansion(ctx context.Context, r *relation, at *site) error {
+// checkJoinExpansion counts the rows of each join before the query runs, and stops
+// counting at the cap. The joins further down are checked first.
+func checkJoinExpansion(ctx context.Context, x *execution, r *relation, at *site) error {
 	if x.tables[r] != nil {
 		return nil
 	}
 	for _, child := range r.children() {
-		if err := x.checkExpansion(ctx, child, at); err != nil {
+		if err := checkJoinExpansion(ctx, x, child, at); err != nil {
 			return err
 		}
 	}
@@ -37,9 +37,9 @@ func (x *execution) checkExpansion(ctx context.Context, r *relation, at *site) e
 	if x.explaining {
 		return nil
 	}
-	w, largest := x.writer(at), int64(1)
+	g, largest := x.generatorFor(at), int64(1)
 	for _, table := range r.from.tables() {
-		rows, err := x.count(ctx, at, w.relation(table))
+		rows, err := countRowsOf(ctx, x, at, g.subquery(table))
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (x *execution) checkExpansion(ctx context.Context, r *relation, at *site) e
 	if allowed < math.MaxInt32 {
 		pairs.limit = new(allowed + 1)
 	}
-	rows, err := x.count(ctx, at, w.relation(pairs))
+	rows, err := countRowsOf(ctx, x, at, g.subquery(pairs))
 	if err == nil && rows > allowed {
 		err = fmt.Errorf("a join gives more than %d rows, which is %d times the %d of its largest input; check its condition, or raise %s",
 			allowed, factor, largest, properties.MaxJoinExpansion.Alias)
@@ -58,8 +58,9 @@ func (x *execution) checkExpansion(ctx context.Context, r *relation, at *site) e
 	return err
 }
 
-func (x *execution) count(ctx context.Context, at *site, sql string) (rows int64, _ error) {
-	source, err := x.read(ctx, at, adapters.Relation{SQL: "SELECT COUNT(*) AS n FROM (" + sql + ") counted"}, column.Schema{{Name: "n", Type: longType}})
+func countRowsOf(ctx context.Context, x *execution, at *site, sql string) (rows int64, _ error) {
+	count := adapters.Relation{SQL: "SELECT COUNT(*) AS n FROM (" + sql + ") counted"}
+	source, err := x.read(ctx, at, count, column.Schema{{Name: "n", Type: longType}})
 	if err != nil {
 		return 0, err
 	}

@@ -6,15 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vqload/vqload/adapters/sqlop"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/vql/syntax/locale"
 	"github.com/vqload/vqload/worker/column"
-)
-
-// The operations between an instant and a zone's wall clock. The zone comes first.
-const (
-	opWallClock = "local time"
-	opInstant   = "time at a zone"
 )
 
 // localeScope is the 'i18n' of the query that is being bound. The binder has
@@ -31,7 +26,8 @@ type localeScope struct {
 // enterLocale makes a query's locale hold until leave is called.
 func (b *binder) enterLocale(q *syntax.Query) (leave func()) {
 	outer := b.locale
-	switch named := locale.Named(q.Locale); {
+	named := locale.Named(q.Locale)
+	switch {
 	case q.Locale == "":
 	case named.IsNeutral():
 		b.locale = nil
@@ -76,7 +72,8 @@ func (b *binder) localize(written syntax.Expr, e *expr) (*expr, error) {
 	}
 	switch written := written.(type) {
 	case *syntax.Literal:
-		if instant, err := parsed(written.Value, instantType); err == nil && hasOffset(written.Value) {
+		instant := parsedOrNil(written.Value, instantType)
+		if instant != nil && hasOffset(written.Value) {
 			b.locale.zoned[instant.text] = true
 		}
 	case *syntax.Call:
@@ -131,12 +128,12 @@ func (l *localeScope) check(e *expr) error {
 	switch {
 	case e.op == opLiteral && isInstant && !l.zoned[e.text]:
 		return l.refuse("a timestamptz constant without an offset", "write one, as in '2025-01-15 12:00:00+01:00'")
-	case e.op == "getdayofweek" && !l.WeekStartsOnSunday:
+	case e.op == sqlop.GetDayOfWeek && !l.WeekStartsOnSunday:
 		return l.refuse("GETDAYOFWEEK, whose week starts on Sunday,", leaveOutLocale)
-	case e.op == opCast && isInstant && e.args[0].t.Kind == column.Text,
-		e.op == opCast && e.t.Kind == column.Text && e.args[0].t.Kind == column.TimestampTZ:
+	case e.op == sqlop.Cast && isInstant && e.args[0].t.Kind == column.Text,
+		e.op == sqlop.Cast && e.t.Kind == column.Text && e.args[0].t.Kind == column.TimestampTZ:
 		return l.refuse("a cast between text and timestamptz", "use FORMATDATE or TO_TIMESTAMPTZ")
-	case e.op != "formatdate" && e.op != opParseDate:
+	case e.op != sqlop.FormatDate && e.op != sqlop.ParseDate:
 		return nil
 	}
 	has := func(codes ...string) bool {
@@ -157,31 +154,34 @@ func (l *localeScope) check(e *expr) error {
 func (b *binder) shiftZone(e *expr) error {
 	at := slices.IndexFunc(e.args, func(arg *expr) bool { return arg.t.Kind == column.TimestampTZ })
 	isInstant := e.t.Kind == column.TimestampTZ
-	// Hours, minutes and seconds are as long in every zone.
-	isCalendar := dateFunction(e.op).build != nil && !slices.Contains([]string{"addhour", "addminute", "addsecond"}, e.op)
-	takesInstant := at >= 0 && (isCalendar || e.op == opCast && !isInstant)
-	makesInstant := at < 0 && e.op == opCast && isInstant
+	// Adding hours, minutes or seconds is the same in every zone.
+	isCalendar := e.is(sqlop.GetYear, sqlop.GetQuarter, sqlop.GetMonth, sqlop.GetDay, sqlop.GetHour, sqlop.GetMinute, sqlop.GetSecond,
+		sqlop.GetDayOfWeek, sqlop.GetDayOfYear, sqlop.DaysBetween, sqlop.MonthsBetween, sqlop.FirstDayOfMonth, sqlop.LastDayOfMonth,
+		sqlop.AddYear, sqlop.AddMonth, sqlop.AddWeek, sqlop.AddDay, sqlop.FormatDate)
+	takesInstant := at >= 0 && (isCalendar || e.op == sqlop.Cast && !isInstant)
+	makesInstant := at < 0 && e.op == sqlop.Cast && isInstant
 	if !takesInstant && !makesInstant {
 		return nil
 	}
 	if _, err := b.locale.zone(); err != nil {
 		return err
 	}
-	if doubtful := slices.IndexFunc(b.inputs, func(in Input) bool { return in.ZoneInDoubt }); doubtful >= 0 {
+	doubtful := slices.IndexFunc(b.inputs, func(in Input) bool { return in.ZoneInDoubt })
+	if doubtful >= 0 {
 		return b.locale.refuse(fmt.Sprintf("the time zone of view %s, whose source may store times without one,", b.inputs[doubtful].Name),
 			"declare such columns as timestamp, and give that view I18N us_utc")
 	}
 	zone := literal(textType, b.locale.Zone)
 	if makesInstant {
-		*e = *apply(opInstant, instantType, zone, as(e.args[0], timestampType))
+		*e = *apply(sqlop.FromWallClock, instantType, zone, as(e.args[0], timestampType))
 		return nil
 	}
 	args := slices.Clone(e.args)
-	args[at] = apply(opWallClock, timestampType, zone, args[at])
+	args[at] = apply(sqlop.ToWallClock, timestampType, zone, args[at])
 	switch {
 	case isInstant:
-		*e = *apply(opInstant, instantType, zone, apply(e.op, timestampType, args...))
-	case e.op == opCast:
+		*e = *apply(sqlop.FromWallClock, instantType, zone, apply(e.op, timestampType, args...))
+	case e.op == sqlop.Cast:
 		*e = *as(args[at], e.t)
 	default:
 		e.args = args
@@ -192,14 +192,3 @@ func (b *binder) shiftZone(e *expr) error {
 // isZoneFree is true where the catalog may apply a condition in UTC. Plain
 // conditions depend on a zone only through a timestamptz.
 func (b *binder) isZoneFree() bool { return b.locale == nil || b.locale.inherited }
-
-// trimmed cuts the trailing spaces from an input's texts.
-func (b *binder) trimmed(r *relation) *relation {
-	outer := b.over(r, r.columns)
-	for _, c := range outer.columns {
-		if c.Type.Kind == column.Text {
-			c.value = apply("rtrim1", c.Type, c.value)
-		}
-	}
-	return outer
-}

@@ -53,7 +53,7 @@ func (f *fingerprinter) relation(r *relation) {
 		}
 	}
 	if r.input != nil {
-		fmt.Fprintf(f, "%q%q%q", r.input.Name, r.input.asked, schemaOf(r.columns).Names())
+		fmt.Fprintf(f, "%q%q%q", r.input.Name, r.input.conditions, schemaOf(r.columns).Names())
 	}
 	f.exprs(r.where...)
 	for _, key := range r.order {
@@ -78,27 +78,27 @@ func (f *fingerprinter) exprs(list ...*expr) {
 }
 
 // isExpensive reports whether r joins, groups or removes duplicates.
-func (r *relation) isExpensive() (found bool) {
-	r.each(func(part *relation) {
-		found = found || part.grouped || part.distinct || part.setOp != "" && part.setOp != "UNION ALL" || part.from != nil && part.from.relation == nil
+func isExpensive(r *relation) bool {
+	return r.has(func(part *relation) bool {
+		return part.grouped || part.comparesRows() || part.from != nil && part.from.relation == nil
 	})
-	return found
 }
 
 // isShareable reports whether a table could stand for r.
-func (r *relation) isShareable() bool {
+func isShareable(r *relation) bool {
 	leaves := r.leaves()
-	return len(r.order) == 0 && len(leaves) > 0 && !r.correlated() && !slices.ContainsFunc(leaves, func(leaf *relation) bool { return leaf.input.Name == "" })
+	isProcedure := func(leaf *relation) bool { return leaf.input.Name == "" }
+	return len(r.order) == 0 && len(leaves) > 0 && !r.correlated() && !slices.ContainsFunc(leaves, isProcedure)
 }
 
 // eachShareable visits expensive relations from the top, and goes below those
 // for which visit returns true.
-func (r *relation) eachShareable(visit func(*relation) bool) {
-	if !r.isExpensive() || r.isShareable() && !visit(r) {
+func eachShareable(r *relation, visit func(*relation) bool) {
+	if !isExpensive(r) || isShareable(r) && !visit(r) {
 		return
 	}
 	for _, child := range r.children() {
-		child.eachShareable(visit)
+		eachShareable(child, visit)
 	}
 }
 
@@ -109,15 +109,16 @@ type Needs map[fingerprint][]bool
 // Needs returns what the query could share.
 func (q *Query) Needs() Needs {
 	needs := Needs{}
-	q.root.eachShareable(func(r *relation) bool {
+	eachShareable(q.root, func(r *relation) bool {
 		key := fingerprintOf(r)
-		needs[key] = union(needs[key], r.usage())
+		needs[key] = union(needs[key], usage(r))
 		return true
 	})
 	return needs
 }
 
-func (r *relation) usage() []bool {
+// usage says which of r's columns are used.
+func usage(r *relation) []bool {
 	used := make([]bool, len(r.columns))
 	for i, c := range r.columns {
 		used[i] = c.used

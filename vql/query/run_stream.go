@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/pipeline"
 )
@@ -13,7 +12,7 @@ import (
 // constantsOf returns the row of a query such as SELECT 1, with which clients
 // test a connection, or else nil.
 func constantsOf(r *relation) (row []*string) {
-	if r.from != nil || len(r.where) > 0 || r.isCut() {
+	if r.from != nil || len(r.where) > 0 || r.hasLimit() {
 		return nil
 	}
 	for _, c := range r.columns {
@@ -25,17 +24,17 @@ func constantsOf(r *relation) (row []*string) {
 	return row
 }
 
-// projection is a query that only picks columns and first rows of one input,
-// after a sieve.
+// projection is a query that only filters one input, and picks its columns and
+// first rows. It needs no database, so the rows stream.
 type projection struct {
-	sieve
+	rowFilter
 	picks []pipeline.Pick
 	limit int64
 }
 
 func projectionOf(r *relation) *projection {
 	if r.input != nil {
-		p := &projection{sieve: sieve{leaf: r}, limit: pipeline.NoLimit}
+		p := &projection{rowFilter: rowFilter{leaf: r}, limit: pipeline.NoLimit}
 		for at, c := range r.columns {
 			p.picks = append(p.picks, pipeline.Pick{From: at, Name: c.Name})
 		}
@@ -48,13 +47,15 @@ func projectionOf(r *relation) *projection {
 	if p == nil || len(r.where) > 0 && p.limit != pipeline.NoLimit {
 		return nil
 	}
-	for _, condition := range r.where {
-		if !p.add(condition.rewrite(func(e *expr) *expr {
-			if at := r.from.relation.position(e.column); at >= 0 {
-				return p.leaf.columns[p.picks[at].From].ref()
-			}
+	onInput := func(e *expr) *expr {
+		at := r.from.relation.position(e.column)
+		if at < 0 {
 			return nil
-		})) {
+		}
+		return p.leaf.columns[p.picks[at].From].ref()
+	}
+	for _, condition := range r.where {
+		if !p.add(condition.rewrite(onInput)) {
 			return nil
 		}
 	}
@@ -75,9 +76,9 @@ func projectionOf(r *relation) *projection {
 	return p
 }
 
-// streamed is projectionOf, unless bad rows are to be set aside and only a move
+// streamable is projectionOf, unless bad rows are to be set aside and only a move
 // would do that.
-func (x *execution) streamed(r *relation) *projection {
+func streamable(x *execution, r *relation) *projection {
 	p := projectionOf(r)
 	if p != nil && x.Shown && p.leaf.input.Name != "" && x.setsRowsAside() {
 		return nil
@@ -85,16 +86,9 @@ func (x *execution) streamed(r *relation) *projection {
 	return p
 }
 
-// setsRowsAside reports whether the statement tolerates bad rows. Whatever runs
-// it reports settings that cannot be read.
-func (x *execution) setsRowsAside() bool {
-	settings, err := x.Runtime.Settings("", nil, x.Overrides)
-	return err == nil && !properties.MaxErrors.Of(settings).IsZero()
-}
-
-// of applies the projection to its input's rows.
-func (p *projection) of(source pipeline.Source) pipeline.Source {
-	source = p.sieve.of(source)
+// apply projects the rows of the input.
+func (p *projection) apply(source pipeline.Source) pipeline.Source {
+	source = p.rowFilter.keepMatching(source)
 	schema := source.Info().Schema
 	whole := p.limit == pipeline.NoLimit && len(p.picks) == len(schema)
 	for i, pick := range p.picks {
@@ -106,18 +100,19 @@ func (p *projection) of(source pipeline.Source) pipeline.Source {
 	return pipeline.Select(source, p.picks, p.limit)
 }
 
-// project streams a projection, and needs no database for it. It returns false
-// when the input's own database had better run it.
-func (x *execution) project(ctx context.Context, p *projection) (_ pipeline.Source, done bool, err error) {
+// stream reads a projection that has no filter. It is not done if the input's
+// own database had better run it.
+func (p *projection) stream(ctx context.Context, x *execution) (_ pipeline.Source, done bool, err error) {
 	if x.explaining {
 		x.steps = append(x.steps, p.leaf.input.Steps...)
 		return nil, true, nil
 	}
-	source, err := x.locate(ctx, p.leaf)
+	source, err := x.openTable(ctx, p.leaf)
 	if err != nil {
 		return nil, false, err
 	}
-	if t := x.tables[p.leaf]; t != nil {
+	t := x.tables[p.leaf]
+	if t != nil {
 		asDeclared := !slices.ContainsFunc(p.picks, func(pick pipeline.Pick) bool {
 			c := p.leaf.columns[pick.From]
 			return !sameValues(t.columns[c].Type, c.Type)
@@ -125,7 +120,8 @@ func (x *execution) project(ctx context.Context, p *projection) (_ pipeline.Sour
 		if asDeclared && p.limit == pipeline.NoLimit {
 			return p.ofTable(source, t), true, nil
 		}
-		if err := source.Close(); err != nil || asDeclared && t.site.family != basic {
+		err = source.Close()
+		if err != nil || asDeclared && !t.site.isBasic() {
 			return nil, false, err
 		}
 	}
@@ -133,7 +129,7 @@ func (x *execution) project(ctx context.Context, p *projection) (_ pipeline.Sour
 	if err != nil {
 		return nil, false, err
 	}
-	return p.of(source), true, nil
+	return p.apply(source), true, nil
 }
 
 // sameValues reports whether a stored type needs no conversion or check to be a declared one.
@@ -151,25 +147,26 @@ func (p *projection) ofTable(source pipeline.Source, t *table) pipeline.Source {
 		direct.picks = append(direct.picks, pipeline.Pick{From: actual.Index(name), Name: pick.Name})
 		list = append(list, "s."+d.Quote(name)+" AS "+d.Quote(pick.Name))
 	}
-	picked := direct.of(source)
+	picked := direct.apply(source)
 	whole, isDelegable := source.(pipeline.Delegable)
-	if _, ok := picked.(pipeline.Delegable); ok || !isDelegable || !fitAsAliases(picked.Info().Schema) {
+	_, isUnchanged := picked.(pipeline.Delegable)
+	if isUnchanged || !isDelegable || !fitAsAliases(picked.Info().Schema) {
 		return picked
 	}
 	session, _ := whole.Query()
 	return delegable{picked, session, "SELECT " + strings.Join(list, ", ") + " FROM " + t.from + " s"}
 }
 
-// sift streams a projection with a sieve, of an input that is in no database.
-func (x *execution) sift(ctx context.Context, p *projection) (pipeline.Source, error) {
+// streamFiltered reads a projection of an input that is in no database.
+func (p *projection) streamFiltered(ctx context.Context, x *execution) (pipeline.Source, error) {
 	x.steps = append(x.steps, p.leaf.input.Steps...)
 	x.note("keep the rows that meet the WHERE, as they stream")
 	if x.explaining {
 		return nil, nil
 	}
-	source, err := x.source(ctx, p.leaf)
+	source, err := x.openInput(ctx, p.leaf)
 	if err != nil {
 		return nil, err
 	}
-	return p.of(source), nil
+	return p.apply(source), nil
 }

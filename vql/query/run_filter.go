@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vqload/vqload/adapters/sqlop"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/pipeline"
 )
@@ -14,9 +15,9 @@ import (
 // A rowTest says whether a row of a batch of an input is kept.
 type rowTest func(columns []*column.Vector, row int) bool
 
-// sieve drops an input's rows as they stream, by conditions so simple that they
+// rowFilter drops an input's rows as they stream, by conditions so simple that they
 // need no database: they compare its columns with constants.
-type sieve struct {
+type rowFilter struct {
 	leaf       *relation
 	conditions []*expr
 	// tests has one for each condition.
@@ -25,51 +26,52 @@ type sieve struct {
 	reads []int
 }
 
-// add reports whether the sieve can take a condition, and if so takes it.
-func (s *sieve) add(condition *expr) bool {
-	test := s.testOf(condition, true)
+// add reports whether the filter can take a condition, and if so takes it.
+func (f *rowFilter) add(condition *expr) bool {
+	test := f.testOf(condition, true)
 	if test != nil {
-		s.conditions, s.tests = append(s.conditions, condition), append(s.tests, test)
+		f.conditions, f.tests = append(f.conditions, condition), append(f.tests, test)
 	}
 	return test != nil
 }
 
 // testOf tests for a condition being true, or being false. With NULL it is
 // neither. The result is nil for a condition that needs a database.
-func (s *sieve) testOf(e *expr, truth bool) rowTest {
+func (f *rowFilter) testOf(e *expr, truth bool) rowTest {
 	switch {
-	case e.op == "NOT":
-		return s.testOf(e.args[0], !truth)
+	case e.op == sqlop.Not:
+		return f.testOf(e.args[0], !truth)
 	case e.op == opAnd, e.op == opOr:
-		return s.combined(e.args, truth, e.op == opAnd == truth)
+		return f.combined(e.args, truth, e.op == opAnd == truth)
 	case e.op == opIn:
-		return s.combined(e.equalities(), truth, !truth)
-	case len(e.args) == 0 || s.leaf.position(e.args[0].column) < 0:
+		return f.combined(e.equalities(), truth, !truth)
+	case len(e.args) == 0 || f.leaf.position(e.args[0].column) < 0:
 		return nil
 	}
-	at := s.leaf.position(e.args[0].column)
-	s.reads = append(s.reads, at)
-	if e.op == "IS NULL" {
+	at := f.leaf.position(e.args[0].column)
+	f.reads = append(f.reads, at)
+	if e.op == sqlop.IsNull {
 		return func(columns []*column.Vector, row int) bool { return columns[at].IsNull(row) == truth }
 	}
-	if !e.compares() || e.args[1].op != opLiteral {
+	if !e.op.IsComparison() || e.args[1].op != opLiteral {
 		return nil
 	}
 	order := orderAgainst(e.args[1].text, e.args[0].t)
 	if order == nil {
 		return nil
 	}
+	// kept says whether a value that is less than, equal to or greater than the constant passes.
 	var kept [3]bool
 	for i, sign := range "<=>" {
-		kept[i] = strings.ContainsRune(e.op, sign) == truth
+		kept[i] = strings.ContainsRune(string(e.op), sign) == truth
 	}
 	return func(columns []*column.Vector, row int) bool {
 		return !columns[at].IsNull(row) && kept[order(columns[at], row)+1]
 	}
 }
 
-// combined needs all of some terms to have a truth, or else any.
-func (s *sieve) combined(terms []*expr, truth, all bool) rowTest {
+// combined tests that all terms have a truth value, or that any has.
+func (f *rowFilter) combined(terms []*expr, truth, all bool) rowTest {
 	// A database finds a value in a long list by hashing.
 	const most = 50
 	if len(terms) > most {
@@ -77,7 +79,7 @@ func (s *sieve) combined(terms []*expr, truth, all bool) rowTest {
 	}
 	tests := make([]rowTest, len(terms))
 	for i, term := range terms {
-		tests[i] = s.testOf(term, truth)
+		tests[i] = f.testOf(term, truth)
 		if tests[i] == nil {
 			return nil
 		}
@@ -114,34 +116,34 @@ func orderAgainst(constant string, t column.Type) func(v *column.Vector, row int
 	return nil
 }
 
-// of returns the rows of the input that pass. Bad rows all do, so that they are reported.
-func (s *sieve) of(source pipeline.Source) pipeline.Source {
-	if len(s.tests) == 0 {
+// keepMatching returns the rows of the input that pass. Bad rows all do, so that they are reported.
+func (f *rowFilter) keepMatching(source pipeline.Source) pipeline.Source {
+	if len(f.tests) == 0 {
 		return source
 	}
-	return edited{
+	return mappedSource{
 		Source: source,
 		describe: func(info *pipeline.SourceInfo) {
 			info.Rows = 0
 			if info.Fingerprint != "" {
 				// A constant may be the time, so the same query need not give the same rows.
-				info.Fingerprint += fmt.Sprintf("%x", fingerprintOf(s.leaf, s.conditions...))
+				info.Fingerprint += fmt.Sprintf("%x", fingerprintOf(f.leaf, f.conditions...))
 			}
 		},
 		reads: func(unused []bool) []bool {
-			for _, at := range s.reads {
+			for _, at := range f.reads {
 				unused[at] = false
 			}
 			return unused
 		},
-		newEditor: func([]bool) editor {
-			return (&sifter{tests: s.tests, vectors: make([]column.Vector, len(source.Info().Schema))}).sift
+		newMapper: func([]bool) batchMapper {
+			return (&batchFilter{tests: f.tests, vectors: make([]column.Vector, len(source.Info().Schema))}).filter
 		},
 	}
 }
 
-// sifter applies a sieve for one reader.
-type sifter struct {
+// batchFilter applies a rowFilter for one reader.
+type batchFilter struct {
 	tests   []rowTest
 	vectors []column.Vector
 	batch   column.Batch
@@ -149,7 +151,7 @@ type sifter struct {
 	rows []int
 }
 
-func (r *sifter) sift(in *column.Batch) *column.Batch {
+func (r *batchFilter) filter(in *column.Batch) *column.Batch {
 	r.rows = r.rows[:0]
 	for row := range in.Rows {
 		if passes(r.tests, true, in.Columns, row) {
@@ -189,25 +191,25 @@ func originOf(batch *column.Batch, rows []int) column.Origin {
 	case nil:
 		return nil
 	case pipeline.Verbatim:
-		return siftedVerbatim{origin, rows}
+		return filteredVerbatim{origin, rows}
 	}
-	return siftedOrigin{batch.Origin, rows}
+	return filteredOrigin{batch.Origin, rows}
 }
 
-type siftedOrigin struct {
+type filteredOrigin struct {
 	column.Origin
 	rows []int
 }
 
-func (o siftedOrigin) Place(row int) string { return o.Origin.Place(o.rows[row]) }
+func (o filteredOrigin) Place(row int) string { return o.Origin.Place(o.rows[row]) }
 
-type siftedVerbatim struct {
+type filteredVerbatim struct {
 	pipeline.Verbatim
 	rows []int
 }
 
-func (o siftedVerbatim) Place(row int) string { return o.Verbatim.Place(o.rows[row]) }
+func (o filteredVerbatim) Place(row int) string { return o.Verbatim.Place(o.rows[row]) }
 
-func (o siftedVerbatim) AppendReject(to []byte, row int, reason string) []byte {
+func (o filteredVerbatim) AppendReject(to []byte, row int, reason string) []byte {
 	return o.Verbatim.AppendReject(to, o.rows[row], reason)
 }

@@ -33,9 +33,9 @@ type views struct {
 }
 
 type lookup struct {
-	catalog Catalog
-	name    syntax.Ref
-	asked   string
+	catalog    Catalog
+	name       syntax.Ref
+	conditions string
 }
 
 // sizeError is the same at each level of views, so it does not list them.
@@ -44,11 +44,9 @@ type sizeError struct{ error }
 func (e sizeError) Unwrap() error { return e.error }
 
 func tooLarge(most int64, what string) error {
-	return sizeError{&worker.Error{
-		Code: worker.CodeLimit,
-		Err:  fmt.Errorf("the query is too large once its views are written out: the limit is %s %s", humanize.Comma(most), what),
-		Hint: worker.Hintf("make a summary of a view that it reads many times"),
-	}}
+	const format = "the query is too large once its views are written out: the limit is %s %s"
+	err := worker.Errorf(worker.CodeLimit, format, humanize.Comma(most), what)
+	return sizeError{err.WithHint("make a summary of a view that it reads many times")}
 }
 
 // within adds to an error the view or the WITH query that it arose in.
@@ -72,9 +70,10 @@ func (b *binder) countUse(ctx context.Context) error {
 }
 
 // view asks the catalog for a view, once for each set of conditions.
-func (s *scope) view(ctx context.Context, name syntax.Ref, where []syntax.Expr, asked string) (Input, error) {
-	key := lookup{s.catalog, name, asked}
-	if in, known := s.found[key]; known {
+func (s *fromBinder) view(ctx context.Context, name syntax.Ref, where []syntax.Expr, conditions string) (Input, error) {
+	key := lookup{s.catalog, name, conditions}
+	in, known := s.found[key]
+	if known {
 		return in, nil
 	}
 	in, err := s.catalog.View(ctx, name, where)

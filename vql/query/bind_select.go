@@ -4,78 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
 )
-
-// binder resolves names and types.
-type binder struct {
-	views
-	columns int
-	// now is the one moment of the whole query.
-	now time.Time
-	// settled replaces the columns of views whose types came from a sample.
-	settled map[string]column.Schema
-	// inputs are those that the query has named so far.
-	inputs []Input
-	locale *localeScope
-}
-
-// scope is what names mean at one place in a query.
-type scope struct {
-	*binder
-	catalog Catalog
-	commons map[syntax.Name]common
-	fields  []field
-	// byName has the fields by their folded names.
-	byName map[string][]field
-	outer  *scope
-}
-
-// common is a query that WITH names, and where it was written.
-type common struct {
-	syntax.Common
-	scope *scope
-}
-
-// field is a name that FROM gives.
-type field struct {
-	table, name string
-	value       *expr
-	// merged fields were joined by USING, and need their table's name.
-	merged bool
-	// unnamed is the subquery without an alias that the field is of, if any.
-	unnamed *relation
-}
-
-func (b *binder) newColumn(name string, t column.Type) *attribute {
-	b.columns++
-	return &attribute{Column: column.Column{Name: name, Type: t}, id: b.columns}
-}
-
-func (b *binder) computed(name string, value *expr) *attribute {
-	c := b.newColumn(name, value.t)
-	c.value = value
-	return c
-}
-
-// over returns a SELECT of some of r's columns.
-func (b *binder) over(r *relation, columns []*attribute) *relation {
-	outer := &relation{from: &join{relation: r}}
-	for _, c := range columns {
-		passed := b.computed(c.Name, c.ref())
-		passed.label, outer.columns = c.label, append(outer.columns, passed)
-	}
-	return outer
-}
-
-func (s *scope) inner() *scope {
-	return &scope{binder: s.binder, catalog: s.catalog, commons: s.commons, outer: s}
-}
 
 // table binds a query whose columns all need a type.
 func (s *scope) table(ctx context.Context, q *syntax.Query) (*relation, error) {
@@ -98,12 +33,9 @@ func (s *scope) query(ctx context.Context, q *syntax.Query) (r *relation, err er
 	defer s.enterLocale(q)()
 	for _, with := range q.With {
 		next := s.inner()
-		next.commons = map[syntax.Name]common{with.Name: {with, s}}
-		for name, earlier := range s.commons {
-			if name != with.Name {
-				next.commons[name] = earlier
-			}
-		}
+		next.ctes = map[syntax.Name]cte{}
+		maps.Copy(next.ctes, s.ctes)
+		next.ctes[with.Name] = cte{with, s}
 		s = next
 	}
 	if q.First.Block != nil && len(q.Rest) == 0 {
@@ -114,22 +46,15 @@ func (s *scope) query(ctx context.Context, q *syntax.Query) (r *relation, err er
 	if err != nil || q.Limit == nil && q.Offset == 0 {
 		return r, err
 	}
-	if len(q.OrderBy) == 0 {
-		r = s.keepingOrder(r)
+	if len(q.OrderBy) == 0 && (r.hasLimit() || r.setOp != "") {
+		// Only a SELECT without a LIMIT can take one.
+		r = s.over(r, r.columns)
 	}
 	r.offset = int64(q.Offset)
 	if q.Limit != nil {
 		r.limit = new(int64(*q.Limit))
 	}
 	return r, nil
-}
-
-// keepingOrder returns r as a SELECT that can take a LIMIT.
-func (s *scope) keepingOrder(r *relation) *relation {
-	if r.isCut() || r.setOp != "" {
-		return s.over(r, r.columns)
-	}
-	return r
 }
 
 func (s *scope) term(ctx context.Context, term syntax.Term) (*relation, error) {
@@ -148,7 +73,8 @@ func (s *scope) compound(ctx context.Context, q *syntax.Query) (*relation, error
 	terms, operations := []*relation{first}, []syntax.SetOperation{}
 	for _, operation := range q.Rest {
 		next, err := s.term(ctx, operation.Term)
-		if last := len(terms) - 1; err == nil && operation.Op == "INTERSECT" {
+		last := len(terms) - 1
+		if err == nil && operation.Op == "INTERSECT" {
 			terms[last], err = s.combine(terms[last], next, operation)
 		} else {
 			terms, operations = append(terms, next), append(operations, operation)
@@ -169,16 +95,16 @@ func (s *scope) compound(ctx context.Context, q *syntax.Query) (*relation, error
 	}
 	result := s.inner()
 	result.setFields(fieldsOf(r, ""))
-	return result.finish(ctx, s.over(r, r.columns), &syntax.Block{}, q.OrderBy)
+	return result.groupAndSort(ctx, s.over(r, r.columns), &syntax.Block{}, q.OrderBy)
 }
 
-func (s *scope) combine(left, right *relation, operation syntax.SetOperation) (*relation, error) {
-	r := &relation{setOp: string(operation.Op), terms: []*relation{s.over(left, left.columns), s.over(right, right.columns)}}
+func (b *binder) combine(left, right *relation, operation syntax.SetOperation) (*relation, error) {
+	r := &relation{setOp: string(operation.Op), terms: []*relation{b.over(left, left.columns), b.over(right, right.columns)}}
 	if r.setOp == "MINUS" {
 		r.setOp = "EXCEPT"
 	}
 	if operation.Extended {
-		s.alignByName(r.terms[0], r.terms[1])
+		b.alignByName(r.terms[0], r.terms[1])
 	}
 	ours, theirs := r.terms[0].columns, r.terms[1].columns
 	if len(ours) != len(theirs) {
@@ -187,13 +113,14 @@ func (s *scope) combine(left, right *relation, operation syntax.SetOperation) (*
 	for i, c := range ours {
 		values, t, err := unify(orNull(c.value), orNull(theirs[i].value))
 		if err == nil {
-			err = s.localizeAll(values...)
+			err = b.localizeAll(values...)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s, column %s: %w", r.setOp, c.Name, err)
 		}
-		c.value, c.Type, theirs[i].value, theirs[i].Type = values[0], t, values[1], t
-		r.columns = append(r.columns, s.newColumn(c.Name, t))
+		c.value, c.Type = values[0], t
+		theirs[i].value, theirs[i].Type = values[1], t
+		r.columns = append(r.columns, b.newColumn(c.Name, t))
 	}
 	if operation.All {
 		r.setOp += " ALL"
@@ -210,39 +137,32 @@ func orNull(e *expr) *expr {
 }
 
 // alignByName gives both sides the same columns, with NULL for those they lack.
-func (s *scope) alignByName(left, right *relation) {
+func (b *binder) alignByName(left, right *relation) {
 	rest := right.columns
 	right.columns = nil
 	for _, c := range left.columns {
 		at := schemaOf(rest).Index(c.Name)
 		if at < 0 {
-			right.columns = append(right.columns, s.computed(c.Name, &expr{op: opNull}))
+			right.columns = append(right.columns, b.computed(c.Name, &expr{op: opNull}))
 			continue
 		}
 		right.columns = append(right.columns, rest[at])
 		rest = slices.Delete(rest, at, at+1)
 	}
 	for _, c := range rest {
-		left.columns, right.columns = append(left.columns, s.computed(c.Name, &expr{op: opNull})), append(right.columns, c)
+		left.columns = append(left.columns, b.computed(c.Name, &expr{op: opNull}))
+		right.columns = append(right.columns, c)
 	}
-}
-
-func schemaOf(columns []*attribute) column.Schema {
-	schema := make(column.Schema, len(columns))
-	for i, c := range columns {
-		schema[i] = c.Column
-	}
-	return schema
 }
 
 func (s *scope) block(ctx context.Context, block *syntax.Block, order []syntax.Order) (r *relation, err error) {
 	r = &relation{}
-	where := &conditions{all: syntax.Conjuncts(block.Where), alone: len(block.From) == 1 && len(block.From[0].Joins) == 0}
-	r.from, err = s.from(ctx, block.From, where)
+	from := &fromBinder{scope: s, where: syntax.Conjuncts(block.Where), singleTable: len(block.From) == 1}
+	r.from, err = from.bind(ctx, block.From)
 	if err != nil {
 		return nil, err
 	}
-	r.where, err = s.conditions(ctx, "WHERE", where.all)
+	r.where, err = exprBinder{s}.conditions(ctx, "WHERE", from.where)
 	if err != nil {
 		return nil, err
 	}
@@ -256,7 +176,7 @@ func (s *scope) block(ctx context.Context, block *syntax.Block, order []syntax.O
 			taken[column.LooseName(c.Name)] = true
 		}
 	}
-	return s.finish(ctx, r, block, order)
+	return s.groupAndSort(ctx, r, block, order)
 }
 
 // item adds an item of a select list to r. Taken has the loose names of r's columns.
@@ -264,7 +184,7 @@ func (s *scope) item(ctx context.Context, r *relation, item syntax.Item, taken m
 	if item.Star != nil {
 		table, before := string(item.Star.Table), len(r.columns)
 		for _, f := range s.fields {
-			if table == "" && !f.merged || table != "" && sameName(table, f.table) {
+			if f.isOf(table) {
 				r.columns = append(r.columns, s.computed(f.name, f.value))
 			}
 		}
@@ -273,7 +193,7 @@ func (s *scope) item(ctx context.Context, r *relation, item syntax.Item, taken m
 		}
 		return nil
 	}
-	value, err := s.expr(ctx, item.Expr)
+	value, err := exprBinder{s}.expr(ctx, item.Expr)
 	if err != nil {
 		return err
 	}
@@ -290,16 +210,17 @@ func (s *scope) item(ctx context.Context, r *relation, item syntax.Item, taken m
 		}
 	}
 	c := s.computed(cmp.Or(string(item.Alias), name), value)
-	if read := value.references(); item.Alias == "" && len(read) == 1 {
+	read := value.references()
+	if item.Alias == "" && len(read) == 1 {
 		c.label = nameOf(read[0])
 	}
 	r.columns = append(r.columns, c)
 	return nil
 }
 
-// finish adds what follows the select list. Sorting is a SELECT of its own,
+// groupAndSort binds what follows the select list. Sorting is a SELECT of its own,
 // over one that also has the keys.
-func (s *scope) finish(ctx context.Context, r *relation, block *syntax.Block, order []syntax.Order) (*relation, error) {
+func (s *scope) groupAndSort(ctx context.Context, r *relation, block *syntax.Block, order []syntax.Order) (*relation, error) {
 	shown := slices.Clone(r.columns)
 	var keys []sortKey
 	for _, o := range order {
@@ -312,7 +233,8 @@ func (s *scope) finish(ctx context.Context, r *relation, block *syntax.Block, or
 			return nil, fmt.Errorf("with DISTINCT, ORDER BY %s must be in the select list", o.Expr)
 		}
 		if at < 0 {
-			at, r.columns = len(r.columns), append(r.columns, s.computed("", value))
+			at = len(r.columns)
+			r.columns = append(r.columns, s.computed("", value))
 		}
 		// NULL sorts as the largest value.
 		keys = append(keys, sortKey{r.columns[at], o.Descending, o.Nulls == "FIRST" || o.Nulls == "" && o.Descending})
@@ -339,24 +261,14 @@ func (s *scope) resultExpr(ctx context.Context, e syntax.Expr, result []*attribu
 		}
 		return result[at-1].value, nil
 	case *syntax.ColumnRef:
-		if at := schemaOf(result).Index(string(e.Name)); at >= 0 && e.Table == "" {
-			if slices.ContainsFunc(result, func(c *attribute) bool { return c.Name == result[at].Name && !c.value.equal(result[at].value) }) {
-				return nil, fmt.Errorf("the select list has two columns named %s; rename one with AS", e.Name)
-			}
-			return result[at].value, nil
+		at := schemaOf(result).Index(string(e.Name))
+		if at < 0 || e.Table != "" {
+			break
 		}
-	}
-	return s.withAliases(result).expr(ctx, e)
-}
-
-// withAliases adds the names of result columns that FROM does not have.
-func (s *scope) withAliases(result []*attribute) *scope {
-	wider := *s
-	wider.setFields(s.fields)
-	for _, c := range result {
-		if len(wider.matching("", c.Name)) == 0 {
-			wider.addField(field{name: c.Name, value: c.value})
+		if slices.ContainsFunc(result, func(c *attribute) bool { return c.Name == result[at].Name && !c.value.equal(result[at].value) }) {
+			return nil, fmt.Errorf("the select list has two columns named %s; rename one with AS", e.Name)
 		}
+		return result[at].value, nil
 	}
-	return &wider
+	return exprBinder{s.withAliases(result)}.expr(ctx, e)
 }

@@ -1,0 +1,182 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/sqlop"
+	"github.com/vqload/vqload/worker/column"
+)
+
+// maxSQL stops expressions that double at each level.
+const maxSQL = 32 << 20
+
+// exprGenerator writes expressions. It is a value, so a change to its error
+// handling holds only for the expression at hand.
+type exprGenerator struct {
+	*generator
+	onError errorMode
+	// result names the column that the expression computes, if any, for messages.
+	result string
+	// hint ends the message of a failed conversion.
+	hint string
+}
+
+func (g exprGenerator) expr(e *expr) string {
+	if g.unsupported != "" {
+		return ""
+	}
+	reason := whyAnswerDiffers(g.dialect, e)
+	if reason != "" {
+		return g.decline(reason)
+	}
+	sql := g.guarded(e)
+	if len(sql) > maxSQL {
+		return g.decline("an expression this large")
+	}
+	return sql
+}
+
+// unguarded writes an expression that needs no check for errors.
+func (g exprGenerator) unguarded(e *expr) string {
+	switch e.op {
+	case opColumn:
+		return g.collate(sqlop.TextOperand, e.t, g.column(e.column))
+	case opLiteral:
+		return g.literal(e)
+	case opNull:
+		if g.LacksStrictCast || e.t.Kind == 0 {
+			return "NULL"
+		}
+		return g.cast("NULL", e.t)
+	case opMixed:
+		if g.UnsizedDecimals {
+			return g.expr(e.args[0])
+		}
+		return g.expr(as(e.args[0], e.t.AsDecimal()))
+	case opAnd, opOr:
+		return "(" + g.logical(e.args, e.op) + ")"
+	case opCase:
+		arms := make([]string, len(e.args)/2)
+		for i := range arms {
+			arms[i] = " WHEN " + g.expr(e.args[i]) + " THEN " + g.expr(e.args[len(arms)+i])
+		}
+		return "CASE" + strings.Join(arms, "") + " ELSE " + g.expr(e.lastArg()) + " END"
+	case opIn:
+		if g.needsWideKeys(e) {
+			return "(" + g.logical(e.equalities(), opOr) + ")"
+		}
+		equated := func(arg *expr) string { return g.collate(sqlop.TextEquality, arg.t, g.expr(arg)) }
+		return "(" + equated(e.args[0]) + " IN (" + joinMapped(e.args[1:], ", ", equated) + "))"
+	case opInQuery, opExists, opScalar:
+		return g.subqueryExpr(e)
+	}
+	if g.needsWideKeys(e) {
+		return "(" + g.wideKey(g.expr(e.args[0])) + " " + string(e.op) + " " + g.wideKey(g.expr(e.args[1])) + ")"
+	}
+	return g.call(g.templateOf(e), e)
+}
+
+// call writes an operation by a template, and declines it if there is none.
+func (g exprGenerator) call(template string, e *expr) string {
+	switch {
+	case template != "":
+	case e.op == sqlop.Cast:
+		return g.decline(fmt.Sprintf("a cast from %s to %s", e.args[0].t, e.t))
+	case e.op == sqlop.FitDecimal, e.op == sqlop.ParseDecimal:
+		return g.decline("fitting a value to " + e.t.String() + " without rounding")
+	default:
+		return g.decline(e.op.Name())
+	}
+	args := make([]string, len(e.args))
+	for i, arg := range e.args {
+		args[i] = g.expr(arg)
+	}
+	return g.expand(template, e, args...)
+}
+
+func (g exprGenerator) column(c *attribute) string {
+	switch {
+	case g.columnSQL == nil:
+		return c.alias()
+	case g.columnSQL[c] == "":
+		return g.decline("column " + c.Name)
+	}
+	return g.columnSQL[c]
+}
+
+func (g exprGenerator) literal(e *expr) string {
+	kind := e.t.Kind
+	isFinite := e.text != "" && !strings.ContainsAny(e.text, "nN")
+	hasOddYear := e.t.IsMoment() && strings.IndexByte(e.text, '-') != len("2000")
+	isPortable := isFinite && !hasOddYear && kind != column.TimestampTZ && kind != column.Time && kind != column.Float
+	switch {
+	case kind == column.Text && !g.isEmbedded() && strings.Contains(e.text, "\x00"):
+		return g.decline("text with a NUL character")
+	case kind == column.Text:
+		return g.collate(sqlop.TextOperand, e.t, g.Literal(e.text))
+	case kind == column.Boolean:
+		return strings.ToUpper(e.text)
+	case kind == column.Int, e.t.IsExact() && isFinite && (g.BareNumbers || g.isBasic()):
+		return "(" + e.text + ")"
+	case !isPortable && !g.CastsAnyLiteral:
+		return g.decline("the constant " + e.text)
+	}
+	return g.expand(cmp.Or(g.Literals[kind], sqlop.PlainCast), e, g.Literal(e.text))
+}
+
+// logical joins conditions by AND or OR. A list too long for the optimizer is written
+// in groups that it does not look into. What may be the key of a join stays outside them.
+func (g exprGenerator) logical(terms []*expr, op sqlop.Op) string {
+	separator := " " + string(op) + " "
+	if g.MaxFlatTerms == 0 || len(terms) <= g.MaxFlatTerms {
+		return joinMapped(terms, separator, g.expr)
+	}
+	var parts, rest []string
+	for _, term := range terms {
+		if op == opAnd && len(parts) < maxUses && mayBeJoinKey(term) {
+			parts = append(parts, g.expr(term))
+		} else {
+			rest = append(rest, g.expr(term))
+		}
+	}
+	// Groups of groups would be slow again.
+	for group := range slices.Chunk(rest, g.MaxFlatTerms) {
+		parts = append(parts, "(("+strings.Join(group, separator)+") = TRUE)")
+	}
+	return strings.Join(parts, separator)
+}
+
+func mayBeJoinKey(e *expr) bool {
+	isColumn := func(e *expr) bool { return e.column != nil }
+	return e.op == sqlop.Equal && e.args[0].has(isColumn) && e.args[1].has(isColumn)
+}
+
+func (g exprGenerator) subqueryExpr(e *expr) string {
+	if !g.CorrelatedSubqueries && e.query.correlated() {
+		return g.decline("a correlated subquery")
+	}
+	query := "(" + g.subquery(e.query) + ")"
+	switch {
+	case e.op == opExists:
+		return "(EXISTS " + query + ")"
+	case e.op == opScalar:
+		return query
+	case g.needsWideKeys(e):
+		return "(" + g.wideKey(g.expr(e.args[0])) + " IN (SELECT " + g.wideKey(e.query.columns[0].alias()) + " FROM " + query + " wide))"
+	case g.Collation == adapters.CollationLoose && e.args[0].t.Kind == column.Text:
+		return g.decline(inexactText)
+	}
+	return "(" + g.expr(e.args[0]) + " IN " + query + ")"
+}
+
+func (g exprGenerator) needsWideKeys(e *expr) bool {
+	return comparesWideNumbers(e) && g.Operations[sqlop.WideNumberKey] != ""
+}
+
+func (g exprGenerator) wideKey(sql string) string {
+	return g.fragment(sqlop.WideNumberKey, column.Type{}, sql)
+}

@@ -1,0 +1,215 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/sqlop"
+	"github.com/vqload/vqload/worker/column"
+)
+
+// generator writes the SQL of relations for one database.
+type generator struct {
+	*dialect
+	// tableOf returns the table in this database that holds a relation, or nil.
+	tableOf func(*relation) *table
+	// columnSQL, if set, lists the only columns that expressions may read, and how to write them.
+	columnSQL map[*attribute]string
+	// unsupported names the first thing that the database would not do as VQL does.
+	// Once it is set, the generated SQL is of no use.
+	unsupported string
+	rejects     rejectTracker
+}
+
+// naming gives each column of a select list its alias.
+type naming func(*attribute) string
+
+// decline notes why the database cannot be given the query. It returns no SQL.
+func (g *generator) decline(reason string) string {
+	g.unsupported = cmp.Or(g.unsupported, reason)
+	return ""
+}
+
+// statement writes a whole query, whose rows come in its order.
+func (g *generator) statement(r *relation, name naming) string {
+	return g.relation(r, name, (*attribute).errorAlias, r.order)
+}
+
+// subquery writes a relation within another, where an order matters only to a LIMIT.
+func (g *generator) subquery(r *relation) string {
+	return g.relation(r, (*attribute).alias, (*attribute).errorAlias, r.orderOfLimit())
+}
+
+func (g *generator) relation(r *relation, name, errorName naming, order []sortKey) string {
+	stored := g.tableOf(r)
+	switch {
+	case stored != nil:
+		return g.scan(r, stored, r.usedColumns(), name, g.typedColumn)
+	case g.isBasic() || r.input != nil:
+		return g.decline("more than columns and simple conditions")
+	case r.setOp != "":
+		return g.setOperation(r, name, errorName)
+	}
+	sql := "SELECT "
+	if r.distinct {
+		sql += "DISTINCT "
+		g.requireExactText(r.columns...)
+	}
+	sql += selectList(r.usedColumns(), name, g.computedColumn) + g.rejects.errorColumns(g, r, errorName)
+	if r.from != nil {
+		sql += " FROM " + g.join(r.from)
+	} else if g.OneRowTable != "" {
+		sql += " FROM " + g.OneRowTable
+	}
+	if len(r.where) > 0 {
+		sql += " WHERE " + exprGenerator{generator: g}.logical(r.where, opAnd)
+	}
+	return sql + g.groupBy(r) + g.orderBy(order) + g.limit(r)
+}
+
+func selectList(columns []*attribute, name naming, value func(*attribute) string) string {
+	return joinMapped(columns, ", ", func(c *attribute) string { return value(c) + " AS " + name(c) })
+}
+
+func joinMapped[T any](items []T, separator string, write func(T) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = write(item)
+	}
+	return strings.Join(parts, separator)
+}
+
+func (g *generator) computedColumn(c *attribute) string {
+	exprs := exprGenerator{generator: g, result: cmp.Or(c.label, c.Name)}
+	if g.rejects.tracked[c] && g.rejects.setAside {
+		exprs.onError = giveNull
+	} else if g.rejects.tracked[c] {
+		exprs.hint = "; " + g.rejects.hint
+	}
+	sql := exprs.expr(c.value)
+	if isTextLiteral(c.value) && !g.LacksStrictCast {
+		// A bare constant may have no type.
+		return g.cast(sql, c.value.t)
+	}
+	return sql
+}
+
+// requireExactText declines to group or sort by text where the collation would decide.
+func (g *generator) requireExactText(columns ...*attribute) {
+	for _, c := range columns {
+		if g.Collation == adapters.CollationLoose && (c.Type.Kind == column.Text || c.Type.Kind == column.Blob) {
+			g.decline(inexactText)
+		}
+	}
+}
+
+func (g *generator) setOperation(r *relation, name, errorName naming) string {
+	if r.setOp != unionAll {
+		g.requireExactText(r.columns...)
+	}
+	if g.OnlyUnion && !r.isUnion() {
+		return g.decline(r.setOp)
+	}
+	// The first term names the columns of the result.
+	first := r.terms[0]
+	ofResult := func(name naming) naming {
+		return func(c *attribute) string { return name(r.columns[first.position(c)]) }
+	}
+	g.rejects.alignTerms(r)
+	left := g.term(first, ofResult(name), ofResult(errorName))
+	return left + " " + r.setOp + " " + g.term(r.terms[1], (*attribute).alias, (*attribute).errorAlias)
+}
+
+// term writes one side of a set operation. A side that is a table by now gets empty error columns.
+func (g *generator) term(r *relation, name, errorName naming) string {
+	sql := g.relation(r, name, errorName, r.orderOfLimit())
+	if !g.rejects.setAside || g.tableOf(r) == nil || len(g.rejects.trackedOf(r)) == 0 {
+		return sql
+	}
+	noErrors := selectList(g.rejects.trackedOf(r), errorName, func(*attribute) string { return g.asText("NULL") })
+	return "SELECT *, " + noErrors + " FROM (" + sql + ") moved"
+}
+
+func (g *generator) join(j *join) string {
+	if j.relation != nil {
+		return "(" + g.subquery(j.relation) + ") t" + j.relation.columns[0].alias()
+	}
+	left, right := g.join(j.left), g.join(j.right)
+	if j.right.relation == nil {
+		right = "(" + right + ")"
+	}
+	switch {
+	case j.kind == fullJoin && !runsFullJoin(g.FullJoin, j):
+		return g.decline("this FULL JOIN")
+	case len(j.on) > 0:
+		kind := strings.Replace(j.kind, crossJoin, innerJoin, 1)
+		return left + " " + kind + " JOIN " + right + " ON " + exprGenerator{generator: g}.logical(j.on, opAnd)
+	case j.kind == crossJoin:
+		return left + " CROSS JOIN " + right
+	}
+	return left + " " + j.kind + " JOIN " + right + " ON 1 = 1"
+}
+
+func runsFullJoin(support adapters.FullJoin, j *join) bool {
+	isKey := func(e *expr) bool {
+		return e.op == sqlop.Equal && e.args[0].column != nil && e.args[1].column != nil &&
+			j.left.provides(e.args[0].column) != j.left.provides(e.args[1].column)
+	}
+	return support == adapters.FullJoinAny || support == adapters.FullJoinOnEquality && slices.ContainsFunc(j.on, isKey)
+}
+
+func (g *generator) groupBy(r *relation) string {
+	if r.keys == 0 {
+		return ""
+	}
+	keys := r.columns[:r.keys]
+	g.requireExactText(keys...)
+	return " GROUP BY " + joinMapped(keys, ", ", func(c *attribute) string { return strconv.Itoa(r.position(c) + 1) })
+}
+
+func (g *generator) orderBy(keys []sortKey) string {
+	if len(keys) == 0 {
+		return ""
+	}
+	return " ORDER BY " + joinMapped(keys, ", ", func(key sortKey) string {
+		g.requireExactText(key.column)
+		sql := g.collate(sqlop.TextOrder, key.column.Type, key.column.alias())
+		if key.descending {
+			sql += " DESC"
+		}
+		switch {
+		case g.LacksNullOrder && key.nullsFirst:
+			return key.column.alias() + " IS NOT NULL, " + sql
+		case g.LacksNullOrder:
+			return key.column.alias() + " IS NULL, " + sql
+		case key.nullsFirst:
+			return sql + " NULLS FIRST"
+		}
+		return sql + " NULLS LAST"
+	})
+}
+
+func (g *generator) limit(r *relation) string {
+	var limit, offset string
+	if r.limit != nil {
+		if g.MaxLimit > 0 && *r.limit > g.MaxLimit-r.offset {
+			return g.decline("a LIMIT this large")
+		}
+		limit = fmt.Sprint(" LIMIT ", *r.limit)
+	}
+	if r.offset > 0 {
+		offset = fmt.Sprint(" OFFSET ", r.offset)
+		if g.OffsetNeedsLimit {
+			limit = cmp.Or(limit, fmt.Sprint(" LIMIT ", int64(math.MaxInt64)))
+		}
+	}
+	if g.OffsetBeforeLimit {
+		return offset + limit
+	}
+	return limit + offset
+}
