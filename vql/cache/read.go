@@ -218,7 +218,7 @@ func (x *Statement) mending(ctx context.Context, run func(context.Context) error
 	var pinned []Entry
 	frame.change(func() { pinned = slices.Clone(frame.pinned) })
 	for _, e := range pinned {
-		source, missing := x.Open(ctx, lineage.Location{Origin: catalog.Origin{DataSource: e.DataSource, Table: e.Table}}, x.Overrides)
+		source, missing := x.OpenRows(ctx, x.Runtime.ScopeOf(ctx), lineage.Location{Origin: catalog.Origin{DataSource: e.DataSource, Table: e.Table}}, x.Overrides)
 		if missing == nil {
 			_ = source.Close()
 		} else if books, _ := x.books(); errors.Is(missing, adapters.ErrNoTable) && books.Retire(ctx, e) == nil {

@@ -110,7 +110,7 @@ func (rd reader) storedRows(at lineage.Location, what string) query.Input {
 		},
 		Open: func(ctx context.Context) (pipeline.Source, error) {
 			r.guard.NoteOpened()
-			return r.finder().OpenRows(ctx, r.Runtime.ScopeOf(ctx), at, r.overrides)
+			return r.finder().OpenRows(ctx, rd.sources, at, r.overrides)
 		},
 		Stored: func(ctx context.Context) (*query.Stored, error) {
 			r.guard.NoteOpened()

@@ -46,6 +46,7 @@ func (f *Finder) Digest(ctx context.Context, view catalog.View) (string, error) 
 	return hex.EncodeToString(hash.Sum(nil)[:16]), err
 }
 
+// originParts is what the digest covers of a base view. Caches store digests, so its JSON must not change.
 type originParts struct {
 	View    catalog.Name
 	Origin  catalog.Origin
@@ -70,7 +71,7 @@ func (f *Finder) originParts(ctx context.Context, view catalog.View) (originPart
 		if properties.LooksSecret(name) {
 			return "", true
 		}
-		return f.environmentOf(ctx)(name)
+		return f.lookUpEnv(name)
 	})
 	return originParts{view.Name, at.Origin, at.Columns.String(), at.fields, source, view.Locale}, errors.Join(err, d.Usable())
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -60,10 +59,12 @@ func (f *Finder) Locate(ctx context.Context, view catalog.View) (Location, error
 	for i, col := range at.Columns {
 		found := fields.Index(col.Name)
 		if found < 0 {
-			return at, fmt.Errorf("view %s has the column %s, which its wrapper lacks; that has %s", view.Name, col.Name, strings.Join(fields.Names(), ", "))
+			return at, fmt.Errorf("view %s has the column %s, which its wrapper lacks; that has %s",
+				view.Name, col.Name, strings.Join(fields.Names(), ", "))
 		}
 		field := wrapper.Fields[found]
-		at.inView[found], at.Sources[i], at.Columns[i].Type = i, field.Source, catalog.SizedBy(col.Type, field.Properties)
+		at.inView[found], at.Sources[i] = i, field.Source
+		at.Columns[i].Type = catalog.SizedBy(col.Type, field.Properties)
 	}
 	if len(at.PrimaryKey) == 0 && !slices.ContainsFunc(wrapper.PrimaryKey, func(name string) bool { return at.Columns.Index(name) < 0 }) {
 		at.PrimaryKey = wrapper.PrimaryKey
@@ -72,18 +73,15 @@ func (f *Finder) Locate(ctx context.Context, view catalog.View) (Location, error
 }
 
 // Relation is what the data source is asked for, if it is a database.
-func (at Location) Relation() adapters.Relation {
-	return adapters.Relation{Table: at.Table, SQL: at.SQL}
+func (at Location) Relation() adapters.Relation { return relationOf(at.Origin) }
+
+func relationOf(origin catalog.Origin) adapters.Relation {
+	return adapters.Relation{Table: origin.Table, SQL: origin.SQL}
 }
 
 // Open is OpenRows in the scope of the context.
 func (f *Finder) Open(ctx context.Context, at Location, overrides map[string]string) (pipeline.Source, error) {
 	return f.OpenRows(ctx, f.Runtime.ScopeOf(ctx), at, overrides)
-}
-
-// StoredColumns is ColumnsAt in the scope of the context.
-func (f *Finder) StoredColumns(ctx context.Context, at Location, overrides map[string]string) (column.Schema, error) {
-	return f.ColumnsAt(ctx, f.Runtime.ScopeOf(ctx), at, overrides)
 }
 
 // OpenRows reads a view's rows where they are stored. Overrides are the statement's
@@ -103,7 +101,8 @@ func (f *Finder) OpenRows(ctx context.Context, scope load.Scope, at Location, ov
 	declared := slices.Clone(at.Columns)
 	picks := make([]pipeline.Pick, len(declared))
 	for i := range declared {
-		picks[i], declared[i].Name = pipeline.Pick{From: i, Name: declared[i].Name}, at.Sources[i]
+		picks[i] = pipeline.Pick{From: i, Name: declared[i].Name}
+		declared[i].Name = at.Sources[i]
 	}
 	source, err = load.Declare(source, declared)
 	if err != nil {
@@ -119,15 +118,15 @@ func (at Location) explainMissing(err error) error {
 	return err
 }
 
-func (at Location) openFiles(ctx context.Context, scope load.Scope, files load.Files, overrides map[string]string) (pipeline.Source, error) {
+func (at Location) openFiles(
+	ctx context.Context, scope load.Scope, files load.Files, overrides map[string]string,
+) (pipeline.Source, error) {
 	if len(at.Columns) > 0 {
 		files.Schema = at.Columns
 	}
 	if at.View.Wrapper != nil {
 		// In Denodo's own form a file has no header unless it says so.
-		given := files.Properties
-		files.Properties = map[string]string{properties.ReadHeader.Key: "false"}
-		maps.Copy(files.Properties, given)
+		files.Properties = withDefault(files.Properties, properties.ReadHeader.Key, "false")
 	}
 	if len(at.fields) == 0 {
 		return scope.OpenFiles(ctx, files, overrides)
@@ -137,7 +136,8 @@ func (at Location) openFiles(ctx context.Context, scope load.Scope, files load.F
 	picks := make([]pipeline.Pick, len(at.Columns))
 	for i, field := range at.fields {
 		files.Schema[i].Type.Kind = column.Text
-		if col := at.inView[i]; col >= 0 {
+		col := at.inView[i]
+		if col >= 0 {
 			files.Schema[i], picks[col] = at.Columns[col], pipeline.Pick{From: i, Name: at.Columns[col].Name}
 		}
 		files.Schema[i].Name = cmp.Or(field.Source, field.Name)

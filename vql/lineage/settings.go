@@ -12,32 +12,43 @@ import (
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/vql/syntax/locale"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format"
 	"github.com/vqload/vqload/worker/load"
 )
 
 // withViewSettings applies what a view says about its files, and refuses the
-// read options that Parquet files would ignore.
+// read options that their format would ignore.
 func (at Location) withViewSettings(files load.Files, overrides map[string]string) load.Files {
-	// Denodo demands a delimiter of every file source, and a dialect says nothing about values.
-	dialect := []*properties.Declaration{
+	// Denodo demands a delimiter of every file source, and these options say nothing about values.
+	layout := []*properties.Declaration{
 		properties.ReadDelimiter.Declaration, properties.ReadQuote.Declaration, properties.ReadRowSeparator.Declaration,
 		properties.ReadHeader.Declaration, properties.ReadEncoding.Declaration,
 	}
-	for _, d := range properties.Declarations() {
-		_, inStatement := overrides[d.Key]
-		_, inDataSource := files.Properties[d.Key]
-		if d.IsReadOption() && (inStatement || inDataSource && !slices.Contains(dialect, d)) {
-			files.IfParquet = fmt.Errorf("'%s' says how a text file is read, but data source %s is Parquet; "+
-				"give it only in the CONTEXT of a data source of text files", d.Alias, at.DataSource)
+	own := files.Properties
+	files.CheckFormat = func(f *format.Format) (err error) {
+		for _, d := range properties.Declarations() {
+			_, inStatement := overrides[d.Key]
+			_, inDataSource := own[d.Key]
+			given := inStatement || inDataSource && !slices.Contains(layout, d)
+			if given && d.IsReadOption() && !slices.Contains(f.ReadOptions, d) {
+				err = fmt.Errorf("'%s' says how a text file is read, but data source %s is %s; "+
+					"give it only in the CONTEXT of a data source of text files", d.Alias, at.DataSource, f.Name)
+			}
 		}
+		return err
 	}
 	separator := locale.Named(at.View.Locale).DecimalSeparator
 	if at.View.Locale != "" && separator != "" {
-		given := files.Properties
-		files.Properties = map[string]string{properties.ReadDecimalSeparator.Key: separator}
-		maps.Copy(files.Properties, given)
+		files.Properties = withDefault(own, properties.ReadDecimalSeparator.Key, separator)
 	}
 	return files
+}
+
+// withDefault returns a copy of some properties, in which a key that is not set has a value.
+func withDefault(given map[string]string, key, value string) map[string]string {
+	all := map[string]string{key: value}
+	maps.Copy(all, given)
+	return all
 }
 
 // IsZoneInDoubt reports whether a view may have instants that its source keeps
@@ -65,6 +76,6 @@ func (f *Finder) CheckQueryUsable(ctx context.Context, summary catalog.Name) err
 	if unsupported, is := errors.AsType[syntax.Unsupported](err); is {
 		return unsupported
 	}
-	// The reload reports any other fault.
+	// The reload reports any other error.
 	return nil
 }

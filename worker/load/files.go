@@ -31,8 +31,6 @@ type Files struct {
 	// NullValues, AnyDelimiter and Drain are as in format.Input.
 	NullValues          map[string]string
 	AnyDelimiter, Drain bool
-	// IfParquet, if any, is the error for files that turn out to be Parquet.
-	IfParquet error
 	// CheckFormat, if set, may refuse the format that the files turn out to have, such as for an option that it lacks.
 	CheckFormat func(*format.Format) error
 }
@@ -73,9 +71,6 @@ func (r *Runtime) OpenFiles(ctx context.Context, f Files, overrides map[string]s
 	detected, err := formats.Detect(ctx, input.Files[0])
 	if err != nil {
 		return nil, listed.blameWriter(ctx, err)
-	}
-	if f.IfParquet != nil && !detected.Sequential {
-		return nil, f.IfParquet
 	}
 	if f.CheckFormat != nil {
 		if err := f.CheckFormat(detected); err != nil {

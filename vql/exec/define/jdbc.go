@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
@@ -27,7 +28,8 @@ func (r Reader) JDBCSource(s *syntax.CreateJDBCSource) (catalog.DataSource, erro
 		return catalog.DataSource{Header: d.Header, URI: d.URI, Adapter: load.EmbeddedName}, nil
 	}
 	// Exports list a driver's Kerberos properties also where Kerberos is off.
-	if use, _ := s.Kerberos.Find("useKerberos"); strings.EqualFold(use.Value, "true") {
+	use, _ := s.Kerberos.Find("useKerberos")
+	if strings.EqualFold(use.Value, "true") {
 		return d, syntax.Lacks("KERBEROSPROPERTIES with useKerberos; give the data source a USERNAME and USERPASSWORD")
 	}
 	if s.Password.Encrypted && d.Password != "" {
@@ -66,14 +68,15 @@ func (r Reader) readSettings(d *catalog.DataSource, s *syntax.CreateJDBCSource) 
 	}
 	for _, setting := range slices.Concat(s.Tuning, s.Load.Tuning) {
 		var err error
-		switch value := strings.ToUpper(setting.Value); strings.ToUpper(setting.Key) {
+		value := strings.ToUpper(setting.Value)
+		switch strings.ToUpper(setting.Key) {
 		case "IGNORETRAILINGSPACES":
 			d.TrimsText = value == "TRUE"
 			if !d.TrimsText && value != "FALSE" {
 				err = errors.New("IGNORETRAILINGSPACES takes TRUE or FALSE")
 			}
 		case "ISOLATIONLEVEL":
-			err = checkIsolation(value, adapter.Name)
+			err = checkIsolation(value, adapter.QueryDialect())
 		}
 		if err != nil {
 			return err
@@ -83,14 +86,13 @@ func (r Reader) readSettings(d *catalog.DataSource, s *syntax.CreateJDBCSource) 
 }
 
 // checkIsolation takes the levels that vqload's reads meet anyway. Each is one
-// statement, which sees one moment of committed rows.
-func checkIsolation(level, adapter string) error {
+// statement, which in most databases sees one moment of committed rows.
+func checkIsolation(level string, dialect adapters.QueryDialect) error {
 	switch level {
 	case "TRANSACTION_NONE", "TRANSACTION_READ_UNCOMMITTED", "TRANSACTION_READ_COMMITTED":
 	case "TRANSACTION_REPEATABLE_READ", "TRANSACTION_SERIALIZABLE":
-		// SQL Server's statements do not, unless the database allows snapshots.
-		if adapter == "sqlserver" {
-			return syntax.Lacks("ISOLATIONLEVEL = %s on SQL Server; leave it out, and set ALLOW_SNAPSHOT_ISOLATION in the database", level)
+		if dialect.NoSnapshotAdvice != "" {
+			return syntax.Lacks("ISOLATIONLEVEL = %s %s", level, dialect.NoSnapshotAdvice)
 		}
 	default:
 		return fmt.Errorf("there is no ISOLATIONLEVEL %s; write TRANSACTION_READ_COMMITTED, or leave the clause out", level)
@@ -138,7 +140,7 @@ func keep(d *catalog.DataSource, values *map[string]string, key string, option s
 	}
 }
 
-// placeOf finds our own properties and Hadoop's in any list of options.
+// placeOf returns the map that an option belongs in. Our own properties and Hadoop's may stand in any list.
 func placeOf(d *catalog.DataSource, key string, otherwise *map[string]string) *map[string]string {
 	key = strings.ToLower(key)
 	switch {
@@ -163,18 +165,19 @@ func (r Reader) readBulk(d *catalog.DataSource, options syntax.Options) (err err
 	for _, option := range options {
 		key := strings.ToUpper(option.Key)
 		hadoop, isHadoop := hadoopKeyOf(key)
-		switch place := placeOf(d, key, &d.Bulk); {
+		into := placeOf(d, key, &d.Bulk)
+		switch {
 		case key == hadoopKey:
 			for _, nested := range option.Nested {
 				keep(d, placeOf(d, nested.Key, &d.Hadoop), nested.Key, nested)
 			}
 		case option.Nested != nil:
 			return fmt.Errorf("vqload does not know the list %s in BULK_LOAD_CONFIGURATION; Hadoop's properties go in %s", key, hadoopKey)
-		case option.Value == "" && place == &d.Bulk:
+		case option.Value == "" && into == &d.Bulk:
 		case isHadoop:
 			keep(d, &d.Hadoop, hadoop, option)
-		case place != &d.Bulk:
-			keep(d, place, option.Key, option)
+		case into != &d.Bulk:
+			keep(d, into, option.Key, option)
 		case syntax.IdleBulk.Has(key):
 		case key != catalog.StageKey && key != catalog.WorkDirKey && key != catalog.SQLLoaderKey:
 			return fmt.Errorf("vqload does not know %s in BULK_LOAD_CONFIGURATION; it takes %s, %s, %s, %s and the keys of AWS",
@@ -186,7 +189,7 @@ func (r Reader) readBulk(d *catalog.DataSource, options syntax.Options) (err err
 					return err
 				}
 			}
-			keep(d, place, key, option)
+			keep(d, into, key, option)
 		}
 	}
 	return nil

@@ -3,7 +3,7 @@ package locale
 
 import "strings"
 
-// Locale says how times and numbers are spelt. What vqload does not know of
+// Locale says how times and numbers are written. What vqload does not know of
 // one, such as all about a map that an export defines, is left empty.
 type Locale struct {
 	Name string
@@ -31,7 +31,8 @@ func Named(name string) Locale {
 		"at": "Europe/Vienna", "be": "Europe/Brussels", "de": "Europe/Berlin", "es": "Europe/Madrid",
 		"fr": "Europe/Paris", "it": "Europe/Rome", "nl": "Europe/Amsterdam", "pt": "Europe/Lisbon",
 	}
-	switch country := strings.TrimSuffix(base, "_euro"); {
+	country := strings.TrimSuffix(base, "_euro")
+	switch {
 	case american[base] != "":
 		l.Zone, l.DecimalSeparator, l.English, l.WeekStartsOnSunday = american[base], ".", true, true
 	case continental[country] != "":

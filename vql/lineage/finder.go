@@ -54,7 +54,7 @@ func (f *Finder) Endpoint(ctx context.Context, name catalog.Name) (Endpoint, err
 		return Endpoint{}, fmt.Errorf("data source %s: %s is ENCRYPTED, and only the Denodo server that wrote it can read it; "+
 			"run %s with the plain value or '${env:NAME}'", name, strings.Join(d.Undecipherable, " and "), remedy)
 	}
-	d, err = d.Expanded(f.environmentOf(ctx))
+	d, err = d.Expanded(f.lookUpEnv)
 	if err != nil {
 		return Endpoint{}, err
 	}
@@ -83,23 +83,10 @@ func (f *Finder) Connection(ctx context.Context, name catalog.Name) (load.Connec
 	return *endpoint.Connection, nil
 }
 
-type environmentKey struct{}
-
-// WithEnvironment lets a client's variables come before this process's own in
-// the ${env:NAME} of data sources.
-func WithEnvironment(ctx context.Context, variables map[string]string) context.Context {
-	return context.WithValue(ctx, environmentKey{}, variables)
-}
-
-func (f *Finder) environmentOf(ctx context.Context) func(name string) (string, bool) {
-	variables, _ := ctx.Value(environmentKey{}).(map[string]string)
-	if f.environment != nil {
-		variables = f.environment
+func (f *Finder) lookUpEnv(name string) (string, bool) {
+	value, found := f.environment[name]
+	if found {
+		return value, true
 	}
-	return func(name string) (string, bool) {
-		if value, found := variables[name]; found {
-			return value, true
-		}
-		return os.LookupEnv(name)
-	}
+	return os.LookupEnv(name)
 }

@@ -2,8 +2,8 @@ package lineage
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/vql/catalog"
@@ -12,32 +12,13 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// Each of these lists relations by schema, name and definition. One with an
-// empty definition counts as built on the table.
-const (
-	// A table's rows are also those of its partitions, and of its parents.
-	abovePostgreSQL = `WITH RECURSIVE below(id) AS (
-		SELECT oid FROM pg_class WHERE relname IN (%s, lower(%[1]s))
-		UNION SELECT inhrelid FROM below JOIN pg_inherits ON inhparent = id
-	), above(id) AS (
-		SELECT id FROM below UNION SELECT up FROM above JOIN (
-			SELECT inhrelid, inhparent FROM pg_inherits UNION ALL
-			SELECT refobjid, ev_class FROM pg_depend JOIN pg_rewrite r ON r.oid = objid
-			WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass
-		) edges(down, up) ON down = id
-	) SELECT nspname::text, relname::text, '' AS definition FROM above JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace
-	WHERE relname NOT IN (%[1]s, lower(%[1]s)) OR relkind = 'v'`
-	// MySQL shows a definition only to those with SHOW VIEW.
-	aboveMySQL = `SELECT table_schema, table_name, view_definition FROM information_schema.views WHERE table_schema NOT IN ('sys', 'mysql')`
-)
-
 // Indirectly returns a test for the origins that read what a load writes through
 // their database's own views or partitions. It asks each data source once, and
 // is not safe for concurrent use.
 func (f *Finder) Indirectly(ctx context.Context, into load.Destination) func(catalog.Origin) bool {
 	type answer struct {
-		above []adapters.TableName
-		err   error
+		dependents []adapters.TableName
+		err        error
 	}
 	known := map[catalog.Name]answer{}
 	return func(origin catalog.Origin) bool {
@@ -50,17 +31,17 @@ func (f *Finder) Indirectly(ctx context.Context, into load.Destination) func(cat
 		}
 		found, asked := known[origin.DataSource]
 		if !asked {
-			found.above, found.err = f.above(ctx, origin.DataSource, into.Table)
+			found.dependents, found.err = f.dependents(ctx, origin.DataSource, into.Table)
 			known[origin.DataSource] = found
 		}
 		// Where the database cannot be asked, any relation may be built on the table.
-		return found.err != nil || slices.ContainsFunc(found.above, mayRead)
+		return found.err != nil || slices.ContainsFunc(found.dependents, mayRead)
 	}
 }
 
-// above names the relations of a database that are built on a table.
-func (f *Finder) above(ctx context.Context, source catalog.Name, table adapters.TableName) ([]adapters.TableName, error) {
-	views, err := f.viewsNear(ctx, source, table)
+// dependents names the relations of a database that are built on a table.
+func (f *Finder) dependents(ctx context.Context, source catalog.Name, table adapters.TableName) ([]adapters.TableName, error) {
+	views, err := f.candidateViews(ctx, source, table)
 	reached := []adapters.TableName{table}
 	for at := 0; at < len(reached); at++ {
 		for _, view := range views {
@@ -72,7 +53,8 @@ func (f *Finder) above(ctx context.Context, source catalog.Name, table adapters.
 	return reached[1:], err
 }
 
-func (f *Finder) viewsNear(ctx context.Context, source catalog.Name, table adapters.TableName) (views []adapters.Relation, _ error) {
+// candidateViews asks a database for the relations that may be built on a table, if its dialect says how.
+func (f *Finder) candidateViews(ctx context.Context, source catalog.Name, table adapters.TableName) ([]adapters.Relation, error) {
 	connection, err := f.Connection(ctx, source)
 	if err != nil {
 		return nil, err
@@ -81,20 +63,18 @@ func (f *Finder) viewsNear(ctx context.Context, source catalog.Name, table adapt
 	if err != nil {
 		return nil, err
 	}
-	var query string
-	switch database.Identity().Server.Kind {
-	case "postgresql":
-		query = fmt.Sprintf(abovePostgreSQL, database.Literal(table.Name))
-	case "mysql":
-		query = aboveMySQL
-	default:
+	// Connect has found the adapter already.
+	adapter, _ := f.Runtime.AdapterOf(connection)
+	query := strings.ReplaceAll(adapter.QueryDialect().DependentsQuery, "$1", database.Literal(table.Name))
+	if query == "" {
 		return nil, nil
 	}
-	rows, err := f.Runtime.OpenRelation(ctx, connection, adapters.Relation{SQL: query}, nil)
+	rows, err := f.Runtime.Unscoped().OpenRelation(ctx, connection, adapters.Relation{SQL: query}, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
+	var views []adapters.Relation
 	err = pipeline.Each(ctx, rows, func(batch *column.Batch) error {
 		for row := range batch.Rows {
 			text := func(col int) string { return batch.Columns[col].Text(row) }

@@ -12,12 +12,14 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/worker/format/formats"
 	"github.com/vqload/vqload/worker/load"
 )
 
-// placed is a table or a query on a connection.
-type placed struct {
+// serverRelation is a table or a query, with the server and the login that it is reached by.
+type serverRelation struct {
 	adapters.Identity
 	adapters.Relation
 }
@@ -29,11 +31,12 @@ func mayName(read adapters.Relation, table adapters.TableName) bool {
 		return strings.Contains(strings.ToLower(read.SQL), strings.ToLower(table.Name))
 	}
 	mayEqual := func(a, b string) bool { return a == "" || b == "" || strings.EqualFold(a, b) }
-	return strings.EqualFold(read.Table.Name, table.Name) && mayEqual(read.Table.Schema, table.Schema) && mayEqual(read.Table.Catalog, table.Catalog)
+	name := read.Table
+	return strings.EqualFold(name.Name, table.Name) && mayEqual(name.Schema, table.Schema) && mayEqual(name.Catalog, table.Catalog)
 }
 
 // reaches reports whether a relation may read a table, whoever connects to it.
-func (r placed) reaches(table placed, addressesOf func(host string) []string) bool {
+func (r serverRelation) reaches(table serverRelation, addressesOf func(host string) []string) bool {
 	from, to := r.Server, table.Server
 	if from.Kind != to.Kind || from.Port != to.Port || from.Database != to.Database || !mayName(r.completed(), table.completed().Table) {
 		return false
@@ -47,8 +50,8 @@ func (r placed) reaches(table placed, addressesOf func(host string) []string) bo
 }
 
 // completed takes what a table's name leaves out from the login. A catalog
-// alone stays alone, since MySQL's drivers call its databases catalogs.
-func (r placed) completed() adapters.Relation {
+// alone stays alone, since some drivers call a database a catalog.
+func (r serverRelation) completed() adapters.Relation {
 	if r.Table.Catalog == "" {
 		r.Table.Catalog, r.Table.Schema = r.Login.Catalog, cmp.Or(r.Table.Schema, r.Login.Schema)
 	}
@@ -58,41 +61,33 @@ func (r placed) completed() adapters.Relation {
 // mayReadFile reports whether a file, a folder or a glob may take in what is
 // written to a file or a folder.
 func mayReadFile(read, written string) bool {
-	read, written = plainPath(read), plainPath(written)
+	read, written = canonicalPath(read), canonicalPath(written)
 	if strings.HasPrefix(written+"/", read+"/") || strings.HasPrefix(read, written+"/") {
 		return true
 	}
 	// A glob takes the files below a folder that it matches, and a written
-	// folder holds Parquet parts.
-	for at := written + "/part-00000.parquet"; len(at) > 1; at = path.Dir(at) {
-		if matches, _ := doublestar.Match(read, at); matches {
+	// folder holds part files.
+	part := written + "/part-00000" + formats.Folder.Extensions[0]
+	for at := part; len(at) > 1; at = path.Dir(at) {
+		matches, _ := doublestar.Match(read, at)
+		if matches {
 			return true
 		}
 	}
 	return false
 }
 
-func plainPath(uri string) string {
+// canonicalPath writes all URIs and paths of one file alike, and as a path.
+func canonicalPath(uri string) string {
 	scheme, rest, isURI := strings.Cut(uri, "://")
 	scheme = strings.ToLower(scheme)
 	if isURI && scheme != "file" {
-		return path.Join("/", strings.NewReplacer("s3a", "s3", "abfss", "abfs", "wasbs", "abfs", "wasb", "abfs").Replace(scheme), rest)
+		return path.Join("/", strings.Replace(storage.Canonical(scheme+"://"+rest), "://", "/", 1))
 	}
 	if isURI {
 		uri = rest
 	}
-	return resolved(filepath.Clean(uri))
-}
-
-// resolved follows the links in as much of a path as exists.
-func resolved(local string) string {
-	if target, err := filepath.EvalSymlinks(local); err == nil {
-		return filepath.ToSlash(target)
-	}
-	if parent := filepath.Dir(local); parent != local {
-		return path.Join(resolved(parent), filepath.Base(local))
-	}
-	return local
+	return storage.Location{Path: filepath.Clean(uri)}.WithoutLinks().Path
 }
 
 // IsSameDatabase reports whether two places, as caches store them, differ at
@@ -119,7 +114,7 @@ func (f *Finder) SharesTable(ctx context.Context, origin, table catalog.Origin) 
 	if origin == table {
 		return true
 	}
-	if !mayName(adapters.Relation{Table: origin.Table, SQL: origin.SQL}, table.Table) {
+	if !mayName(relationOf(origin), table.Table) {
 		return false
 	}
 	store, err := f.Connection(ctx, table.DataSource)
@@ -129,7 +124,7 @@ func (f *Finder) SharesTable(ctx context.Context, origin, table catalog.Origin) 
 // MayRead reports whether an origin may read what a load writes, under whatever
 // data source or URI.
 func (f *Finder) MayRead(ctx context.Context, origin catalog.Origin, into load.Destination) bool {
-	relation := adapters.Relation{Table: origin.Table, SQL: origin.SQL}
+	relation := relationOf(origin)
 	if into.Connection == nil {
 		if relation != (adapters.Relation{}) {
 			return false
@@ -153,6 +148,9 @@ func (f *Finder) MayRead(ctx context.Context, origin catalog.Origin, into load.D
 		addresses, _ := net.DefaultResolver.LookupHost(ctx, host)
 		return addresses
 	}
-	return errFrom == nil && errTo == nil &&
-		placed{from.Identity(), relation}.reaches(placed{to.Identity(), adapters.Relation{Table: table}}, addressesOf)
+	if errFrom != nil || errTo != nil {
+		return false
+	}
+	written := serverRelation{to.Identity(), adapters.Relation{Table: table}}
+	return serverRelation{from.Identity(), relation}.reaches(written, addressesOf)
 }

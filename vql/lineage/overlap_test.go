@@ -11,18 +11,18 @@ import (
 )
 
 func TestWritesMeetTheirReaders(t *testing.T) {
-	relation := func(text string) placed {
+	relation := func(text string) serverRelation {
 		place, name, _ := strings.Cut(text, " ")
 		identity := adapters.Identity{Server: adapters.ServerAt(place)}
 		if identity.Server.Kind == "mysql" {
 			identity.Login.Schema = path.Base(place)
 		}
 		if strings.HasPrefix(name, "SELECT") {
-			return placed{Identity: identity, Relation: adapters.Relation{SQL: name}}
+			return serverRelation{Identity: identity, Relation: adapters.Relation{SQL: name}}
 		}
 		table, err := adapters.ParseTableName(name)
 		require.NoError(t, err)
-		return placed{Identity: identity, Relation: adapters.Relation{Table: table}}
+		return serverRelation{Identity: identity, Relation: adapters.Relation{Table: table}}
 	}
 	addressesOf := func(host string) []string {
 		return map[string][]string{"h": {"192.0.2.1"}, "alias": {"192.0.2.9", "192.0.2.1"}, "far": {"192.0.2.2"}}[host]
@@ -44,6 +44,7 @@ func TestWritesMeetTheirReaders(t *testing.T) {
 	for text, want := range map[string]bool{
 		"/in/a.csv | file:///in/a.csv": true, "/in | /in/a.csv": true, "/in/*.csv | /in/a.csv": true, "/in/*/*.parquet | /in/day/": true,
 		"s3a://b/in/ | s3://b/in/a.csv": true, "s3://b/in | s3://other/in": false, "/in | /input/a.csv": false, "/in/*.csv | /in/a.dat": false,
+		"wasbs://c@a.blob.core.windows.net/in | abfss://c@a.dfs.core.windows.net/in/a.csv": true, "s3n://b/in | s3://b/in/a.csv": true,
 	} {
 		read, written, _ := strings.Cut(text, " | ")
 		require.Equal(t, want, mayReadFile(read, written), text)
