@@ -33,7 +33,8 @@ type Format struct {
 	OwnRejects bool
 	// ReadOptions are the read options that Open honours. A load refuses the others.
 	ReadOptions []*properties.Declaration
-	// Open reads files as a source. It is nil where another format reads them.
+	// Open reads files as a source, which has the input's schema if that is given.
+	// It is nil where another format reads the files.
 	Open func(ctx context.Context, input Input) (pipeline.Source, error)
 	// Writer is nil for a format that is only read.
 	Writer *Writer

@@ -67,6 +67,7 @@ func afterSample(usual, last string) string {
 var twoReaders = pipeline.ScanOptions{Readers: 2, PartBytes: 256 << 10, BatchRows: 64}
 
 func TestALateRowWidensTheColumn(t *testing.T) {
+	skipIfShort(t)
 	for _, c := range []struct{ usual, late, want, read string }{
 		{"3", "0.125", "decimal(18,3)", "0.125"},
 		{"3", "007", "text", "007"},

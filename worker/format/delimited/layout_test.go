@@ -137,6 +137,7 @@ func settingOf(flag string) settings {
 }
 
 func TestASecondTableIsFoundAtAnyDepth(t *testing.T) {
+	skipIfShort(t)
 	for _, above := range []int{1, 2, 40, 150, 3000} {
 		text := "id,name\n" + strings.Repeat("1,a\n", above) + "id,name,fee\n" + strings.Repeat("2,b,3\n", 2000)
 		_, err := tableOf(t, inputOf(t, text, "", nil))

@@ -65,6 +65,7 @@ func packed(t *testing.T, kind string, members ...string) string {
 }
 
 func TestCompressedFiles(t *testing.T) {
+	skipIfShort(t)
 	text, want := numbered(20_000)
 	for _, kind := range []string{"gz", "zst", "zip"} {
 		whole := packed(t, kind, text)
@@ -215,6 +216,7 @@ func TestAnUnclosedQuoteIsRefusedEarly(t *testing.T) {
 }
 
 func TestAnUnclosedQuoteMakesLittleGarbage(t *testing.T) {
+	skipIfShort(t)
 	const limit = 16 << 20
 	for _, start := range []string{`"k,v`, "k,v\n1,\""} {
 		input := Input{Files: saved(t, "in.csv", start+strings.Repeat("1,x\n", limit/3)), Settings: workertest.Settings(t, "", settings{"max_row_size": "16MiB"})}

@@ -1,4 +1,5 @@
-// Package formats is the list of file formats, and chooses among them.
+// Package formats is the list of file formats, and chooses among them. It stands
+// apart from package format, which every format imports.
 package formats
 
 import (
@@ -153,7 +154,8 @@ func RejectExtension(source string) string {
 func UnusedOptions(settings *properties.Settings, extension, source, target string) (notices []string) {
 	written := withExtension(extension)
 	for _, f := range All {
-		if f == written || f.Writer == nil || f.Writer.SharesOptions && (written == nil || f == withExtension(path.Ext(source))) {
+		mayBeShared := written == nil || f == withExtension(path.Ext(source))
+		if f == written || f.Writer == nil || f.Writer.SharesOptions && mayBeShared {
 			continue
 		}
 		for _, key := range properties.InStatement(settings, f.Writer.Options...) {

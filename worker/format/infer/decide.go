@@ -17,7 +17,7 @@ func (t *Table) decide() {
 		proven[noted] = true
 	}
 	for _, c := range t.columns {
-		if r := c.evidence().leading(); r != nil && r.isGuessed() && r.list[0].failed != r.list[1].failed {
+		if r := c.evidence().leading(); r != nil && r.isGuessed() && r.candidates[0].failed != r.candidates[1].failed {
 			proven[r.survivor().notation] = true
 		}
 	}
@@ -60,9 +60,8 @@ func (t *Table) decideColumn(c *tableColumn, proven map[notation]bool, pointGrou
 	case c.rejectsLonePoint && r.lonePoint != nil:
 		c.unproven, c.ambiguity = true, r.ambiguity(c.Name, r.lonePoint)
 	case sure:
-		// The sample has shown no fraction. If a later 2,5 were merely rejected, the 1.500 beside it would be misread.
-		bothFit := r.isGuessed() && !r.list[0].failed && !r.list[1].failed
-		c.unproven = bothFit && hasFraction(e.want) && t.options.rejectsRows && c.notation == nil
+		// Where the sample shows no fraction and a later 2,5 would merely be rejected, the 1.500 beside it would be misread.
+		c.unproven = r.bothFit() && hasFraction(e.want) && t.options.rejectsRows && c.notation == nil
 	case r.ambiguous != nil:
 		c.unproven, c.ambiguity = true, r.ambiguity(c.Name, r.ambiguous)
 	case r.ordered:
@@ -81,7 +80,7 @@ func (t *Table) isNotedForCommas() bool {
 func (t *Table) findLists() {
 	hasPoints := func(c *tableColumn) bool {
 		r := &c.evidence().numbers
-		return r.hasFractions() && r.list[len(r.list)-1].failed
+		return r.hasFractions() && r.candidates[len(r.candidates)-1].failed
 	}
 	delimiter := t.source.Delimiter
 	unlikely := strings.HasPrefix(delimiter, ",") || !strings.HasPrefix(delimiter, ";") && slices.ContainsFunc(t.columns, hasPoints)

@@ -23,9 +23,12 @@ func (t *shapeSummary) add(s column.Shape) {
 		t.minScale = s.Scale
 	}
 	t.kinds |= 1 << s.Kind
-	t.whole, t.scale, t.minScale = max(t.whole, s.Whole), max(t.scale, s.Scale), min(t.minScale, s.Scale)
-	t.inexact, t.special, t.codeLike = t.inexact || s.Inexact, t.special || s.Special, t.codeLike || s.CodeLike
-	t.finite, t.fractional = t.finite || !s.Special, t.fractional || s.Kind != column.Long && !s.CodeLike
+	t.whole = max(t.whole, s.Whole)
+	t.scale, t.minScale = max(t.scale, s.Scale), min(t.minScale, s.Scale)
+	t.inexact = t.inexact || s.Inexact
+	t.special, t.finite = t.special || s.Special, t.finite || !s.Special
+	t.codeLike = t.codeLike || s.CodeLike
+	t.fractional = t.fractional || s.Kind != column.Long && !s.CodeLike
 }
 
 var textType = column.Type{Kind: column.Text}
@@ -76,7 +79,7 @@ type evidence struct {
 
 	mu sync.Mutex
 	// numbers reads the values as numbers, and others as dates, times or booleans.
-	numbers, others contest
+	numbers, others choice
 	values          int
 	// first are the first values, which explain why a column is text.
 	first []example
@@ -89,7 +92,7 @@ func newEvidence(o *Options, want column.Type) *evidence {
 	}
 	e := &evidence{
 		want:    want,
-		numbers: newContest(true, o.numbers, decimalPoint, decimalComma), others: newContest(false, dates, dayFirst, monthFirst),
+		numbers: newChoice(true, o.numbers, decimalPoint, decimalComma), others: newChoice(false, dates, dayFirst, monthFirst),
 	}
 	if r := e.wanted(); want.Kind != 0 && (r == nil || !r.isGuessed()) {
 		e.sampled, e.complete = true, true
@@ -97,8 +100,8 @@ func newEvidence(o *Options, want column.Type) *evidence {
 	return e
 }
 
-// wanted returns the contest for a fixed type, or nil if that type has only one notation.
-func (e *evidence) wanted() *contest {
+// wanted returns the choice for a fixed type, or nil if that type has only one notation.
+func (e *evidence) wanted() *choice {
 	switch {
 	case isNumber(e.want):
 		return &e.numbers
@@ -131,9 +134,9 @@ func (e *evidence) isText() bool {
 func (e *evidence) observe(v *column.Vector, nulls NullTexts, origin column.Origin) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	all, lenient := []*contest{&e.numbers, &e.others}, e.want.Kind != 0
+	all, lenient := []*choice{&e.numbers, &e.others}, e.want.Kind != 0
 	if lenient {
-		all = []*contest{e.wanted()}
+		all = []*choice{e.wanted()}
 	}
 	for row := range v.Present {
 		if e.isText() {
@@ -168,8 +171,8 @@ func (e *evidence) observe(v *column.Vector, nulls NullTexts, origin column.Orig
 	}
 }
 
-// leading returns the contest that decides how the column is read, or nil if it needs no notation.
-func (e *evidence) leading() *contest {
+// leading returns the choice that decides how the column is read, or nil if it needs no notation.
+func (e *evidence) leading() *choice {
 	if r := e.wanted(); e.want.Kind != 0 {
 		if r == nil || r.failed() {
 			return nil
@@ -177,7 +180,7 @@ func (e *evidence) leading() *contest {
 		return r
 	}
 	// A date pattern such as yyyyMMdd beats the numbers that its dates also are.
-	for _, r := range []*contest{&e.others, &e.numbers} {
+	for _, r := range []*choice{&e.others, &e.numbers} {
 		if r.failed() {
 			continue
 		}

@@ -152,11 +152,11 @@ func (e *evidence) count(passes func(value []byte) bool) (n int) {
 	return n
 }
 
-// mostlyLike returns the contest in which a candidate reads at least half of the first values, or nil.
-func (e *evidence) mostlyLike() *contest {
-	for _, r := range []*contest{&e.others, &e.numbers} {
+// mostlyLike returns the choice in which a candidate reads at least half of the first values, or nil.
+func (e *evidence) mostlyLike() *choice {
+	for _, r := range []*choice{&e.others, &e.numbers} {
 		fitting := e.count(func(value []byte) bool {
-			return slices.ContainsFunc(r.list, func(one candidate) bool {
+			return slices.ContainsFunc(r.candidates, func(one candidate) bool {
 				return r.read(&candidate{notation: one.notation}, value, column.ShapeOf(value), false) != nil
 			})
 		})
@@ -193,7 +193,7 @@ func (t *Table) Notices() (notices []string) {
 			}
 		}
 		r := c.evidence().leading()
-		if c.notation != nil && c.ambiguity == nil && r.isGuessed() && (r.list[0].rewritten || r.list[1].rewritten) {
+		if c.notation != nil && c.ambiguity == nil && r.isGuessed() && (r.candidates[0].rewritten || r.candidates[1].rewritten) {
 			chosen := fmt.Sprintf("%s (%s)", c.notation, r.hint())
 			byNotation[chosen] = append(byNotation[chosen], c.Name)
 		}

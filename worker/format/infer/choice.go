@@ -27,11 +27,11 @@ func newExample(value []byte, place string) *example {
 	return &example{string(value[:min(len(value), maxShown)]), place}
 }
 
-// contest finds the notation of a column's numbers, or of its dates. Its candidates
+// choice finds the notation of a column's numbers, or of its dates. Its candidates
 // are the notation that the user gave, or else the two that are in common use.
-type contest struct {
+type choice struct {
 	numbers bool
-	list    []candidate
+	candidates    []candidate
 	// ambiguous is a value that two candidates take for different things.
 	ambiguous *example
 	// misfit is the first value that no candidate takes together with those before it.
@@ -42,26 +42,28 @@ type contest struct {
 	ordered bool
 }
 
-func newContest(numbers bool, given notation, usual ...notation) contest {
-	r := contest{numbers: numbers}
+func newChoice(numbers bool, given notation, usual ...notation) choice {
+	r := choice{numbers: numbers}
 	if given != nil {
 		usual = []notation{given}
 	}
 	for _, s := range usual {
-		r.list = append(r.list, candidate{notation: s})
+		r.candidates = append(r.candidates, candidate{notation: s})
 	}
 	return r
 }
 
 // isGuessed is true unless the user gave the notation.
-func (r *contest) isGuessed() bool { return len(r.list) == 2 }
+func (r *choice) isGuessed() bool { return len(r.candidates) == 2 }
 
-func (r *contest) failed() bool { return r.list[0].failed && r.list[len(r.list)-1].failed }
+func (r *choice) bothFit() bool { return r.isGuessed() && !r.candidates[0].failed && !r.candidates[1].failed }
+
+func (r *choice) failed() bool { return r.candidates[0].failed && r.candidates[len(r.candidates)-1].failed }
 
 // isNeutral is true of a value that tells nothing about the notation.
-func (r *contest) isNeutral(value []byte) bool {
-	for i := range r.list {
-		if one := &r.list[i]; !one.failed {
+func (r *choice) isNeutral(value []byte) bool {
+	for i := range r.candidates {
+		if one := &r.candidates[i]; !one.failed {
 			var result effect
 			one.buffer, result = one.notation.normalize(one.buffer[:0], value)
 			if result != unchanged {
@@ -74,16 +76,16 @@ func (r *contest) isNeutral(value []byte) bool {
 
 // observe shows a value to the candidates, and reports whether it is the first that is ambiguous.
 // It is lenient for a column of a fixed type, where a value that fits none is a bad row, and rules out none.
-func (r *contest) observe(value []byte, written column.Shape, lenient bool) (ambiguous bool) {
+func (r *choice) observe(value []byte, written column.Shape, lenient bool) (ambiguous bool) {
 	var texts [2][]byte
-	for i := range r.list {
-		if one := &r.list[i]; lenient || !one.failed {
+	for i := range r.candidates {
+		if one := &r.candidates[i]; lenient || !one.failed {
 			texts[i] = r.read(one, value, written, lenient)
 		}
 	}
 	if texts[0] != nil || texts[1] != nil || !lenient {
-		for i := range r.list {
-			r.list[i].failed = r.list[i].failed || texts[i] == nil
+		for i := range r.candidates {
+			r.candidates[i].failed = r.candidates[i].failed || texts[i] == nil
 		}
 	}
 	if texts[0] == nil || texts[1] == nil {
@@ -98,7 +100,7 @@ func (r *contest) observe(value []byte, written column.Shape, lenient bool) (amb
 }
 
 // read returns a value as one candidate normalizes it, or nil if it does not fit.
-func (r *contest) read(one *candidate, value []byte, shape column.Shape, lenient bool) []byte {
+func (r *choice) read(one *candidate, value []byte, shape column.Shape, lenient bool) []byte {
 	result := unchanged
 	if shape.Kind != column.Long || !r.numbers {
 		one.buffer, result = one.notation.normalize(one.buffer[:0], value)
@@ -120,26 +122,26 @@ func (r *contest) read(one *candidate, value []byte, shape column.Shape, lenient
 }
 
 // survivor returns the first candidate that has not failed, if one is left.
-func (r *contest) survivor() *candidate {
-	if r.list[0].failed {
-		return &r.list[1]
+func (r *choice) survivor() *candidate {
+	if r.candidates[0].failed {
+		return &r.candidates[1]
 	}
-	return &r.list[0]
+	return &r.candidates[0]
 }
 
-func (r *contest) hasFractions() bool { return !r.failed() && r.survivor().fractional }
+func (r *choice) hasFractions() bool { return !r.failed() && r.survivor().fractional }
 
 // isUndecided is true when both candidates fit, and differ.
-func (r *contest) isUndecided() bool {
-	return r.ambiguous != nil && !r.list[0].failed && !r.list[1].failed
+func (r *choice) isUndecided() bool {
+	return r.ambiguous != nil && r.bothFit()
 }
 
 // choose picks a candidate, given the notations that other columns have proven.
-func (r *contest) choose(proven map[notation]bool) (_ *candidate, sure bool) {
-	if !r.isGuessed() || r.list[0].failed || r.list[1].failed {
+func (r *choice) choose(proven map[notation]bool) (_ *candidate, sure bool) {
+	if !r.bothFit() {
 		return r.survivor(), true
 	}
-	first, second := &r.list[0], &r.list[1]
+	first, second := &r.candidates[0], &r.candidates[1]
 	onlyFirst := proven[first.notation] && !proven[second.notation]
 	onlySecond := proven[second.notation] && !proven[first.notation]
 	switch {
@@ -159,7 +161,7 @@ func (r *contest) choose(proven map[notation]bool) (_ *candidate, sure bool) {
 }
 
 // ambiguity is the error for a value whose meaning depends on a notation that nothing proves.
-func (r *contest) ambiguity(name string, about *example) error {
+func (r *choice) ambiguity(name string, about *example) error {
 	fault := column.Fault{Column: name, Value: about.value}
 	fault.Reason = "is ambiguous: no value in the column tells whether the day or the month comes first"
 	option, one, other := properties.ReadDateFormat.Declaration, "dmy", "mdy"
@@ -174,7 +176,7 @@ func (r *contest) ambiguity(name string, about *example) error {
 }
 
 // hint says which option names the notation.
-func (r *contest) hint() worker.Hint {
+func (r *choice) hint() worker.Hint {
 	if r.numbers {
 		return decimalSeparatorOption
 	}
@@ -212,11 +214,11 @@ func hasLonePoint(number []byte) bool {
 const mayGroup = "is ambiguous: its separator may group thousands or start a fraction"
 
 // noteCommas keeps the values that messages about decimal commas name.
-func (r *contest) noteCommas(value []byte, origin column.Origin, row int) {
+func (r *choice) noteCommas(value []byte, origin column.Origin, row int) {
 	if !r.numbers {
 		return
 	}
-	one := &r.list[len(r.list)-1]
+	one := &r.candidates[len(r.candidates)-1]
 	if r.commaValue == nil && one.rewritten {
 		r.commaValue = newExample(value, origin.Place(row))
 	}
@@ -226,6 +228,6 @@ func (r *contest) noteCommas(value []byte, origin column.Origin, row int) {
 }
 
 // needsCommas is true when only decimal commas make numbers of the values, and the user has not named them.
-func (r *contest) needsCommas() bool {
-	return r.isGuessed() && r.list[0].failed && !r.list[1].failed
+func (r *choice) needsCommas() bool {
+	return r.isGuessed() && r.candidates[0].failed && !r.candidates[1].failed
 }
