@@ -3,6 +3,8 @@ package properties
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 )
 
 // The properties of the loads that send rows instead of files.
@@ -36,13 +38,12 @@ var (
 // CheckBulk refuses a statement that asks an adapter to treat values as only
 // another one can. The other bulk properties just tune a load.
 func CheckBulk(s *Settings) error {
-	for _, only := range []struct {
-		property Property[bool]
-		adapter  string
-	}{{BulkKeepNulls, "sqlserver"}, {BulkCheckConstraints, "sqlserver"}, {EmptyAsNull, "oracle"}} {
-		p := only.property
-		if InStatement(s, p.Declaration) != nil && p.Of(s) != p.Of(nil) && s.Adapter() != only.adapter {
-			return fmt.Errorf("'%s' is for loads into %s, not %s; leave it out", p.Key, only.adapter, s.Adapter())
+	for _, p := range []Property[bool]{BulkKeepNulls, BulkCheckConstraints, EmptyAsNull} {
+		if InStatement(s, p.Declaration) == nil || p.Of(s) == p.Of(nil) {
+			continue
+		}
+		if followers := p.followers(s.known); followers != nil && !slices.Contains(followers, s.adapter) {
+			return fmt.Errorf("'%s' is for loads into %s, not %s; leave it out", p.Key, strings.Join(followers, ", "), s.adapter)
 		}
 	}
 	return nil

@@ -16,6 +16,8 @@ type Key struct {
 	Declaration *Declaration
 	// Adapter is set when the key holds for one adapter alone.
 	Adapter string
+	// followers names the adapters that use the property, or none if any may.
+	followers []string
 }
 
 // denodoAdapters are databases that only Denodo loads. Their keys turn up in
@@ -33,14 +35,14 @@ func (s *Store) ParseKey(name string) (Key, error) {
 		name = Prefix + name
 	}
 	if d := declared(name); d != nil {
-		return Key{Name: d.Key, Declaration: d}, nil
+		return s.key(d, ""), nil
 	}
 	group := groupOf(name)
 	if group != "" {
 		adapter, rest, _ := strings.Cut(name[len(group):], ".")
 		adapter = strings.ToLower(adapter)
-		if d := declared(group + rest); d != nil && slices.Contains(s.adapters, adapter) {
-			return Key{Name: d.KeyFor(adapter), Declaration: d, Adapter: adapter}, nil
+		if d := declared(group + rest); d != nil && slices.Contains(s.adapterNames(), adapter) {
+			return s.key(d, adapter), nil
 		}
 		if group != ownGroup && slices.Contains(denodoAdapters, adapter) {
 			return Key{Name: name}, nil
@@ -51,6 +53,18 @@ func (s *Store) ParseKey(name string) (Key, error) {
 		return Key{Name: name}, nil
 	}
 	return Key{}, fmt.Errorf("there is no property '%s'; did you mean '%s'?", name, nearest)
+}
+
+// key returns a property's key for an adapter, or its general key if that is empty.
+func (s *Store) key(d *Declaration, adapter string) Key {
+	return Key{Name: d.KeyFor(adapter), Declaration: d, Adapter: adapter, followers: d.followers(s.adapters)}
+}
+
+func (s *Store) adapterNames() (names []string) {
+	for _, adapter := range s.adapters {
+		names = append(names, adapter.Name)
+	}
+	return names
 }
 
 func declared(name string) *Declaration {
@@ -77,7 +91,7 @@ func (s *Store) nearestKey(name string) (nearest string, distance int) {
 		}
 		consider(strings.TrimPrefix(d.Key, groupOf(d.Key)), d.Key)
 		consider(d.Key[strings.LastIndexByte(d.Key, '.')+1:], d.Key)
-		for _, adapter := range append([]string{""}, s.adapters...) {
+		for _, adapter := range append([]string{""}, s.adapterNames()...) {
 			key := d.KeyFor(adapter)
 			consider(key, key)
 			consider(strings.TrimPrefix(key, Prefix), key)
@@ -94,8 +108,8 @@ func (s *Store) Keys() []string {
 		if group := groupOf(d.Key); group == ownGroup || group == "" {
 			continue
 		}
-		for _, adapter := range s.adapters {
-			if d.checkAdapter(adapter) == nil {
+		for _, adapter := range s.adapterNames() {
+			if s.key(d, adapter).checkAdapter() == nil {
 				keys = append(keys, d.KeyFor(adapter))
 			}
 		}

@@ -23,7 +23,9 @@ const (
 
 func newStore(t *testing.T) (*properties.Store, string) {
 	storage := testhome.State(t, t.TempDir()).Properties()
-	return properties.NewStore(storage, []string{"oracle", "postgresql", "spark"}), storage.Location()
+	return properties.NewStore(storage, []properties.Adapter{
+		{Name: "oracle", Follows: []*properties.Declaration{properties.EmptyAsNull.Declaration}}, {Name: "postgresql"}, {Name: "spark"},
+	}), storage.Location()
 }
 
 func set(t *testing.T, store *properties.Store, key, value string) properties.Change {

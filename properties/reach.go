@@ -59,7 +59,7 @@ func (d *Declaration) Reach() Reach {
 	return 0
 }
 
-// Adapter is what a store knows of one.
+// Adapter is what a store knows of an adapter.
 type Adapter struct {
 	// Name is in lower case, as it appears in keys.
 	Name string
@@ -67,28 +67,20 @@ type Adapter struct {
 	Follows []*Declaration
 }
 
-// adapters names those that use the property, or none if any may.
-func (d *Declaration) adapters() []string {
-	switch {
-	case d.isAmong("bulk.batchSize"):
-		return []string{"sqlserver", "oracle"}
-	case d.isAmong("bulk.tableLock bulk.keepNulls bulk.checkConstraints"):
-		return []string{"sqlserver"}
-	case d.isAmong("bulk.emptyAsNull bulk.textAsClob"):
-		return []string{"oracle"}
-	case d.isAmong("engine.stagingSchema engine.startTime"):
-		return []string{"trino", "presto"}
-	case d.isAmong("engine."):
-		return []string{"trino", "presto", "spark", "hive", "impala", "databricks"}
-	case d.isAmong("limit.embeddedMemory"):
-		return []string{"embedded"}
+// followers names the adapters that declare the property. If none does, it is for all of them.
+func (d *Declaration) followers(adapters []Adapter) (names []string) {
+	for _, adapter := range adapters {
+		if slices.Contains(adapter.Follows, d) {
+			names = append(names, adapter.Name)
+		}
 	}
-	return nil
+	return names
 }
 
-// checkAdapter refuses a property for an adapter that could only ignore it. The adapter may be empty.
-func (d *Declaration) checkAdapter(adapter string) error {
-	switch reach, users := d.Reach(), d.adapters(); {
+// checkFor refuses a property for an adapter that could only ignore it. The adapter may be empty.
+func (k Key) checkFor(adapter string) error {
+	d := k.Declaration
+	switch reach := d.Reach(); {
 	case adapter == "":
 	case reach == Installation:
 		return fmt.Errorf("'%s' holds for all adapters and data sources alike; give it with SET, under that key", d.Key)
@@ -96,8 +88,8 @@ func (d *Declaration) checkAdapter(adapter string) error {
 		return fmt.Errorf("'%s' holds for the whole statement, not for one adapter or data source; write '%s'", d.Key, d.Alias)
 	case reach == Files:
 		return fmt.Errorf("'%s' is about reading files, not about a database; write '%s'", d.Key, d.Alias)
-	case users != nil && !slices.Contains(users, adapter):
-		return fmt.Errorf("'%s' is for %s, and has no effect on %s; leave it out", d.Key, strings.Join(users, ", "), adapter)
+	case k.followers != nil && !slices.Contains(k.followers, adapter):
+		return fmt.Errorf("'%s' is for %s, and has no effect on %s; leave it out", d.Key, strings.Join(k.followers, ", "), adapter)
 	}
 	return nil
 }
@@ -107,7 +99,7 @@ func (k Key) checkAdapter() error {
 	if k.Declaration == nil {
 		return nil
 	}
-	return k.Declaration.checkAdapter(k.Adapter)
+	return k.checkFor(k.Adapter)
 }
 
 // checkProtection refuses to store a key of Denodo's that switches a protection on.
@@ -159,12 +151,12 @@ func (k Key) CheckInDatabase(adapter string) error {
 		return fmt.Errorf("'%s' holds for one load only; give it in that statement's CONTEXT", k.Name)
 	case adapter != "" && k.Adapter != "" && k.Adapter != adapter:
 		return fmt.Errorf("'%s' is for %s, and the data source is %s; write '%s'", k.Name, k.Adapter, adapter, k.Declaration.Key)
-	case adapter == "" && k.Declaration.adapters() != nil:
+	case adapter == "" && k.followers != nil:
 		return nil
 	case adapter == "":
 		adapter = "any"
 	}
-	return k.Declaration.checkAdapter(adapter)
+	return k.checkFor(adapter)
 }
 
 // IsDenodoAdapter reports whether a database is one that only Denodo loads.

@@ -42,6 +42,8 @@ type Scope struct {
 // nil stands for the defaults.
 type Settings struct {
 	adapter string
+	// known are all the adapters of the store.
+	known   []Adapter
 	values  map[*Declaration]Value
 	notices []string
 }
@@ -56,7 +58,7 @@ func (s *Store) Resolve(scope Scope) (*Settings, error) {
 }
 
 func (s *Store) resolve(scope Scope, stored map[string]string) (*Settings, error) {
-	settings := &Settings{adapter: strings.ToLower(scope.Adapter), values: map[*Declaration]Value{}}
+	settings := &Settings{adapter: strings.ToLower(scope.Adapter), known: s.adapters, values: map[*Declaration]Value{}}
 	layers := []struct {
 		values           map[string]string
 		general, adapter Level
@@ -174,7 +176,7 @@ func DecimalSize(s *Settings) (precision, scale int, err error) {
 
 // Resolve resolves the settings of a scope alone, with no stored values.
 func Resolve(scope Scope) (*Settings, error) {
-	return NewStore(nil, []string{scope.Adapter}).resolve(scope, nil)
+	return NewStore(nil, []Adapter{{Name: scope.Adapter}}).resolve(scope, nil)
 }
 
 // Of is Resolve for statement values.

@@ -27,12 +27,12 @@ type Storage interface {
 // each use, so a change by another process holds for the next load.
 type Store struct {
 	storage  Storage
-	adapters []string
+	adapters []Adapter
 }
 
 // NewStore returns the properties that a storage holds. Adapters
-// are the lower-case names that may appear in keys.
-func NewStore(storage Storage, adapters []string) *Store {
+// are those whose names may appear in keys.
+func NewStore(storage Storage, adapters []Adapter) *Store {
 	return &Store{storage: storage, adapters: adapters}
 }
 

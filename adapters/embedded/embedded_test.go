@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vqload/vqload/test/engines"
+
 	_ "github.com/duckdb/duckdb-go/v2"
 	"github.com/stretchr/testify/require"
 
@@ -38,6 +40,7 @@ func queryCopy(path string) func(testing.TB, string) [][]any {
 }
 
 func TestConformance(t *testing.T) {
+	engines.SkipIfShort(t)
 	path := filepath.Join(t.TempDir(), "embedded.duckdb")
 	adaptertest.Run(t, adaptertest.Subject{
 		Adapter: Adapter(), Config: adapters.Config{URI: path}, Query: queryCopy(path),
@@ -149,6 +152,7 @@ func TestFilesArePrivateAndExtensionsStayOff(t *testing.T) {
 }
 
 func TestTwoOpenersTakeTurns(t *testing.T) {
+	engines.SkipIfShort(t)
 	first := openNew(t)
 	second := openAt(t, first.file.path)
 	require.NoError(t, first.with(t.Context(), func(c *connection) error {
@@ -180,6 +184,7 @@ func TestMemoryLimitFollowsItsProperty(t *testing.T) {
 }
 
 func TestLoadsWholeRowGroupsInOrder(t *testing.T) {
+	engines.SkipIfShort(t)
 	const rows = `SELECT range AS id, CASE WHEN range % 7 > 0 THEN 'text ' || range END AS note,
 		CASE WHEN range % 5 > 0 THEN range / 3 END AS share, range::DECIMAL(30,2) AS wide FROM range(300000)`
 	for _, c := range []struct{ workers, groupSize string }{{"2", "64MiB"}, {"16", "64MiB"}, {"16", "1MiB"}} {
@@ -206,6 +211,7 @@ func stageInto(t *testing.T, db *database, query string, settings map[string]str
 }
 
 func TestLongValuesAreWrittenOnce(t *testing.T) {
+	engines.SkipIfShort(t)
 	const thresholds = "SELECT current_setting('checkpoint_threshold'), current_setting('auto_checkpoint_skip_wal_threshold')"
 	db := openNew(t)
 	before := rowsOf(t, db, thresholds)
@@ -220,6 +226,7 @@ func TestLongValuesAreWrittenOnce(t *testing.T) {
 }
 
 func TestMemoryIsLoweredOnlyWhileImportsAreAlone(t *testing.T) {
+	engines.SkipIfShort(t)
 	db := openNew(t)
 	require.NoError(t, db.with(t.Context(), func(c *connection) error {
 		limit := func() int64 {
@@ -241,6 +248,7 @@ func TestMemoryIsLoweredOnlyWhileImportsAreAlone(t *testing.T) {
 }
 
 func TestScanMemoryFollowsTheLongestValue(t *testing.T) {
+	engines.SkipIfShort(t)
 	db := openNew(t)
 	require.NoError(t, db.Exec(t.Context(), `CREATE TABLE short AS SELECT range AS id, range::VARCHAR AS note FROM range(200000);
 		CREATE TABLE long AS SELECT id, if(id = 150000, repeat('x', 1000000), note) AS note FROM short;

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/vqload/vqload/test/engines"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
@@ -27,6 +29,7 @@ func loadVerified(t *testing.T, db *database, source pipeline.Source, mode pipel
 }
 
 func TestNestedValuesAreExactJSONBothWays(t *testing.T) {
+	engines.SkipIfShort(t)
 	db := openNew(t)
 	for _, c := range []struct{ native, json, sql string }{
 		{"TEXT[]", `["a\nb","\\ \"'[,]","NULL","",null," é\u0000"]`, `[E'a\nb', '\ "''[,]', 'NULL', '', NULL, ' é' || chr(0)]`},

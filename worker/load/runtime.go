@@ -56,7 +56,7 @@ func Open(home string, state State, all []adapters.Adapter) (*Runtime, error) {
 		Home: home, Locks: state.Locks(), History: history.NewStore(state.History()), PoolIdleTime: time.Minute,
 		adapters: all, stores: stores.NewPool(), databases: map[string]adapters.Database{}, live: map[string]*liveLoad{},
 	}
-	r.Properties = properties.NewStore(state.Properties(), r.AdapterNames())
+	r.Properties = properties.NewStore(state.Properties(), adapters.ForProperties(all))
 	return r, nil
 }
 
