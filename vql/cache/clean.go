@@ -7,133 +7,141 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vqload/vqload/vql/cache/cachestate"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/lineage"
 	"github.com/vqload/vqload/worker/load"
 )
 
-// ReadyToDrop comes before a DROP, which may take the data source of the
-// cache tables with it. Its result comes after.
-func (x *Statement) ReadyToDrop(ctx context.Context) (dropCaches func(dropped []catalog.Ref)) {
-	books, _ := x.booksIfAny()
-	if books == nil {
-		return func([]catalog.Ref) {}
-	}
+// Drop runs a DROP, and then drops the cache tables of the views and data sources that it has removed.
+func (s *Statement) Drop(ctx context.Context, drop func() ([]catalog.Ref, error)) ([]catalog.Ref, error) {
+	// The connections are looked up first, since the DROP may remove their data sources.
 	// What is missed here is found by the next clean-up.
-	all, _ := books.All(ctx)
-	stores := map[catalog.Name]load.Connection{}
-	for _, e := range all {
-		if _, known := stores[e.DataSource]; !known {
-			if store, err := x.Connection(ctx, e.DataSource); err == nil {
-				stores[e.DataSource] = store
-			}
-		}
-	}
-	return func(dropped []catalog.Ref) {
-		for _, e := range all {
-			if !slices.Contains(dropped, catalog.Ref{Kind: catalog.KindView, Name: e.View}) &&
-				!slices.Contains(dropped, catalog.Ref{Kind: catalog.KindDataSource, Name: e.DataSource}) {
-				continue
-			}
-			err := books.Retire(context.WithoutCancel(ctx), e)
-			if store, known := stores[e.DataSource]; known && err == nil {
-				_, err = x.dropEntry(ctx, books, store, e)
-			}
-			x.reportLeft(e, err)
-		}
-	}
-}
-
-// dropRetired drops the chosen tables that are retired and that nobody reads.
-func (x *Statement) dropRetired(ctx context.Context, choose func(Entry) bool) (dropped []Entry) {
-	books, err := x.books()
-	if err != nil {
-		return nil
-	}
-	retired, _ := books.Retired(context.WithoutCancel(ctx))
-	// A store that is down costs one attempt.
-	down := map[catalog.Name]bool{}
-	for _, e := range retired {
-		if !choose(e) || down[e.DataSource] {
+	entries, _ := s.entries.list(ctx, cachestate.EntryFilter{})
+	connections := map[catalog.Name]load.Connection{}
+	for _, e := range entries {
+		if _, known := connections[e.DataSource]; known {
 			continue
 		}
-		store, err := x.Connection(context.WithoutCancel(ctx), e.DataSource)
+		if connection, err := s.Connection(ctx, e.DataSource); err == nil {
+			connections[e.DataSource] = connection
+		}
+	}
+	dropped, err := drop()
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		if !slices.Contains(dropped, catalog.Ref{Kind: catalog.KindView, Name: e.View}) &&
+			!slices.Contains(dropped, catalog.Ref{Kind: catalog.KindDataSource, Name: e.DataSource}) {
+			continue
+		}
+		err := s.entries.retire(context.WithoutCancel(ctx), e)
+		connection, known := connections[e.DataSource]
+		if known && err == nil {
+			_, err = cleaner{s}.dropTable(ctx, connection, e)
+		}
+		cleaner{s}.noticeNotDropped(e, err)
+	}
+	return dropped, nil
+}
+
+// Clean drops the chosen views' entries that are expired or invalid, and returns them.
+func (s *Statement) Clean(ctx context.Context, choose func(catalog.Name) bool) ([]Entry, error) {
+	return cleaner{s}.clean(ctx, choose, func(c *viewCache, e Entry) bool { return c.stateOf(e, time.Now()) != Valid })
+}
+
+// isSweptByServer reports whether routine maintenance drops an entry.
+func (c *viewCache) isSweptByServer(e Entry) bool {
+	if !c.isOff && !c.isMaintained {
+		return false
+	}
+	state := c.stateOf(e, time.Now())
+	// An expired full cache stays. The next increment builds on it, and a read that
+	// replaces it knows to reload the views above.
+	return state == Invalid || state == Expired && !(e.IsWhole() && c.isFull())
+}
+
+// cleaner drops the tables that are no longer needed.
+type cleaner struct{ *Statement }
+
+// clean retires the unwanted entries of the chosen views, and drops their retired tables.
+func (c cleaner) clean(ctx context.Context, choose func(catalog.Name) bool, isUnwanted func(*viewCache, Entry) bool) ([]Entry, error) {
+	entries, err := c.entries.list(ctx, cachestate.EntryFilter{})
+	var views []catalog.Name
+	for _, e := range entries {
+		if e.Live && choose(e.View) {
+			views = append(views, e.View)
+		}
+	}
+	for _, view := range slices.Compact(views) {
+		err = errors.Join(err, c.retireUnwanted(ctx, view, isUnwanted))
+	}
+	return c.dropRetired(ctx, func(e Entry) bool { return choose(e.View) }), err
+}
+
+func (c cleaner) retireUnwanted(ctx context.Context, view catalog.Name, isUnwanted func(*viewCache, Entry) bool) error {
+	// A running load may be about to renew an entry.
+	unlock, err := c.tryLock(Node{View: view})
+	if unlock == nil {
+		return err
+	}
+	defer unlock()
+	cache, err := c.cacheNamed(ctx, view)
+	if err != nil {
+		return err
+	}
+	return c.entries.retireIf(ctx, view, func(e Entry) bool { return isUnwanted(cache, e) })
+}
+
+// dropRetired drops the chosen tables that are retired and that nobody has pinned.
+func (c cleaner) dropRetired(ctx context.Context, choose func(Entry) bool) (dropped []Entry) {
+	ctx = context.WithoutCancel(ctx)
+	// What is missed here is found by the next clean-up.
+	retired, _ := c.entries.list(ctx, cachestate.EntryFilter{Live: new(false)})
+	// A data source that is down is tried only once.
+	isDown := map[catalog.Name]bool{}
+	for _, e := range retired {
+		if !choose(e) || isDown[e.DataSource] {
+			continue
+		}
+		connection, err := c.Connection(ctx, e.DataSource)
 		isDropped := false
 		if err == nil || errors.Is(err, catalog.ErrNotFound) {
-			isDropped, err = x.dropEntry(ctx, books, store, e)
+			isDropped, err = c.dropTable(ctx, connection, e)
 		}
-		down[e.DataSource] = err != nil
+		isDown[e.DataSource] = err != nil
 		if isDropped {
 			dropped = append(dropped, e)
 		}
-		x.reportLeft(e, err)
+		c.noticeNotDropped(e, err)
 	}
 	return dropped
 }
 
-func (x *Statement) reportLeft(e Entry, err error) {
-	if err != nil {
-		x.Notice(fmt.Sprintf("the old cache table %s stays until the next clean-up: %v", e.Table, err))
-	}
-}
-
-// dropEntry forgets a table that its data source no longer leads to. The store
-// is empty when the data source is gone.
-func (x *Statement) dropEntry(ctx context.Context, books *Store, store load.Connection, e Entry) (bool, error) {
-	const patience = 30 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+// dropTable drops a retired entry's table, unless it is pinned. If the entry's data source
+// leads elsewhere now, or is gone and has an empty connection, only the entry is deleted.
+func (c cleaner) dropTable(ctx context.Context, connection load.Connection, e Entry) (bool, error) {
+	const timeout = 30 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	return books.Drop(ctx, e, func() error {
-		if store.Name != "" {
-			database, err := x.Runtime.Connect(ctx, store)
+	return c.entries.drop(ctx, e, func() error {
+		if connection.Name != "" {
+			database, err := c.Runtime.Connect(ctx, connection)
 			if err != nil {
 				return err
 			}
-			if lineage.IsSameDatabase(x.portable(database.Place()), e.Place) {
+			if lineage.IsSameDatabase(c.portablePlace(database.Place()), e.Place) {
 				return load.DropTable(ctx, database, e.Table)
 			}
 		}
-		x.Notice(fmt.Sprintf("no data source leads to %s any more; drop the old cache table %s there yourself", e.Place, e.Table))
+		c.Notice(fmt.Sprintf("no data source leads to %s any more; drop the old cache table %s there yourself", e.Place, e.Table))
 		return nil
 	})
 }
 
-// Clean drops the chosen views' entries that are expired or invalid. Unless it
-// is asked for, it spares the databases with MAINTENANCE OFF.
-func (x *Statement) Clean(ctx context.Context, choose func(catalog.Name) bool, isAsked bool) (dropped []Entry, err error) {
-	books, err := x.booksIfAny()
-	if books == nil {
-		return nil, err
+func (c cleaner) noticeNotDropped(e Entry, err error) {
+	if err != nil {
+		c.Notice(fmt.Sprintf("the old cache table %s stays until the next clean-up: %v", e.Table, err))
 	}
-	all, err := books.All(ctx)
-	var names []catalog.Name
-	for _, e := range all {
-		if e.Live && choose(e.View) {
-			names = append(names, e.View)
-		}
-	}
-	for _, name := range slices.Compact(names) {
-		err = errors.Join(err, x.retireDead(ctx, books, name, isAsked))
-	}
-	return x.dropRetired(ctx, func(e Entry) bool { return choose(e.View) }), err
-}
-
-func (x *Statement) retireDead(ctx context.Context, books *Store, name catalog.Name, isAsked bool) error {
-	// A running load may be about to renew an entry.
-	release, err := books.TryLock(Node{View: name})
-	if release == nil {
-		return err
-	}
-	defer release()
-	c, err := x.cacheNamed(ctx, name)
-	if err != nil || !isAsked && !c.isOff && !c.maintained {
-		return err
-	}
-	live, err := books.Live(ctx, name)
-	return errors.Join(err, books.Retire(ctx, slices.DeleteFunc(live, func(e Entry) bool {
-		state := c.stateOf(e, time.Now())
-		// An expired full cache is what its next increment builds on, and its
-		// reload is what tells the views above.
-		return state == cacheValid || state == cacheExpired && !isAsked && e.IsWhole() && c.view.Cache.Mode == catalog.CacheFull
-	})...))
 }

@@ -6,17 +6,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
 )
 
-// Pattern spells the terms that can label an entry, in a fixed order. Those
-// compare columns and constants, so they mean the same at any time. Leaving out
-// the others makes the entry larger, never wrong.
-func Pattern(conditions ...syntax.Expr) (pattern []string) {
+// patternOf returns the pattern of some conditions: the sorted text of their terms that
+// compare columns with constants, and so mean the same at any time. Leaving out the
+// other terms makes an entry larger, but never wrong.
+func patternOf(conditions ...syntax.Expr) (pattern []string) {
 	for _, condition := range conditions {
 		for _, term := range syntax.Conjuncts(condition) {
-			if plain := syntax.Plain(term, func(*syntax.ColumnRef) bool { return true }); plain != nil {
+			plain := syntax.Plain(term, func(*syntax.ColumnRef) bool { return true })
+			if plain != nil {
 				pattern = append(pattern, plain.String())
 			}
 		}
@@ -25,30 +27,49 @@ func Pattern(conditions ...syntax.Expr) (pattern []string) {
 	return slices.Compact(pattern)
 }
 
-// Covers reports whether the entry has every row that meets a pattern. With
+// queryOfPattern selects the rows of a view that meet a pattern.
+func queryOfPattern(view catalog.Name, pattern []string) (*syntax.Query, error) {
+	var terms []syntax.Expr
+	for _, text := range pattern {
+		term, err := syntax.ParseCondition(text)
+		if err != nil {
+			return nil, err
+		}
+		terms = append(terms, term)
+	}
+	query := syntax.SelectAll(view.InVQL())
+	if len(terms) == 1 {
+		query.First.Block.Where = terms[0]
+	} else if len(terms) > 1 {
+		query.First.Block.Where = &syntax.Logical{Op: "AND", Terms: terms}
+	}
+	return query, nil
+}
+
+// covers reports whether an entry has every row that meets a pattern. With
 // exact, only its own pattern counts.
-func (e Entry) Covers(pattern []string, exact bool) bool {
+func covers(e Entry, pattern []string, exact bool) bool {
 	if exact {
 		return slices.Equal(e.Conditions, pattern)
 	}
-	for _, held := range e.Conditions {
-		if !slices.Contains(pattern, held) && !e.follows(held, pattern) {
+	for _, term := range e.Conditions {
+		if !slices.Contains(pattern, term) && !isImplied(term, pattern, e.Columns) {
 			return false
 		}
 	}
 	return true
 }
 
-// follows reports whether each bound of a term follows from one of a pattern's.
-func (e Entry) follows(held string, pattern []string) bool {
+// isImplied reports whether each bound of a term follows from a bound of a pattern.
+func isImplied(term string, pattern []string, columns column.Schema) bool {
 	var given []bound
-	for _, term := range pattern {
-		given = append(given, boundsOf(term)...)
+	for _, other := range pattern {
+		given = append(given, boundsOf(other)...)
 	}
-	needed := boundsOf(held)
+	needed := boundsOf(term)
 	for _, need := range needed {
-		at := e.Columns.Index(need.column)
-		if at < 0 || !slices.ContainsFunc(given, func(b bound) bool { return b.implies(need, e.Columns[at].Type.Kind) }) {
+		at := columns.Index(need.column)
+		if at < 0 || !slices.ContainsFunc(given, func(b bound) bool { return b.implies(need, columns[at].Type.Kind) }) {
 			return false
 		}
 	}
@@ -61,6 +82,7 @@ type bound struct {
 	values     []syntax.Expr
 }
 
+// boundsOf returns the bounds that a term sets on a column, or nil if it is of another form.
 func boundsOf(term string) []bound {
 	parsed, _ := syntax.ParseCondition(term)
 	var operand syntax.Expr
@@ -75,17 +97,19 @@ func boundsOf(term string) []bound {
 	case *syntax.Between:
 		operand, bounds = e.Operand, []bound{{op: ">=", values: []syntax.Expr{e.Low}}, {op: "<=", values: []syntax.Expr{e.High}}}
 	}
-	col, ok := operand.(*syntax.ColumnRef)
+	ref, ok := operand.(*syntax.ColumnRef)
 	if !ok {
 		return nil
 	}
 	for i := range bounds {
-		bounds[i].column = string(col.Name)
+		bounds[i].column = string(ref.Name)
 	}
 	return bounds
 }
 
+// implies reports whether every value that meets b also meets another bound.
 func (b bound) implies(other bound, kind column.Kind) bool {
+	// The first character of an operator is its direction.
 	if b.column != other.column || b.op != "=" && b.op[0] != other.op[0] {
 		return false
 	}
@@ -96,7 +120,7 @@ func (b bound) implies(other bound, kind column.Kind) bool {
 			case !known:
 				return false
 			case order == 0:
-				return other.op[len(other.op)-1] == '=' || b.op == other.op
+				return strings.HasSuffix(other.op, "=") || b.op == other.op
 			}
 			return order < 0 && other.op[0] == '<' || order > 0 && other.op[0] == '>'
 		}) {
@@ -119,8 +143,10 @@ func compare(a, b syntax.Expr, kind column.Kind) (order int, known bool) {
 	return x.Cmp(y), true
 }
 
+// constant returns a literal as a number that orders it, or nil.
 func constant(e syntax.Expr, kind column.Kind) *big.Rat {
-	if cast, ok := e.(*syntax.Cast); ok && kind == column.Date && !cast.VQL && strings.EqualFold(string(cast.Type), "date") {
+	cast, isCast := e.(*syntax.Cast)
+	if isCast && kind == column.Date && !cast.VQL && strings.EqualFold(string(cast.Type), "date") {
 		e = cast.Operand
 	}
 	literal, ok := e.(*syntax.Literal)

@@ -9,86 +9,100 @@ import (
 	"github.com/vqload/vqload/worker/load"
 )
 
-// keptGraph is all caches and summaries, and what each is built on.
-type keptGraph struct {
-	Graph
+// dependencies is the graph of all caches and summaries in the catalog.
+type dependencies struct {
+	graph
 	manager *Manager
-	// origins are the tables and files that a node reads with no node between.
+	// edges is what the graph is made from, with any cycles.
+	edges map[Node][]Node
+	// origins has the tables and files that each node reads with no cache in between.
 	origins map[Node][]catalog.Origin
-	// tables are those of the summaries.
+	// tables has the table of each summary.
 	tables map[Node]catalog.Origin
-	// beneath has the direct edges, and followed the summaries whose database has been asked for more.
-	beneath  map[Node][]Node
+	// followed has the summaries whose databases have been asked for their own views.
 	followed map[Node]bool
-	// inputs remembers what reading a view comes to.
+	// inputs remembers the answers of inputsOf.
 	inputs map[catalog.Name]inputs
 }
 
+// inputs are the caches, tables and files that a query reads directly.
 type inputs struct {
 	nodes   []Node
 	origins []catalog.Origin
 }
 
-func (m *Manager) keptGraph(ctx context.Context) (*keptGraph, error) {
-	g := &keptGraph{manager: m, origins: map[Node][]catalog.Origin{}, tables: map[Node]catalog.Origin{}, inputs: map[catalog.Name]inputs{}}
+func (m *Manager) dependencies(ctx context.Context) (*dependencies, error) {
 	views, err := m.Catalog.Kept(ctx)
 	if err != nil {
 		return nil, err
 	}
+	g := &dependencies{
+		manager: m, edges: map[Node][]Node{}, origins: map[Node][]catalog.Origin{}, tables: map[Node]catalog.Origin{},
+		followed: map[Node]bool{}, inputs: map[catalog.Name]inputs{},
+	}
 	var nodes, summaries []Node
-	beneath := map[Node][]Node{}
-	add := func(n Node, in inputs, failure error) {
-		nodes, beneath[n], g.origins[n], err = append(nodes, n), slices.Clone(in.nodes), in.origins, errors.Join(err, failure)
+	add := func(n Node, view catalog.View) {
+		in, failure := g.sourcesOf(ctx, view)
+		err = errors.Join(err, failure)
+		nodes = append(nodes, n)
+		g.edges[n], g.origins[n] = in.nodes, in.origins
 	}
 	for _, view := range views {
 		if view.Cache.Mode != catalog.CacheOff {
-			in, err := g.behindCache(ctx, view)
-			add(Node{View: view.Name}, in, err)
+			add(Node{View: view.Name}, view)
 		}
 		if view.Class == catalog.Summary && !view.TableUnclaimed && (view.Origin != nil || view.Wrapper != nil) {
 			n := Node{View: view.Name, Summary: true}
-			in, err := g.ofAll(ctx, view.Reads)
-			add(n, in, err)
-			summaries, g.tables[n] = append(summaries, n), m.OriginOf(ctx, view)
+			add(n, asDerived(view))
+			summaries = append(summaries, n)
+			g.tables[n] = m.OriginOf(ctx, view)
 		}
 	}
 	// A summary is beneath all that reads its table, through whichever view.
 	for _, summary := range summaries {
-		for _, n := range nodes {
-			if slices.ContainsFunc(g.origins[n], func(read catalog.Origin) bool { return m.SharesTable(ctx, read, g.tables[summary]) }) {
-				beneath[n] = append(beneath[n], summary)
-			}
-		}
+		g.addEdges(nodes, summary, func(read catalog.Origin) bool { return m.SharesTable(ctx, read, g.tables[summary]) })
 	}
-	g.Graph, g.beneath, g.followed = NewGraph(nodes, beneath), beneath, map[Node]bool{}
+	g.graph = newGraph(nodes, g.edges)
 	return g, err
 }
 
-// reach is Above, but also follows a database's own views and partitions from the
-// table of each summary on the way. That takes a query, so it is not done for all.
-func (g *keptGraph) reach(ctx context.Context, isDirect func(Node) bool) []Node {
+// asDerived returns a summary as the query that it is loaded from, in place of its table.
+func asDerived(summary catalog.View) catalog.View {
+	summary.Class = catalog.Derived
+	return summary
+}
+
+// addEdges puts a summary beneath the nodes that read its table. It reports whether any edge is new.
+func (g *dependencies) addEdges(nodes []Node, summary Node, isTable func(catalog.Origin) bool) (added bool) {
+	for _, n := range nodes {
+		if n != summary && !slices.Contains(g.edges[n], summary) && slices.ContainsFunc(g.origins[n], isTable) {
+			g.edges[n] = append(g.edges[n], summary)
+			added = true
+		}
+	}
+	return added
+}
+
+// affected is above, but it also follows a database's own views and partitions from the
+// table of each summary that it reaches. That takes a query, so it is not done for all.
+func (g *dependencies) affected(ctx context.Context, isChanged func(Node) bool) []Node {
 	for {
-		reached, grew := g.Above(isDirect), false
-		for _, summary := range reached {
-			if !summary.Summary || g.followed[summary] {
-				continue
-			}
-			g.followed[summary] = true
-			isIndirect := g.manager.indirectReaders(ctx, g.tables[summary])
-			for _, n := range g.Nodes {
-				if n != summary && !slices.Contains(g.beneath[n], summary) && slices.ContainsFunc(g.origins[n], isIndirect) {
-					g.beneath[n], grew = append(g.beneath[n], summary), true
-				}
+		reached := g.above(isChanged)
+		grew := false
+		for _, n := range reached {
+			if n.Summary && !g.followed[n] {
+				g.followed[n] = true
+				grew = g.addEdges(g.nodes, n, g.manager.indirectReaders(ctx, g.tables[n])) || grew
 			}
 		}
 		if !grew {
 			return reached
 		}
-		g.Graph = NewGraph(g.Nodes, g.beneath)
+		g.graph = newGraph(g.nodes, g.edges)
 	}
 }
 
-// indirectReaders is Indirectly for a summary's table.
+// indirectReaders returns a test for the origins that read a table through its database's own views or partitions.
 func (m *Manager) indirectReaders(ctx context.Context, table catalog.Origin) func(catalog.Origin) bool {
 	connection, err := m.Connection(ctx, table.DataSource)
 	if err != nil {
@@ -99,43 +113,49 @@ func (m *Manager) indirectReaders(ctx context.Context, table catalog.Origin) fun
 	return m.Indirectly(ctx, load.Destination{Connection: &connection, Table: table.Table})
 }
 
-func (g *keptGraph) ofAll(ctx context.Context, names []catalog.Name) (all inputs, err error) {
-	for _, name := range names {
-		in, known := g.inputs[name]
-		if !known {
-			view, err := g.manager.Catalog.View(ctx, name)
-			switch {
-			case errors.Is(err, catalog.ErrNotFound):
-				// It was dropped just now.
-				continue
-			case err == nil && view.Cache.Mode != catalog.CacheOff:
-				in.nodes = []Node{{View: name}}
-			case err == nil:
-				in, err = g.behindCache(ctx, view)
-			}
-			if err != nil {
-				return all, err
-			}
-			g.inputs[name] = in
+// sourcesOf returns what a view reads when its own cache is bypassed.
+func (g *dependencies) sourcesOf(ctx context.Context, view catalog.View) (all inputs, _ error) {
+	if view.Class != catalog.Derived {
+		return inputs{origins: []catalog.Origin{g.manager.OriginOf(ctx, view)}}, nil
+	}
+	for _, name := range view.Reads {
+		in, err := g.inputsOf(ctx, name)
+		if err != nil {
+			return all, err
 		}
-		all.nodes, all.origins = union(all.nodes, in.nodes), union(all.origins, in.origins)
+		all.nodes = appendMissing(all.nodes, in.nodes...)
+		all.origins = appendMissing(all.origins, in.origins...)
 	}
 	return all, nil
 }
 
-func union[T comparable](a, b []T) []T {
-	for _, element := range b {
-		if !slices.Contains(a, element) {
-			a = append(a, element)
-		}
+// inputsOf returns what a query of a view reads: its cache if it has one, or else its sources.
+func (g *dependencies) inputsOf(ctx context.Context, name catalog.Name) (inputs, error) {
+	in, known := g.inputs[name]
+	if known {
+		return in, nil
 	}
-	return a
+	view, err := g.manager.Catalog.View(ctx, name)
+	switch {
+	case errors.Is(err, catalog.ErrNotFound):
+		// It was dropped just now.
+		return in, nil
+	case err != nil:
+		return in, err
+	case view.Cache.Mode != catalog.CacheOff:
+		in.nodes = []Node{{View: name}}
+	default:
+		in, err = g.sourcesOf(ctx, view)
+	}
+	g.inputs[name] = in
+	return in, err
 }
 
-// behindCache returns what a view reads when its own cache is left aside.
-func (g *keptGraph) behindCache(ctx context.Context, view catalog.View) (inputs, error) {
-	if view.Class == catalog.Derived {
-		return g.ofAll(ctx, view.Reads)
+func appendMissing[T comparable](set []T, elements ...T) []T {
+	for _, element := range elements {
+		if !slices.Contains(set, element) {
+			set = append(set, element)
+		}
 	}
-	return inputs{origins: []catalog.Origin{g.manager.OriginOf(ctx, view)}}, nil
+	return set
 }

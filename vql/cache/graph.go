@@ -7,34 +7,42 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/vqload/vqload/vql/cache/cachestate"
 	"github.com/vqload/vqload/worker"
 )
 
-// Graph says which nodes are built on which.
-type Graph struct {
-	// Nodes has each node after those beneath it.
-	Nodes   []Node
-	beneath map[Node][]Node
+// Node is something that can be reloaded: a view's cache, or a summary's table.
+type Node = cachestate.Node
+
+func lockName(n Node) string { return "cache\x00" + n.View.Database + "\x00" + n.String() }
+
+// graph says which nodes are built on which. It has no cycles.
+type graph struct {
+	// nodes has each node after those beneath it.
+	nodes []Node
+	// below has the nodes that each node reads directly.
+	below map[Node][]Node
 }
 
-// NewGraph orders nodes by those directly beneath each. Summaries that read
-// each other's tables can form a cycle, which is cut where it closes.
-func NewGraph(nodes []Node, beneath map[Node][]Node) Graph {
-	g := Graph{beneath: map[Node][]Node{}}
-	seen, placed := map[Node]bool{}, map[Node]bool{}
+// newGraph sorts nodes by the edges to those that they read. Summaries that read
+// each other's tables form a cycle, and the edge that closes it is left out.
+func newGraph(nodes []Node, edges map[Node][]Node) graph {
+	g := graph{below: map[Node][]Node{}}
+	seen, sorted := map[Node]bool{}, map[Node]bool{}
 	var visit func(Node)
 	visit = func(n Node) {
 		if seen[n] {
 			return
 		}
 		seen[n] = true
-		for _, below := range beneath[n] {
+		for _, below := range edges[n] {
 			visit(below)
-			if placed[below] {
-				g.beneath[n] = append(g.beneath[n], below)
+			if sorted[below] {
+				g.below[n] = append(g.below[n], below)
 			}
 		}
-		g.Nodes, placed[n] = append(g.Nodes, n), true
+		g.nodes = append(g.nodes, n)
+		sorted[n] = true
 	}
 	for _, n := range nodes {
 		visit(n)
@@ -42,56 +50,52 @@ func NewGraph(nodes []Node, beneath map[Node][]Node) Graph {
 	return g
 }
 
-// Above returns the nodes that a change reaches: those that meet it directly,
-// and all that are built on them.
-func (g Graph) Above(direct func(Node) bool) (above []Node) {
+// above returns the changed nodes, and all that are built on them.
+func (g graph) above(isChanged func(Node) bool) (above []Node) {
 	reached := map[Node]bool{}
-	for _, n := range g.Nodes {
-		if direct(n) || slices.ContainsFunc(g.beneath[n], func(below Node) bool { return reached[below] }) {
-			above, reached[n] = append(above, n), true
+	for _, n := range g.nodes {
+		if isChanged(n) || slices.ContainsFunc(g.below[n], func(below Node) bool { return reached[below] }) {
+			above = append(above, n)
+			reached[n] = true
 		}
 	}
 	return above
 }
 
-// IsDirectlyOn reports whether a node reads another with no node between them.
-func (g Graph) IsDirectlyOn(n, below Node) bool { return slices.Contains(g.beneath[n], below) }
-
-// Failure is a node that was not reloaded, for its own error or another's.
-type Failure struct {
-	Node
-	// Origin is the node whose reload failed with Err.
-	Origin Node
-	Err    error
+// failure is a node that was not reloaded, because the reload of origin failed with err.
+// The origin is the node itself or one beneath it.
+type failure struct {
+	node, origin Node
+	err          error
 }
 
-// Run reloads the chosen nodes, each once and after those beneath it, and at
+// run reloads the chosen nodes, each once and after those beneath it, and at
 // most limit at once. What is built on a node that fails is not tried.
-func (g Graph) Run(ctx context.Context, chosen map[Node]bool, limit int, reload func(Node) error) (failures []Failure) {
+func (g graph) run(ctx context.Context, chosen []Node, limit int, reload func(Node) error) (failures []failure) {
 	type task struct {
-		done    chan struct{}
-		failure Failure
+		done chan struct{}
+		failure
 	}
 	tasks := map[Node]*task{}
-	for _, n := range g.Nodes {
+	for _, n := range g.nodes {
 		tasks[n] = &task{done: make(chan struct{})}
 	}
-	turns := semaphore.NewWeighted(int64(limit))
-	attempt := func(n Node) Failure {
-		for _, below := range g.beneath[n] {
+	slots := semaphore.NewWeighted(int64(limit))
+	attempt := func(n Node) failure {
+		for _, below := range g.below[n] {
 			<-tasks[below].done
-			if tasks[below].failure.Err != nil {
-				return Failure{n, tasks[below].failure.Origin, tasks[below].failure.Err}
+			if tasks[below].err != nil {
+				return failure{n, tasks[below].origin, tasks[below].err}
 			}
 		}
-		if !chosen[n] {
-			return Failure{}
+		if !slices.Contains(chosen, n) {
+			return failure{}
 		}
-		if turns.Acquire(ctx, 1) != nil {
-			return Failure{n, n, context.Cause(ctx)}
+		if slots.Acquire(ctx, 1) != nil {
+			return failure{n, n, context.Cause(ctx)}
 		}
-		defer turns.Release(1)
-		return Failure{n, n, worker.Safely(func() error { return reload(n) })}
+		defer slots.Release(1)
+		return failure{n, n, worker.Safely(func() error { return reload(n) })}
 	}
 	var all sync.WaitGroup
 	for n, t := range tasks {
@@ -101,9 +105,9 @@ func (g Graph) Run(ctx context.Context, chosen map[Node]bool, limit int, reload 
 		})
 	}
 	all.Wait()
-	for _, n := range g.Nodes {
-		if failure := tasks[n].failure; chosen[n] && failure.Err != nil {
-			failures = append(failures, failure)
+	for _, n := range g.nodes {
+		if tasks[n].err != nil && slices.Contains(chosen, n) {
+			failures = append(failures, tasks[n].failure)
 		}
 	}
 	return failures

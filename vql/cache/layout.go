@@ -14,50 +14,52 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// mostLetters keeps names within what every database allows.
-const mostLetters = 30
+// maxNameLength keeps names within what every database allows.
+const maxNameLength = 30
 
-func isPlainLetter(r rune) bool { return 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '_' }
+// plainLetters leaves out all but lower-case ASCII letters, digits and underscores.
+func plainLetters(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '_' {
+			return r
+		}
+		return -1
+	}, name)
+}
 
-// TableName names a new table for a view. A load with an execution ID gets the
+// tableName names a new table for a view. A load with an execution ID gets the
 // same name again, so that a rerun is the same load.
-func TableName(view catalog.Name, executionID string) string {
+func tableName(view catalog.Name, executionID string) string {
 	if executionID == "" || strings.Contains(executionID, "{") {
 		executionID = rand.Text()
 	}
 	digest := sha256.Sum256([]byte(executionID))
-	return fmt.Sprintf("%s%x", TablePrefix(view), digest[:5])
+	return fmt.Sprintf("%s%x", tablePrefix(view), digest[:5])
 }
 
-// TablePrefix starts the names of a view's tables.
-func TablePrefix(view catalog.Name) string {
-	hint := strings.Map(func(r rune) rune {
-		if !isPlainLetter(r) {
-			return -1
-		}
-		return r
-	}, strings.ToLower(view.Name))
+// tablePrefix starts the names of a view's tables.
+func tablePrefix(view catalog.Name) string {
 	digest := sha256.Sum256([]byte(view.String()))
-	return fmt.Sprintf("vqload_cache_%.*s_%x", mostLetters, hint, digest[:4])
+	return fmt.Sprintf("vqload_cache_%.*s_%x", maxNameLength, plainLetters(strings.ToLower(view.Name)), digest[:4])
 }
 
-// StoredNames returns a cache table's names for a view's columns. Those that a
+// storedNames returns a cache table's names for a view's columns. Those that a
 // database might fold, cut or refuse are replaced by their positions.
-func StoredNames(columns column.Schema) []string {
+func storedNames(columns column.Schema) []string {
 	names := columns.Names()
 	for i, name := range names {
-		if name == "" || len(name) > mostLetters || strings.HasPrefix(name, "vqload_") || strings.ContainsFunc(name, func(r rune) bool { return !isPlainLetter(r) }) {
+		if name == "" || len(name) > maxNameLength || strings.HasPrefix(name, "vqload_") || plainLetters(name) != name {
 			names[i] = fmt.Sprintf("vqload_column_%d", i+1)
 		}
 	}
 	return names
 }
 
-// Stored returns a view's rows as a cache table keeps them. It closes the
+// storedRows returns a view's rows as a cache table keeps them. It closes the
 // source when it fails.
-func Stored(ctx context.Context, source pipeline.Source) (pipeline.Source, error) {
+func storedRows(ctx context.Context, source pipeline.Source) (pipeline.Source, error) {
 	columns := source.Info().Schema
-	names := StoredNames(columns)
+	names := storedNames(columns)
 	if !slices.Equal(names, columns.Names()) {
 		picks := make([]pipeline.Pick, len(names))
 		for i, name := range names {
@@ -66,16 +68,16 @@ func Stored(ctx context.Context, source pipeline.Source) (pipeline.Source, error
 		source = pipeline.Select(source, picks, pipeline.NoLimit)
 	}
 	if !slices.ContainsFunc(columns, isUnbounded) {
-		// The source stays one that its own database can load from.
+		// Left as it is, the source can still be delegated to its own database.
 		return source, nil
 	}
 	if err := pipeline.Settled(ctx, source); err != nil {
 		return nil, errors.Join(err, source.Close())
 	}
 	stored := slices.Clone(source.Info().Schema)
-	for i, col := range stored {
-		if isUnbounded(col) {
-			stored[i] = column.Column{Name: col.Name, Type: column.Type{Kind: column.Text}}
+	for i, c := range stored {
+		if isUnbounded(c) {
+			stored[i] = column.Column{Name: c.Name, Type: column.Type{Kind: column.Text}}
 		}
 	}
 	declared, err := pipeline.Declare(source, stored)
@@ -85,7 +87,7 @@ func Stored(ctx context.Context, source pipeline.Source) (pipeline.Source, error
 	return declared, nil
 }
 
-// isUnbounded is true of the decimals that only text keeps digit for digit.
+// isUnbounded reports whether a column has decimals that only text can store digit for digit.
 func isUnbounded(c column.Column) bool {
 	return c.Type.Kind == column.Decimal && c.Type.Layout() == column.InSpans
 }

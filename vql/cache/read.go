@@ -7,227 +7,202 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/vql/cache/cachestate"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/lineage"
 	"github.com/vqload/vqload/vql/syntax"
 )
 
-// keptRows names, in a query of the cache's own, one of the frame's kept entries.
-func keptRows(at int) catalog.Name {
-	return catalog.Name{Database: "vqload cache", Name: fmt.Sprint("kept rows ", at+1)}
+// entryName is the view name by which a query of the cache's own reads one of a scope's named entries.
+func entryName(index int) catalog.Name {
+	return catalog.Name{Database: "vqload cache", Name: fmt.Sprint("kept rows ", index+1)}
 }
 
-// Cached returns where a view's cached rows are, if it is to be read from
-// there, and loads them first if need be. Every row that the reader needs
-// meets the conditions, which it still applies itself.
-func (x *Statement) Cached(ctx context.Context, name catalog.Name, conditions []syntax.Expr) (_ lineage.Location, isCached bool, err error) {
-	frame := frameOf(ctx)
-	for at, kept := range frame.kept {
-		if name == keptRows(at) {
-			return locationOf(catalog.View{Header: catalog.Header{Name: kept.View}}, kept), true, nil
+// Lookup returns the table that holds a view's cached rows, and loads it first if
+// necessary. It returns nil if the view is to be read from its source. The table has
+// at least the rows that meet the conditions, which the caller must still apply.
+func (s *Statement) Lookup(ctx context.Context, scope Scope, name catalog.Name, conditions []syntax.Expr) (*lineage.Location, error) {
+	for i, e := range scope.named {
+		if name == entryName(i) {
+			return locationOf(e, catalog.View{Header: catalog.Header{Name: e.View}}), nil
 		}
 	}
-	view, err := x.Catalog.View(ctx, name)
-	if err != nil {
-		return lineage.Location{}, false, err
-	}
-	mayLoad := frame.cacheScope != nil
-	if view.Class != catalog.Derived && mayLoad && !frame.holdsTable {
-		if err := x.catchUpTable(ctx, view); err != nil {
-			return lineage.Location{}, false, err
-		}
-	}
-	if view.Cache.Mode == catalog.CacheOff || x.Off || slices.Contains(frame.loading, Node{View: name}) {
-		return lineage.Location{}, false, nil
-	}
-	c, err := x.cacheOf(ctx, view)
-	if err != nil || c.isOff {
-		return lineage.Location{}, false, err
-	}
-	var entry *Entry
-	if pattern := Pattern(conditions...); mayLoad {
-		entry, err = x.currentEntry(ctx, c, pattern)
-	} else {
-		entry, err = c.find(ctx, pattern, time.Now())
-	}
-	if err != nil || entry == nil {
-		return lineage.Location{}, false, err
-	}
-	if mayLoad {
-		isCached, err = pin(ctx, c.books, *entry)
-		if err == nil && !isCached {
-			// The entry was replaced just now, or the cache switched off.
-			return x.Cached(ctx, name, conditions)
-		}
-	}
-	return locationOf(view, *entry), true, err
-}
-
-func locationOf(view catalog.View, e Entry) lineage.Location {
-	view.Columns, view.Query = e.Columns, ""
-	return lineage.Location{
-		Origin: catalog.Origin{DataSource: e.DataSource, Table: e.Table}, View: view,
-		Columns: e.Columns, Sources: StoredNames(e.Columns), PrimaryKey: view.PrimaryKey,
-	}
-}
-
-// pin keeps an entry's table until the statement ends, unless it is retired.
-func pin(ctx context.Context, books *Store, e Entry) (pinned bool, err error) {
-	unpin, err := books.Pin(ctx, e)
-	if unpin == nil {
-		return false, err
-	}
-	f := frameOf(ctx)
-	f.change(func() { f.pinned, f.unpins = append(f.pinned, e), append(f.unpins, unpin) })
-	NoteRead(ctx, e.AsOf)
-	return true, nil
-}
-
-// currentEntry returns the entry to read, or nil when the source is to be read.
-func (x *Statement) currentEntry(ctx context.Context, c *viewCache, pattern []string) (*Entry, error) {
-	frame := frameOf(ctx)
-	// Dues are read first: a reload publishes its entry before it clears them.
-	dues, err := c.books.Ripe(ctx, c.node)
+	view, err := s.Catalog.View(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	old, err := c.find(ctx, pattern, frame.began)
-	if err != nil || len(dues) == 0 && (old != nil || c.isPreloaded()) {
-		return old, err
-	}
-	if later, err := x.comesLater(ctx, c.node); err != nil || later || frame.holdsTable {
-		return nil, err
-	}
-	release, err := x.turnToReload(ctx, c.books, c.node, dues, old != nil)
-	if release == nil {
-		return old, err
-	}
-	defer release()
-	if err := x.catchUp(ctx, c.books, c.node); err != nil {
-		old, _ = c.find(ctx, pattern, frame.began)
-		if old == nil {
+	r := reader{s, scope}
+	if view.Class != catalog.Derived && scope.activity != nil && !scope.holdsSummaryTable {
+		if err := r.reloadSummariesUnder(ctx, view); err != nil {
 			return nil, err
 		}
-		return old, x.makeDo(ctx, c.node, err)
 	}
-	// Whoever had the lock before may have loaded it.
-	if entry, err := c.find(ctx, pattern, frame.began); err != nil || entry != nil || c.isPreloaded() {
-		return entry, err
-	}
-	return x.fillForReader(ctx, c, pattern)
-}
-
-// turnToReload takes a node's lock, unless the reader can have the old rows
-// while another statement sees to the new ones.
-func (x *Statement) turnToReload(ctx context.Context, books *Store, n Node, dues []Due, hasRows bool) (release func(), err error) {
-	switch {
-	case !hasRows || frameOf(ctx).strict:
-		return x.lockNode(ctx, books, n)
-	case slices.ContainsFunc(dues, func(d Due) bool { return d.Stage == Owned }):
+	if view.Cache.Mode == catalog.CacheOff || s.Options.Off || slices.Contains(scope.loading, Node{View: name}) {
 		return nil, nil
 	}
-	return books.TryLock(n)
-}
-
-// makeDo lets a query, but no load, go on with the rows of a stale node.
-func (x *Statement) makeDo(ctx context.Context, n Node, failure error) error {
-	if frameOf(ctx).strict || ctx.Err() != nil {
-		return failure
+	c, err := s.cacheOf(ctx, view)
+	if err != nil || c.isOff {
+		return nil, err
 	}
-	x.NoticeStale(ctx, n, failure)
-	return nil
-}
-
-// catchUpTable refreshes the due summaries whose tables a view reads.
-func (x *Statement) catchUpTable(ctx context.Context, view catalog.View) error {
-	books, err := x.booksIfAny()
-	if books == nil {
-		return err
-	}
-	dues, err := books.AllRipe(ctx)
-	seen := slices.Clone(frameOf(ctx).loading)
-	for _, d := range dues {
-		if !d.Summary || slices.Contains(seen, d.Node) {
-			continue
+	if scope.activity == nil {
+		entry, err := c.find(ctx, patternOf(conditions...), time.Now())
+		if entry == nil {
+			return nil, err
 		}
-		seen = append(seen, d.Node)
-		summary, gone := x.Catalog.View(ctx, d.View)
-		if gone != nil {
-			continue
-		}
-		read, table := x.OriginOf(ctx, view), x.OriginOf(ctx, summary)
-		if x.SharesTable(ctx, read, table) || x.indirectReaders(ctx, table)(read) {
-			err = errors.Join(err, x.catchUpSummary(ctx, books, d.Node, duesOf(dues, d.Node)))
-		}
+		return locationOf(*entry, view), nil
 	}
-	return err
+	entry, err := r.readThrough(ctx, c, patternOf(conditions...))
+	if err != nil || entry == nil {
+		return nil, err
+	}
+	pinned, err := s.pin(ctx, scope, *entry)
+	if err == nil && !pinned {
+		// The entry was replaced just now, or the cache was switched off.
+		return s.Lookup(ctx, scope, name, conditions)
+	}
+	return locationOf(*entry, view), err
 }
 
-func (x *Statement) catchUpSummary(ctx context.Context, books *Store, n Node, dues []Due) error {
-	if err := x.CheckQueryUsable(ctx, n.View); err != nil {
-		return err
-	}
-	if later, err := x.comesLater(ctx, n); err != nil || later {
-		return err
-	}
-	release, err := x.turnToReload(ctx, books, n, dues, true)
-	if release == nil {
-		return err
-	}
-	defer release()
-	if err := x.catchUp(ctx, books, n); err != nil {
-		return x.makeDo(ctx, n, err)
-	}
-	return nil
+// reader brings what a query reads up to date.
+type reader struct {
+	*Statement
+	scope Scope
 }
 
-// fillForReader loads what a query misses. The caller has the node's lock.
-func (x *Statement) fillForReader(ctx context.Context, c *viewCache, pattern []string) (*Entry, error) {
-	live, err := c.books.Live(ctx, c.view.Name)
+// readThrough returns the entry to read, or nil if the source is to be read.
+func (r reader) readThrough(ctx context.Context, c *viewCache, pattern []string) (*Entry, error) {
+	now := r.scope.activity.began
+	// The pending reloads are read first, because a reload publishes its entry before it completes them.
+	pending, err := r.reloads.ready(ctx, &c.node)
 	if err != nil {
 		return nil, err
 	}
-	state, load := "cold", cacheLoad{pattern: pattern}
-	if c.view.Cache.Mode == catalog.CacheFull {
-		load.pattern = nil
-		if at := slices.IndexFunc(live, Entry.IsWhole); at >= 0 {
-			// The rows may differ from those that others were built on.
-			state, load.announces = c.stateOf(live[at], frameOf(ctx).began), true
+	entry, err := c.find(ctx, pattern, now)
+	if err != nil || len(pending) == 0 && (entry != nil || c.isPreloadOnly()) {
+		return entry, err
+	}
+	isAbove, err := r.isAboveLocked(ctx, c.node)
+	if err != nil || isAbove || r.scope.holdsSummaryTable {
+		return nil, err
+	}
+	unlock, err := r.lockForReload(ctx, c.node, pending, entry != nil)
+	if unlock == nil {
+		return entry, err
+	}
+	defer unlock()
+	failure := reloader(r).reloadIfPending(ctx, c.node)
+	// The reload, or whoever had the lock before, may have loaded the rows.
+	entry, err = c.find(ctx, pattern, now)
+	switch {
+	case failure != nil && entry == nil:
+		return nil, failure
+	case failure != nil:
+		return entry, r.acceptStale(ctx, c.node, failure)
+	case err != nil || entry != nil || c.isPreloadOnly():
+		return entry, err
+	}
+	return r.loadMissing(ctx, c, pattern)
+}
+
+// isAboveLocked reports whether a node is built on one that an enclosing load has
+// locked, as happens in a cycle. Such a node is not loaded now: it would lack the
+// new rows, and whoever has its lock may be waiting for them.
+func (r reader) isAboveLocked(ctx context.Context, n Node) (bool, error) {
+	if len(r.scope.locked) == 0 {
+		return false, nil
+	}
+	g, err := r.dependencies(ctx)
+	if err != nil {
+		return false, err
+	}
+	isLocked := func(below Node) bool { return slices.Contains(r.scope.locked, below) }
+	return slices.Contains(g.affected(ctx, isLocked), n), nil
+}
+
+// lockForReload takes a node's lock. Unlock is nil if another statement is reloading
+// the node, and the reader can use the old rows meanwhile.
+func (r reader) lockForReload(ctx context.Context, n Node, pending []PendingReload, hasOldRows bool) (unlock func(), err error) {
+	switch {
+	case !hasOldRows || r.scope.feedsLoad:
+		return r.lock(ctx, n)
+	case slices.ContainsFunc(pending, func(p PendingReload) bool { return p.State == cachestate.Claimed }):
+		return nil, nil
+	}
+	return r.tryLock(n)
+}
+
+// acceptStale lets a query go on with old rows after their reload has failed. A load fails instead.
+func (r reader) acceptStale(ctx context.Context, n Node, failure error) error {
+	if r.scope.feedsLoad || ctx.Err() != nil {
+		return failure
+	}
+	r.NoticeStale(ctx, n, failure)
+	return nil
+}
+
+// loadMissing loads the rows that a query has not found. The caller has the node's lock.
+func (r reader) loadMissing(ctx context.Context, c *viewCache, pattern []string) (*Entry, error) {
+	live, err := r.entries.live(ctx, c.view.Name)
+	if err != nil {
+		return nil, err
+	}
+	state := State("cold")
+	plan := fillPlan{pattern: pattern}
+	if c.isFull() {
+		plan.pattern = nil
+		whole := slices.IndexFunc(live, Entry.IsWhole)
+		if whole >= 0 {
+			state = c.stateOf(live[whole], r.scope.activity.began)
+			// The new rows may differ from those that other caches were built on.
+			plan.reloadsAbove = true
 		}
 	}
-	entry, err := x.Unasked(fmt.Sprintf("a read of the %s cache of %s", state, c.view.Name)).fill(ctx, c, load)
+	trigger := fmt.Sprintf("a read of the %s cache of %s", state, c.view.Name)
+	entry, err := filler{r.implicit(trigger), r.scope, c}.fill(ctx, plan)
 	switch {
 	case err == nil:
-		x.noteLoad("loaded", c.node, entry.Rows)
+		r.noticeLoad("loaded", c.node, entry.Rows)
 		return &entry, nil
-	case x.IsUnasked:
+	case r.Trigger != "":
 		return nil, fmt.Errorf("load %s: %w", c.node, err)
 	}
 	return nil, fmt.Errorf("load %s: %w\nto read the view without it, add CONTEXT ('cache' = 'off')", c.node, err)
 }
 
-// mending runs a function again if it failed for a cache table that somebody has
-// dropped. That shows before any row is sent or stored.
-func (x *Statement) mending(ctx context.Context, run func(context.Context) error) error {
-	err := run(ctx)
-	if !errors.Is(err, adapters.ErrNoTable) {
-		return err
-	}
-	frame, mended := frameOf(ctx), false
-	var pinned []Entry
-	frame.change(func() { pinned = slices.Clone(frame.pinned) })
-	for _, e := range pinned {
-		source, missing := x.OpenRows(ctx, x.Runtime.ScopeOf(ctx), lineage.Location{Origin: catalog.Origin{DataSource: e.DataSource, Table: e.Table}}, x.Overrides)
-		if missing == nil {
-			_ = source.Close()
-		} else if books, _ := x.books(); errors.Is(missing, adapters.ErrNoTable) && books.Retire(ctx, e) == nil {
-			x.Notice(fmt.Sprintf("table %s is gone, so the cache of %s is loaded anew", e.Table, e.View))
-			mended = true
+// reloadSummariesUnder runs the pending reloads of the summaries whose tables a view reads.
+func (r reader) reloadSummariesUnder(ctx context.Context, view catalog.View) error {
+	pending, err := r.reloads.ready(ctx, nil)
+	for _, n := range nodesOf(pending) {
+		if !n.Summary || slices.Contains(r.scope.loading, n) {
+			continue
+		}
+		summary, missing := r.Catalog.View(ctx, n.View)
+		if missing != nil {
+			continue
+		}
+		read, table := r.OriginOf(ctx, view), r.OriginOf(ctx, summary)
+		if r.SharesTable(ctx, read, table) || r.indirectReaders(ctx, table)(read) {
+			err = errors.Join(err, r.reloadSummary(ctx, n, reloadsOf(pending, n)))
 		}
 	}
-	if !mended {
+	return err
+}
+
+func (r reader) reloadSummary(ctx context.Context, n Node, pending []PendingReload) error {
+	if err := r.CheckQueryUsable(ctx, n.View); err != nil {
 		return err
 	}
-	return run(ctx)
+	isAbove, err := r.isAboveLocked(ctx, n)
+	if err != nil || isAbove {
+		return err
+	}
+	unlock, err := r.lockForReload(ctx, n, pending, true)
+	if unlock == nil {
+		return err
+	}
+	defer unlock()
+	if err := reloader(r).reloadIfPending(ctx, n); err != nil {
+		return r.acceptStale(ctx, n, err)
+	}
+	return nil
 }

@@ -3,139 +3,166 @@ package cache
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/vql/catalog"
+	"github.com/vqload/vqload/vql/lineage"
 )
 
-// cacheScope is what one statement has done to caches. Only within a scope
-// does a read load anything.
-type cacheScope struct {
-	// began is the time by which entries expire, so that none does twice.
+// Scope says where in a statement a view is read: for which loads, and under which
+// locks. It is immutable, and each nested load gets a narrower copy. In the zero
+// Scope a read uses the caches as they are and loads none, which suits a query
+// that is only checked or described.
+type Scope struct {
+	// activity is nil outside Statement.Run.
+	activity *activity
+	// loading are the nodes that the rows are read for. Their own caches are bypassed.
+	loading []Node
+	// locked are the nodes whose locks the enclosing loads hold.
+	locked []Node
+	// feedsLoad is set when the rows will be stored, so that stale ones are not acceptable.
+	feedsLoad bool
+	// holdsSummaryTable is set while a load has locked the table of a summary. A reload
+	// may be waiting for that table, so the load must not wait for any reload.
+	holdsSummaryTable bool
+	// named are the entries that a query of the cache's own can read, by entryName.
+	named []Entry
+	// asOf, if set, is lowered to the time of the oldest rows that the load reads.
+	asOf *time.Time
+}
+
+// feeding returns the scope of a load's query. The nodes are those that it loads, if any.
+func (s Scope) feeding(nodes ...Node) Scope {
+	s.loading = slices.Concat(s.loading, nodes)
+	s.feedsLoad = true
+	return s
+}
+
+// holding is feeding for a load that has the node's lock.
+func (s Scope) holding(n Node) Scope {
+	s.locked = append(slices.Clip(s.locked), n)
+	return s.feeding(n)
+}
+
+// naming returns a scope in which entryName(i) stands for the table of entries[i].
+func (s Scope) naming(entries ...Entry) Scope {
+	s.named = entries
+	return s
+}
+
+// NoteRead tells the enclosing cache load, if there is one, that some of its rows
+// were read from their source at an earlier time.
+func (s Scope) NoteRead(read time.Time) {
+	if s.asOf == nil {
+		return
+	}
+	s.activity.update(func() {
+		if read.Before(*s.asOf) {
+			*s.asOf = read
+		}
+	})
+}
+
+// activity is what one statement has done to the caches. Its loads may run in
+// parallel, so they use the fields below mu only within update.
+type activity struct {
+	// began is the time at which expiry is judged, so that no entry expires twice in one statement.
 	began time.Time
 
 	mu     sync.Mutex
 	pinned []Entry
 	unpins []func()
-	// tried has the outcome of each node's reload.
-	tried map[Node]error
-	owner *Owner
-	// wrote is set once a load that was asked for is published, and changed
-	// unless an earlier run had done it.
-	wrote, changed bool
-	// retried are the nodes above a load that an earlier run had done, whose reloads may have failed.
-	retried []Node
-	// untidy is set once there may be tables to drop.
-	untidy bool
+	// reloaded has the outcome of each reload that the statement has tried.
+	reloaded map[Node]error
+	// owner is nil until the statement records a pending reload.
+	owner *owner
+	// published is set once a load that the user asked for is published. Changed is
+	// set too, unless an earlier run under the same execution ID had done that load.
+	published, changed bool
+	// aboveRerun are the nodes above such an earlier load, whose reloads may have failed.
+	aboveRerun []Node
+	// needsCleanup is set once the statement may have retired entries.
+	needsCleanup bool
 }
 
-func (s *cacheScope) change(change func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change()
+func (a *activity) update(update func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	update()
 }
 
-// cacheFrame is where in a statement a read happens. It travels in the context.
-type cacheFrame struct {
-	*cacheScope
-	// loading are the nodes that the rows are on their way to.
-	loading []Node
-	// locked are those of them that are being loaded anew, under their locks.
-	locked []Node
-	// strict is set when the rows will be stored, so old ones will not do.
-	strict bool
-	// triggered is set in a reload whose consequences are due already.
-	triggered bool
-	// holdsTable is set while a load has the lock of a summary's table. Reloads
-	// may be waiting for that, so the load must wait for none of them.
-	holdsTable bool
-	// kept are the entries that keptRows names.
-	kept []Entry
-	// asOf, if set, is lowered to that of each entry that is read.
-	asOf *time.Time
-}
-
-type cacheFrameKey struct{}
-
-func frameOf(ctx context.Context) cacheFrame {
-	frame, _ := ctx.Value(cacheFrameKey{}).(cacheFrame)
-	return frame
-}
-
-func (f cacheFrame) enter(ctx context.Context) context.Context {
-	return context.WithValue(ctx, cacheFrameKey{}, f)
-}
-
-func (f cacheFrame) into(nodes ...Node) cacheFrame {
-	f.loading, f.strict = slices.Concat(f.loading, nodes), true
-	return f
-}
-
-func (f cacheFrame) holding(n Node) cacheFrame {
-	f.locked = append(slices.Clip(f.locked), n)
-	return f.into(n)
-}
-
-// WithoutLoads returns a context in which reading a view loads no cache.
-func WithoutLoads(ctx context.Context) context.Context { return cacheFrame{}.enter(ctx) }
-
-// NoteRead tells the cache load of a context, if any, that some of its rows
-// were read at an earlier time.
-func NoteRead(ctx context.Context, read time.Time) {
-	if f := frameOf(ctx); f.asOf != nil {
-		f.change(func() {
-			if read.Before(*f.asOf) {
-				*f.asOf = read
-			}
-		})
+// Run calls body with a scope in which reads load the caches that they need. It then
+// runs the reloads that body's writes have caused, and releases what body has pinned.
+// Within an outer Run, it leaves all that to the outer one.
+func (s *Statement) Run(ctx context.Context, outer Scope, body func(Scope) error) error {
+	if outer.activity != nil || s.DryRun {
+		return body(outer)
 	}
-}
-
-// InScope runs a function, and then the reloads that it has made due.
-func (x *Statement) InScope(ctx context.Context, run func(context.Context) error) error {
-	if frameOf(ctx).cacheScope != nil || x.DryRun {
-		return run(ctx)
-	}
-	scope := &cacheScope{began: time.Now(), tried: map[Node]error{}}
-	ctx = cacheFrame{cacheScope: scope}.enter(ctx)
-	err := x.mending(ctx, run)
-	if stale := x.settle(ctx); stale != nil && scope.wrote {
+	done := &activity{began: time.Now(), reloaded: map[Node]error{}}
+	scope := Scope{activity: done}
+	err := s.retryIfDropped(ctx, scope, body)
+	stale := reloader{s, scope}.afterWrites(ctx)
+	if done.published {
 		err = errors.Join(err, stale)
 	} else if stale != nil {
-		x.Notice(stale.Error())
+		s.Notice(stale.Error())
 	}
-	for _, unpin := range scope.unpins {
+	for _, unpin := range done.unpins {
 		unpin()
 	}
-	if scope.owner != nil {
-		err = errors.Join(err, scope.owner.Close())
+	if done.owner != nil {
+		err = errors.Join(err, s.reloads.release(ctx, done.owner))
 	}
-	if scope.untidy || len(scope.pinned) > 0 {
-		x.dropRetired(ctx, scope.isMine)
+	if done.needsCleanup || len(done.pinned) > 0 {
+		// A statement that only reads drops no tables but those that it has kept pinned.
+		cleaner{s}.dropRetired(ctx, func(e Entry) bool {
+			return done.needsCleanup || slices.ContainsFunc(done.pinned, func(pinned Entry) bool { return pinned.Table == e.Table })
+		})
 	}
 	return err
 }
 
-// isMine spares a plain reader the tables that others have left.
-func (s *cacheScope) isMine(e Entry) bool {
-	return s.untidy || slices.ContainsFunc(s.pinned, func(pinned Entry) bool { return pinned.Table == e.Table })
-}
-
-func (x *Statement) lockNode(ctx context.Context, books *Store, n Node) (release func(), err error) {
-	return books.Lock(ctx, n, func() { x.Notice("waiting for another load of " + n.String() + " to end") })
-}
-
-// comesLater reports whether a node is built on one that is being loaded, as in
-// a cycle. It is not loaded on the way: it would lack the new rows, and whoever
-// has its lock may be waiting for them.
-func (x *Statement) comesLater(ctx context.Context, n Node) (bool, error) {
-	locked := frameOf(ctx).locked
-	if len(locked) == 0 {
-		return false, nil
-	}
-	g, err := x.keptGraph(ctx)
-	if err != nil {
+// pin keeps an entry's table until the statement ends. It reports false if the entry is retired by now.
+func (m *Manager) pin(ctx context.Context, scope Scope, e Entry) (pinned bool, err error) {
+	unpin, err := m.entries.pin(ctx, e)
+	if unpin == nil {
 		return false, err
 	}
-	return slices.Contains(g.reach(ctx, func(below Node) bool { return slices.Contains(locked, below) }), n), nil
+	a := scope.activity
+	a.update(func() {
+		a.pinned = append(a.pinned, e)
+		a.unpins = append(a.unpins, unpin)
+	})
+	scope.NoteRead(e.AsOf)
+	return true, nil
+}
+
+// retryIfDropped calls body once more if it failed because somebody has dropped a
+// cache table. That is safe, since a missing table shows before any row is sent or stored.
+func (s *Statement) retryIfDropped(ctx context.Context, scope Scope, body func(Scope) error) error {
+	err := body(scope)
+	if !errors.Is(err, adapters.ErrNoTable) {
+		return err
+	}
+	var pinned []Entry
+	scope.activity.update(func() { pinned = slices.Clone(scope.activity.pinned) })
+	foundDropped := false
+	for _, e := range pinned {
+		table := lineage.Location{Origin: catalog.Origin{DataSource: e.DataSource, Table: e.Table}}
+		source, missing := s.OpenRows(ctx, s.Runtime.Unscoped(), table, s.Overrides)
+		if missing == nil {
+			_ = source.Close()
+		} else if errors.Is(missing, adapters.ErrNoTable) && s.entries.retire(ctx, e) == nil {
+			s.Notice(fmt.Sprintf("table %s is gone, so the cache of %s is loaded anew", e.Table, e.View))
+			foundDropped = true
+		}
+	}
+	if !foundDropped {
+		return err
+	}
+	return body(scope)
 }

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vqload/vqload/vql/cache/cachestate"
 	"github.com/vqload/vqload/vql/catalog"
 )
 
 // Status sums up a view's cache.
 type Status struct {
-	// State is off, empty, loading, valid, stale, expired or invalid.
-	State string `json:"state"`
+	State State `json:"state"`
 	// Rows are those of the valid entries, as of their last whole loads.
 	Rows   int64     `json:"rows"`
 	Loaded time.Time `json:"loaded,omitzero"`
@@ -21,68 +21,66 @@ type Status struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Status looks a view's cache up. It connects to nothing.
+// Status returns the state of a view's cache. It connects to nothing.
 func (m *Manager) Status(ctx context.Context, view catalog.View) (Status, error) {
 	c, err := m.cacheOf(ctx, view)
 	if err != nil || c.isOff {
-		return Status{State: "off"}, err
+		return Status{State: Off}, err
 	}
-	entries, err := c.books.Of(ctx, view.Name)
+	entries, err := m.entries.list(ctx, cachestate.EntryFilter{View: &view.Name})
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{State: cacheEmpty}
-	for _, entry := range entries {
-		if !entry.Live {
+	status := Status{State: Empty}
+	for _, e := range entries {
+		state := c.stateOf(e, time.Now())
+		// The newest valid entry speaks for the cache, or else the newest live one.
+		if !e.Live || state != Valid && status.State == Valid {
 			continue
 		}
-		if state := c.stateOf(entry, time.Now()); state == cacheValid {
-			status.State, status.Rows, status.Loaded = state, status.Rows+entry.Rows, entry.Loaded
-		} else if status.State != cacheValid {
-			status.State, status.Loaded = state, entry.Loaded
+		status.State, status.Loaded = state, e.Loaded
+		if state == Valid {
+			status.Rows += e.Rows
 		}
 	}
-	dues, err := c.books.Ripe(ctx, c.node)
-	status.Reason = whyStale(dues)
-	if status.Reason != "" && status.State == cacheValid {
-		status.State = cacheStale
+	pending, err := m.reloads.ready(ctx, &c.node)
+	status.Reason = whyStale(pending)
+	if status.Reason != "" && status.State == Valid {
+		status.State = Stale
 	}
-	if slices.ContainsFunc(entries, c.books.IsFilling) {
-		status.State = cacheLoading
+	if slices.ContainsFunc(entries, m.entries.isLoading) {
+		status.State = Loading
 	}
 	return status, err
 }
 
-// whyStale is empty for a node that is not due.
-func whyStale(dues []Due) string {
-	if len(dues) == 0 {
+// whyStale describes a node's newest pending reload. It is empty if there is none.
+func whyStale(pending []PendingReload) string {
+	if len(pending) == 0 {
 		return ""
 	}
-	last := dues[len(dues)-1]
+	last := pending[len(pending)-1]
 	return strings.TrimSuffix("due after "+last.Cause+"; "+last.Failure, "; ")
 }
 
-// Content is a table of a cache, or a summary that is stale.
+// Content is a row of CACHE_CONTENT: a table of a cache, or a summary that is stale.
 type Content struct {
 	// Entry has only its View for a summary.
 	Entry
-	Status, Reason string
+	State  State
+	Reason string
 	// Expires is zero for rows that never do.
 	Expires time.Time
 }
 
 // Contents lists the caches and the stale summaries of the chosen views.
 func (m *Manager) Contents(ctx context.Context, choose func(catalog.Name) bool) (contents []Content, _ error) {
-	books, err := m.booksIfAny()
-	if books == nil {
+	entries, errEntries := m.entries.list(ctx, cachestate.EntryFilter{})
+	pending, errPending := m.reloads.ready(ctx, nil)
+	if err := errors.Join(errEntries, errPending); err != nil {
 		return nil, err
 	}
-	all, errEntries := books.All(ctx)
-	dues, errDues := books.AllRipe(ctx)
-	if err := errors.Join(errEntries, errDues); err != nil {
-		return nil, err
-	}
-	for _, e := range all {
+	for _, e := range entries {
 		switch {
 		case !choose(e.View):
 		case e.Live:
@@ -90,25 +88,24 @@ func (m *Manager) Contents(ctx context.Context, choose func(catalog.Name) bool) 
 			if err != nil {
 				return nil, err
 			}
-			contents = append(contents, c.contentOf(e, whyStale(duesOf(dues, Node{View: e.View}))))
-		case books.IsFilling(e):
-			contents = append(contents, Content{Entry: e, Status: "processing"})
+			contents = append(contents, c.contentOf(e, whyStale(reloadsOf(pending, Node{View: e.View}))))
+		case m.entries.isLoading(e):
+			// This is Denodo's word for Loading.
+			contents = append(contents, Content{Entry: e, State: "processing"})
 		}
 	}
-	var seen []Node
-	for _, d := range dues {
-		if d.Summary && !slices.Contains(seen, d.Node) && choose(d.View) {
-			seen = append(seen, d.Node)
-			contents = append(contents, Content{Entry: Entry{View: d.View}, Status: cacheStale, Reason: whyStale(duesOf(dues, d.Node))})
+	for _, n := range nodesOf(pending) {
+		if n.Summary && choose(n.View) {
+			contents = append(contents, Content{Entry: Entry{View: n.View}, State: Stale, Reason: whyStale(reloadsOf(pending, n))})
 		}
 	}
 	return contents, nil
 }
 
-func (c *viewCache) contentOf(e Entry, reason string) Content {
-	content := Content{Entry: e, Status: c.stateOf(e, time.Now()), Reason: reason}
-	if content.Status == cacheValid && reason != "" {
-		content.Status = cacheStale
+func (c *viewCache) contentOf(e Entry, whyStale string) Content {
+	content := Content{Entry: e, State: c.stateOf(e, time.Now()), Reason: whyStale}
+	if content.State == Valid && whyStale != "" {
+		content.State = Stale
 	}
 	if c.timeToLive > 0 {
 		content.Expires = e.Loaded.Add(c.timeToLive)

@@ -5,26 +5,30 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/lineage"
+	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/history"
-	"github.com/vqload/vqload/worker/load"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// caches returns the statement as caches see it.
-func (rd reader) caches() *cache.Statement {
-	r := rd.request
-	return &cache.Statement{Manager: r.Caches, Runner: cacheRunner{rd}, Options: r.caching, Overrides: r.overrides, DryRun: r.dryRun}
+// caches returns the statement's access to the caches.
+func (r *request) caches() *cache.Statement {
+	client := cacheClient{r, r.sharing}
+	return &cache.Statement{
+		Manager: r.cacheManager(), Loader: client, Notifier: client, IsClosed: r.ownership().IsClosed,
+		Options: r.caching, Overrides: r.overrides, DryRun: r.dryRun, Trigger: r.reloadTrigger,
+	}
 }
 
-func (r *request) caches() *cache.Statement { return r.reader().caches() }
+func (s *Session) cacheManager() *cache.Manager { return s.Caches.WithFinder(s.finder()) }
 
-func (rd reader) cached(ctx context.Context, name catalog.Name, conditions []syntax.Expr) (lineage.Location, bool, error) {
-	return rd.caches().Cached(ctx, name, conditions)
+func (rd reader) cached(ctx context.Context, name catalog.Name, conditions []syntax.Expr) (*lineage.Location, error) {
+	return rd.request.caches().Lookup(ctx, rd.caches, name, conditions)
 }
 
 // MaintainCaches runs the reloads that were deferred, interrupted or failed,
@@ -36,7 +40,17 @@ func (e *Engine) MaintainCaches(ctx context.Context, sink Sink) error {
 // usingCaches lets an action load the caches that it reads, and reloads afterwards those that it has made stale.
 func usingCaches(run action) action {
 	return func(ctx context.Context, r *request) error {
-		return r.caches().InScope(ctx, func(ctx context.Context) error { return run(ctx, r) })
+		return r.caches().Run(ctx, r.scope, inScope(ctx, r, run))
+	}
+}
+
+// inScope makes an action the body of a step of the cache, which hands it a narrower scope.
+func inScope(ctx context.Context, r *request, run action) func(cache.Scope) error {
+	return func(scope cache.Scope) error {
+		outer := r.scope
+		defer func() { r.scope = outer }()
+		r.scope = scope
+		return run(ctx, r)
 	}
 }
 
@@ -89,13 +103,15 @@ func invalidate(ctx context.Context, r *request, view catalog.View, clause *synt
 	return r.caches().Invalidate(ctx, view, clause.Cascade, func(name catalog.Name) error { return r.require(ctx, auth.Write.On(name)) })
 }
 
-// cacheRunner is a statement's cache.Runner.
-type cacheRunner struct{ reader }
+// cacheClient is a statement's cache.Loader and cache.Notifier.
+type cacheClient struct {
+	request *request
+	sharing *query.Sharing
+}
 
-func (c cacheRunner) Notice(text string)          { c.request.sink.Notice(text) }
-func (c cacheRunner) Ended(record history.Record) { c.request.sink.Ended(record) }
+func (c cacheClient) Notice(text string) { c.request.sink.Notice(text) }
 
-func (c cacheRunner) NoticeStale(ctx context.Context, n cache.Node, failure error) {
+func (c cacheClient) NoticeStale(ctx context.Context, n cache.Node, failure error) {
 	const oldRows = "the query gets old rows, since "
 	c.Notice(oldRows + failure.Error())
 	stale := "a cache or a summary beneath it"
@@ -105,46 +121,50 @@ func (c cacheRunner) NoticeStale(ctx context.Context, n cache.Node, failure erro
 	c.request.guard.NoticeInstead(oldRows + stale + " is stale: its reload has failed")
 }
 
-func (c cacheRunner) IsClosed(ctx context.Context, view catalog.View) (bool, error) {
-	return c.request.ownership().IsClosed(ctx, view)
+func (c cacheClient) Load(ctx context.Context, job cache.Job) (history.Record, error) {
+	r := c.request
+	if job.Trigger != "" {
+		r = c.implicit(job.Scope, job.Trigger)
+	}
+	planned := r.reader().asOwner(nil).loadFrom(cache.Operation, job.Database, job.Query)
+	planned.Into, planned.Mode, planned.Key = job.Into, job.Mode, job.Key
+	planned.Supersedes = job.Mode == pipeline.Create
+	open := planned.open
+	planned.open = func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
+		source, err := open(ctx, scopes)
+		if err != nil {
+			return nil, err
+		}
+		return job.Convert(ctx, source)
+	}
+	return runLoad(ctx, r, job.Scope, planned)
 }
 
-func (c cacheRunner) Unasked(trigger string) *cache.Statement {
-	return reloadRequest(c.request, trigger).reader().asOwner(nil).caches()
+func (c cacheClient) Refresh(ctx context.Context, scope cache.Scope, summary catalog.Name, trigger string) (rows int64, _ error) {
+	r := c.implicit(scope, trigger)
+	err := refreshTable(ctx, r, summary)
+	return r.outcome.Rows, err
 }
 
-func (c cacheRunner) Check(ctx context.Context, database string, q *syntax.Query) error {
-	_, _, err := c.check(ctx, database, q)
-	return err
+func (c cacheClient) Query(ctx context.Context, scope cache.Scope, database string, q *syntax.Query) (pipeline.Source, error) {
+	r := c.implicit(scope, "a comparison of cached rows")
+	r.overrides[properties.MaxErrors.Key] = "0"
+	rd := r.reader().asOwner(nil)
+	rd.ledger = &pipeline.Ledger{}
+	return rd.open(ctx, database, q)
 }
 
-func (c cacheRunner) ColumnsOf(ctx context.Context, view catalog.Name) (column.Schema, error) {
-	return c.columnsOf(ctx, view)
+func (c cacheClient) Share(ctx context.Context, views []catalog.Name) (_ cache.Loader, end func() error) {
+	c.sharing = sharingAmong(ctx, c.request, views)
+	return c, c.sharing.Close
 }
 
-func (c cacheRunner) LoadFrom(operation, database string, q *syntax.Query) load.Spec {
-	return c.asOwner(nil).loadFrom(operation, database, q).Spec
-}
-
-func (c cacheRunner) Load(ctx context.Context, spec load.Spec) (history.Record, error) {
-	return runLoad(ctx, c.request, spec)
-}
-
-func (c cacheRunner) Refresh(ctx context.Context, summary catalog.Name) (rows int64, _ error) {
-	err := refreshTable(ctx, c.request, summary)
-	return c.request.outcome.Rows, err
-}
-
-func (c cacheRunner) SharingAmong(ctx context.Context, views []catalog.Name) (_ context.Context, end func() error) {
-	return sharingAmong(ctx, c.request, views)
-}
-
-// reloadRequest starts a load that a statement only sets off. It has no CONTEXT, and reports only notices.
-func reloadRequest(r *request, trigger string) *request {
-	reload := r.nested(reloadSink{to: r.sink, rejected: r.rejectedByReloads})
-	reload.trigger, reload.hints = trigger, reloadHints{}
-	reload.caching.IsUnasked = true
-	return reload
+// implicit starts a load that a statement only causes. It has no CONTEXT, and reports only notices.
+func (c cacheClient) implicit(scope cache.Scope, trigger string) *request {
+	r := c.request.nested(reloadSink{to: c.request.sink, rejected: c.request.rejectedByReloads})
+	r.scope, r.sharing = scope, c.sharing
+	r.trigger, r.reloadTrigger, r.hints = trigger, trigger, reloadHints{}
+	return r
 }
 
 type reloadSink struct {

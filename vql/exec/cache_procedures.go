@@ -36,7 +36,7 @@ func runCacheContent(ctx context.Context, r *request, in arguments, out *listing
 	if err != nil {
 		return err
 	}
-	contents, err := r.Caches.Contents(ctx, choose)
+	contents, err := r.cacheManager().Contents(ctx, choose)
 	isAdministrator := r.isAdministrator(ctx)
 	for _, c := range contents {
 		var id, conditions, rows string
@@ -51,7 +51,7 @@ func runCacheContent(ctx context.Context, r *request, in arguments, out *listing
 			c.Reason, c.Conditions = "", nil
 		}
 		out.add(id, c.View.Database, c.View.Name, conditions, strings.Join(c.Conditions, " AND "), strings.Join(c.Columns.Names(), ", "),
-			formatMicroseconds(c.Expires), c.Status, formatMicroseconds(c.Loaded), rows, c.DataSource.String(), c.Table.String(), c.Reason)
+			formatMicroseconds(c.Expires), string(c.State), formatMicroseconds(c.Loaded), rows, c.DataSource.String(), c.Table.String(), c.Reason)
 	}
 	return err
 }
@@ -68,7 +68,7 @@ func runCleanCache(ctx context.Context, r *request, in arguments, out *listing) 
 	if err != nil || r.dryRun {
 		return err
 	}
-	dropped, err := r.caches().Clean(ctx, choose, true)
+	dropped, err := r.caches().Clean(ctx, choose)
 	rows := map[string]int64{}
 	for _, e := range dropped {
 		rows[e.View.Name] += e.Rows

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec/privacy"
 	"github.com/vqload/vqload/vql/query"
@@ -31,8 +30,8 @@ func diagnoseQuery(ctx context.Context, r *request, q ownQuery) (column.Schema, 
 	if q.Query == nil {
 		return nil, privacy.Diagnosis{}
 	}
-	views := &columnsOnly{queryCatalog: queryCatalog{reader: r.reader(), database: q.database}}
-	prepared, err := query.Prepare(cache.WithoutLoads(ctx), q.Query, views)
+	views := &columnsOnly{queryCatalog: queryCatalog{reader: r.reader().withoutLoads(), database: q.database}}
+	prepared, err := query.Prepare(ctx, q.Query, views)
 	switch {
 	case views.failed:
 		return nil, privacy.Diagnosis{}

@@ -48,12 +48,10 @@ func dropFromCatalog(ctx context.Context, r *request, st *syntax.Drop) error {
 
 // dropElement is the one way out of the catalog. No table is dropped but a cache's.
 func dropElement(ctx context.Context, r *request, ref catalog.Ref, cascade bool) error {
-	dropCaches := r.caches().ReadyToDrop(ctx)
-	dropped, err := r.Catalog.Drop(ctx, ref, cascade)
+	dropped, err := r.caches().Drop(ctx, func() ([]catalog.Ref, error) { return r.Catalog.Drop(ctx, ref, cascade) })
 	if err != nil {
 		return err
 	}
-	dropCaches(dropped)
 	if len(dropped) > 1 {
 		r.sink.Notice("also dropped " + catalog.Enumerate(dropped[1:]))
 	}

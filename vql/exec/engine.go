@@ -42,7 +42,7 @@ type Admission func(ctx context.Context, waiting func()) (leave func(), err erro
 func Open(runtime *load.Runtime, store state.Store) *Engine {
 	finder := &lineage.Finder{Runtime: runtime, Catalog: catalog.New(store.Catalog(), store.Key())}
 	return &Engine{
-		Runtime: runtime, Catalog: finder.Catalog, Caches: &cache.Manager{Finder: finder}, lineage: finder,
+		Runtime: runtime, Catalog: finder.Catalog, Caches: cache.NewManager(finder, store.Cache()), lineage: finder,
 		Users: auth.NewStore(store.Auth()), Jobs: jobs.NewStore(store.Jobs()),
 	}
 }

@@ -31,7 +31,7 @@ func explainLoad(ctx context.Context, rd reader, q ownQuery, planned plannedLoad
 		if err != nil {
 			return nil, err
 		}
-		steps, err = prepared.Explain(ctx, rd.environment(ctx))
+		steps, err = prepared.Explain(ctx, rd.environment())
 		if err != nil {
 			return nil, err
 		}

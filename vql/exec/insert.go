@@ -7,7 +7,6 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
-	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec/privacy"
 	"github.com/vqload/vqload/vql/syntax"
@@ -122,7 +121,7 @@ func checkInsertable(ctx context.Context, r *request, st *syntax.Insert) error {
 	case err != nil:
 		return err
 	case st.Query == nil:
-		return tryOpening(cache.WithoutLoads(ctx), planned.Open)
+		return planned.check(ctx, r)
 	}
 	return checkColumnsFit(ctx, r, st, columns)
 }
@@ -143,12 +142,4 @@ func checkColumnsFit(ctx context.Context, r *request, st *syntax.Insert, columns
 	}
 	_, err = into.tableNames(columns.Names(), texts(st.Columns))
 	return err
-}
-
-func tryOpening(ctx context.Context, open opener) error {
-	source, err := open(ctx)
-	if err != nil {
-		return err
-	}
-	return source.Close()
 }

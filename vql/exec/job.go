@@ -11,6 +11,7 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
+	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/jobs"
 	"github.com/vqload/vqload/vql/syntax"
@@ -63,7 +64,12 @@ func identifyTask(r *request) (jobs.Task, error) {
 	overrides := maps.Clone(r.overrides)
 	delete(overrides, properties.ExecutionID.Key)
 	identity, errIdentity := digestOf(identityOf(r)...)
-	settings, errSettings := digestOf(overrides, r.caching, r.moves)
+	// Jobs that earlier versions have queued have one more field in their digests.
+	caching := struct {
+		cache.Options
+		IsUnasked bool
+	}{Options: r.caching}
+	settings, errSettings := digestOf(overrides, caching, r.moves)
 	task := jobs.Task{
 		UserID: auth.IDOf(r.user), User: r.user.Name(), Shown: abridged(syntax.Mask(r.text)), Digest: identity, Settings: settings,
 	}

@@ -66,7 +66,7 @@ func cacheStatus(ctx context.Context, s *Session, name catalog.Name) (*cache.Sta
 	if err != nil || view.Cache.Mode == catalog.CacheOff {
 		return nil, err
 	}
-	status, err := s.Caches.Status(ctx, view)
+	status, err := s.cacheManager().Status(ctx, view)
 	if err != nil {
 		// One cache's broken data source must not hide the whole graph.
 		status = cache.Status{State: "unknown", Reason: err.Error()}

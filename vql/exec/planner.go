@@ -14,11 +14,11 @@ import (
 )
 
 // environment gives the query planner what it needs to run a query.
-func (rd reader) environment(ctx context.Context) query.Environment {
+func (rd reader) environment() query.Environment {
 	r := rd.request
 	return query.Environment{
 		Runtime: r.Runtime, Scope: rd.sources, Overrides: r.overrides, Notice: r.sink.Notice, BadRowHint: r.hints.badRow().VQL,
-		Load: rd.move, MovementPlan: movesOf(r, r.database, r.moves), Share: shareOf(ctx),
+		Load: rd.move, MovementPlan: movesOf(r, r.database, r.moves), Share: rd.share,
 		Engine: func(ctx context.Context) (*load.Connection, error) { return queryEngine(ctx, r) },
 	}
 }

@@ -3,10 +3,12 @@ package exec
 import (
 	"context"
 
+	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -31,7 +33,7 @@ func asPreload(s *Session, c command, q *syntax.Query) command {
 	}
 	c.load = &loadCommand{
 		// The target is known only once the query is bound.
-		operation: "CACHE", run: usingCaches(bind(preload, q)),
+		operation: cache.Operation, run: usingCaches(bind(preload, q)),
 		checkQueueable: func(ctx context.Context, r *request) (catalog.Name, error) {
 			_, named, err := r.reader().check(ctx, r.database, q)
 			if len(named) == 0 {
@@ -59,7 +61,7 @@ func planPreload(ctx context.Context, r *request, q *syntax.Query) (*cache.Prelo
 	if err := r.require(ctx, auth.Read.On(view), auth.Write.On(view)); err != nil {
 		return nil, err
 	}
-	return r.caches().NewPreload(ctx, r.database, q)
+	return r.caches().NewPreload(ctx, r.scope, r.database, q)
 }
 
 func preload(ctx context.Context, r *request, q *syntax.Query) error {
@@ -67,7 +69,57 @@ func preload(ctx context.Context, r *request, q *syntax.Query) error {
 	if err != nil {
 		return err
 	}
-	return planned.Run(ctx)
+	return runPreload(ctx, r, planned)
+}
+
+func runPreload(ctx context.Context, r *request, p *cache.Preload) error {
+	scope, unlock, err := p.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	isDone, err := wasPreloaded(ctx, r, scope, p)
+	if isDone || err != nil {
+		return err
+	}
+	if err := p.Plan(ctx); err != nil {
+		return err
+	}
+	// The load itself needs no privileges, since it also reads the old cache table.
+	if p.Where() != nil {
+		if _, _, err := r.reader().check(ctx, r.database, p.Select(p.Where())); err != nil {
+			return err
+		}
+	}
+	return p.Load(ctx, func(scope cache.Scope, view catalog.Name) (column.Schema, error) {
+		return r.reader().in(r.outsideLoad(scope)).columnsOf(ctx, view)
+	})
+}
+
+// wasPreloaded reports whether an earlier run under the statement's execution ID has loaded
+// the cache. If that run died before it could publish its table, this one takes a new ID.
+func wasPreloaded(ctx context.Context, r *request, scope cache.Scope, p *cache.Preload) (bool, error) {
+	if r.executionID() == "" || r.dryRun {
+		return false, nil
+	}
+	// The load reports a history that cannot be read, and an ID that is another load's.
+	earlier, _ := r.Runtime.Describe(r.executionID())
+	if !p.IsTarget(earlier) {
+		return false, nil
+	}
+	hasRows, err := p.HasRowsOf(ctx, earlier)
+	if err != nil || !hasRows {
+		delete(r.overrides, properties.ExecutionID.Key)
+		return false, err
+	}
+	spec := r.reader().asOwner(nil).loadFrom(cache.Operation, r.database, p.Select(nil)).specIn(r, scope)
+	spec.Overrides = r.overrides
+	if err := r.Runtime.CheckUnchanged(ctx, earlier, spec); err != nil {
+		return false, err
+	}
+	earlier.Earlier = true
+	r.sink.Ended(earlier)
+	return true, nil
 }
 
 // preloadAndSelect loads a cache or queues that load, and then returns the query's rows.
@@ -78,13 +130,14 @@ func preloadAndSelect(ctx context.Context, r *request, q *syntax.Query) error {
 	}
 	queued, err := queueIfAsked(ctx, r)
 	if err == nil && !queued {
-		err = planned.Run(ctx)
+		err = runPreload(ctx, r, planned)
 	}
 	if err != nil {
 		return err
 	}
-	where, hasRows := planned.Result()
-	if hasRows {
+	// An increment that was not loaded just now has no date, so its rows cannot be selected.
+	where := planned.Where()
+	if !r.caching.NoResults && !r.dryRun && !cache.IsIncremental(where) {
 		r.caching.Off = queued
 		return withTimeout(ctx, r, bind(emitQuery, withWhere(q, where)))
 	}

@@ -111,7 +111,13 @@ func (p procedure) call(rd reader, values, where []syntax.Expr) (_ query.Input, 
 					in[names[at]] = *text
 				}
 			}
-			err = p.run(ctx, rd.request, in, out)
+			run := func(ctx context.Context, r *request) error { return p.run(ctx, r, in, out) }
+			if p.changes {
+				// Its loads must know the locks of the load that called it.
+				err = inScope(ctx, rd.request, run)(rd.caches)
+			} else {
+				err = run(ctx, rd.request)
+			}
 			return out.source(), err
 		},
 	}, taken, nil

@@ -18,17 +18,41 @@ import (
 type reader struct {
 	request *request
 	rights  rights
-	// findCache returns where a view's rows are cached, if they are.
-	findCache func(reader, context.Context, catalog.Name, []syntax.Expr) (_ lineage.Location, isCached bool, _ error)
-	// sources opens the files and tables, for the load that reads them.
-	sources load.Scope
+	// findCache returns where a view's rows are cached, or nil.
+	findCache func(reader, context.Context, catalog.Name, []syntax.Expr) (*lineage.Location, error)
+	readScopes
 	// ledger accounts for the bad rows of the inputs that a query moves. It is nil until rows are read.
 	ledger *pipeline.Ledger
 }
 
+// readScopes tie a query to the load that takes its rows, if there is one.
+type readScopes struct {
+	// sources opens the files and tables.
+	sources load.Scope
+	caches  cache.Scope
+	// share is nil unless the load shares subqueries with others.
+	share *query.Share
+}
+
+// outsideLoad returns the scopes of a query whose rows no load takes.
+func (r *request) outsideLoad(caches cache.Scope) readScopes {
+	return readScopes{sources: r.Runtime.Unscoped(), caches: caches}
+}
+
 // reader reads with the rights of the session's user.
 func (r *request) reader() reader {
-	return reader{request: r, rights: callerRights{}, findCache: reader.cached, sources: r.Runtime.Unscoped()}
+	return reader{request: r, rights: callerRights{}, findCache: reader.cached, readScopes: r.outsideLoad(r.scope)}
+}
+
+func (rd reader) in(scopes readScopes) reader {
+	rd.readScopes = scopes
+	return rd
+}
+
+// withoutLoads uses the caches as they are, and loads none.
+func (rd reader) withoutLoads() reader {
+	rd.caches = cache.Scope{}
+	return rd
 }
 
 // asOwner reads a stored query. The owner may be nil, as in ownerRights.
@@ -46,7 +70,7 @@ func (rd reader) prepare(ctx context.Context, database string, q *syntax.Query) 
 
 // check returns a query's columns, and the views that it names. It loads no cache.
 func (rd reader) check(ctx context.Context, database string, q *syntax.Query) (column.Schema, []catalog.Name, error) {
-	prepared, named, err := rd.prepare(cache.WithoutLoads(ctx), database, q)
+	prepared, named, err := rd.withoutLoads().prepare(ctx, database, q)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -58,19 +82,19 @@ func (rd reader) open(ctx context.Context, database string, q *syntax.Query) (pi
 	if err != nil {
 		return nil, err
 	}
-	return prepared.Open(ctx, rd.environment(ctx))
+	return prepared.Open(ctx, rd.environment())
 }
 
 // loadFrom starts the description of a load from a query.
 func (rd reader) loadFrom(operation, database string, q *syntax.Query) plannedLoad {
 	planned := plannedLoad{Spec: load.Spec{Operation: operation, From: q.String(), Ledger: &pipeline.Ledger{}}}
-	planned.bind = func(ctx context.Context) error {
-		_, _, err := rd.prepare(ctx, database, q)
+	planned.bind = func(ctx context.Context, scopes readScopes) error {
+		_, _, err := rd.in(scopes).prepare(ctx, database, q)
 		return err
 	}
-	planned.Open = func(ctx context.Context) (pipeline.Source, error) {
-		loading := rd
-		loading.sources, loading.ledger = rd.request.Runtime.ScopeOf(ctx), planned.Ledger
+	planned.open = func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
+		loading := rd.in(scopes)
+		loading.ledger = planned.Ledger
 		return loading.open(ctx, database, q)
 	}
 	return planned

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/vqload/vqload/vql/auth"
-	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -67,11 +66,11 @@ func refresh(ctx context.Context, r *request, typed syntax.Ref) error {
 		return err
 	}
 	if !refreshesCache(view) {
-		return r.caches().AsSummaryLoad(name, func(ctx context.Context) error { return refreshTable(ctx, r, name) })(ctx)
+		return r.caches().LoadSummary(ctx, r.scope, name, inScope(ctx, r, bind(refreshTable, name)))
 	}
-	planned, err := r.caches().NewPreload(ctx, r.database, syntax.SelectAll(typed))
+	planned, err := r.caches().NewPreload(ctx, r.scope, r.database, syntax.SelectAll(typed))
 	if err == nil {
-		err = planned.Run(ctx)
+		err = runPreload(ctx, r, planned)
 	}
 	if err != nil || !r.dryRun {
 		return err
@@ -131,7 +130,7 @@ func planRefresh(ctx context.Context, r *request, view catalog.View) (plannedLoa
 	case len(into.Columns) == 0:
 		planned.Mode = pipeline.Refresh
 	default:
-		planned.Mode, planned.Open = pipeline.Replace, into.renaming(planned.Open, nil)
+		planned.Mode, planned.open = pipeline.Replace, into.renaming(planned.open, nil)
 	}
 	return planned, stored.Query, err
 }
@@ -160,12 +159,12 @@ func checkRefreshable(ctx context.Context, r *request, name catalog.Name) error 
 		return err
 	}
 	if refreshesCache(view) {
-		_, err := r.caches().NewPreload(ctx, r.database, syntax.SelectAll(name.InVQL()))
+		_, err := r.caches().NewPreload(ctx, r.scope, r.database, syntax.SelectAll(name.InVQL()))
 		return err
 	}
 	planned, _, err := planRefresh(ctx, r, view)
 	if err != nil {
 		return err
 	}
-	return planned.bind(cache.WithoutLoads(ctx))
+	return planned.check(ctx, r)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/load"
@@ -57,7 +56,7 @@ func checkRemoteTableRepeatable(ctx context.Context, r *request, st *syntax.Crea
 	if err != nil {
 		return err
 	}
-	return planned.bind(cache.WithoutLoads(ctx))
+	return planned.check(ctx, r)
 }
 
 // remoteTable is a table to make from a query.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/exec/privacy"
+	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
 )
 
@@ -17,7 +19,13 @@ type request struct {
 	text string
 	// trigger is for the history, as in history.Record.
 	trigger string
-	hints   loadHints
+	// reloadTrigger is the same, but only for a load that another statement causes.
+	reloadTrigger string
+	hints         loadHints
+	// scope is where the statement reads caches. Outside usingCaches it is the zero Scope, which loads none.
+	scope cache.Scope
+	// sharing is nil unless the statement's loads share subqueries with others.
+	sharing *query.Sharing
 
 	sink    Sink
 	outcome Outcome

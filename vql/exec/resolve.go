@@ -62,16 +62,18 @@ func (rd reader) resolve(ctx context.Context, name catalog.Name, conditions []sy
 			return query.Input{}, err
 		}
 	}
-	at, isCached, err := rd.findCache(rd, ctx, name, conditions)
+	cached, err := rd.findCache(rd, ctx, name, conditions)
 	switch {
-	case isCached || err != nil:
-		return rd.storedRows(at, "the cache of "+name.String()), err
+	case err != nil:
+		return query.Input{}, err
+	case cached != nil:
+		return rd.storedRows(*cached, "the cache of "+name.String()), nil
 	case errMissing != nil:
 		return query.Input{}, errMissing
 	case view.Class == catalog.Derived:
 		return rd.asOwner(view.Owner).derivedRows(view)
 	}
-	at, err = r.finder().Locate(ctx, view)
+	at, err := r.finder().Locate(ctx, view)
 	in := rd.storedRows(at, name.String())
 	in.TrimsText, in.ZoneInDoubt = r.finder().TrimsText(ctx, at), at.IsZoneInDoubt()
 	return in, err

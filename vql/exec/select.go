@@ -24,7 +24,7 @@ func handleSelect(s *Session, st *syntax.Select) command {
 			if err != nil {
 				return nil, err
 			}
-			return prepared.Explain(ctx, resultEnvironment(ctx, r.reader()))
+			return prepared.Explain(ctx, resultEnvironment(r.reader()))
 		},
 	}
 	preload, _ := st.Context.Options.Find("cache_preload")
@@ -91,7 +91,7 @@ func emitQuery(ctx context.Context, r *request, q *syntax.Query) error {
 		return err
 	}
 	open := func(ctx context.Context) (pipeline.Source, error) {
-		return prepared.Open(ctx, resultEnvironment(ctx, rd))
+		return prepared.Open(ctx, resultEnvironment(rd))
 	}
 	source, rejected, err := r.Runtime.OpenShown(ctx, load.Spec{Open: open, Overrides: r.overrides, Ledger: rd.ledger, Observer: r.sink})
 	if err == nil {
@@ -102,8 +102,8 @@ func emitQuery(ctx context.Context, r *request, q *syntax.Query) error {
 }
 
 // resultEnvironment is for a query whose rows are shown rather than loaded.
-func resultEnvironment(ctx context.Context, rd reader) query.Environment {
-	env := rd.environment(ctx)
+func resultEnvironment(rd reader) query.Environment {
+	env := rd.environment()
 	env.Shown = true
 	return env
 }

@@ -73,7 +73,7 @@ func (s *Session) Parse(ctx context.Context, raw syntax.Raw) (syntax.Statement, 
 // Execute parses and runs a statement.
 func (s *Session) Execute(ctx context.Context, raw syntax.Raw, sink Sink) (Outcome, error) {
 	r := newRequest(s, sink)
-	ctx, end := inScript(ctx, r, raw)
+	end := inScript(ctx, r, raw)
 	defer end()
 	statement, err := s.Parse(ctx, raw)
 	if err != nil {

@@ -5,13 +5,10 @@ import (
 	"context"
 	"regexp"
 	"sync"
-	"time"
 
-	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
-	"github.com/vqload/vqload/worker/load"
 )
 
 // lookAhead is how many of a script's next loads are searched for shared parts.
@@ -54,16 +51,11 @@ func (s *Session) EndScript() error {
 	return ended.sharing.Close()
 }
 
-type (
-	sharingKey struct{}
-	shareKey   struct{}
-)
-
 // inScript lets a statement share with those that are foreseen, if it is one.
-func inScript(ctx context.Context, r *request, statement syntax.Raw) (_ context.Context, end func()) {
+func inScript(ctx context.Context, r *request, statement syntax.Raw) (end func()) {
 	ahead := r.script
 	if ahead == nil || len(ahead.loads) == 0 || ahead.loads[0] != statement {
-		return ctx, func() {}
+		return func() {}
 	}
 	ahead.sharing.Foresee = func() (all []query.Needs) {
 		ahead.mu.Lock()
@@ -76,7 +68,8 @@ func inScript(ctx context.Context, r *request, statement syntax.Raw) (_ context.
 		}
 		return all
 	}
-	return context.WithValue(ctx, sharingKey{}, &ahead.sharing), func() {
+	r.sharing = &ahead.sharing
+	return func() {
 		delete(ahead.needs, statement)
 		ahead.loads = ahead.loads[1:]
 	}
@@ -111,7 +104,7 @@ func needsOfQuery(ctx context.Context, rd reader, q ownQuery) query.Needs {
 	if q.Query == nil {
 		return nil
 	}
-	prepared, _, err := rd.prepare(cache.WithoutLoads(ctx), q.database, q.Query)
+	prepared, _, err := rd.withoutLoads().prepare(ctx, q.database, q.Query)
 	if err != nil {
 		return nil
 	}
@@ -119,27 +112,11 @@ func needsOfQuery(ctx context.Context, rd reader, q ownQuery) query.Needs {
 }
 
 // sharingAmong lets the reloads of views share what they have in common.
-func sharingAmong(ctx context.Context, r *request, views []catalog.Name) (_ context.Context, end func() error) {
-	sharing := &query.Sharing{Foresee: sync.OnceValue(func() (all []query.Needs) {
+func sharingAmong(ctx context.Context, r *request, views []catalog.Name) *query.Sharing {
+	return &query.Sharing{Foresee: sync.OnceValue(func() (all []query.Needs) {
 		for _, name := range views {
 			all = append(all, needsOfView(ctx, r.nested(Discard{}), name))
 		}
 		return all
 	})}
-	return context.WithValue(ctx, sharingKey{}, sharing), sharing.Close
-}
-
-// sharingIn gives the query of a load its part in the run's sharing, if any.
-func sharingIn(ctx context.Context, r *request, spec load.Spec) context.Context {
-	sharing, _ := ctx.Value(sharingKey{}).(*query.Sharing)
-	if sharing == nil || r.dryRun {
-		return ctx
-	}
-	asOf := func(read time.Time) { cache.NoteRead(ctx, read) }
-	return context.WithValue(ctx, shareKey{}, &query.Share{Sharing: sharing, Into: spec.Into.Connection, AsOf: asOf})
-}
-
-func shareOf(ctx context.Context) *query.Share {
-	share, _ := ctx.Value(shareKey{}).(*query.Share)
-	return share
 }

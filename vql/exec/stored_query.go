@@ -8,7 +8,6 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
-	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/lineage"
 	"github.com/vqload/vqload/vql/query"
@@ -32,8 +31,8 @@ func adoptQuery(ctx context.Context, rd reader, view *catalog.View, q *syntax.Qu
 	r := rd.request
 	view.Owner = &catalog.Owner{ID: auth.IDOf(r.user), Name: r.user.Name()}
 	rd.findCache = cachedIfReachable
-	views := &definitionCatalog{queryCatalog{reader: rd, database: view.Name.Database}}
-	prepared, err := query.Prepare(cache.WithoutLoads(ctx), q, views)
+	views := &definitionCatalog{queryCatalog{reader: rd.withoutLoads(), database: view.Name.Database}}
+	prepared, err := query.Prepare(ctx, q, views)
 	if err != nil {
 		return nil, err
 	}
@@ -81,12 +80,9 @@ func adoptQueryText(ctx context.Context, r *request, view *catalog.View, text st
 
 // cachedIfReachable is reader.findCache for a definition. That can do without a
 // cache, whose data source may still lack its password.
-func cachedIfReachable(rd reader, ctx context.Context, name catalog.Name, conditions []syntax.Expr) (lineage.Location, bool, error) {
-	at, isCached, err := rd.cached(ctx, name, conditions)
-	if !isCached {
-		return at, false, nil
-	}
-	return at, true, err
+func cachedIfReachable(rd reader, ctx context.Context, name catalog.Name, conditions []syntax.Expr) (*lineage.Location, error) {
+	at, _ := rd.cached(ctx, name, conditions)
+	return at, nil
 }
 
 // definitionCatalog is the catalog as a query that is to be stored sees it.

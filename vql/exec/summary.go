@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec/define"
 	"github.com/vqload/vqload/vql/syntax"
@@ -59,12 +58,16 @@ func checkSummaryOptions(r *request, st *syntax.CreateSummary) error {
 
 func lockAndCreateSummary(ctx context.Context, r *request, st *syntax.CreateSummary) error {
 	name := r.name(st.Name)
-	run := r.caches().AsSummaryLoad(name, func(ctx context.Context) error { return createSummary(ctx, r, st) })
 	old, err := r.Catalog.View(ctx, name)
 	if err == nil && !r.dryRun && (old.Query != st.Query.String() || st.LoadQuery != "") {
-		run = r.caches().InTurn(run)
+		// Until a new definition is stored, nobody knows what it reads. Two at once could wait for each other's tables.
+		unlock, err := r.Runtime.Locks.Wait(ctx, "summary definitions", func() { r.sink.Notice("waiting for another summary's new definition") })
+		if err != nil {
+			return err
+		}
+		defer unlock()
 	}
-	return run(ctx)
+	return r.caches().LoadSummary(ctx, r.scope, name, inScope(ctx, r, bind(createSummary, st)))
 }
 
 func createSummary(ctx context.Context, r *request, st *syntax.CreateSummary) error {
@@ -149,5 +152,5 @@ func checkSummaryRepeatable(ctx context.Context, r *request, st *syntax.CreateSu
 	if err != nil {
 		return err
 	}
-	return planned.bind(cache.WithoutLoads(ctx))
+	return planned.check(ctx, r)
 }

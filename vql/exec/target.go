@@ -12,12 +12,12 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-type opener = func(context.Context) (pipeline.Source, error)
+type opener = func(context.Context, readScopes) (pipeline.Source, error)
 
 // thenApply passes the source that is opened through a step, which takes it over.
 func thenApply(open opener, step func(pipeline.Source) (pipeline.Source, error)) opener {
-	return func(ctx context.Context) (pipeline.Source, error) {
-		source, err := open(ctx)
+	return func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
+		source, err := open(ctx, scopes)
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +68,7 @@ func findViewTarget(ctx context.Context, r *request, name catalog.Name) (viewTar
 
 // receive directs a load, which is described in the view's names, to the table. Listed is as in tableNames.
 func (v viewTarget) receive(planned *plannedLoad, listed []string) (err error) {
-	planned.Into, planned.Open = v.table, v.renaming(planned.Open, listed)
+	planned.Into, planned.open = v.table, v.renaming(planned.open, listed)
 	if planned.Mode == pipeline.Upsert && len(planned.Key) == 0 {
 		planned.Key = v.PrimaryKey
 	}

@@ -125,7 +125,7 @@ func (t *transfer) describe(ctx context.Context) (planned plannedLoad, err error
 	if err != nil {
 		return planned, err
 	}
-	t.chooseColumns(&planned.Spec)
+	t.chooseColumns(&planned)
 	planned.Operation, planned.Mode, planned.Key, planned.ByFlags = "LOAD", t.Mode, t.Key, true
 	t.intoView = to.isView()
 	if t.intoView {
@@ -201,18 +201,17 @@ func (t *transfer) source(from, to side) (planned plannedLoad, err error) {
 		if t.Source == standardStream {
 			files.Stdin = t.In
 		}
-		planned.From, planned.Open = from.name, func(ctx context.Context) (pipeline.Source, error) {
-			return t.Runtime.ScopeOf(ctx).OpenFiles(ctx, files, t.overrides)
+		planned.From, planned.open = from.name, func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
+			return scopes.sources.OpenFiles(ctx, files, t.overrides)
 		}
 		return planned, nil
 	case from.Connection != nil:
-		planned.Spec, err = t.relation(from)
+		planned, err = t.relation(from)
 	default:
 		planned = t.reader().loadFrom("", t.database, syntax.SelectAll(from.view))
 	}
 	if schema != nil {
-		planned.Open = thenApply(planned.Open, func(source pipeline.Source) (pipeline.Source,
-			error) {
+		planned.open = thenApply(planned.open, func(source pipeline.Source) (pipeline.Source, error) {
 			return load.Declare(source, schema)
 		})
 	}
@@ -220,17 +219,17 @@ func (t *transfer) source(from, to side) (planned plannedLoad, err error) {
 }
 
 // chooseColumns narrows a load to the columns that were asked for.
-func (t *transfer) chooseColumns(spec *load.Spec) {
+func (t *transfer) chooseColumns(planned *plannedLoad) {
 	if t.Columns == "" && t.ExcludeColumns == "" {
 		return
 	}
 	if t.Columns != "" {
-		spec.From += " (columns " + t.Columns + ")"
+		planned.From += " (columns " + t.Columns + ")"
 	}
 	if t.ExcludeColumns != "" {
-		spec.From += " (without " + t.ExcludeColumns + ")"
+		planned.From += " (without " + t.ExcludeColumns + ")"
 	}
-	spec.Open = thenApply(spec.Open, func(source pipeline.Source) (pipeline.Source, error) {
+	planned.open = thenApply(planned.open, func(source pipeline.Source) (pipeline.Source, error) {
 		picks, err := pipeline.Choose(source.Info().Schema, t.Columns, t.ExcludeColumns)
 		if err != nil {
 			return nil, errors.Join(err, source.Close())
@@ -262,22 +261,23 @@ func (t *transfer) isEmbedded(to side) bool {
 	return err == nil && adapter.Name == load.EmbeddedName
 }
 
-func (t *transfer) relation(from side) (spec load.Spec, err error) {
+func (t *transfer) relation(from side) (planned plannedLoad, err error) {
 	relation := adapters.Relation{SQL: strings.TrimRight(t.Query, "; \t\r\n")}
 	if (t.Query == "") == (t.SourceTable == "") {
-		return spec, worker.Misuse("the source is a database; say what to read with either --source-table or --query")
+		return planned, worker.Misuse("the source is a database; say what to read with either --source-table or --query")
 	}
 	if t.SourceTable != "" {
 		relation.Whole = true
 		relation.Table, err = adapters.ParseTableName(t.SourceTable)
 		if err != nil {
-			return spec, worker.Misuse("--source-table: %w", err)
+			return planned, worker.Misuse("--source-table: %w", err)
 		}
 	}
-	return load.Spec{From: cmp.Or(relation.SQL, t.SourceTable) + " in " + from.name,
-		Open: func(ctx context.Context) (pipeline.Source, error) {
-			return t.Runtime.ScopeOf(ctx).OpenRelation(ctx, *from.Connection, relation, t.overrides)
-		}}, nil
+	planned.From = cmp.Or(relation.SQL, t.SourceTable) + " in " + from.name
+	planned.open = func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
+		return scopes.sources.OpenRelation(ctx, *from.Connection, relation, t.overrides)
+	}
+	return planned, nil
 }
 
 func (t *transfer) destination(to, from side) (into load.Destination, err error) {

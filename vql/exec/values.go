@@ -22,22 +22,20 @@ func loadValues(r *request, rows [][]syntax.Expr) plannedLoad {
 	for _, row := range rows {
 		fmt.Fprintln(digest, row)
 	}
-	open := func(ctx context.Context) (pipeline.Source, error) {
+	open := func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
 		schema := make(column.Schema, len(rows[0]))
 		for at := range schema {
 			schema[at] = column.Column{Name: fmt.Sprint("column", at+1), Type: column.Type{Kind: column.Text}}
 		}
-		rd := r.reader()
-		rd.sources = r.Runtime.ScopeOf(ctx)
-		texts, err := evaluate(ctx, rd, slices.Concat(rows...), schema.Names()...)
+		texts, err := evaluate(ctx, r.reader().in(scopes), slices.Concat(rows...), schema.Names()...)
 		return pipeline.NewValues("VALUES", schema, slices.Collect(slices.Chunk(texts, len(schema)))), err
 	}
-	bind := func(ctx context.Context) error {
+	bind := func(ctx context.Context, scopes readScopes) error {
 		// A value may be a subquery.
-		_, err := open(ctx)
+		_, err := open(ctx, scopes)
 		return err
 	}
-	return plannedLoad{load.Spec{Operation: "INSERT", From: fmt.Sprintf("VALUES %x", digest.Sum64()), Open: open}, bind}
+	return plannedLoad{load.Spec{Operation: "INSERT", From: fmt.Sprintf("VALUES %x", digest.Sum64())}, open, bind}
 }
 
 // evaluate returns the text of constant expressions, or nil for NULL. They are

@@ -7,22 +7,50 @@ import (
 	"slices"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/cache"
+	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/load"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // plannedLoad is a load that a statement asks for.
 type plannedLoad struct {
 	load.Spec
-	// bind is as in cache.Statement.Write.
-	bind func(context.Context) error
+	// open stands in for Spec.Open until the load runs, since its scopes are known only then.
+	open opener
+	// bind looks up the views that the load reads. It is nil if there are none.
+	bind func(context.Context, readScopes) error
+}
+
+// specIn returns the load with its query tied to a scope of the cache, and to the statement's sharing.
+func (p plannedLoad) specIn(r *request, scope cache.Scope) load.Spec {
+	var share *query.Share
+	if r.sharing != nil && !r.dryRun {
+		share = &query.Share{Sharing: r.sharing, Into: p.Into.Connection, AsOf: scope.NoteRead}
+	}
+	p.Open = func(ctx context.Context) (pipeline.Source, error) {
+		sources := r.Runtime.ScopeOf(ctx)
+		return p.open(ctx, readScopes{sources, scope, share})
+	}
+	return p.Spec
+}
+
+// check binds the load's query, and loads no cache.
+func (p plannedLoad) check(ctx context.Context, r *request) error {
+	return p.bind(ctx, r.outsideLoad(cache.Scope{}))
 }
 
 // write is the one way for a statement's rows into a table or a file.
 func write(ctx context.Context, r *request, planned plannedLoad) (history.Record, error) {
-	record, err := r.caches().Write(ctx, planned.Spec, planned.bind)
+	w := cache.Write{Operation: planned.Operation, Into: planned.Into}
+	w.Run = func(scope cache.Scope) (history.Record, error) { return runLoad(ctx, r, scope, planned) }
+	if planned.bind != nil {
+		w.Bind = func(scope cache.Scope) error { return planned.bind(ctx, r.outsideLoad(scope)) }
+	}
+	record, err := r.caches().Write(ctx, r.scope, w)
 	if record.Trace.Published && !record.Earlier && !r.dryRun {
 		r.transaction.noteLoad()
 	}
@@ -44,10 +72,11 @@ func writeAndShow(ctx context.Context, r *request, planned plannedLoad) error {
 
 // runLoad runs a load, and none of the reloads that it sets off. It fills in the
 // load's user, property values and observer.
-func runLoad(ctx context.Context, r *request, spec load.Spec) (history.Record, error) {
+func runLoad(ctx context.Context, r *request, scope cache.Scope, planned plannedLoad) (history.Record, error) {
+	spec := planned.specIn(r, scope)
 	spec.User, spec.Overrides, spec.Observer = r.user.Name(), r.overrides, r.sink
 	spec.Trigger, spec.Sign = cmp.Or(spec.Trigger, r.trigger), r.sign
-	record, err := r.Runtime.Run(sharingIn(ctx, r, spec), spec)
+	record, err := r.Runtime.Run(ctx, spec)
 	if record.ID != "" {
 		r.sink.Ended(record)
 	}

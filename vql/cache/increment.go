@@ -22,44 +22,45 @@ func IsIncremental(condition syntax.Expr) bool {
 // westmost is the offset of the zone whose clocks show the earliest time.
 const westmost = -12 * time.Hour
 
-// Since returns an incremental condition with its date filled in. Each
+// since returns an incremental condition with its date filled in. Each
 // condition has its own date, since one may pass over rows that another wants.
 // Rows without a zone are taken to be stamped in UTC or in local time. With
 // anyZone the date lies back far enough for all zones, and so for slow commits.
-func (e Entry) Since(condition syntax.Expr, overlap time.Duration, anyZone bool) (syntax.Expr, error) {
+func since(e Entry, condition syntax.Expr, overlap time.Duration, anyZone bool) (syntax.Expr, error) {
 	text := condition.String()
-	since := cmp.Or(e.Increments[text], e.AsOf).Add(-overlap).UTC()
-	_, local := since.Local().Zone()
-	onClocks := since.Add(min(0, time.Duration(local)*time.Second))
+	start := cmp.Or(e.Increments[text], e.AsOf).Add(-overlap).UTC()
+	_, local := start.Local().Zone()
+	wallClock := start.Add(min(0, time.Duration(local)*time.Second))
 	if anyZone {
-		since = since.Add(westmost)
-		onClocks = since
+		start = start.Add(westmost)
+		wallClock = start
 	}
 	dated, err := syntax.ParseCondition(text)
 	if err != nil {
 		return nil, err
 	}
-	e.fillIn(dated, column.TimestampTZ, since.Format(time.DateTime+"+00"))
+	fillIn(e, dated, column.TimestampTZ, start.Format(time.DateTime+"+00"))
 	// A row that changed later on the same day has no later date.
-	e.fillIn(dated, column.Date, onClocks.AddDate(0, 0, -1).Format(time.DateOnly))
-	return syntax.ParseCondition(strings.ReplaceAll(dated.String(), lastRefresh, "'"+onClocks.Format(time.DateTime)+"'"))
+	fillIn(e, dated, column.Date, wallClock.AddDate(0, 0, -1).Format(time.DateOnly))
+	return syntax.ParseCondition(strings.ReplaceAll(dated.String(), lastRefresh, "'"+wallClock.Format(time.DateTime)+"'"))
 }
 
 // fillIn puts in the date where it is compared with a column of one kind.
-func (e Entry) fillIn(condition syntax.Expr, kind column.Kind, date string) {
+func fillIn(e Entry, condition syntax.Expr, kind column.Kind, date string) {
 	isOfKind := func(side syntax.Expr) bool {
-		col, ok := side.(*syntax.ColumnRef)
+		ref, ok := side.(*syntax.ColumnRef)
 		return ok && slices.ContainsFunc(e.Columns, func(c column.Column) bool {
-			return c.Type.Kind == kind && strings.EqualFold(c.Name, string(col.Name))
+			return c.Type.Kind == kind && strings.EqualFold(c.Name, string(ref.Name))
 		})
 	}
 	switch c := condition.(type) {
 	case *syntax.Logical:
 		for _, term := range c.Terms {
-			e.fillIn(term, kind, date)
+			fillIn(e, term, kind, date)
 		}
 	case *syntax.Binary:
-		if literal := (&syntax.Literal{Kind: syntax.String, Value: date}); isOfKind(c.Left) && c.Right.String() == lastRefresh {
+		literal := &syntax.Literal{Kind: syntax.String, Value: date}
+		if isOfKind(c.Left) && c.Right.String() == lastRefresh {
 			c.Right = literal
 		} else if isOfKind(c.Right) && c.Left.String() == lastRefresh {
 			c.Left = literal
