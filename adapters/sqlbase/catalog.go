@@ -77,11 +77,12 @@ func NewColumn(name, declared string) ServerColumn {
 	return c
 }
 
-func (c ServerColumn) plain() column.Column { return c.Column }
+// Plain is the column as the pipeline sees it.
+func (c ServerColumn) Plain() column.Column { return c.Column }
 
 // Column is a family's own type of column, which embeds ServerColumn.
 type Column interface {
-	plain() column.Column
+	Plain() column.Column
 	// Definition formats the column as CREATE TABLE takes it.
 	Definition() string
 }
@@ -107,7 +108,7 @@ type Role struct {
 
 // Add appends a column.
 func (r *Relation[C]) Add(own C, role Role) {
-	plain := own.plain()
+	plain := own.Plain()
 	r.Columns, r.Own = append(r.Columns, plain), append(r.Own, own)
 	if r.Shape == nil {
 		r.Shape = Shape{}

@@ -88,8 +88,8 @@ func Bind[C Column](
 	own := map[string]C{}
 	binding, err := adapters.Bind(name, table, request, func(from column.Column) (column.Column, error) {
 		made, err := adapt(from)
-		own[made.plain().Name] = made
-		return made.plain(), err
+		own[made.Plain().Name] = made
+		return made.Plain(), err
 	})
 	if err != nil {
 		return nil, nil, err

@@ -42,7 +42,7 @@ func (l *Load) Plan(ctx context.Context, loader Loader) (*pipeline.TargetPlan, e
 	} else {
 		s.planNew()
 	}
-	plan := l.Binding.Load()
+	plan := l.Load()
 	plan.Delegated, plan.Statements, plan.Run = l.Delegated, adapters.Statements(s.steps, s.publish), s.run
 	return plan, nil
 }
