@@ -3,6 +3,7 @@ package syntax
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -41,24 +42,17 @@ func checkClauses(tokens []lexer.Token) error {
 	return nil
 }
 
-// QueryOf returns a statement's query, which may be nil, and the CONTEXT that
-// says how it runs.
-func QueryOf(s Statement) (*Query, Context) {
-	switch s := s.(type) {
-	case *Select:
-		return s.Query, s.Context
-	case *Insert:
-		return s.Query, s.Context
-	case *CreateView:
-		return s.Query, s.Context
-	case *CreateRemoteTable:
-		return s.Query, s.Context
-	case *CreateSummary:
-		return s.Query, s.Context
-	case *Refresh:
-		return nil, s.Context
+// queryOf returns a statement's fields Query and Context. Either may be missing.
+// It goes by name, so that a new statement's query is checked like all others.
+func queryOf(s Statement) (query *Query, context Context) {
+	fields := reflect.ValueOf(s).Elem()
+	if fields.FieldByName("Query").IsValid() {
+		query, _ = reflect.TypeAssert[*Query](fields.FieldByName("Query"))
 	}
-	return nil, Context{}
+	if fields.FieldByName("Context").IsValid() {
+		context, _ = reflect.TypeAssert[Context](fields.FieldByName("Context"))
+	}
+	return query, context
 }
 
 // check looks at a query's unions and joins. Subqueries in its expressions
@@ -91,8 +85,10 @@ func (t Term) check(at Position) error {
 func (j Joined) check(at Position) error {
 	err := cmp.Or(checkChain(len(j.Joins), at), j.First.check(at))
 	for _, join := range j.Joins {
-		if given := join.On != nil || join.Using != nil; given == (join.Natural || join.Kind == "CROSS") {
-			return &refusal{at: at, message: "syntax error: each JOIN in this query needs ON or USING, except CROSS and NATURAL joins, which take neither"}
+		hasCondition := join.On != nil || join.Using != nil
+		if hasCondition == (join.Natural || join.Kind == "CROSS") {
+			return &refusal{at: at, message: "syntax error: each JOIN in this query needs ON or USING, " +
+				"except CROSS and NATURAL joins, which take neither"}
 		}
 		err = cmp.Or(err, join.Table.check(at))
 	}

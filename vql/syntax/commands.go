@@ -97,8 +97,8 @@ func (s *AlterDatabase) finish(r Raw) (Statement, error) {
 type DatabaseClauses struct {
 	Cache *DatabaseCache `parser:"( 'CACHE' @@ | 'CHARSET' Name | 'AUTHENTICATION' 'LOCAL' | 'CHECK_VIEW_RESTRICTIONS' Name"`
 	// Login says how ODBC clients log in.
-	Login  Keyword   `parser:"| 'ODBC' 'AUTHENTICATION' @Name"`
-	Others []Ignored `parser:"| ( 'COST' 'OPTIMIZATION' | 'QUERY' 'SIMPLIFICATION' | 'SUMMARY' 'REWRITE' | 'VCS' | 'DATA_MOVEMENT' | 'MEMORYCONFIG' ) Name? @@? )*"`
+	Login  Keyword   `parser:"| 'ODBC' 'AUTHENTICATION' @Name | ( 'COST' 'OPTIMIZATION' | 'QUERY' 'SIMPLIFICATION'"`
+	Others []Ignored `parser:"| 'SUMMARY' 'REWRITE' | 'VCS' | 'DATA_MOVEMENT' | 'MEMORYCONFIG' ) Name? @@? )*"`
 }
 
 func (c DatabaseClauses) checkLogin(r Raw) error {
@@ -203,8 +203,6 @@ func (p *Privilege) Parse(lex *lexer.PeekingLexer) error {
 // List lists elements of one kind.
 type List struct {
 	statement
-	// What is DATABASES, USERS, ROLES, FOLDERS, VIEWS, DATASOURCES, WRAPPERS,
-	// PROPERTIES, PROPERTY CHANGES, LOADS, SCHEDULES or RESTRICTIONS.
 	What Keyword `parser:"'LIST' @('DATABASES' | 'USERS' | 'ROLES' | 'FOLDERS' | 'VIEWS' | 'DATASOURCES' | 'WRAPPERS' | 'PROPERTIES' | 'PROPERTY' 'CHANGES' | 'LOADS' | 'SCHEDULES' | 'RESTRICTIONS')"`
 	// Kind is BASE (views), JDBC or DF (data sources and wrappers), ALL or empty.
 	Kind Keyword `parser:"@('BASE' | 'JDBC' | 'DF' | 'ALL')?"`
@@ -284,9 +282,9 @@ func (s *Desc) finish(r Raw) (Statement, error) {
 // Drop removes an element.
 type Drop struct {
 	statement
-	// What is VIEW (also for SUMMARY VIEW and INTERFACE VIEW), TABLE, DATABASE,
-	// FOLDER, USER, SCHEDULE, DATASOURCE or WRAPPER.
-	What Keyword `parser:"'DROP' ( 'SUMMARY' | 'INTERFACE' )? @('VIEW' | 'TABLE' | 'DATABASE' | 'FOLDER' | 'USER' | 'SCHEDULE' | 'DATASOURCE' | 'WRAPPER')"`
+	// Class has no effect, since DROP VIEW drops any kind of view.
+	Class Keyword `parser:"'DROP' @( 'SUMMARY' | 'INTERFACE' )?"`
+	What  Keyword `parser:"@('VIEW' | 'TABLE' | 'DATABASE' | 'FOLDER' | 'USER' | 'SCHEDULE' | 'DATASOURCE' | 'WRAPPER')"`
 	// Kind is JDBC, DF or empty. Exports also drop the kinds that vqload lacks.
 	Kind     Keyword `parser:"( (?= Name Name) @('JDBC' | 'DF') | (?= Name 'IF' 'EXISTS') @Name )?"`
 	IfExists bool    `parser:"@('IF' 'EXISTS')?"`

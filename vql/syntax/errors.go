@@ -50,23 +50,20 @@ func (e *Error) Unwrap() error {
 	return Unsupported(e.Message)
 }
 
-// refusal is an error of the hand-written rules, which know what they wanted.
+// refusal is an error of the hand-written rules. It says what was expected, or
+// names an unsupported feature, or has a whole message.
 type refusal struct {
-	at          lexer.Position
-	expected    string
-	message     string
-	unsupported bool
+	at                         lexer.Position
+	expected, feature, message string
 }
 
-func (r *refusal) Error() string { return r.message + r.expected }
+func (r *refusal) Error() string { return r.expected + r.feature + r.message }
 
 func expected(lex *lexer.PeekingLexer, what string) error {
 	return &refusal{at: lex.Peek().Pos, expected: what}
 }
 
-func unsupported(at lexer.Position, feature string) error {
-	return &refusal{at: at, message: "vqload does not support " + feature, unsupported: true}
-}
+func unsupported(at lexer.Position, feature string) error { return &refusal{at: at, feature: feature} }
 
 func (r Raw) errorAt(offset int, message string) *Error {
 	pos := r.Pos
@@ -146,7 +143,7 @@ func (r Raw) unexpected(offset int, choices []string) *Error {
 	return r.errorAt(offset, "syntax error: "+message)
 }
 
-// nearest finds the keyword that a word is a slip of the fingers for.
+// nearest finds the keyword that a word is a typing mistake for.
 func nearest(word string, choices []string) string {
 	best, least := "", 3
 	if len(word) < 4 || len(word) > 40 {
@@ -166,29 +163,45 @@ func nearest(word string, choices []string) string {
 	return best
 }
 
+func (r Raw) needs(clause string) error { return r.errorAt(len(r.Text), "the statement needs "+clause) }
+
+func (r Raw) lacks(feature string) error { return r.lacksAt(0, feature) }
+
+func (r Raw) lacksAt(offset int, feature string) *Error {
+	e := r.errorAt(offset, Lacks("%s", feature).Error())
+	e.Unsupported = true
+	return e
+}
+
 // explain turns a parser's error into an Error.
 func (r Raw) explain(err error, rule rule, tokens []lexer.Token) *Error {
 	offset := offsetOf(err)
-	if own, ok := errors.AsType[*refusal](err); ok && own.expected == "" {
-		e := r.errorAt(offset, own.message)
-		e.Unsupported = own.unsupported
-		return e
-	} else if ok {
+	own, isOwn := errors.AsType[*refusal](err)
+	bad, isBadValue := errors.AsType[badValue](err)
+	switch {
+	case isOwn && own.feature != "":
+		return r.lacksAt(offset, own.feature)
+	case isOwn && own.expected != "":
 		return r.unexpected(offset, []string{own.expected})
-	}
-	if bad, ok := errors.AsType[badValue](err); ok {
+	case isOwn:
+		return r.errorAt(offset, own.message)
+	case isBadValue:
 		return r.errorAt(offset, string(bad))
 	}
 	at := slices.IndexFunc(tokens, func(t lexer.Token) bool { return t.Pos.Offset >= offset })
-	if head := headOf(r.Text); len(head) > 1 && head[0] == "CREATE" && head[1] == "TABLE" && strings.EqualFold(tokens[at].Value, "AS") {
-		return r.errorAt(offset, "syntax error: CREATE TABLE makes a view of what exists; CREATE REMOTE TABLE name INTO embedded AS SELECT ... makes a table")
+	head := headOf(r.Text)
+	if len(head) > 1 && head[0] == "CREATE" && head[1] == "TABLE" && strings.EqualFold(tokens[at].Value, "AS") {
+		return r.errorAt(offset, "syntax error: CREATE TABLE makes a view of what exists; "+
+			"CREATE REMOTE TABLE name INTO embedded AS SELECT ... makes a table")
 	}
 	if at > 0 && tokens[at].Value == "." && tokens[at-1].Value == ")" {
-		return r.explain(unsupported(tokens[at].Pos, "the fields of a register, since it reads one as text; select them in a wrapper's SQLSENTENCE"), rule, tokens)
+		return r.lacksAt(tokens[at].Pos.Offset, "the fields of a register, since it reads one as text; "+
+			"select them in a wrapper's SQLSENTENCE")
 	}
 	for _, token := range tokens[:at+1] {
-		if feature := lackingWord(token.Value); feature != "" {
-			return r.explain(unsupported(token.Pos, feature), rule, tokens)
+		feature := unsupportedWord(token.Value)
+		if feature != "" {
+			return r.lacksAt(token.Pos.Offset, feature)
 		}
 	}
 	return r.unexpected(offset, acceptedAfter(tokens[:at], rule))

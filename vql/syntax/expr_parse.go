@@ -1,7 +1,6 @@
 package syntax
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -14,58 +13,52 @@ const niladic wordSet = "CURRENT_DATE CURRENT_TIMESTAMP LOCALTIMESTAMP"
 
 // exprParser climbs precedence by hand: as struct tags, each level would be a
 // node of the tree and a round of reflection for every value.
-type exprParser struct{ *lexer.PeekingLexer }
+type exprParser struct{ cursor }
 
 func parseExpr(lex *lexer.PeekingLexer) (Expr, error) {
-	if token := lex.Peek(); token.EOF() || token.Value == ")" || token.Value == "," {
+	token := lex.Peek()
+	if token.EOF() || token.Value == ")" || token.Value == "," {
 		return nil, participle.NextMatch
 	}
-	return exprParser{lex}.expr()
+	p := exprParser{cursor{lex: lex}}
+	e := p.expr()
+	return e, p.err
 }
 
-func (p exprParser) accept(words ...string) bool { return accept(p.PeekingLexer, words...) }
-func (p exprParser) require(word string) error   { return demand(p.PeekingLexer, word) }
-
-func (p exprParser) expr() (Expr, error) {
+func (p *exprParser) expr() Expr {
 	// Long lists of rows are mostly lone constants.
-	if next := peekSecond(p.PeekingLexer).Value; (next == "," || next == ")") && p.Peek().Type != symbolToken {
+	second := peekSecond(p.lex).Value
+	if (second == "," || second == ")") && p.peek().Type != symbolToken {
 		return p.primary()
 	}
-	return p.logical("OR", func() (Expr, error) { return p.logical("AND", p.negation) })
+	return p.logical("OR", func() Expr { return p.logical("AND", p.negation) })
 }
 
 // before parses an expression and the word that must follow it.
-func (p exprParser) before(word string) (Expr, error) {
-	e, err := p.expr()
-	if err != nil {
-		return nil, err
-	}
-	return e, p.require(word)
+func (p *exprParser) before(word string) Expr {
+	e := p.expr()
+	p.require(word)
+	return e
 }
 
-func (p exprParser) logical(op string, term func() (Expr, error)) (Expr, error) {
-	first, err := term()
-	if err != nil || !p.accept(op) {
-		return first, err
+func (p *exprParser) logical(op string, term func() Expr) Expr {
+	first := term()
+	if !p.accept(op) {
+		return first
 	}
-	all := &Logical{Op: op, Terms: []Expr{first}}
-	for more := true; more; more = p.accept(op) {
-		next, err := term()
-		if err != nil {
-			return nil, err
-		}
-		all.Terms = append(all.Terms, next)
+	all := &Logical{Op: op, Terms: []Expr{first, term()}}
+	for p.accept(op) {
+		all.Terms = append(all.Terms, term())
 	}
-	return all, nil
+	return all
 }
 
-func (p exprParser) negation() (Expr, error) {
+func (p *exprParser) negation() Expr {
 	negated := false
 	for p.accept("NOT") {
 		negated = !negated
 	}
-	e, err := p.comparison()
-	return negate(e, negated), err
+	return negate(p.comparison(), negated)
 }
 
 func negate(e Expr, negated bool) Expr {
@@ -75,244 +68,277 @@ func negate(e Expr, negated bool) Expr {
 	return e
 }
 
-func (p exprParser) comparison() (Expr, error) {
-	left, err := p.binary(0)
-	if err != nil {
-		return nil, err
-	}
-	switch op := p.Peek().Value; op {
+func (p *exprParser) comparison() Expr {
+	left := p.binary(0)
+	switch p.peek().Value {
 	case "=", "<>", "!=", "<", "<=", ">", ">=":
-		p.Next()
-		right, err := p.binary(0)
-		return &Binary{Op: strings.Replace(op, "!=", "<>", 1), Left: left, Right: right}, err
+		op := strings.Replace(p.next(), "!=", "<>", 1)
+		return &Binary{Op: op, Left: left, Right: p.binary(0)}
 	}
 	if p.accept("IS") {
 		negated := p.accept("NOT")
-		e, err := p.is(left)
-		return negate(e, negated), err
+		return negate(p.is(left), negated)
 	}
 	negated := p.accept("NOT")
 	switch {
 	case p.accept("IN"):
-		left, err = p.in(left)
+		left = p.in(left)
 	case p.accept("BETWEEN"):
-		left, err = p.between(left)
+		low := p.binary(0)
+		p.require("AND")
+		left = &Between{Operand: left, Low: low, High: p.binary(0)}
 	case p.accept("LIKE"):
-		left, err = p.like(left)
+		like := &Like{Operand: left, Pattern: p.binary(0)}
+		if p.accept("ESCAPE") {
+			like.Escape = p.primary()
+		}
+		left = like
 	case negated:
-		err = expected(p.PeekingLexer, "IN, BETWEEN or LIKE")
+		p.expected("IN, BETWEEN or LIKE")
 	}
-	return negate(left, negated), err
+	return negate(left, negated)
 }
 
-func (p exprParser) is(operand Expr) (Expr, error) {
-	if wordSet("NULL TRUE FALSE").has(p.Peek().Value) {
-		return &Unary{Op: "IS " + strings.ToUpper(p.Next().Value), Operand: operand}, nil
+func (p *exprParser) is(operand Expr) Expr {
+	if wordSet("NULL TRUE FALSE").has(p.peek().Value) {
+		return &Unary{Op: "IS " + strings.ToUpper(p.next()), Operand: operand}
 	}
 	if !p.accept("DISTINCT", "FROM") {
-		return nil, expected(p.PeekingLexer, "NULL, TRUE, FALSE or DISTINCT FROM")
+		p.expected("NULL, TRUE, FALSE or DISTINCT FROM")
 	}
-	right, err := p.binary(0)
-	return &Binary{Op: "IS DISTINCT FROM", Left: operand, Right: right}, err
+	return &Binary{Op: "IS DISTINCT FROM", Left: operand, Right: p.binary(0)}
 }
 
-func (p exprParser) in(operand Expr) (_ Expr, err error) {
-	in := &In{Operand: operand}
-	if p.Peek().Type == subqueryToken {
-		in.Query, err = p.subquery()
-	} else {
-		in.List, err = p.list()
+func (p *exprParser) in(operand Expr) Expr {
+	if p.peek().Type == subqueryToken {
+		return &In{Operand: operand, Query: p.subquery()}
 	}
-	return in, err
-}
-
-func (p exprParser) between(operand Expr) (Expr, error) {
-	low, err := p.binary(0)
-	if err != nil {
-		return nil, err
-	}
-	if err := p.require("AND"); err != nil {
-		return nil, err
-	}
-	high, err := p.binary(0)
-	return &Between{Operand: operand, Low: low, High: high}, err
-}
-
-func (p exprParser) like(operand Expr) (_ Expr, err error) {
-	like := &Like{Operand: operand}
-	like.Pattern, err = p.binary(0)
-	if err == nil && p.accept("ESCAPE") {
-		like.Escape, err = p.primary()
-	}
-	return like, err
+	return &In{Operand: operand, List: p.list()}
 }
 
 // levels holds the operators from the loosest to the tightest.
 var levels = [...]wordSet{"||", "+ -", "* / %"}
 
-func (p exprParser) binary(level int) (Expr, error) {
+func (p *exprParser) binary(level int) Expr {
 	if level == len(levels) {
 		return p.signed()
 	}
-	left, err := p.binary(level + 1)
-	for n := 0; err == nil && levels[level].has(p.Peek().Value); n++ {
-		if n == MaxChain {
-			return nil, p.tooLong()
-		}
-		next := &Binary{Op: p.Next().Value, Left: left}
-		next.Right, err = p.binary(level + 1)
-		left = next
+	left := p.binary(level + 1)
+	for n := 0; levels[level].has(p.peek().Value); n++ {
+		p.limitChain(n)
+		left = &Binary{Op: p.next(), Left: left, Right: p.binary(level + 1)}
 	}
-	return left, err
+	return left
 }
 
-func (p exprParser) tooLong() error {
-	return &refusal{at: p.Peek().Pos, message: fmt.Sprintf("the expression has more than %d operators in a row; split it", MaxChain)}
+func (p *exprParser) limitChain(operators int) {
+	if operators == MaxChain {
+		p.fail(&refusal{at: p.peek().Pos, message: fmt.Sprintf("the expression has more than %d operators in a row; split it", MaxChain)})
+	}
 }
 
-func (p exprParser) signed() (Expr, error) {
+func (p *exprParser) signed() Expr {
 	negative := false
-	for p.Peek().Value == "-" || p.Peek().Value == "+" {
-		negative = negative != (p.Next().Value == "-")
+	for p.peek().Value == "-" || p.peek().Value == "+" {
+		negative = negative != (p.next() == "-")
 	}
-	if negative && p.Peek().Type == numberToken && peekSecond(p.PeekingLexer).Value != "::" {
-		return &Literal{Kind: Number, Value: "-" + p.Next().Value}, nil
+	if negative && p.peek().Type == numberToken && peekSecond(p.lex).Value != "::" {
+		return &Literal{Kind: Number, Value: "-" + p.next()}
 	}
-	e, err := p.primary()
-	for n := 0; err == nil && p.accept("::"); n++ {
-		if n == MaxChain {
-			return nil, p.tooLong()
-		}
-		cast := &Cast{Operand: e}
-		e, err = cast, cast.Type.Parse(p.PeekingLexer)
+	e := p.primary()
+	for n := 0; p.accept("::"); n++ {
+		p.limitChain(n)
+		e = &Cast{Operand: e, Type: p.typeName()}
 	}
 	if negative {
-		e = &Unary{Op: "-", Operand: e}
+		return &Unary{Op: "-", Operand: e}
 	}
-	return e, err
+	return e
 }
 
-func (p exprParser) primary() (Expr, error) {
-	switch token := p.Peek(); {
+func (p *exprParser) primary() Expr {
+	token := p.peek()
+	switch {
 	case token.Type == numberToken:
 		return p.number()
 	case token.Type == stringToken:
-		return &Literal{Kind: String, Value: unquote(p.Next().Value)}, nil
+		return &Literal{Kind: String, Value: p.text()}
 	case token.Type == subqueryToken:
-		query, err := p.subquery()
-		return &Subquery{Query: query}, err
+		return &Subquery{Query: p.subquery()}
 	case p.accept("("):
 		return p.before(")")
 	case p.accept("NULL"):
-		return &Literal{}, nil
+		return &Literal{}
 	case p.accept("TRUE"), p.accept("FALSE"):
-		return &Literal{Kind: Boolean, Value: strings.ToLower(token.Value)}, nil
+		return &Literal{Kind: Boolean, Value: strings.ToLower(token.Value)}
 	case p.accept("CASE"):
 		return p.caseOf()
 	case token.Type != nameToken, reserved.has(token.Value):
-		return nil, expected(p.PeekingLexer, "a value or a column")
+		p.expected("a value or a column")
+		return nil
 	}
 	return p.named()
 }
 
 // number refuses 0x1F and 1_000, which would read as a number and an alias.
-func (p exprParser) number() (Expr, error) {
-	token := p.Next()
-	if next := p.Peek(); next.Type == nameToken && next.Pos.Offset == token.Pos.Offset+len(token.Value) {
-		return nil, &refusal{at: token.Pos, message: "syntax error: this is not a number; a name that starts with a digit goes in double quotes"}
+func (p *exprParser) number() Expr {
+	start := p.peek().Pos
+	digits := p.next()
+	if p.peek().Type == nameToken && p.peek().Pos.Offset == start.Offset+len(digits) {
+		p.fail(&refusal{at: start, message: "syntax error: this is not a number; a name that starts with a digit goes in double quotes"})
 	}
-	return &Literal{Kind: Number, Value: token.Value}, nil
+	return &Literal{Kind: Number, Value: digits}
 }
 
-func (p exprParser) named() (Expr, error) {
-	token := p.Next()
-	name := nameOf(token.Value)
-	switch next := p.Peek(); {
-	case next.Type == subqueryToken && strings.EqualFold(token.Value, "EXISTS"):
-		query, err := p.subquery()
-		return &Subquery{Query: query, Exists: true}, err
+func (p *exprParser) named() Expr {
+	start := p.peek().Pos
+	word := p.next()
+	name, following := nameOf(word), p.peek().Type
+	switch {
+	case following == subqueryToken && strings.EqualFold(word, "EXISTS"):
+		return &Subquery{Query: p.subquery(), Exists: true}
 	case p.accept("("):
 		return p.call(name)
-	case niladic.has(token.Value):
-		return &Call{Name: name}, nil
-	case next.Type == stringToken && strings.EqualFold(token.Value, "INTERVAL"):
-		return nil, unsupported(token.Pos, "intervals; use ADDDAY, ADDMONTH and the like")
-	case next.Type == stringToken && wordSet("DATE TIME TIMESTAMP TIMESTAMPTZ").has(token.Value):
-		operand, err := p.primary()
-		return &Cast{Operand: operand, Type: TypeName(name)}, err
+	case niladic.has(word):
+		return &Call{Name: name}
+	case following == stringToken && strings.EqualFold(word, "INTERVAL"):
+		p.fail(unsupported(start, "intervals; use ADDDAY, ADDMONTH and the like"))
+	case following == stringToken && wordSet("DATE TIME TIMESTAMP TIMESTAMPTZ").has(word):
+		return &Cast{Operand: p.primary(), Type: TypeName(name)}
 	case name == "timestamp" && p.accept("WITH", "TIME", "ZONE"):
-		if p.Peek().Type != stringToken {
-			return nil, expected(p.PeekingLexer, "a string in single quotes")
-		}
-		operand, err := p.primary()
-		return &Cast{Operand: operand, Type: "timestamptz"}, err
+		return &Cast{Operand: &Literal{Kind: String, Value: p.text()}, Type: "timestamptz"}
 	}
 	column := &ColumnRef{Name: name}
 	// In database.view.column, the view's name is enough.
 	for parts := 1; parts < 3 && p.accept("."); parts++ {
-		if p.Peek().Type != nameToken {
-			return nil, expected(p.PeekingLexer, "a column's name")
-		}
-		column.Table, column.Name = column.Name, nameOf(p.Next().Value)
+		column.Table, column.Name = column.Name, p.name("a column's name")
 	}
-	return column, nil
+	return column
 }
 
-func (p exprParser) subquery() (*Query, error) {
-	start := p.Next().Pos
-	query, err := parserOf[Query]().ParseFromLexer(p.PeekingLexer, participle.AllowTrailing(true))
-	if err != nil {
-		return nil, err
+func (p *exprParser) subquery() *Query {
+	start := p.lex.Next().Pos
+	query, err := parserOf[Query]().ParseFromLexer(p.lex, participle.AllowTrailing(true))
+	p.fail(err)
+	p.require(")")
+	if p.err == nil {
+		p.fail(query.check(start))
 	}
-	return query, cmp.Or(p.require(")"), query.check(start))
+	return query
 }
 
 // list parses one or more expressions in parentheses.
-func (p exprParser) list() ([]Expr, error) {
-	if err := p.require("("); err != nil {
-		return nil, err
-	}
-	return p.restOfList(nil)
+func (p *exprParser) list() []Expr {
+	p.require("(")
+	return p.restOfList(p.expr())
 }
 
-func (p exprParser) restOfList(list []Expr) ([]Expr, error) {
-	for len(list) == 0 || p.accept(",") {
-		e, err := p.expr()
-		if err != nil {
-			return nil, err
-		}
-		list = append(list, e)
+func (p *exprParser) restOfList(list ...Expr) []Expr {
+	for p.accept(",") {
+		list = append(list, p.expr())
 	}
 	if !p.accept(")") {
-		return nil, expected(p.PeekingLexer, `"," or ")"`)
+		p.expected(`"," or ")"`)
 	}
-	return list, nil
+	return list
 }
 
-func (p exprParser) caseOf() (_ Expr, err error) {
+func (p *exprParser) caseOf() Expr {
 	c := &Case{}
 	if !p.accept("WHEN") {
-		c.Operand, err = p.before("WHEN")
-		if err != nil {
-			return nil, err
-		}
+		c.Operand = p.before("WHEN")
 	}
 	for more := true; more; more = p.accept("WHEN") {
-		var branch When
-		branch.When, err = p.before("THEN")
-		if err != nil {
-			return nil, err
-		}
-		branch.Then, err = p.expr()
-		if err != nil {
-			return nil, err
-		}
-		c.Whens = append(c.Whens, branch)
+		c.Whens = append(c.Whens, When{When: p.before("THEN"), Then: p.expr()})
 	}
 	if p.accept("ELSE") {
-		c.Else, err = p.before("END")
+		c.Else = p.before("END")
 	} else if !p.accept("END") {
-		err = expected(p.PeekingLexer, "WHEN, ELSE or END")
+		p.expected("WHEN, ELSE or END")
 	}
-	return c, err
+	return c
+}
+
+// call parses what follows a function's opening parenthesis.
+func (p *exprParser) call(name Name) Expr {
+	call := &Call{Name: name}
+	switch {
+	case name == "cast":
+		return p.cast()
+	case name == "extract":
+		return p.extract()
+	case name == "trim":
+		return p.trim()
+	case name == "position":
+		return p.position()
+	case p.accept(")"), name == "count" && p.accept("*", ")"):
+	default:
+		call.Distinct = !p.accept("ALL") && p.accept("DISTINCT")
+		p.arguments(call)
+	}
+	over := p.peek().Pos
+	if p.accept("OVER", "(") {
+		p.fail(unsupported(over, "window functions (OVER); put that part in a wrapper's SQLSENTENCE"))
+	}
+	return call
+}
+
+func (p *exprParser) arguments(call *Call) {
+	args := []Expr{p.expr()}
+	// SQL's SUBSTRING(s FROM a FOR n) counts from 1, as SUBSTR does.
+	if (call.Name == "substring" || call.Name == "substr") && p.accept("FROM") {
+		call.Name = "substr"
+		args = append(args, p.expr())
+		if p.accept("FOR") {
+			args = append(args, p.expr())
+		}
+	}
+	call.Args = p.restOfList(args...)
+}
+
+func (p *exprParser) cast() Expr {
+	if p.peek().Type == stringToken && peekSecond(p.lex).Value == "," {
+		typeName := TypeName(strings.ToLower(p.text()))
+		p.require(",")
+		return &Cast{Type: typeName, VQL: true, Operand: p.before(")")}
+	}
+	cast := &Cast{Operand: p.before("AS"), Type: p.typeName()}
+	p.require(")")
+	return cast
+}
+
+func (p *exprParser) extract() Expr {
+	if !wordSet("YEAR QUARTER MONTH DAY HOUR MINUTE SECOND").has(p.peek().Value) {
+		p.expected("YEAR, QUARTER, MONTH, DAY, HOUR, MINUTE or SECOND")
+	}
+	name := "get" + nameOf(p.next())
+	p.require("FROM")
+	return &Call{Name: name, Args: []Expr{p.before(")")}}
+}
+
+func (p *exprParser) position() Expr {
+	sought := p.binary(0)
+	if !p.accept(",") {
+		p.require("IN")
+	}
+	return &Call{Name: "position", Args: []Expr{sought, p.before(")")}}
+}
+
+// trim parses TRIM([LEADING|TRAILING|BOTH] [characters] FROM text) and TRIM(text).
+func (p *exprParser) trim() Expr {
+	name := Name("trim")
+	switch {
+	case p.accept("LEADING"):
+		name = "ltrim"
+	case p.accept("TRAILING"):
+		name = "rtrim"
+	default:
+		p.accept("BOTH")
+	}
+	p.accept("FROM")
+	first := p.expr()
+	if p.accept("FROM") {
+		return &Call{Name: name, Args: []Expr{p.before(")"), first}}
+	}
+	return &Call{Name: name, Args: p.restOfList(first)}
 }

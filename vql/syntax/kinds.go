@@ -11,9 +11,9 @@ import (
 // kind says what to do with statements that begin with certain words. One of
 // its fields is set.
 type kind struct {
-	rule    rule
-	skipped string
-	lacking func(head []string) string
+	rule        rule
+	skipped     string
+	unsupported func(head []string) string
 }
 
 func (k kind) of(r Raw) (Statement, error) {
@@ -24,8 +24,8 @@ func (k kind) of(r Raw) (Statement, error) {
 		return nil, r.errorAt(0, "syntax error: this statement runs into the next; end it with a semicolon")
 	case k.skipped != "":
 		return &Skipped{Kind: k.skipped}, nil
-	case k.lacking != nil:
-		return nil, r.lacks(k.lacking(headOf(r.Text)))
+	case k.unsupported != nil:
+		return nil, r.lacks(k.unsupported(headOf(r.Text)))
 	}
 	return r.parseBy(k.rule)
 }
@@ -48,16 +48,17 @@ func allKinds() map[string]kind {
 	for name, heads := range skippedHeads() {
 		add(heads, kind{skipped: name})
 	}
-	for feature, heads := range lackingHeads() {
-		add(heads, kind{lacking: func([]string) string { return feature }})
+	for feature, heads := range unsupportedHeads() {
+		add(heads, kind{unsupported: func([]string) string { return feature }})
 	}
-	add("CREATE DATASOURCE,CREATE WRAPPER", kind{lacking: func(head []string) string {
+	add("CREATE DATASOURCE,CREATE WRAPPER", kind{unsupported: func(head []string) string {
 		return fmt.Sprintf("%s; it has %s JDBC name for databases, and %[2]s DF name for delimited and Parquet files",
 			strings.Join(head[1:min(3, len(head))], " "), head[1])
 	}})
 	return all
 }
 
+// rules maps the first words of each statement to its grammar.
 func rules() map[string]rule {
 	return map[string]rule{
 		"SELECT,WITH": ruleOf[Select](),
@@ -98,10 +99,11 @@ func rules() map[string]rule {
 	}
 }
 
-// lackingHeads lists what must not be passed over in silence.
-func lackingHeads() map[string]string {
+// unsupportedHeads lists what must not be passed over in silence.
+func unsupportedHeads() map[string]string {
 	return map[string]string{
-		"this listing; LIST VIEWS ALL names the tables and views, and HELP LIST the rest":   "LIST TABLES,SHOW TABLES,SHOW VIEWS,SHOW DATABASES",
+		"this listing; LIST VIEWS ALL names the tables and views, and HELP LIST the rest": "LIST TABLES,SHOW TABLES," +
+			"SHOW VIEWS,SHOW DATABASES",
 		"roles (ROLE); grant privileges to each user":                                       "CREATE ROLE,ALTER ROLE",
 		"ENCRYPT_PASSWORD; give passwords plain, and it encrypts them":                      "ENCRYPT_PASSWORD",
 		"MATERIALIZED TABLE; use CREATE SUMMARY VIEW":                                       "CREATE MATERIALIZED",
@@ -110,8 +112,8 @@ func lackingHeads() map[string]string {
 	}
 }
 
-// lackingWord names the feature that a word before a syntax error stands for, if any.
-func lackingWord(word string) string {
+// unsupportedWord names the feature that a word before a syntax error stands for, if any.
+func unsupportedWord(word string) string {
 	switch strings.ToUpper(word) {
 	case "FLATTEN":
 		return "FLATTEN, since it reads arrays as text; flatten them in a wrapper's SQLSENTENCE"

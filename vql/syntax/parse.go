@@ -104,7 +104,7 @@ func (r Raw) parseBy(rule rule) (Statement, error) {
 	if err != nil {
 		return nil, r.explain(err, rule, tokens)
 	}
-	query, context := QueryOf(parsed)
+	query, context := queryOf(parsed)
 	if err := cmp.Or(checkClauses(tokens), query.check(Position{})); err != nil {
 		return nil, r.explain(err, rule, tokens)
 	}
@@ -135,7 +135,8 @@ func (r Raw) tokens() ([]lexer.Token, error) {
 		}
 		open.follow(tokens)
 		if len(open.parens)+len(open.cases) > MaxNesting {
-			return nil, r.errorAt(s.start, fmt.Sprintf("the statement nests more than %d levels deep; move inner parts into views", MaxNesting))
+			const tooDeep = "the statement nests more than %d levels deep; move inner parts into views"
+			return nil, r.errorAt(s.start, fmt.Sprintf(tooDeep, MaxNesting))
 		}
 		if s.kind == lexer.EOF {
 			return tokens, nil
@@ -243,14 +244,8 @@ func (definition) Symbols() map[string]lexer.TokenType {
 	}
 }
 
-func (definition) Lex(_ string, input io.Reader) (lexer.Lexer, error) {
-	text, err := io.ReadAll(input)
-	if err != nil {
-		return nil, err
-	}
-	tokens, err := Raw{Text: string(text)}.tokens()
-	return &replay{tokens}, err
-}
+// Lex is never called, since the parsers are given tokens.
+func (definition) Lex(string, io.Reader) (lexer.Lexer, error) { return nil, errors.ErrUnsupported }
 
 // replay hands out tokens up to and including the end.
 type replay struct{ tokens []lexer.Token }

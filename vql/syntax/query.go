@@ -46,8 +46,8 @@ type Query struct {
 	First   Term           `parser:"@@"`
 	Rest    []SetOperation `parser:"@@*"`
 	OrderBy []Order        `parser:"( 'ORDER' 'BY' @@ ( ',' @@ )* )?"`
-	Offset  Count          `parser:"( 'OFFSET' ( @(Number | String) | 'NULL' ) ( 'ROW' | 'ROWS' )?"`
-	Limit   *Count         `parser:"| 'LIMIT' ( @(Number | String) | 'ALL' | 'NULL' ) | 'FETCH' ( 'FIRST' | 'NEXT' ) @Number ( 'ROW' | 'ROWS' ) 'ONLY' )*"`
+	Offset  Count          `parser:"( 'OFFSET' ( @(Number | String) | 'NULL' ) ( 'ROW' | 'ROWS' )? | 'LIMIT'"`
+	Limit   *Count         `parser:"(@(Number | String) | 'ALL' | 'NULL') | 'FETCH' ('FIRST' | 'NEXT') @Number ('ROW' | 'ROWS') 'ONLY' )*"`
 	// Locale is the 'i18n' in the CONTEXT of the statement that this is the whole query of.
 	Locale string
 }

@@ -2,7 +2,6 @@ package syntax
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/alecthomas/participle/v2"
@@ -74,12 +73,6 @@ type AlterJDBCSource struct {
 	Password *Text `parser:"| 'USERPASSWORD' '=' @String )+"`
 }
 
-func (r Raw) needs(clause string) error { return r.errorAt(len(r.Text), "the statement needs "+clause) }
-
-func (r Raw) lacks(feature string) error {
-	return r.explain(unsupported(Position{}, feature), rule{}, nil)
-}
-
 // DataLoad is the inside of DATA_LOAD_CONFIGURATION.
 type DataLoad struct {
 	// Bulk holds HDFS_URI, WORK_DIR, HADOOP_PROPERTIES (nested) and any other key.
@@ -118,7 +111,7 @@ type CreateFileSource struct {
 	NullValue       *Text    `parser:"| 'NULLVALUE' '='? @String"`
 	Context         Context  `parser:"| @@"`
 	Authentication  Options  `parser:"| 'AUTHENTICATION' ( 'OFF' | Name? '(' ( @@ ','? )* ')' )"`
-	Properties      Options  `parser:"| ( 'CUSTOM_PROPERTIES' | 'HADOOP_CUSTOM_PROPERTIES' | 'HADOOP_PROPERTIES' ) '='? '(' ( @@ ','? )* ')'"`
+	Properties      Options  `parser:"| ('CUSTOM_PROPERTIES' | 'HADOOP_CUSTOM_PROPERTIES' | 'HADOOP_PROPERTIES') '='? '(' (@@ ','?)* ')'"`
 	Filters         []Filter `parser:"| 'FILTER' '(' @@ ( ',' @@ )* ')'"`
 	IgnoreErrors    *Flag    `parser:"| 'IGNOREMATCHINGERRORS' '=' @('TRUE' | 'FALSE')"`
 	TuplePattern    Text     `parser:"| 'TUPLEPATTERN' '=' @String"`
@@ -201,8 +194,12 @@ func (s *CreateWrapper) finish(r Raw) (Statement, error) {
 
 // Keys are the constraint clauses of a wrapper or view.
 type Keys struct {
-	PrimaryKey []Text    `parser:"| 'CONSTRAINT' String | 'PRIMARY' 'KEY' '(' @(String | Name) ( ',' @(String | Name) )* ')'"`
-	Others     []Ignored `parser:"| 'FOREIGN' 'KEY' @@ 'REFERENCES' ( String | Name | '.' )+ @@ ( 'ON' ( 'UPDATE' | 'DELETE' ) ( 'NO' 'ACTION' | 'SET' Name | Name ) | 'NOT'? 'DEFERRABLE' | 'INITIALLY' Name )* | (?! 'DECLARE' ( 'CACHE' | 'VIEW' )) 'DECLARE'? ( 'CACHE_INDEX' | 'INDEX' ) ( String | Name )+ @@"`
+	PrimaryKey []Text `parser:"| 'CONSTRAINT' String | 'PRIMARY' 'KEY' '(' @(String | Name) ( ',' @(String | Name) )* ')'"`
+	// The rest has no effect.
+	Others  []Ignored `parser:"| 'FOREIGN' 'KEY' @@ 'REFERENCES' ( String | Name | '.' )+ @@"`
+	Actions []string  `parser:"( 'ON' ( 'UPDATE' | 'DELETE' ) ( 'NO' 'ACTION' | 'SET' Name | @Name )" json:"-"`
+	Timing  []string  `parser:"| 'NOT'? 'DEFERRABLE' | 'INITIALLY' @Name )* | (?! 'DECLARE' ( 'CACHE' | 'VIEW' ))" json:"-"`
+	Indexed []Ignored `parser:"'DECLARE'? ( 'CACHE_INDEX' | 'INDEX' ) ( String | Name )+ @@" json:"-"`
 }
 
 // Field is a column of a wrapper's OUTPUTSCHEMA.
@@ -221,51 +218,33 @@ type Field struct {
 // Parse implements participle.Parseable. Exports are mostly fields, so this is
 // written by hand for speed.
 func (f *Field) Parse(lex *lexer.PeekingLexer) error {
-	if lex.Peek().Type != nameToken {
-		return expected(lex, "a column's name")
-	}
-	f.Name = nameOf(lex.Next().Value)
+	c := cursor{lex: lex}
+	f.Name = c.name("a column's name")
 	f.Source = string(f.Name)
-	for _, part := range []struct {
-		mark  string
-		value *string
-	}{{"=", &f.Source}, {":", &f.JavaType}} {
-		if !accept(lex, part.mark) {
-			continue
-		}
-		if lex.Peek().Type != stringToken {
-			return expected(lex, "a string in single quotes")
-		}
-		*part.value = unquote(lex.Next().Value)
+	if c.accept("=") {
+		f.Source = c.text()
 	}
-	return f.parseAttributes(lex)
-}
-
-func (f *Field) parseAttributes(lex *lexer.PeekingLexer) error {
-	for {
-		switch word := lex.Peek().Value; {
-		case word == "(":
-			if err := f.Attributes.parse(lex); err != nil {
-				return err
-			}
-		case word == ",", word == ")":
-			return nil
-		case accept(lex, "NOT", "NULL"):
+	if c.accept(":") {
+		f.JavaType = c.text()
+	}
+	for c.err == nil && c.peek().Value != "," && c.peek().Value != ")" {
+		switch {
+		case c.peek().Value == "(":
+			c.fail(f.Attributes.parse(lex))
+		case c.accept("NOT", "NULL"):
 			f.NotNull = true
-		case accept(lex, "EXTERN"):
+		case c.accept("EXTERN"):
 			f.Extern = true
-		case accept(lex, "NULLVALUE"):
-			accept(lex, "=")
-			if lex.Peek().Type != stringToken {
-				return expected(lex, "a string in single quotes")
-			}
-			f.NullValue = new(Text(unquote(lex.Next().Value)))
-		case wordSet("SORTABLE NOT NULL UPDATEABLE ESCAPE IS_AUTOINCREMENT ASC DESC").has(word):
-			lex.Next()
+		case c.accept("NULLVALUE"):
+			c.accept("=")
+			f.NullValue = new(Text(c.text()))
+		case wordSet("SORTABLE NOT NULL UPDATEABLE ESCAPE IS_AUTOINCREMENT ASC DESC").has(c.peek().Value):
+			c.next()
 		default:
-			return expected(lex, `"," or ")"`)
+			c.expected(`"," or ")"`)
 		}
 	}
+	return c.err
 }
 
 // Column is a column of a base view.
@@ -278,36 +257,29 @@ type Column struct {
 
 // Parse implements participle.Parseable.
 func (c *Column) Parse(lex *lexer.PeekingLexer) error {
-	if lex.Peek().Type != nameToken {
-		return expected(lex, "a column's name")
-	}
-	c.Name = nameOf(lex.Next().Value)
-	accept(lex, ":")
-	if err := c.Type.Parse(lex); err != nil {
-		return err
-	}
+	in := cursor{lex: lex}
+	c.Name = in.name("a column's name")
+	in.accept(":")
+	c.Type = in.typeName()
 	for {
 		switch {
-		case accept(lex, "NOT", "NULL"):
+		case in.accept("NOT", "NULL"):
 			c.Attributes = append(c.Attributes, Option{Key: "notnull"})
-		case accept(lex, "TAGS"):
-			if lex.Peek().Value != "(" {
-				return demand(lex, "(")
+		case in.accept("TAGS"):
+			if in.peek().Value != "(" {
+				return expected(lex, `"("`)
 			}
-			if err := new(Ignored).Parse(lex); err != nil {
-				return err
-			}
-		case lex.Peek().Value == "(":
-			if err := c.Attributes.parse(lex); err != nil {
-				return err
-			}
+			in.fail(new(Ignored).Parse(lex))
+		case in.peek().Value == "(":
+			in.fail(c.Attributes.parse(lex))
 		default:
-			return nil
+			return in.err
 		}
 	}
 }
 
 // NotNull reports whether the column was declared to have no NULLs.
 func (c Column) NotNull() bool {
-	return slices.ContainsFunc(c.Attributes, func(o Option) bool { return strings.EqualFold(o.Key, "notnull") })
+	_, found := c.Attributes.Find("notnull")
+	return found
 }

@@ -19,7 +19,7 @@ const givenTwice = badValue("this clause is given twice; keep one")
 type Name string
 
 func nameOf(token string) Name {
-	if token[0] == '"' {
+	if strings.HasPrefix(token, `"`) {
 		return Name(unquote(token))
 	}
 	return Name(strings.ToLower(token))
@@ -57,7 +57,7 @@ func (t *Text) Capture(tokens []string) error {
 func (t Text) Quoted() string { return enclose(string(t), "'") }
 
 func textOf(token string) string {
-	if token[0] == '\'' || token[0] == '"' {
+	if token != "" && (token[0] == '\'' || token[0] == '"') {
 		return unquote(token)
 	}
 	return token
@@ -112,14 +112,12 @@ func (r *Ref) Parse(lex *lexer.PeekingLexer) error {
 	if lex.Peek().Type != nameToken {
 		return participle.NextMatch
 	}
-	r.Name = nameOf(lex.Next().Value)
-	if accept(lex, ".") {
-		if lex.Peek().Type != nameToken {
-			return expected(lex, "a name")
-		}
-		r.Database, r.Name = r.Name, nameOf(lex.Next().Value)
+	c := cursor{lex: lex}
+	r.Name = c.name("a name")
+	if c.accept(".") {
+		r.Database, r.Name = r.Name, c.name("a name")
 	}
-	return nil
+	return c.err
 }
 
 func (r Ref) String() string {
@@ -132,34 +130,34 @@ func (r Ref) String() string {
 // TypeName is a type as written, in lower case, such as "decimal(12,2)".
 type TypeName string
 
-// Parse implements participle.Parseable.
-func (t *TypeName) Parse(lex *lexer.PeekingLexer) error {
-	if lex.Peek().Type != nameToken {
-		return expected(lex, "a type")
-	}
-	name := strings.ToLower(lex.Next().Value)
-	if wordSet("PRECISION VARYING").has(lex.Peek().Value) {
-		name += " " + strings.ToLower(lex.Next().Value)
+func (c *cursor) typeName() TypeName {
+	name := c.take(nameToken, "a type")
+	if wordSet("PRECISION VARYING").has(c.peek().Value) {
+		name += " " + c.next()
 	}
 	size := ""
 	// A parenthesis may also open the column's attributes.
-	if lex.Peek().Value == "(" && peekSecond(lex).Type == numberToken {
-		size = lex.Next().Value + lex.Next().Value
-		if lex.Peek().Value == "," && peekSecond(lex).Type == numberToken {
-			size += lex.Next().Value + lex.Next().Value
+	if c.peek().Value == "(" && peekSecond(c.lex).Type == numberToken {
+		size = c.next() + c.next()
+		if c.peek().Value == "," && peekSecond(c.lex).Type == numberToken {
+			size += c.next() + c.next()
 		}
-		if err := demand(lex, ")"); err != nil {
-			return err
-		}
+		c.require(")")
 		size += ")"
 	}
-	if accept(lex, "WITH", "TIME", "ZONE") {
+	if c.accept("WITH", "TIME", "ZONE") {
 		name += " with time zone"
 	} else {
-		accept(lex, "WITHOUT", "TIME", "ZONE")
+		c.accept("WITHOUT", "TIME", "ZONE")
 	}
-	*t = TypeName(name + size)
-	return nil
+	return TypeName(strings.ToLower(name) + size)
+}
+
+// Parse implements participle.Parseable.
+func (t *TypeName) Parse(lex *lexer.PeekingLexer) error {
+	c := cursor{lex: lex}
+	*t = c.typeName()
+	return c.err
 }
 
 // Secret is a password or key.
@@ -209,7 +207,8 @@ func (o *Option) Parse(lex *lexer.PeekingLexer) error {
 	case accept(lex, "-"):
 		o.Value = "-"
 	}
-	if kind := lex.Peek().Type; kind != stringToken && kind != nameToken && kind != numberToken {
+	kind := lex.Peek().Type
+	if kind != stringToken && kind != nameToken && kind != numberToken {
 		return expected(lex, "a value")
 	}
 	o.Value += textOf(lex.Next().Value)
@@ -220,7 +219,8 @@ func (o *Option) Parse(lex *lexer.PeekingLexer) error {
 func (o *Options) parse(lex *lexer.PeekingLexer) error {
 	lex.Next()
 	for !accept(lex, ")") {
-		if kind := lex.Peek().Type; kind != nameToken && kind != stringToken {
+		kind := lex.Peek().Type
+		if kind != nameToken && kind != stringToken {
 			return expected(lex, `an option or ")"`)
 		}
 		var option Option
@@ -281,33 +281,4 @@ type Context struct {
 type Move struct {
 	View Ref  `parser:"@@ ':'"`
 	To   *Ref `parser:"( 'OFF' | 'JDBC' @@ | '(' ( 'OFF' | 'JDBC' @@ ) ')' )"`
-}
-
-// accept consumes the words if they all come next.
-func accept(lex *lexer.PeekingLexer, words ...string) bool {
-	start := lex.MakeCheckpoint()
-	for _, word := range words {
-		if value := lex.Peek().Value; len(value) != len(word) || !strings.EqualFold(value, word) {
-			lex.LoadCheckpoint(start)
-			return false
-		}
-		lex.Next()
-	}
-	return true
-}
-
-func demand(lex *lexer.PeekingLexer, word string) error {
-	if accept(lex, word) {
-		return nil
-	}
-	if wordEnd(word) == 0 {
-		word = `"` + word + `"`
-	}
-	return expected(lex, word)
-}
-
-func peekSecond(lex *lexer.PeekingLexer) *lexer.Token {
-	defer lex.LoadCheckpoint(lex.MakeCheckpoint())
-	lex.Next()
-	return lex.Peek()
 }

@@ -37,8 +37,9 @@ type Storage struct {
 	Cache         *Cache         `parser:"| 'CACHE' @@"`
 	TimeToLive    *TimeToLive    `parser:"| 'TIMETOLIVEINCACHE' @@ | 'BATCHSIZEINCACHE' ( Number | 'DEFAULT' )"`
 	SearchMethods []SearchMethod `parser:"| 'ADD' 'SEARCHMETHOD' @@"`
-	// Tuned is set by what only steers Denodo's optimizer and its use of memory.
-	Tuned   bool      `parser:"| @( 'SMART_ONLY' | 'SMART_THEN_ATSOURCE_THROUGH_VDP' | 'ATSOURCE_THROUGH_VDP_ONLY' | 'DELEGATESTATSQUERY' '=' Name | 'SWAP' Name | ( 'SWAPSIZE' | 'MAXRESULTSIZE' ) Number )"`
+	// Tuned and Limited are set by what only steers Denodo's optimizer and its use of memory.
+	Tuned   bool      `parser:"| @( 'SMART_ONLY' | 'SMART_THEN_ATSOURCE_THROUGH_VDP' | 'ATSOURCE_THROUGH_VDP_ONLY' )"`
+	Limited bool      `parser:"| @( 'DELEGATESTATSQUERY' '=' Name | 'SWAP' Name | ( 'SWAPSIZE' | 'MAXRESULTSIZE' ) Number )" json:"-"`
 	Indexes []Ignored `parser:"| 'DECLARE' ( 'CACHE' | 'VIEW' ) ( 'CLUSTER' | 'HASH' | 'OTHER' )? 'INDEX' ( Name | String ) 'ON' @@"`
 }
 
@@ -48,9 +49,9 @@ type Cache struct {
 	Mode        Keyword `parser:"( @('OFF' | 'FULL' | 'PARTIAL' | 'RECREATE')"`
 	Exact       bool    `parser:"( @'EXACT'"`
 	Preload     bool    `parser:"| @'PRELOAD' | 'WITH_STATUS' | 'NO_STATUS'"`
-	Incremental bool    `parser:"| @'INCREMENTAL' ( 'WHERE' | 'CONDITION' '='? )?"`
+	Incremental bool    `parser:"| @'INCREMENTAL' ( 'WHERE' | 'CONDITION' '='? )? ( (?! 'WITH_STATUS' | 'NO_STATUS' )"`
 	// Changed is the condition of an incremental cache, which may be nil.
-	Changed    Expr `parser:"( (?! 'WITH_STATUS' | 'NO_STATUS' | 'BATCHSIZEINCACHE' | 'TIMETOLIVEINCACHE' | 'SWAP' | 'DECLARE' | 'ADD' | 'CONTEXT' | 'AS') @@ )? )*"`
+	Changed    Expr `parser:"(?! 'BATCHSIZEINCACHE' | 'TIMETOLIVEINCACHE' | 'SWAP' | 'DECLARE' | 'ADD' | 'CONTEXT' | 'AS') @@ )? )*"`
 	Invalidate bool `parser:"| @'INVALIDATE'"`
 	Cascade    bool `parser:"@('ON' 'CASCADE')? ( 'NOATOMIC' ( 'INVALIDATEBLOCKSIZE' Number )? )?"`
 	Where      Expr `parser:"( 'WHERE' @@ )? )"`
@@ -119,7 +120,8 @@ func (s *createInterface) finish(Raw) (Statement, error) {
 	block := &Block{From: []Joined{{First: Table{View: s.View}}}}
 	for _, column := range s.Columns {
 		item := Item{Expr: &ColumnRef{Name: column.Name}, Alias: Alias(column.Name)}
-		if at := slices.IndexFunc(s.Mappings, func(m mapping) bool { return m.Name == column.Name }); at >= 0 {
+		at := slices.IndexFunc(s.Mappings, func(m mapping) bool { return m.Name == column.Name })
+		if at >= 0 {
 			item.Expr = s.Mappings[at].Expr
 		}
 		// A decimal's size is in its attributes, so it keeps the implementation's.
@@ -163,7 +165,7 @@ func (s *AlterView) finish(r Raw) (Statement, error) {
 	if s.Cache != nil || s.TimeToLive != nil || len(s.SearchMethods) > 0 || hasSettings {
 		return s, nil
 	}
-	if s.Tuned || len(s.Indexes) > 0 {
+	if s.Tuned || s.Limited || len(s.Indexes) > 0 {
 		return &Skipped{Kind: "view tuning"}, nil
 	}
 	if s.Layout == nil {
@@ -283,16 +285,14 @@ func (v *Values) Parse(lex *lexer.PeekingLexer) error {
 	if lex.Peek().Value != "(" {
 		return participle.NextMatch
 	}
-	for more := true; more; more = accept(lex, ",") {
-		start := lex.Peek().Pos
-		row, err := exprParser{lex}.list()
-		if err != nil {
-			return err
-		}
+	p := exprParser{cursor{lex: lex}}
+	for more := true; more; more = p.accept(",") {
+		start := p.peek().Pos
+		row := p.list()
 		if len(v.Rows) > 0 && len(row) != len(v.Rows[0]) {
-			return &refusal{at: start, message: "this row does not have as many values as the first"}
+			p.fail(&refusal{at: start, message: "this row does not have as many values as the first"})
 		}
 		v.Rows = append(v.Rows, row)
 	}
-	return nil
+	return p.err
 }
