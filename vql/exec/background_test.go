@@ -5,8 +5,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/adapters/embedded"
-	"github.com/vqload/vqload/test/testhome"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
@@ -15,7 +13,7 @@ import (
 // A server may die after a load is published, and before its queue hears of it.
 func TestAJobThatRunsAgainLoadsNothingAgain(t *testing.T) {
 	ctx := t.Context()
-	engine := exec.Open(testhome.Open(t, t.TempDir(), embedded.Adapter()))
+	engine := newEngine(t)
 	queue := engine.Jobs
 	s := engine.NewSession(auth.Owner{})
 	for _, vql := range []string{

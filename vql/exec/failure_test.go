@@ -19,7 +19,7 @@ func fail(t *testing.T, s *exec.Session, statement, want string) {
 const notRun = "a CONNECT before it failed"
 
 func TestNothingRunsInTheEarlierDatabaseAfterAFailedConnect(t *testing.T) {
-	s := newEngine(t).NewSession(auth.Owner{})
+	s := newQuickEngine(t).NewSession(auth.Owner{})
 	run(t, s, "CREATE DATABASE east", "CONNECT DATABASE east", "CREATE VIEW fee AS SELECT 1 AS x")
 	for _, connect := range []string{
 		"CONNECT DATABASE west", "CONNECT west", "CONECT DATABASE west", "CONNECT DATABASE ${name}", "USE west",
@@ -66,7 +66,7 @@ func TestDroppingTheCurrentDatabaseLeadsToNoOther(t *testing.T) {
 }
 
 func TestAReadOnlyTransactionChangesNothing(t *testing.T) {
-	s := withTable(t, newEngine(t))
+	s := withTable(t, newQuickEngine(t))
 	run(t, s, "BEGIN READ ONLY", "SELECT * FROM t")
 	for _, statement := range []string{"INSERT INTO t VALUES (1)", "DROP VIEW t", "CALL DROP_REMOTE_TABLE('admin', 't', false)"} {
 		fail(t, s, statement, "READ ONLY")

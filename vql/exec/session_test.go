@@ -28,8 +28,15 @@ func newEngine(t *testing.T) *exec.Engine { return newEngineOn(t, embedded.Adapt
 
 func newEngineOn(t *testing.T, adapter adapters.Adapter) *exec.Engine {
 	t.Helper()
-	engine := exec.Open(testhome.Open(t, t.TempDir(), adapter))
-	return engine
+	if testing.Short() {
+		t.Skip("loads tables")
+	}
+	return exec.Open(testhome.Open(t, t.TempDir(), adapter))
+}
+
+// newQuickEngine is for a test that is quick enough for -short.
+func newQuickEngine(t *testing.T) *exec.Engine {
+	return exec.Open(testhome.Open(t, t.TempDir(), embedded.Adapter()))
 }
 
 // firstColumn keeps the text of a result's first column.
@@ -91,7 +98,7 @@ func TestSessionsRunAtOnce(t *testing.T) {
 }
 
 func TestDescribeRunsNothing(t *testing.T) {
-	s := withTable(t, newEngine(t))
+	s := withTable(t, newQuickEngine(t))
 	for statement, want := range map[string]string{
 		"SELECT n, n AS again FROM t": "n int, again int",
 		"LIST DATABASES":              "name text, description text",
@@ -126,7 +133,7 @@ func (l limited) Allow(_ context.Context, need auth.Need) error {
 }
 
 func TestPrivileges(t *testing.T) {
-	engine := newEngine(t)
+	engine := newQuickEngine(t)
 	run(t, withTable(t, engine), "CREATE VIEW shown AS SELECT n FROM t", "CREATE SUMMARY VIEW kept INTO embedded AS SELECT n FROM t")
 	on := func(name string) catalog.Name { return catalog.Name{Database: catalog.Admin, Name: name} }
 	s := engine.NewSession(limited{
@@ -175,7 +182,7 @@ func TestSmallJobsOpenNoFileThatTheyDoNotNeed(t *testing.T) {
 }
 
 func TestMessagesSayWhatToDo(t *testing.T) {
-	s := withTable(t, newEngine(t))
+	s := withTable(t, newQuickEngine(t))
 	run(t, s, "CREATE VIEW orders AS SELECT * FROM t")
 	for statement, want := range map[string]string{
 		"SELECT * FROM ordrs":                                            "does not exist; did you mean orders?",
@@ -225,4 +232,14 @@ func TestTheCommandLineLoadsFromAndIntoViews(t *testing.T) {
 	_, err = s.Transfer(t.Context(), loaded, exec.Discard{})
 	require.NoError(t, err)
 	require.Equal(t, []string{"0", "1"}, run(t, s, "SELECT n FROM t ORDER BY n"))
+}
+
+func TestTheRowsThatAProcedureRejectsAreCounted(t *testing.T) {
+	s := newEngine(t).NewSession(auth.Owner{})
+	withFile(t, s, "f.csv", "n\n1\nx\n")
+	run(t, s, "CREATE DATASOURCE DF f ROUTE LOCAL 'f.csv' HEADER = TRUE", "CREATE TABLE f (n int) FROM f")
+	outcome, err := s.Execute(t.Context(), syntax.Raw{Text: "SELECT * FROM CREATE_REMOTE_TABLE() WHERE remote_table_name = 'u' " +
+		"AND datasource_name = 'embedded' AND query = 'SELECT * FROM f' CONTEXT ('max_errors' = '1')"}, exec.Discard{})
+	require.NoError(t, err)
+	require.EqualValues(t, 1, outcome.Rejected)
 }
