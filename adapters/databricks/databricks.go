@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"strings"
 	"sync"
 
 	"github.com/databricks/databricks-sql-go/auth"
@@ -21,7 +20,6 @@ import (
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/adapters/lake/hiveql"
 	"github.com/vqload/vqload/adapters/spark"
-	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Adapter returns the adapter.
@@ -41,44 +39,7 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 	if err != nil {
 		return nil, err
 	}
-	return database{&hiveql.Database{Engine: w.engine(), Server: w}, w}, nil
-}
-
-type database struct {
-	*hiveql.Database
-	workspace *workspace
-}
-
-// Resolve asks for the default catalog where it is needed, since each workspace has its own.
-func (d database) Resolve(ctx context.Context, name adapters.TableName) (adapters.TableName, error) {
-	if name.Catalog == "" && d.workspace.catalog == "" {
-		rows, err := d.AskCatalog(ctx, "SELECT current_catalog()")
-		if err != nil {
-			return name, err
-		}
-		if len(rows) > 0 {
-			name.Catalog = rows[0][0]
-		}
-	}
-	return d.Database.Resolve(ctx, name)
-}
-
-func (d database) Table(name adapters.TableName) pipeline.Target {
-	return target{d.Database.Table(name).(*hiveql.Target), d.workspace}
-}
-
-// target is a table whose loads may have left files in a volume.
-type target struct {
-	*hiveql.Target
-	workspace *workspace
-}
-
-func (t target) Discard(ctx context.Context, name string) error {
-	upload, isUpload := strings.CutPrefix(name, uploadPrefix)
-	if isUpload {
-		return t.workspace.remove(ctx, upload)
-	}
-	return t.Target.Discard(ctx, name)
+	return &hiveql.Database{Engine: w.engine(), Server: w}, nil
 }
 
 // workspace is the hiveql.Server that a JDBC URI names.

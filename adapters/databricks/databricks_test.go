@@ -13,6 +13,7 @@ import (
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/adapters/databricks"
+	"github.com/vqload/vqload/adapters/lake/laketest"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"
@@ -33,7 +34,8 @@ func bareSubject() adaptertest.Subject {
 			Upsert: true, AddColumns: true, Read: true, Delegate: true, Defaults: true, Lengths: true, CountsRemoved: true,
 		},
 		Refuses: []adaptertest.Trait{
-			adaptertest.DecimalNotFinite, adaptertest.DecimalPast38, adaptertest.InfiniteMoment, adaptertest.YearBC, adaptertest.YearPast9999,
+			adaptertest.DecimalNotFinite, adaptertest.DecimalPast38, adaptertest.InfiniteMoment, adaptertest.YearBC,
+			adaptertest.YearPast9999,
 		},
 	}
 }
@@ -126,4 +128,12 @@ func TestOnlyAClusterGetsSparksParameters(t *testing.T) {
 	require.Subset(t, sent("/sql/protocolv1/o/42/"), map[string]string{
 		"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC", "spark.sql.sources.partitionOverwriteMode": "static",
 	})
+}
+
+func TestTheDefaultCatalogIsAskedFor(t *testing.T) {
+	server := laketest.Databricks(t, laketest.Case{})
+	server.Answers = map[string]string{"SELECT current_catalog()": "Main"}
+	name, err := server.Open(t, databricks.Adapter()).Resolve(t.Context(), adapters.TableName{Name: "T"})
+	require.NoError(t, err)
+	require.Equal(t, "main.sales.t", name.String())
 }

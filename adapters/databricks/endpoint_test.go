@@ -135,7 +135,8 @@ func (e *endpoint) serveThrift(w http.ResponseWriter, r *http.Request) error {
 		}
 		e.session(args.Req.SessionHandle).close()
 	}
-	return errors.Join(protocol.WriteMessageBegin(ctx, method, thrift.REPLY, sequence), laketest.Struct{0: answer}.Write(ctx, protocol), protocol.Flush(ctx))
+	return errors.Join(protocol.WriteMessageBegin(ctx, method, thrift.REPLY, sequence), laketest.Struct{0: answer}.Write(ctx, protocol),
+		protocol.Flush(ctx))
 }
 
 func (e *endpoint) session(handle *hiveserver.TSessionHandle) *sparkSession {
@@ -163,7 +164,8 @@ func (e *endpoint) execute(s *sparkSession, statement string) thrift.TStruct {
 	status := &hiveserver.TGetOperationStatusResp{Status: ok, OperationState: new(hiveserver.TOperationState_FINISHED_STATE)}
 	direct := laketest.Struct{1: status, 4: laketest.Struct{1: ok}}
 	if err != nil {
-		status.OperationState, status.SqlState, status.ErrorMessage = new(hiveserver.TOperationState_ERROR_STATE), new("42000"), new(err.Error())
+		status.OperationState, status.SqlState, status.ErrorMessage = new(hiveserver.TOperationState_ERROR_STATE), new("42000"),
+			new(err.Error())
 	} else {
 		direct[2], direct[3] = result.metadata, result.page
 	}

@@ -15,6 +15,7 @@ import (
 func (w *workspace) engine() *hiveql.Engine {
 	engine := spark.Engine()
 	engine.Name, engine.Refresh, engine.CreatesTransactional = "Databricks", "", true
+	engine.DefaultCatalogQuery, engine.RemoveUpload = "SELECT current_catalog()", w.remove
 	engine.NewWriter = func(l *hiveql.Load) hiveql.Writer { return &writer{Writer: spark.NewWriter(l), workspace: w} }
 	engine.Parameters.Defaults = map[string]string{"ansi_mode": "true"}
 	engine.Parameters.Fixed = map[string]string{"timezone": "UTC"}

@@ -13,14 +13,13 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
+	"github.com/vqload/vqload/adapters/lake/hiveql"
 	"github.com/vqload/vqload/storage"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
 const (
 	volumesRoot = "/Volumes/"
-	// uploadPrefix tells a path in a volume from the name of a table, among a load's temporaries.
-	uploadPrefix = "upload "
 	// maxMessage bounds what is shown of a refusal.
 	maxMessage = 1000
 )
@@ -32,7 +31,7 @@ func (w *writer) planUpload(ctx context.Context) (err error) {
 		return fmt.Errorf("%s cannot read the local folder %s; stage on S3, on ADLS or in %scatalog/schema/volume",
 			w.Product, w.Request.Stage, volumesRoot)
 	}
-	w.Upload = []adapters.Step{lake.Temporary(uploadPrefix + w.folder + "/"), adapters.Action(w.upload)}
+	w.Upload = []adapters.Step{lake.Temporary(hiveql.UploadPrefix + w.folder + "/"), adapters.Action(w.upload)}
 	w.Staging.Folder, err = w.Request.Storage.Locate(ctx, filepath.Join(os.TempDir(), w.Request.FileTag))
 	return err
 }
@@ -40,7 +39,7 @@ func (w *writer) planUpload(ctx context.Context) (err error) {
 func (w *writer) upload(ctx context.Context, run *pipeline.Run) error {
 	for _, file := range w.Files {
 		to := path.Join(w.folder, file.Name)
-		if err := run.Temporary(uploadPrefix + to); err != nil {
+		if err := run.Temporary(hiveql.UploadPrefix + to); err != nil {
 			return err
 		}
 		if err := w.workspace.put(ctx, w.Staging.Folder.Join(file.Name), to, file.Size); err != nil {
@@ -102,7 +101,8 @@ func (w *workspace) send(request *http.Request) error {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode < http.StatusMultipleChoices || response.StatusCode == http.StatusNotFound && request.Method == http.MethodDelete {
+	isGone := response.StatusCode == http.StatusNotFound && request.Method == http.MethodDelete
+	if response.StatusCode < http.StatusMultipleChoices || isGone {
 		return nil
 	}
 	// The status says enough when the body cannot be read.

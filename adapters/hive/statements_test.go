@@ -23,7 +23,10 @@ func TestStatements(t *testing.T) {
 		laketest.EveryMode("partitioned Iceberg", transformed+iceberg),
 		[]laketest.Case{
 			{Name: "create when LOAD DATA fails", Mode: pipeline.Create, Fails: "LOAD DATA"},
-			{Name: "upsert in another order", Table: laketest.Columns + acid, Mode: pipeline.Upsert, Key: "id", Schema: "name text, id long"},
+			{
+				Name: "upsert in another order", Table: laketest.Columns + acid, Mode: pipeline.Upsert, Key: "id",
+				Schema: "name text, id long",
+			},
 			{Name: "upsert some columns", Table: laketest.Columns + "more|int|\n" + acid, Mode: pipeline.Upsert, Key: "id"},
 			{Name: "upsert across partitions", Table: laketest.Partitioned + acid, Mode: pipeline.Upsert, Key: "id"},
 			{Name: "upsert within partitions", Table: laketest.Partitioned + acid, Mode: pipeline.Upsert, Key: "id name"},

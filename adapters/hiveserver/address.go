@@ -45,7 +45,8 @@ type Server struct {
 
 // harmless are the JDBC parameters that have no bearing on this client.
 var harmless = []string{
-	"usenativequery", "loglevel", "logpath", "fetchsize", "rowsfetchedperblock", "sockettimeout", "retries", "applicationname", "cookieauth",
+	"usenativequery", "loglevel", "logpath", "fetchsize", "rowsfetchedperblock", "sockettimeout", "retries", "applicationname",
+	"cookieauth",
 }
 
 // NewServer reads jdbc:hive2://host:port/database;parameters?configuration#variables.

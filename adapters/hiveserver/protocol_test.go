@@ -84,7 +84,8 @@ func TestHiveIsRecognisedAndCancelledOverHTTPS(t *testing.T) {
 	defer server.Close()
 	trusted := filepath.Join(t.TempDir(), "trusted.pem")
 	require.NoError(t, os.WriteFile(trusted, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	uri := fmt.Sprintf("jdbc:hive2://%s/sales;transportMode=http;httpPath=gateway/hive;ssl=true;user=etl;password=secret", server.Listener.Addr())
+	uri := fmt.Sprintf("jdbc:hive2://%s/sales;transportMode=http;httpPath=gateway/hive;ssl=true;user=etl;password=secret",
+		server.Listener.Addr())
 
 	open := func(adapter adapters.Adapter, uri string) adapters.Database {
 		db, err := adapter.Open(ctx, adapters.Config{URI: uri})
@@ -97,7 +98,8 @@ func TestHiveIsRecognisedAndCancelledOverHTTPS(t *testing.T) {
 
 	uri += ";sslTrustStore=" + trusted + "?tez.queue.name=etl"
 	for _, stuck.isGuarded = range []bool{false, true} {
-		require.ErrorContains(t, open(spark.Adapter(), uri).Exec(ctx, "SELECT 1"), "is Hive, not Spark; give the data source DATABASENAME = 'hive'")
+		require.ErrorContains(t, open(spark.Adapter(), uri).Exec(ctx, "SELECT 1"),
+			"is Hive, not Spark; give the data source DATABASENAME = 'hive'")
 	}
 
 	db := open(hive.Adapter(), uri)

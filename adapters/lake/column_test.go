@@ -12,9 +12,11 @@ import (
 
 func TestColumnTypes(t *testing.T) {
 	for native, want := range map[string]string{
-		"smallint": "int", "real": "float", "decimal(9,2)": "decimal(9,2)", "char(3)": "text(3)", "varchar(2147483647)": "text", "varchar(0)": "text",
-		"varbinary": "blob", "time(3)": "time", "timestamp(9)": "timestamp", "timestamp_ntz": "timestamp", "timestamp(6) with time zone": "timestamptz",
-		"time(3) with time zone": "text", "array<decimal(9,2)>": "text", "row(a date)": "text",
+		"smallint": "int", "real": "float", "decimal(9,2)": "decimal(9,2)", "char(3)": "text(3)", "varchar(2147483647)": "text",
+		"varchar(0)": "text",
+		"varbinary":  "blob", "time(3)": "time", "timestamp(9)": "timestamp", "timestamp_ntz": "timestamp",
+		"timestamp(6) with time zone": "timestamptz",
+		"time(3) with time zone":      "text", "array<decimal(9,2)>": "text", "row(a date)": "text",
 	} {
 		require.Equal(t, want, lake.Column("c", native).Type.String(), native)
 	}

@@ -87,13 +87,13 @@ func Numbers(ctx context.Context, s Session, query string, into ...*int64) error
 	return nil
 }
 
-// Querier is a pool or a connection of database/sql.
-type Querier interface {
+// querier is a pool or a connection of database/sql.
+type querier interface {
 	QueryContext(ctx context.Context, query string, arguments ...any) (*sql.Rows, error)
 }
 
 // Texts runs a query, and returns what Session.Rows does.
-func Texts(ctx context.Context, q Querier, query string, arguments ...any) (all [][]string, err error) {
+func Texts(ctx context.Context, q querier, query string, arguments ...any) (all [][]string, err error) {
 	rows, err := q.QueryContext(ctx, query, arguments...)
 	if err != nil {
 		return nil, err

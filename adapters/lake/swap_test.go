@@ -86,7 +86,9 @@ func TestSwapRecoversWheneverTheLastStatementArrives(t *testing.T) {
 				again, err := swap.Recover(t.Context(), c)
 				require.NoError(t, err, what)
 				require.Equal(t, outcome, again, what)
-				require.Equal(t, map[pipeline.Outcome]string{pipeline.Published: "new", pipeline.NotPublished: old, pipeline.Unknown: "?"}[outcome], c.tables["t"], what)
+				require.Equal(t, map[pipeline.Outcome]string{
+					pipeline.Published: "new", pipeline.NotPublished: old, pipeline.Unknown: "?",
+				}[outcome], c.tables["t"], what)
 			}
 		}
 	}

@@ -33,8 +33,14 @@ func TestReleasedReceiptsRecover(t *testing.T) {
 			Want: pipeline.NotPublished, Repairs: []string{"ALTER TABLE `sales`.`t` DROP COLUMN `more`"},
 		},
 		{Name: "a finished swap", Receipt: `{"swap":{"table":` + table + `,"tag":"vqload_x","replaces":true}}`, Want: pipeline.Published},
-		{Name: "a blocked create", Receipt: `{"swap":{"table":` + table + `,"tag":"vqload_x"}}`, Answers: aside, Want: pipeline.NotPublished},
-		{Name: "a move that did not begin", Receipt: fmt.Sprintf(move, 2, ""), Answers: aside, Want: pipeline.NotPublished, Repairs: finish("")[:1]},
+		{
+			Name: "a blocked create", Receipt: `{"swap":{"table":` + table + `,"tag":"vqload_x"}}`, Answers: aside,
+			Want: pipeline.NotPublished,
+		},
+		{
+			Name: "a move that did not begin", Receipt: fmt.Sprintf(move, 2, ""), Answers: aside, Want: pipeline.NotPublished,
+			Repairs: finish("")[:1],
+		},
 		{Name: "half a move", Receipt: fmt.Sprintf(move, 5, ""), Answers: aside, Want: pipeline.Published, Repairs: finish("INTO")},
 		{
 			Name: "an overwrite that moved nothing", Receipt: fmt.Sprintf(move, 2, `,"overwrites":true`), Answers: aside,

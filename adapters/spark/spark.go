@@ -45,8 +45,9 @@ func Engine() *hiveql.Engine {
 			// Outside ANSI mode a number that overflows wraps around, or becomes NULL.
 			Defaults: map[string]string{"spark.sql.ansi.enabled": "true"},
 			Fixed: map[string]string{
-				"spark.sql.session.timeZone": "UTC", "spark.sql.datetime.java8API.enabled": "true", "spark.sql.timestampType": "TIMESTAMP_LTZ",
-				"spark.sql.variable.substitute": "false", "spark.sql.parser.escapedStringLiterals": "false", "spark.sql.storeAssignmentPolicy": "ANSI",
+				"spark.sql.session.timeZone": "UTC", "spark.sql.datetime.java8API.enabled": "true",
+				"spark.sql.timestampType": "TIMESTAMP_LTZ", "spark.sql.storeAssignmentPolicy": "ANSI",
+				"spark.sql.variable.substitute": "false", "spark.sql.parser.escapedStringLiterals": "false",
 				"spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED", "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
 				"spark.sql.sources.partitionOverwriteMode": "static", "hive.exec.dynamic.partition.mode": "nonstrict",
 				"spark.sql.files.ignoreCorruptFiles": "false", "spark.sql.files.ignoreMissingFiles": "false",

@@ -74,7 +74,8 @@ func TestExistingTablesKeepTheirDefinition(t *testing.T) {
 			t.Parallel()
 			table := s.Table(t)
 			describe := func() string {
-				return regexp.MustCompile(`,?\s*'transient_lastDdlTime' = '\d+'`).ReplaceAllString(s.Text(t, "SHOW CREATE TABLE "+table.SQL()), "")
+				return regexp.MustCompile(`,?\s*'transient_lastDdlTime' = '\d+'`).ReplaceAllString(s.Text(t,
+					"SHOW CREATE TABLE "+table.SQL()), "")
 			}
 			s.Client.Query(t, "CREATE TABLE "+table.SQL()+" "+definition+` COMMENT 'It\'s kept' TBLPROPERTIES ('Team' = 'Sales')`)
 			before := describe()
@@ -97,10 +98,11 @@ func TestNewPartitionedTables(t *testing.T) { newSpark(t).CheckNewPartitionedTab
 func TestRefusals(t *testing.T) {
 	s := newSpark(t)
 	for want, definition := range map[string]string{
-		"does not keep every value":     "TABLE %s (id bigint, name string) USING CSV",
-		"is a view":                     "VIEW %s AS SELECT 1 AS id",
-		"cannot be loaded":              "TABLE %s (id bigint, name array<string>) USING PARQUET",
-		"cannot replace all partitions": "TABLE %s (id bigint, name string) USING PARQUET PARTITIONED BY (name) LOCATION '" + s.Stage + "/t'",
+		"does not keep every value": "TABLE %s (id bigint, name string) USING CSV",
+		"is a view":                 "VIEW %s AS SELECT 1 AS id",
+		"cannot be loaded":          "TABLE %s (id bigint, name array<string>) USING PARQUET",
+		"cannot replace all partitions": "TABLE %s (id bigint, name string) USING PARQUET PARTITIONED BY " +
+			"(name) LOCATION '" + s.Stage + "/t'",
 	} {
 		table := s.Table(t)
 		s.Client.Query(t, "CREATE "+fmt.Sprintf(definition, table.SQL()))
@@ -149,11 +151,15 @@ func TestEngineParametersHoldForOneJob(t *testing.T) {
 	s := newSpark(t)
 	table := s.Table(t)
 	ask := func(values map[string]string) string {
-		source, err := table.DB.Read(t.Context(), adapters.Relation{SQL: "SELECT 1 / 0 AS n, named_struct('a', 'x\"y', 'b', NULL) AS s"}, workertest.Settings(t, "spark", values))
+		source, err := table.DB.Read(t.Context(), adapters.Relation{
+			SQL: "SELECT 1 / 0 AS n, named_struct('a', 'x\"y', 'b', NULL) AS s",
+		}, workertest.Settings(t, "spark", values))
 		require.NoError(t, err)
 		return fmt.Sprint(workertest.Read(t.Context(), source))
 	}
-	require.Contains(t, ask(map[string]string{"engine_parameters": "spark.sql.ansi.enabled=false", "broadcast_threshold": "1MiB"}), `[[<NULL> {"a":"x\"y","b":null}]]`)
+	require.Contains(t, ask(map[string]string{
+		"engine_parameters": "spark.sql.ansi.enabled=false", "broadcast_threshold": "1MiB",
+	}), `[[<NULL> {"a":"x\"y","b":null}]]`)
 	require.Contains(t, ask(map[string]string{"broadcast_joins": "false"}), "DIVIDE_BY_ZERO")
 
 	// A statement's parameters hold for both its ends, so the target runs the query.
@@ -173,7 +179,8 @@ func TestEndingTheContextStopsTheStatement(t *testing.T) {
 	defer cancel()
 	ended := make(chan error, 1)
 	go func() {
-		ended <- table.DB.Exec(ctx, "INSERT INTO "+table.SQL()+" SELECT id, java_method('java.lang.Thread', 'sleep', 200L) FROM range(0, 100, 1, 1)")
+		ended <- table.DB.Exec(ctx, "INSERT INTO "+table.SQL()+" SELECT id, java_method('java.lang.Thread', 'sleep', "+
+			"200L) FROM range(0, 100, 1, 1)")
 	}()
 	// Spark has this folder from the first row of the one task until the commit or
 	// abort. A task that started later could make it again after the abort.

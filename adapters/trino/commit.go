@@ -52,7 +52,8 @@ func (p *planner) sendChange(ctx context.Context, run *pipeline.Run, statement s
 
 func (p *planner) refuseEmptyOverwrite(context.Context, *pipeline.Run) error {
 	if p.Rows == 0 {
-		return fmt.Errorf("the source has no rows, and %s cannot empty the external table %s; remove its files yourself", p.Product, p.Target)
+		return fmt.Errorf("the source has no rows, and %s cannot empty the external table %s; remove its files yourself",
+			p.Product, p.Target)
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ func subjectOf(adapter adapters.Adapter, catalog string) adaptertest.Subject {
 			Lengths: isHive, Upsert: !isHive, NotNull: !isHive,
 		},
 		Refuses: []adaptertest.Trait{
-			adaptertest.DecimalNotFinite, adaptertest.DecimalPast38, adaptertest.InfiniteMoment, adaptertest.YearBC, adaptertest.YearPast9999,
+			adaptertest.DecimalNotFinite, adaptertest.DecimalPast38, adaptertest.InfiniteMoment, adaptertest.YearBC,
+			adaptertest.YearPast9999,
 		},
 	}
 }
@@ -40,7 +41,8 @@ func subjectOf(adapter adapters.Adapter, catalog string) adaptertest.Subject {
 func newServer(t *testing.T, adapter adapters.Adapter, catalog string) server {
 	t.Helper()
 	engine, schema := engines.Trino(t), engines.UniqueName("trino")
-	client, err := sql.Open("trino", engine.DSN(catalog, schema)+"&timezone=UTC&session_properties="+url.QueryEscape("hive.timestamp_precision:MICROSECONDS"))
+	client, err := sql.Open("trino", engine.DSN(catalog,
+		schema)+"&timezone=UTC&session_properties="+url.QueryEscape("hive.timestamp_precision:MICROSECONDS"))
 	require.NoError(t, err)
 	s := server{client: client, schema: schema, Subject: subjectOf(adapter, catalog)}
 	s.Config.URI, s.Query = engine.URI(catalog, schema), adaptertest.SQL(client)

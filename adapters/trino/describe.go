@@ -143,7 +143,8 @@ func (s session) schemaFolder(ctx context.Context, of adapters.TableName) (uri s
 	if err != nil || found {
 		return "", err
 	}
-	return "", fmt.Errorf("the schema %s does not exist; create it, or name another in the table's name or the database URI", of.Sibling(""))
+	return "", fmt.Errorf("the schema %s does not exist; create it, or name another in the table's name or the database URI",
+		of.Sibling(""))
 }
 
 func unquote(literal string) string {

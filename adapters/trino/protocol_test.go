@@ -38,7 +38,9 @@ func (p *presto) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	query, data := r.URL.Query().Get("query"), "[]"
 	if strings.Contains(query, "table_properties") {
 		var found []string
-		for _, row := range [][2]string{{"delta", "external_location"}, {"hive", "external_location"}, {"hive", "bucketed_by"}, {"iceberg", "partitioning"}} {
+		for _, row := range [][2]string{
+			{"delta", "external_location"}, {"hive", "external_location"}, {"hive", "bucketed_by"}, {"iceberg", "partitioning"},
+		} {
 			if strings.Contains(query, row[1]) {
 				found = append(found, fmt.Sprintf("[%q,%q]", row[0], row[1]))
 			}
@@ -73,7 +75,8 @@ func TestEngineParametersHoldForOneRead(t *testing.T) {
 	require.Equal(t, "a text(9), b text(9)", source.Info().Schema.String())
 	_, err = workertest.Read(t.Context(), source)
 	require.NoError(t, err)
-	require.Equal(t, "hive.names=a%2Cb,join_distribution_type=PARTITIONED,join_max_broadcast_table_size=1024B,own=1,x=1", p.headers.Load().Get("X-Presto-Session"))
+	require.Equal(t, "hive.names=a%2Cb,join_distribution_type=PARTITIONED,join_max_broadcast_table_size=1024B,own=1,x=1",
+		p.headers.Load().Get("X-Presto-Session"))
 	require.Equal(t, "etl", p.headers.Load().Get("X-Presto-User"))
 	require.NotEmpty(t, p.headers.Load().Get("Authorization"))
 	require.NotContains(t, fmt.Sprint(*p.headers.Load()), "X-Trino")
@@ -110,7 +113,8 @@ func TestPrestosDeltaCatalogIsNotTakenForHive(t *testing.T) {
 
 func TestPrestoFindsAForgottenQueryInTheTable(t *testing.T) {
 	_, db := openPresto(t)
-	outcome, err := db.Table(adapters.TableName{Name: "t"}).Recover(t.Context(), `{"change":{"table":{"name":"t"},"rows":1,"query":"20240315_142530_00001_abcde"}}`)
+	outcome, err := db.Table(adapters.TableName{Name: "t"}).Recover(t.Context(),
+		`{"change":{"table":{"name":"t"},"rows":1,"query":"20240315_142530_00001_abcde"}}`)
 	require.NoError(t, err)
 	require.Equal(t, pipeline.Published, outcome)
 }

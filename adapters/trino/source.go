@@ -33,7 +33,7 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 		return nil, err
 	}
 	if spec.Schema == nil {
-		return nil, fmt.Errorf("table %s %w", spec.From.Table, adapters.ErrNoTable)
+		return nil, adapters.NoTable(spec.From.Table)
 	}
 	return lake.NewSource(spec, asText)
 }

@@ -22,7 +22,10 @@ func hiveCases() []laketest.Case {
 		laketest.EveryMode("a transactional table", definition(",\n   transactional = true")),
 		[]laketest.Case{
 			{Name: "recreate", Table: definition(""), Mode: pipeline.Recreate, Schema: laketest.Wider},
-			{Name: "replace partitions", Table: definition(partitions), Mode: pipeline.Replace, Schema: laketest.Wider, Settings: laketest.AddColumns},
+			{
+				Name: "replace partitions", Table: definition(partitions), Mode: pipeline.Replace, Schema: laketest.Wider,
+				Settings: laketest.AddColumns,
+			},
 			{Name: "replace an external table", Table: definition(location), Mode: pipeline.Replace},
 			{Name: "replace external partitions", Table: definition(location + partitions), Mode: pipeline.Replace},
 			{Name: "append whose files are unreadable", Table: definition(""), Mode: pipeline.Append, Fails: "SELECT count"},

@@ -111,7 +111,8 @@ func TestPartitionedTables(t *testing.T) {
 	}
 	require.ErrorContains(t, table.Try(pipeline.Append, schema, first, adaptertest.Set("partition_by", "id")), "not partitioned by id")
 	// The partition columns have moved to the end, so the file's order is not the table's.
-	err := table.Try(pipeline.Append, "column1 text, column2 text, column3 text", rows{{"007", "4", null}}, adaptertest.Set("header", "false"))
+	err := table.Try(pipeline.Append, "column1 text, column2 text, column3 text",
+		rows{{"007", "4", null}}, adaptertest.Set("header", "false"))
 	require.ErrorContains(t, err, "name its 3 columns with --schema")
 
 	s.exec(t, "COMMENT ON TABLE "+table.SQL()+" IS 'kept'")
@@ -168,7 +169,9 @@ func TestExternalTablesKeepTheirLocation(t *testing.T) {
 }
 
 func TestPrestoRefusesTheReplacesThatItLacks(t *testing.T) {
-	for catalog, options := range map[string]string{"iceberg": "", "hive": ", external_location = '" + engines.HDFS(t).NewFolder(t) + "/table'"} {
+	for catalog, options := range map[string]string{
+		"iceberg": "", "hive": ", external_location = '" + engines.HDFS(t).NewFolder(t) + "/table'",
+	} {
 		s := newServer(t, trino.Presto(), catalog)
 		table := s.table(t)
 		s.exec(t, "CREATE TABLE "+table.SQL()+" WITH (format = 'PARQUET'"+options+") AS SELECT bigint '1' id, varchar 'old' name")
@@ -271,7 +274,8 @@ func TestFailedLoadTakesItsNewColumnsBack(t *testing.T) {
 			}
 			return nil
 		})
-		require.Error(t, table.Try(pipeline.Append, pairs+", more int", rows{{"2", "b", "3"}}, adaptertest.Set("add_columns", "true"), failsBeforeInsert))
+		require.Error(t, table.Try(pipeline.Append, pairs+", more int",
+			rows{{"2", "b", "3"}}, adaptertest.Set("add_columns", "true"), failsBeforeInsert))
 		require.Equal(t, "[[1 a]]", s.text(t, "SELECT * FROM "+table.SQL()), catalog)
 	}
 }
@@ -287,7 +291,8 @@ func TestFailedLoadLeavesAColumnThatAnotherAdded(t *testing.T) {
 		}
 		return nil
 	})
-	err := table.Try(pipeline.Append, pairs+", ours int, theirs int", rows{{"2", "b", "3", "4"}}, adaptertest.Set("add_columns", "true"), beforeAlter)
+	err := table.Try(pipeline.Append, pairs+", ours int, theirs int",
+		rows{{"2", "b", "3", "4"}}, adaptertest.Set("add_columns", "true"), beforeAlter)
 	require.ErrorContains(t, err, "already exists")
 	require.Equal(t, "id long, name text, theirs int", table.Source().Info().Schema.String())
 }
@@ -296,7 +301,8 @@ func TestWrongNamesAreFoundBeforeStaging(t *testing.T) {
 	s := newServer(t, trino.Adapter(), "hive")
 	table := s.table(t)
 	table.Name.Schema = "no_such_schema"
-	require.ErrorContains(t, table.Try(pipeline.Create, pairs, nil, adaptertest.Set("dry_run", "true")), "the schema hive.no_such_schema does not exist")
+	require.ErrorContains(t, table.Try(pipeline.Create, pairs, nil, adaptertest.Set("dry_run",
+		"true")), "the schema hive.no_such_schema does not exist")
 	table.Name.Catalog = "hiev"
 	require.ErrorContains(t, table.Try(pipeline.Create, pairs, nil), "no Hive or Iceberg catalog named hiev")
 	_, err := table.DB.Read(t.Context(), adapters.Relation{Table: table.Name}, nil)

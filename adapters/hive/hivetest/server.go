@@ -27,7 +27,8 @@ func Subject(adapter adapters.Adapter) adaptertest.Subject {
 			AddColumns: true, Read: true, Delegate: true, Recover: true, Lengths: true, CountsRemoved: true, SeesChanges: true,
 		},
 		Refuses: []adaptertest.Trait{
-			adaptertest.DecimalNotFinite, adaptertest.DecimalPast38, adaptertest.InfiniteMoment, adaptertest.YearBC, adaptertest.YearPast9999,
+			adaptertest.DecimalNotFinite, adaptertest.DecimalPast38, adaptertest.InfiniteMoment, adaptertest.YearBC,
+			adaptertest.YearPast9999,
 		},
 	}
 }
@@ -61,7 +62,8 @@ func (s *Server) CheckNewPartitionedTables(t *testing.T) {
 	table.Load(pipeline.Create, schema, loaded, adaptertest.Set("partition_by", "name,day"))
 	table.Load(pipeline.Append, "id long, name text", workertest.Rows{{"3", "x"}, {"4", ""}}, adaptertest.Set("max_errors", "1"))
 	// The partition columns have moved to the end, so the file's order is not the table's.
-	err := table.Try(pipeline.Append, "column1 text, column2 text, column3 text", workertest.Rows{{null, "007", null}}, adaptertest.Set("header", "false"))
+	err := table.Try(pipeline.Append, "column1 text, column2 text, column3 text",
+		workertest.Rows{{null, "007", null}}, adaptertest.Set("header", "false"))
 	require.ErrorContains(t, err, "name its 3 columns with --schema")
 	table.Holds(schema, append(loaded, []string{null, "x", "3"}))
 	require.Contains(t, s.Text(t, "SHOW PARTITIONS "+table.SQL()), "name=007/day=2020-01-01")

@@ -24,22 +24,18 @@ type receipt struct {
 var receipts = adapters.ReceiptCodec[receipt]{Kind: "hiveql", Version: 1, Unversioned: adapters.PlainJSON[receipt]}
 
 func (p *planner) EncodeReceipt() string {
-	p.receipt.Receipt = p.Receipt
-	return receipts.Encode(p.receipt)
-}
-
-// startReceipt returns the step that says what the commit's first receipt is.
-func (p *planner) startReceipt(first func() receipt) adapters.Step {
-	return adapters.Action(func(context.Context, *pipeline.Run) error {
-		p.receipt = first()
-		return nil
-	})
+	r := p.statement
+	if p.Method == lake.ByMove && p.Rows > 0 {
+		r = receipt{Move: new(p.move())}
+	}
+	r.Receipt = p.Receipt
+	return receipts.Encode(r)
 }
 
 // Commit uses one statement, unless there are files to move.
 func (p *planner) Commit() lake.Commit {
+	p.statement.Untouched = true
 	byStatement := lake.Commit{
-		Prepare:    []adapters.Step{p.startReceipt(func() receipt { return receipt{Untouched: true} })},
 		AddColumns: p.addColumns(p.Target),
 		Change:     []adapters.Step{{SQL: p.changeStatement(), Do: p.sendChange}},
 		Verify:     []adapters.Step{adapters.Action(p.checkArrival)},
@@ -72,9 +68,9 @@ func (p *planner) sendChange(ctx context.Context, run *pipeline.Run, statement s
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	p.receipt = receipt{}
+	p.statement = receipt{}
 	if p.IsRepeatable {
-		p.receipt.Repeat = statement
+		p.statement.Repeat = statement
 	}
 	if err := run.Amend(p.EncodeReceipt()); err != nil {
 		return err
@@ -83,7 +79,7 @@ func (p *planner) sendChange(ctx context.Context, run *pipeline.Run, statement s
 	_, failed := errors.AsType[*lake.Failure](err)
 	// Nobody repeats a statement that the user stopped.
 	if failed || err != nil && ctx.Err() != nil {
-		p.receipt = receipt{Untouched: failed}
+		p.statement = receipt{Untouched: failed}
 		return errors.Join(err, run.Amend(p.EncodeReceipt()))
 	}
 	return err
@@ -124,17 +120,20 @@ func (m move) loadData(d adapters.Dialect, folder string) string {
 	return fmt.Sprintf("LOAD DATA INPATH %s %s TABLE %s", d.Literal(folder), into, m.Into.SQL(d))
 }
 
-func (p *planner) moveSteps() (prepare, change []adapters.Step) {
-	m := &move{Table: p.Target, Tag: p.Request.Tag, Into: p.Target, Overwrites: p.Mode == pipeline.Replace}
+func (p *planner) move() move {
+	m := move{Table: p.Target, Tag: p.Request.Tag, Into: p.Target, Rows: p.Rows, Overwrites: p.Mode == pipeline.Replace}
 	if !p.Old.HasSerDe() {
 		m.Into = p.Target.Sibling(p.Request.Tag + "_chute")
+	}
+	return m
+}
+
+func (p *planner) moveSteps() (prepare, change []adapters.Step) {
+	m := p.move()
+	if m.Into != m.Table {
 		const create = "CREATE EXTERNAL TABLE %s (unused int) STORED AS PARQUET LOCATION %s"
 		prepare = append(prepare, lake.Temporary(m.Into.String()), adapters.Stepf(create, m.Into.SQL(p), p.Literal(p.Old.Location())))
 	}
-	prepare = append(prepare, p.startReceipt(func() receipt {
-		m.Rows = p.Rows
-		return receipt{Move: m}
-	}))
 	// The server chooses the folder when it makes the work table, so a plan cannot name it.
 	change = append(change, adapters.Step{
 		SQL: m.loadData(p, "<the folder of "+p.Work().Name+">"),
@@ -145,8 +144,8 @@ func (p *planner) moveSteps() (prepare, change []adapters.Step) {
 	return prepare, append(change, adapters.Steps(p.engine.refresh(p.Target)...)...)
 }
 
-// Recover implements pipeline.Target. It connects only if there is something to ask or to undo.
-func (t *Target) Recover(ctx context.Context, text string) (outcome pipeline.Outcome, err error) {
+// Recover connects only if there is something to ask or to undo.
+func (t *target) Recover(ctx context.Context, text string) (outcome pipeline.Outcome, err error) {
 	r, err := receipts.Decode(text)
 	switch {
 	case err != nil, r == receipt{Receipt: lake.Receipt{Added: r.Added}}:

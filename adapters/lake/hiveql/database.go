@@ -3,7 +3,6 @@ package hiveql
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -37,9 +36,9 @@ func (d *Database) Close() error {
 	return nil
 }
 
-// Table implements adapters.Database. It returns a *Target.
+// Table implements adapters.Database.
 func (d *Database) Table(name adapters.TableName) pipeline.Target {
-	return &Target{Database: d, name: d.complete(name)}
+	return &target{Database: d, name: d.complete(name)}
 }
 
 func (d *Database) complete(name adapters.TableName) adapters.TableName {
@@ -48,14 +47,23 @@ func (d *Database) complete(name adapters.TableName) adapters.TableName {
 	return name
 }
 
-// Resolve leaves out Spark's name for the metastore. Every engine does so, since
-// two of their adapters may reach one server, and must agree on its tables.
-func (d *Database) Resolve(_ context.Context, name adapters.TableName) (adapters.TableName, error) {
-	name = d.complete(name).Lower()
-	if name.Catalog == "spark_catalog" {
+// Resolve implements adapters.Database.
+func (d *Database) Resolve(ctx context.Context, name adapters.TableName) (_ adapters.TableName, err error) {
+	name = d.complete(name)
+	if name.Catalog == "" && d.DefaultCatalogQuery != "" {
+		err = d.inSession(ctx, nil, catalogOnly, func(s session) error {
+			rows, err := s.Rows(ctx, d.DefaultCatalogQuery)
+			if len(rows) > 0 {
+				name.Catalog = rows[0][0]
+			}
+			return err
+		})
+	}
+	// This is Spark's name for the metastore, whose tables the other engines name without it.
+	if strings.EqualFold(name.Catalog, "spark_catalog") {
 		name.Catalog = ""
 	}
-	return name, nil
+	return name.Lower(), err
 }
 
 // SessionKey makes the database's tables a pipeline.Delegate.
@@ -101,15 +109,6 @@ func (d *Database) inSession(ctx context.Context, settings *properties.Settings,
 // Exec implements adapters.Database.
 func (d *Database) Exec(ctx context.Context, statement string) error {
 	return d.inSession(ctx, nil, anyRows, func(s session) error { return s.Exec(ctx, statement) })
-}
-
-// AskCatalog runs a query that reads no table's rows.
-func (d *Database) AskCatalog(ctx context.Context, query string) (rows [][]string, err error) {
-	err = d.inSession(ctx, nil, catalogOnly, func(s session) (err error) {
-		rows, err = s.Rows(ctx, query)
-		return err
-	})
-	return rows, err
 }
 
 func (s session) Exists(ctx context.Context, table adapters.TableName) (bool, error) {
@@ -170,7 +169,7 @@ func (s session) sourceColumns(ctx context.Context, from adapters.Relation) (sch
 		return nil, err
 	}
 	if table == nil {
-		return nil, fmt.Errorf("table %s %w", from.Table, adapters.ErrNoTable)
+		return nil, adapters.NoTable(from.Table)
 	}
 	return table.Columns, nil
 }

@@ -45,7 +45,9 @@ Num Buckets:|-1  |`
 	table := readDescription(BaseDialect{}, rows)
 	require.Equal(t, "id long, at timestamp, region text(9)", table.Columns.String())
 	require.Equal(t, []string{"region"}, table.Partitions)
-	require.Equal(t, []string{"hdfs://nn/Warehouse/t", ORC, "Kept As Is"}, []string{table.Location(), table.Format(), table.details["comment"]})
+	require.Equal(t, []string{"hdfs://nn/Warehouse/t", ORC, "Kept As Is"}, []string{
+		table.Location(), table.Format(), table.details["comment"],
+	})
 	require.False(t, table.IsExternal() || table.isBucketed() || table.isTransactional() || table.isView())
 	delete(table.details, "translated_to_external")
 	require.True(t, table.IsExternal(), "a replace must keep the folder that its user chose")

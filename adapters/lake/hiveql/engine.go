@@ -4,6 +4,7 @@
 package hiveql
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -24,6 +25,10 @@ type Engine struct {
 	Refresh string
 	// TemporaryFilter follows SHOW TABLES, to list only the names that start with vqload_. It may be empty.
 	TemporaryFilter string
+	// DefaultCatalogQuery is set where a name without a catalog means another one on each server.
+	DefaultCatalogQuery string
+	// RemoveUpload is set where a Writer plans uploads.
+	RemoveUpload func(ctx context.Context, path string) error
 	// NestedAsText is the format of the expression that reads an array, a map or a structure. It may be empty.
 	NestedAsText string
 	// CreatesTransactional says that the engine's new tables take upserts.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
@@ -12,17 +13,21 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// Target is a table as a pipeline.Target.
-type Target struct {
+type target struct {
 	*Database
 	name adapters.TableName
 }
 
-// Name implements pipeline.Target.
-func (t *Target) Name() string { return t.name.String() }
+func (t *target) Name() string { return t.name.String() }
 
-// Discard implements pipeline.Target.
-func (t *Target) Discard(ctx context.Context, name string) error {
+// UploadPrefix marks a temporary that is for Engine.RemoveUpload, and not the name of a table.
+const UploadPrefix = "upload "
+
+func (t *target) Discard(ctx context.Context, name string) error {
+	path, isUpload := strings.CutPrefix(name, UploadPrefix)
+	if isUpload && t.RemoveUpload != nil {
+		return t.RemoveUpload(ctx, path)
+	}
 	return t.inSession(ctx, nil, catalogOnly, func(s session) error { return lake.DropTemporary(ctx, s, name) })
 }
 
@@ -33,13 +38,13 @@ type planner struct {
 	writer Writer
 	// likeOptions ends the statement that copies the target's definition.
 	likeOptions string
-	receipt     receipt
+	// statement is what the receipt says of a commit by one statement.
+	statement receipt
 	// session is the one in which the load runs.
 	session session
 }
 
-// Plan implements pipeline.Target.
-func (t *Target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
+func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	load := &Load{Load: lake.NewLoad(t.Engine.Name, t.name, request), engine: t.Engine}
 	load.Dialect = t.Dialect
 	p := &planner{Load: load, db: t.Database, writer: t.NewWriter(load)}
@@ -109,7 +114,8 @@ func (p *planner) refuse() error {
 		return err
 	}
 	if !slices.Contains([]string{Parquet, ORC, Delta, Iceberg}, p.Old.Format()) {
-		return fmt.Errorf("table %s has the format %s, which does not keep every value; load a Parquet or ORC table", p.Target, p.Old.Format())
+		return fmt.Errorf("table %s has the format %s, which does not keep every value; load a Parquet or ORC table",
+			p.Target, p.Old.Format())
 	}
 	return nil
 }

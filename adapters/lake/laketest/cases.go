@@ -51,7 +51,10 @@ func HiveStyleTables(format string) []Case {
 		{Name: "append a query to partitions", Table: "name|string|\n# Partition Information||\nid|bigint|\n" + Managed + format,
 			Mode: pipeline.Append, FromQuery: true},
 		{Name: "append that fails", Table: partitioned, Mode: pipeline.Append, Schema: Wider, Settings: AddColumns, Fails: "INSERT"},
-		{Name: "append that cannot add columns", Table: partitioned, Mode: pipeline.Append, Schema: Wider, Settings: AddColumns, Fails: "ALTER"},
+		{
+			Name: "append that cannot add columns", Table: partitioned, Mode: pipeline.Append, Schema: Wider, Settings: AddColumns,
+			Fails: "ALTER",
+		},
 		{Name: "append whose files are unreadable", Table: partitioned, Mode: pipeline.Append, Fails: "SELECT count"},
 		{Name: "replace", Table: managed, Mode: pipeline.Replace},
 		{Name: "replace partitions", Table: partitioned, Mode: pipeline.Replace},

@@ -71,7 +71,9 @@ func (s *thriftServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Databricks' driver leaves out a field that Hive requires, which is found once the others are read.
 	answer := s.call(method, func(arguments thrift.TStruct) { _ = arguments.Read(ctx, protocol) })
 	// A client that was cancelled has gone, and needs no answer.
-	_ = errors.Join(protocol.WriteMessageBegin(ctx, method, thrift.REPLY, sequence), Struct{0: answer}.Write(ctx, protocol), protocol.Flush(ctx))
+	_ = protocol.WriteMessageBegin(ctx, method, thrift.REPLY, sequence)
+	_ = Struct{0: answer}.Write(ctx, protocol)
+	_ = protocol.Flush(ctx)
 }
 
 var success = &hiveserver.TStatus{}

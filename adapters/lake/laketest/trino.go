@@ -48,7 +48,8 @@ func (s *trinoServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case http.MethodPost:
 		statement, _ := io.ReadAll(r.Body)
 		session := cmp.Or(r.Header.Get("X-Trino-Session"), r.Header.Get("X-Presto-Session"))
-		answer["nextUri"] = fmt.Sprintf("http://%s/v1/statement/1?%s", r.Host, url.Values{"sql": {string(statement)}, "session": {session}}.Encode())
+		query := url.Values{"sql": {string(statement)}, "session": {session}}
+		answer["nextUri"] = "http://" + r.Host + "/v1/statement/1?" + query.Encode()
 	case http.MethodGet:
 		s.execute(r.URL.Query().Get("sql"), r.URL.Query().Get("session"), answer)
 	}
@@ -108,7 +109,7 @@ func (s *trinoServer) catalog(query string) (result, error) {
 		return resultOf(report.String()), nil
 	case strings.Contains(query, "information_schema.table_privileges"):
 		return resultOf("SELECT|ROLE|analysts|NO"), nil
-	case strings.Contains(query, "information_schema.schemata") && !(s.Elsewhere && strings.Contains(query, `"hive"`)):
+	case strings.Contains(query, "information_schema.schemata") && (!s.Elsewhere || !strings.Contains(query, `"hive"`)):
 		return one("1"), nil
 	}
 	return resultOf(""), nil
