@@ -10,7 +10,6 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
-	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // EmbeddedName is the data source, and the adapter, of the embedded database.
@@ -98,8 +97,7 @@ func SchemeOf(uri string) string {
 	return scheme
 }
 
-// ConnectEarly starts to log in to a database that is about to be used, which
-// takes about as long as opening the history and a small source.
+// ConnectEarly starts to open a database that is about to be used, if its adapter gains by that.
 func (r *Runtime) ConnectEarly(ctx context.Context, c Connection) {
 	database, _ := r.Connect(ctx, c)
 	if early, can := database.(adapters.EarlyConnector); can {
@@ -107,34 +105,12 @@ func (r *Runtime) ConnectEarly(ctx context.Context, c Connection) {
 	}
 }
 
-func (r *Runtime) partitions(c Connection) bool {
-	adapter, err := r.AdapterOf(c)
-	return err == nil && adapter.Partitions
-}
-
+// blame names the data source in an error.
 func (c Connection) blame(err error) error {
 	if c.Name == "" {
 		return err
 	}
 	return fmt.Errorf("data source %s: %w", c.Name, err)
-}
-
-// OpenRelation opens a table or a query as a source. Overrides are the
-// statement's property values.
-func (r *Runtime) OpenRelation(ctx context.Context, c Connection, from adapters.Relation, overrides map[string]string) (pipeline.Source, error) {
-	database, err := r.Connect(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	settings, err := r.ConnectionSettings(c, overrides)
-	if err != nil {
-		return nil, err
-	}
-	source, err := database.Read(ctx, from, settings)
-	if err != nil {
-		return nil, c.blame(err)
-	}
-	return source, nil
 }
 
 // ConnectionSettings resolves the properties that hold for a connection.

@@ -45,7 +45,11 @@ func (j *job) resolveTable(ctx context.Context, c Connection) error {
 		return err
 	}
 	j.use(settings, c.Hadoop)
-	if !j.runtime.partitions(c) {
+	j.adapter, err = j.runtime.AdapterOf(c)
+	if err != nil {
+		return err
+	}
+	if !j.adapter.Partitions {
 		if err := adapters.RefusePartitions(settings.Adapter(), settings); err != nil {
 			return err
 		}
@@ -54,12 +58,14 @@ func (j *job) resolveTable(ctx context.Context, c Connection) error {
 	if err != nil {
 		return err
 	}
-	if p, isPool := j.database.(*pool); isPool {
+	if p, isPool := j.database.(pooledDatabase); isPool {
 		live, release, err := p.hold(ctx)
 		if err != nil {
 			return err
 		}
-		j.database, j.claim.gate, j.releases = live, live.gate, append(j.releases, release)
+		j.releases = append(j.releases, release)
+		j.reservation.gate = live.gate
+		j.database = pooledDatabase{live, &j.reservation}
 	}
 	if early, can := j.database.(adapters.EarlyConnector); can {
 		early.ConnectEarly()

@@ -33,7 +33,7 @@ func (j *job) execute(ctx context.Context) error {
 	return err
 }
 
-// word spells an error for the history, with hints in its user's terms.
+// word returns an error's message, with hints in the terms of the load's interface.
 func (j *job) word(err error) string {
 	if j.ByFlags {
 		return err.Error()
@@ -45,7 +45,7 @@ func (j *job) transfer(ctx context.Context) error {
 	j.execution.Ledger, j.execution.Feeds, j.execution.UnusedOptions = j.Ledger, j.Feeds, formats.UnusedOptions
 	closeLedger := j.openLedger()
 	defer closeLedger()
-	source, err := j.Open(ctx)
+	source, err := j.openSource(ctx)
 	if worker.HasCode(err, worker.CodeTooFewRows) {
 		source, err = j.noRows(ctx, err)
 	}
@@ -74,7 +74,8 @@ func (j *job) transfer(ctx context.Context) error {
 	result, err := pipeline.Execute(ctx, j.execution)
 	r := &j.record
 	r.Snapshot, r.Schema, r.Statements, r.Trace = result.Snapshot, result.Schema, result.Statements, result.Trace
-	if err == nil && !result.Existed && j.Operation == "LOAD" && j.database != nil && (j.Mode == pipeline.Append || j.Mode == pipeline.Upsert) {
+	addsRows := j.Mode == pipeline.Append || j.Mode == pipeline.Upsert
+	if err == nil && addsRows && !result.Existed && j.Operation == "LOAD" && j.database != nil {
 		// The name may be misspelt.
 		j.Observer.Notice(fmt.Sprintf("there was no table %s to %s to, so the load creates it", r.Target, j.Mode))
 	}
@@ -84,8 +85,28 @@ func (j *job) transfer(ctx context.Context) error {
 	return err
 }
 
-// noRows stands in for a file of no bytes, which cannot name its columns, with
-// those of the target. Empty is why the file could not be opened.
+// openSource reserves the target's connections only afterwards, since a query
+// may need them to open its source.
+func (j *job) openSource(ctx context.Context) (pipeline.Source, error) {
+	if j.unreachable != nil {
+		return nil, j.unreachable
+	}
+	scope := Scope{runtime: j.runtime, reservation: &j.reservation}
+	if j.checksums != nil {
+		scope.inputs = j.checksums
+	}
+	source, err := j.Open(context.WithValue(ctx, scopeKey{}, scope))
+	if err != nil || j.reservation.gate == nil {
+		return source, err
+	}
+	if err := j.reserveConnections(ctx); err != nil {
+		return nil, errors.Join(err, source.Close())
+	}
+	return source, nil
+}
+
+// noRows returns a source that has the target's columns and no rows, in place of a
+// file of no bytes, which cannot name its columns. Empty is why that could not be opened.
 func (j *job) noRows(ctx context.Context, empty error) (pipeline.Source, error) {
 	if j.execution.ReadBack == nil || j.Mode == pipeline.Create || j.Ledger != nil {
 		return nil, empty
@@ -96,7 +117,8 @@ func (j *job) noRows(ctx context.Context, empty error) (pipeline.Source, error) 
 	}
 	defer existing.Close()
 	if !properties.AllowEmpty.Of(j.execution.Request.Settings) {
-		return nil, worker.Advise(empty, worker.Hintf("if it is meant to be empty, give %s", worker.Option(properties.AllowEmpty.Declaration, "true")))
+		allow := worker.Option(properties.AllowEmpty.Declaration, "true")
+		return nil, worker.Advise(empty, worker.Hintf("if it is meant to be empty, give %s", allow))
 	}
 	return pipeline.NewValues(j.From, existing.Info().Schema, nil), nil
 }

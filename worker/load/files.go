@@ -36,7 +36,8 @@ type Files struct {
 }
 
 // OpenFiles opens files as a source. Overrides are the statement's property values.
-func (r *Runtime) OpenFiles(ctx context.Context, f Files, overrides map[string]string) (pipeline.Source, error) {
+func (s Scope) OpenFiles(ctx context.Context, f Files, overrides map[string]string) (pipeline.Source, error) {
+	r := s.runtime
 	settings, err := r.Settings("", f.Properties, overrides)
 	if err != nil {
 		return nil, err
@@ -50,7 +51,7 @@ func (r *Runtime) OpenFiles(ctx context.Context, f Files, overrides map[string]s
 	}
 	if f.Stdin != nil {
 		input.Stdin = formats.OnlySequential(f.Stdin)
-		if err := announceInput(ctx, f, &input); err != nil {
+		if err := s.announceInput(ctx, f, &input); err != nil {
 			return nil, err
 		}
 		return formats.Default.Open(ctx, input)
@@ -64,7 +65,7 @@ func (r *Runtime) OpenFiles(ctx context.Context, f Files, overrides map[string]s
 		return nil, explainFiles(err)
 	}
 	input.Files, input.Root = listing.Files, at.Path
-	if err := announceInput(ctx, f, &input); err != nil {
+	if err := s.announceInput(ctx, f, &input); err != nil {
 		return nil, explainFiles(err)
 	}
 	listed := &listedSource{listing: listing}

@@ -51,7 +51,8 @@ func haveSameTarget(a, b *history.Record) bool {
 	return haveSamePlace(a, b) && storage.Canonical(a.Target) == storage.Canonical(b.Target)
 }
 
-// mayShareTarget errs towards yes for another load whose table was not resolved.
+// mayShareTarget reports whether two loads may write to one target. When the other's
+// table was not resolved, the same server and the same last name are enough.
 func mayShareTarget(own, other *history.Record) bool {
 	if own.Table == nil || other.Table != nil {
 		return lockName(own) == lockName(other)
@@ -60,20 +61,11 @@ func mayShareTarget(own, other *history.Record) bool {
 	return err == nil && adapters.ServerAt(other.Place) == own.Table.Server && strings.EqualFold(name.Name, own.Table.Name.Name)
 }
 
-// haveSameLogin reports whether one load sees what another has left as that one
-// did. Some databases name temporary tables from the login's own catalog.
+// haveSameLogin reports whether one load sees the tables that another has left, and under
+// the same names. Some databases name temporary tables from the login's own catalog.
 func haveSameLogin(a, b *history.Record) bool {
 	if a.Table == nil || b.Table == nil {
 		return haveSamePlace(a, b)
 	}
 	return a.Table.Server == b.Table.Server && a.Login.User == b.Login.User && a.Login.Catalog == b.Login.Catalog
-}
-
-// targetExists asks the database.
-func (j *job) targetExists(ctx context.Context) (bool, error) {
-	source, err := j.execution.ReadBack(ctx)
-	if err != nil || source == nil {
-		return false, err
-	}
-	return true, source.Close()
 }

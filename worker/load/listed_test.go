@@ -19,7 +19,7 @@ import (
 func (w world) copyFiles(source, target string, afterLastRow func() error) error {
 	spec := load.Spec{Operation: "LOAD", From: source, Into: load.Destination{URI: target}, Mode: pipeline.Replace}
 	spec.Open = func(ctx context.Context) (pipeline.Source, error) {
-		opened, err := w.OpenFiles(ctx, load.Files{URI: source}, nil)
+		opened, err := w.ScopeOf(ctx).OpenFiles(ctx, load.Files{URI: source}, nil)
 		if err != nil || afterLastRow == nil {
 			return opened, err
 		}

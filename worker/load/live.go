@@ -68,7 +68,7 @@ func (r *Runtime) Running() []string {
 	return slices.Collect(maps.Keys(r.live))
 }
 
-// Now is a mark that no load comes after.
+// Now is a mark for LoadsAfter that leaves only the unfinished loads.
 const Now = math.MaxInt64
 
 // LoadsAfter returns the loads, of any process, that may have written since a

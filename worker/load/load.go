@@ -2,7 +2,6 @@ package load
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -12,19 +11,20 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// job is a Load on its way.
+// job runs one Spec. It builds the pipeline's plan, and keeps the load's record.
 type job struct {
 	Spec
-	runtime   *Runtime
-	history   *history.Store
+	runtime *Runtime
+	// adapter and database are those of the target, unless that is a file.
+	adapter   adapters.Adapter
 	database  adapters.Database
 	execution pipeline.Plan
 	record    history.Record
 	// unreachable is why the database could not name the target, if it could not.
 	unreachable error
-	claim       claim
-	// inputs is nil for a load that cannot be rerun.
-	inputs *inputNotes
+	reservation reservation
+	// checksums is nil for a load that cannot be rerun.
+	checksums *inputNotes
 	// releases are called when the load has ended.
 	releases []func()
 }
@@ -41,8 +41,7 @@ func (r *Runtime) Run(ctx context.Context, load Spec) (history.Record, error) {
 			release()
 		}
 	}()
-	// This load may be a step of another, whose claim and watcher are not its own.
-	err := j.run(watchInputs(context.WithValue(ctx, claimKey{}, &j.claim), nil))
+	err := j.run(ctx)
 	return j.record, err
 }
 
@@ -50,83 +49,78 @@ func (j *job) run(ctx context.Context) error {
 	if err := j.resolve(ctx); err != nil {
 		return err
 	}
-	settings, target := j.execution.Request.Settings, j.execution.Target
-	j.record = history.Record{
-		Operation: j.Operation, User: j.User, Trigger: j.Trigger, Source: j.From,
-		Place: target.Place(), Target: target.Name(), Label: j.Into.Label, Mode: j.Mode, Key: j.Key,
-		Status: history.Running, Started: time.Now(), Settings: settings.Given(), Trace: pipeline.Trace{Tag: pipeline.NewTag()},
-	}
-	if j.Sign != nil {
-		j.Sign(&j.record)
-	}
-	if err := j.name(); err != nil {
+	if err := j.newRecord(); err != nil {
 		return err
 	}
+	settings := j.execution.Request.Settings
 	ctx, cancel := pipeline.WithTimeout(ctx, settings)
 	defer cancel()
 	if properties.DryRun.Of(settings) {
-		err := j.start(ctx)
+		err := j.execute(ctx)
 		j.record.Status = history.DryRun
 		return err
 	}
-	// The server's login goes on meanwhile.
-	j.history = j.runtime.History
-	if err := j.history.Open(); err != nil {
-		return err
-	}
-	j.identify(ctx)
-	release, err := j.runtime.Locks.Wait(ctx, lockName(&j.record), func() {
-		j.Observer.Notice(fmt.Sprintf("waiting for another load into %s to end", target.Name()))
-	})
+	unlock, err := j.lockTarget(ctx)
 	if err != nil {
 		return err
 	}
-	defer release()
-	if err := j.sweep(ctx); err != nil {
+	defer unlock()
+	recovery := recovery{Runtime: j.runtime, own: &j.record, plan: &j.execution, notify: j.Observer.Notice}
+	if err := recovery.sweep(ctx); err != nil {
 		return err
+	}
+	if j.database != nil {
+		j.runtime.sweepScratch(ctx, j.database)
 	}
 	if err := j.begin(ctx); err != nil || j.record.Earlier {
 		return err
 	}
+	return j.executeAndRecord(ctx)
+}
+
+func (j *job) newRecord() error {
+	target := j.execution.Target
+	j.record = history.Record{
+		Operation: j.Operation, User: j.User, Trigger: j.Trigger, Source: j.From,
+		Place: target.Place(), Target: target.Name(), Label: j.Into.Label, Mode: j.Mode, Key: j.Key,
+		Status: history.Running, Started: time.Now(), Settings: j.execution.Request.Settings.Given(),
+		Trace: pipeline.Trace{Tag: pipeline.NewTag()},
+	}
+	if j.Sign != nil {
+		j.Sign(&j.record)
+	}
+	return j.name()
+}
+
+// lockTarget waits until no other load writes to the target.
+func (j *job) lockTarget(ctx context.Context) (unlock func(), err error) {
+	// The history is opened first, since the embedded database is opening meanwhile.
+	if err := j.runtime.History.Open(); err != nil {
+		return nil, err
+	}
+	j.identify(ctx)
+	return j.runtime.Locks.Wait(ctx, lockName(&j.record), func() {
+		j.Observer.Notice(fmt.Sprintf("waiting for another load into %s to end", j.record.Target))
+	})
+}
+
+// executeAndRecord runs a load that is in the history, and stores how it ended.
+func (j *job) executeAndRecord(ctx context.Context) error {
 	j.execution.Journal = j
 	if watch := j.runtime.Watch; watch != nil {
 		watch(j.record)
 		defer func() { watch(j.record) }()
 	}
-	err = j.start(ctx)
-	if unsaved := j.history.Save(&j.record); unsaved != nil {
-		j.Observer.Notice(fmt.Sprintf("the next load will complete the history: %v", unsaved))
-	} else if unpruned := j.prune(); unpruned != nil {
-		j.Observer.Notice(unpruned.Error())
+	if j.isRerunnable() {
+		j.checksums = &inputNotes{load: ctx, id: j.record.ID, inputs: map[string]notedInput{}}
 	}
-	return err
-}
-
-// open is Load.Open for a load that goes ahead. It reserves the target's
-// connections only now, since a query may need them to open its source.
-func (j *job) open(ctx context.Context, open func(context.Context) (pipeline.Source, error)) (pipeline.Source, error) {
-	if j.unreachable != nil {
-		return nil, j.unreachable
+	failure := j.execute(ctx)
+	if err := j.runtime.History.Save(&j.record); err != nil {
+		j.Observer.Notice(fmt.Sprintf("the next load will complete the history: %v", err))
+	} else if err := j.prune(); err != nil {
+		j.Observer.Notice(err.Error())
 	}
-	source, err := open(ctx)
-	if err != nil || j.claim.gate == nil {
-		return source, err
-	}
-	if err := j.reserveConnections(ctx); err != nil {
-		return nil, errors.Join(err, source.Close())
-	}
-	return source, nil
-}
-
-// start runs a load that is not done yet.
-func (j *job) start(ctx context.Context) error {
-	open := j.Open
-	j.Open = func(ctx context.Context) (pipeline.Source, error) { return j.open(ctx, open) }
-	if j.history != nil && j.isRerunnable() {
-		j.inputs = &inputNotes{load: ctx, id: j.record.ID, inputs: map[string]notedInput{}}
-		ctx = watchInputs(ctx, j.inputs)
-	}
-	return j.execute(ctx)
+	return failure
 }
 
 // prune applies the history's retention, which no statement or data source can change.
@@ -135,18 +129,18 @@ func (j *job) prune() error {
 	if err != nil {
 		return err
 	}
-	return j.history.Prune(time.Now().AddDate(0, 0, -properties.HistoryDays.Of(settings)))
+	return j.runtime.History.Prune(time.Now().AddDate(0, 0, -properties.HistoryDays.Of(settings)))
 }
 
-// Save makes the job the pipeline's journal.
+// Save implements pipeline.Journal.
 func (j *job) Save(trace pipeline.Trace) (err error) {
 	// The checksums are stored before the rows can be published.
-	if trace.Receipt != "" && j.inputs != nil && j.record.Inputs == nil {
-		j.record.Inputs, err = j.inputs.wait()
+	if trace.Receipt != "" && j.checksums != nil && j.record.Inputs == nil {
+		j.record.Inputs, err = j.checksums.wait()
 		if err != nil {
 			return err
 		}
 	}
 	j.record.Trace = trace
-	return j.history.Save(&j.record)
+	return j.runtime.History.Save(&j.record)
 }

@@ -206,7 +206,7 @@ func TestScratchTablesOfDeadRunsAreDropped(t *testing.T) {
 		w.load(spec)
 	}
 	exists := func(table adapters.TableName) bool {
-		source, err := w.OpenRelation(t.Context(), connection, adapters.Relation{Table: table}, nil)
+		source, err := w.Unscoped().OpenRelation(t.Context(), connection, adapters.Relation{Table: table}, nil)
 		if errors.Is(err, adapters.ErrNoTable) {
 			return false
 		}
@@ -214,7 +214,7 @@ func TestScratchTablesOfDeadRunsAreDropped(t *testing.T) {
 		require.NoError(t, source.Close())
 		return true
 	}
-	live, drop, err := w.Scratch(t.Context(), connection)
+	live, drop, err := w.Unscoped().Scratch(t.Context(), connection)
 	require.NoError(t, err)
 	fill(live)
 	dead := adapters.TableName{Name: "vqload_dead_moved"}
@@ -293,7 +293,7 @@ func TestOnlyANamedLoadKnowsItsSourceByItsBytes(t *testing.T) {
 		}
 		spec := w.appending(id, "")
 		spec.Open = func(ctx context.Context) (pipeline.Source, error) {
-			return w.OpenFiles(ctx, load.Files{URI: path}, nil)
+			return w.ScopeOf(ctx).OpenFiles(ctx, load.Files{URI: path}, nil)
 		}
 		write("n\n1\n", 1)
 		w.load(spec)

@@ -3,8 +3,6 @@ package load
 import (
 	"context"
 	"fmt"
-	"maps"
-	"strconv"
 	"sync"
 	"time"
 
@@ -62,21 +60,21 @@ func (r *Runtime) Connect(ctx context.Context, c Connection) (adapters.Database,
 	if database != nil {
 		return database, opened.Close()
 	}
-	// The embedded database has no server to spare, and lets go of its file by itself.
+	// The embedded database needs no limit on connections, and closes its file by itself when idle.
 	if adapter.Name != EmbeddedName {
 		r.retirePoolsOf(c.Name)
 		p := &pool{Database: opened, runtime: r, key: key, connection: c, gate: newGate(opened.Place(), settings)}
 		p.idle = time.AfterFunc(r.PoolIdleTime, p.closeIfIdle)
-		opened = p
+		opened = pooledDatabase{pool: p}
 	}
 	r.databases[key] = opened
 	return opened, nil
 }
 
-// retirePoolsOf closes the idle pools of a data source that now says something else.
+// retirePoolsOf closes the idle pools of a data source whose definition has changed.
 func (r *Runtime) retirePoolsOf(dataSource string) {
 	for _, database := range r.databases {
-		if p, isPool := database.(*pool); isPool && dataSource != "" && p.connection.Name == dataSource {
+		if p, isPool := database.(pooledDatabase); isPool && dataSource != "" && p.connection.Name == dataSource {
 			p.idle.Reset(0)
 		}
 	}
@@ -103,7 +101,7 @@ func (p *pool) Close() error {
 	return p.Database.Close()
 }
 
-// hold keeps the pool open until release, or else the one that has taken its place.
+// hold keeps the pool open until release. If it is closed already, hold does so for its successor.
 func (p *pool) hold(ctx context.Context) (live *pool, release func(), err error) {
 	r := p.runtime
 	r.mu.Lock()
@@ -117,7 +115,7 @@ func (p *pool) hold(ctx context.Context) (live *pool, release func(), err error)
 		if err != nil {
 			return nil, nil, err
 		}
-		return next.(*pool).hold(ctx)
+		return next.(pooledDatabase).hold(ctx)
 	}
 	return p, sync.OnceFunc(func() {
 		r.mu.Lock()
@@ -129,14 +127,21 @@ func (p *pool) hold(ctx context.Context) (live *pool, release func(), err error)
 	}), nil
 }
 
+// pooledDatabase is a pool as its users see it. Each call waits for a connection.
+type pooledDatabase struct {
+	*pool
+	// reservation is that of the load that makes the calls, if any.
+	reservation *reservation
+}
+
 // use runs a step that needs one connection.
-func (p *pool) use(ctx context.Context, step func(live *pool) error) error {
-	live, letGo, err := p.hold(ctx)
+func (p pooledDatabase) use(ctx context.Context, step func(live *pool) error) error {
+	live, unhold, err := p.hold(ctx)
 	if err != nil {
 		return err
 	}
-	defer letGo()
-	_, release, err := live.gate.reserve(ctx, 1, 1)
+	defer unhold()
+	_, release, err := live.gate.reserve(ctx, p.reservation, 1, 1)
 	if err != nil {
 		return err
 	}
@@ -144,70 +149,35 @@ func (p *pool) use(ctx context.Context, step func(live *pool) error) error {
 	return step(live)
 }
 
-func (p *pool) Exec(ctx context.Context, sql string) error {
+func (p pooledDatabase) Exec(ctx context.Context, sql string) error {
 	return p.use(ctx, func(live *pool) error { return live.Database.Exec(ctx, sql) })
 }
 
-func (p *pool) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (gated pipeline.Source, err error) {
+func (p pooledDatabase) Read(
+	ctx context.Context, from adapters.Relation, settings *properties.Settings,
+) (gated pipeline.Source, err error) {
 	err = p.use(ctx, func(live *pool) error {
 		source, err := live.Database.Read(ctx, from, settings)
 		if err != nil {
 			return err
 		}
-		if claim := claimOf(ctx); claim.isAt(live.gate) {
-			claim.isRead.Store(true)
+		if p.reservation.isAt(live.gate) {
+			p.reservation.coversSource.Store(true)
 		}
 		// This cannot fail, since the pool is in use.
 		_, release, _ := live.hold(ctx)
-		gated = &gatedSource{Source: source, Delegable: source.(pipeline.Delegable), gate: live.gate, release: release}
+		gated = &gatedSource{
+			Source: source, Delegable: source.(pipeline.Delegable), gate: live.gate, reservation: p.reservation, release: release,
+		}
 		return nil
 	})
 	return gated, err
 }
 
-func (p *pool) Resolve(ctx context.Context, name adapters.TableName) (resolved adapters.TableName, err error) {
+func (p pooledDatabase) Resolve(ctx context.Context, name adapters.TableName) (resolved adapters.TableName, err error) {
 	err = p.use(ctx, func(live *pool) (err error) {
 		resolved, err = live.Database.Resolve(ctx, name)
 		return err
 	})
 	return resolved, err
-}
-
-// ConnectEarly implements adapters.EarlyConnector.
-func (p *pool) ConnectEarly() {
-	if early, can := p.Database.(adapters.EarlyConnector); can {
-		early.ConnectEarly()
-	}
-}
-
-// reserveConnections takes the connections of a load whose source has been opened.
-// When it gets fewer than the load would use, it lowers the load's concurrency.
-func (j *job) reserveConnections(ctx context.Context) error {
-	claim := &j.claim
-	c, concurrency := *j.Into.Connection, properties.Concurrency.Of(j.execution.Request.Settings)
-	adapter, err := j.runtime.AdapterOf(c)
-	if err != nil {
-		return err
-	}
-	// One connection holds the load's transaction or lock, beside those that write.
-	besides, streams := 1, concurrency
-	if adapter.StagesFiles {
-		streams = 1
-	}
-	if claim.isRead.Load() {
-		besides += leastForScan
-	}
-	granted, release, err := claim.gate.reserve(ctx, besides+1, besides+streams)
-	if err != nil {
-		return err
-	}
-	j.releases = append(j.releases, release)
-	claim.isHeld.Store(true)
-	if granted < besides+streams {
-		overrides := map[string]string{}
-		maps.Copy(overrides, j.Overrides)
-		overrides[properties.Concurrency.Key] = strconv.Itoa(granted - besides)
-		j.execution.Request.Settings, err = j.runtime.ConnectionSettings(c, overrides)
-	}
-	return err
 }

@@ -22,7 +22,7 @@ func TestQueriesPastTheCapWaitAndThenFail(t *testing.T) {
 	c := at(pg.URI())
 	c.Properties = map[string]string{properties.MaxConnections.Key: "4", properties.ConnectionWait.Key: "50ms"}
 	open := func() (pipeline.Source, error) {
-		return w.OpenRelation(t.Context(), c, adapters.Relation{SQL: "SELECT 1 AS n"}, nil)
+		return w.Unscoped().OpenRelation(t.Context(), c, adapters.Relation{SQL: "SELECT 1 AS n"}, nil)
 	}
 	var scans []pipeline.Scan
 	for range 4 {

@@ -13,7 +13,7 @@ import (
 type Scope struct {
 	runtime *Runtime
 	// reservation is nil unless the load's target is behind a connection limit.
-	reservation *claim
+	reservation *reservation
 	// inputs is nil unless the load may be rerun.
 	inputs inputWatcher
 }
@@ -21,29 +21,40 @@ type Scope struct {
 // Unscoped opens sources that no load reads, such as one that is only described.
 func (r *Runtime) Unscoped() Scope { return Scope{runtime: r} }
 
+type scopeKey struct{}
+
 // ScopeOf returns the scope of the load that a context belongs to.
 func (r *Runtime) ScopeOf(ctx context.Context) Scope {
-	watcher, _ := ctx.Value(inputWatcherKey{}).(inputWatcher)
-	return Scope{r, claimOf(ctx), watcher}
+	scope, _ := ctx.Value(scopeKey{}).(Scope)
+	scope.runtime = r
+	return scope
 }
 
-func (s Scope) enter(ctx context.Context) context.Context {
-	return watchInputs(context.WithValue(ctx, claimKey{}, s.reservation), s.inputs)
-}
-
-// OpenFiles opens files as a source. Overrides are the statement's property values.
-func (s Scope) OpenFiles(ctx context.Context, f Files, overrides map[string]string) (pipeline.Source, error) {
-	return s.runtime.OpenFiles(s.enter(ctx), f, overrides)
+// connect is Runtime.Connect for a database whose uses count towards this scope's load.
+func (s Scope) connect(ctx context.Context, c Connection) (adapters.Database, error) {
+	database, err := s.runtime.Connect(ctx, c)
+	if pooled, isPooled := database.(pooledDatabase); isPooled {
+		pooled.reservation = s.reservation
+		return pooled, nil
+	}
+	return database, err
 }
 
 // OpenRelation opens a table or a query as a source. Overrides are the statement's property values.
 func (s Scope) OpenRelation(
 	ctx context.Context, c Connection, from adapters.Relation, overrides map[string]string,
 ) (pipeline.Source, error) {
-	return s.runtime.OpenRelation(s.enter(ctx), c, from, overrides)
-}
-
-// Scratch is as in Runtime.
-func (s Scope) Scratch(ctx context.Context, c Connection) (table adapters.TableName, drop func() error, err error) {
-	return s.runtime.Scratch(s.enter(ctx), c)
+	database, err := s.connect(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := s.runtime.ConnectionSettings(c, overrides)
+	if err != nil {
+		return nil, err
+	}
+	source, err := database.Read(ctx, from, settings)
+	if err != nil {
+		return nil, c.blame(err)
+	}
+	return source, nil
 }

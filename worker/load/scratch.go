@@ -5,15 +5,15 @@ import (
 	"errors"
 
 	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Scratch names a table that is to live for one query. The caller creates it,
-// with Load, and calls drop when done. After a kill, the next load into that
+// with Runtime.Run, and calls drop when done. After a kill, the next load into that
 // database drops it.
-func (r *Runtime) Scratch(ctx context.Context, c Connection) (table adapters.TableName, drop func() error, err error) {
-	database, err := r.Connect(ctx, c)
+func (s Scope) Scratch(ctx context.Context, c Connection) (table adapters.TableName, drop func() error, err error) {
+	r := s.runtime
+	database, err := s.connect(ctx, c)
 	if err != nil {
 		return table, nil, err
 	}
@@ -28,31 +28,31 @@ func (r *Runtime) Scratch(ctx context.Context, c Connection) (table adapters.Tab
 	}
 	return table, func() error {
 		defer release()
-		return dropScratch(context.WithoutCancel(ctx), r.History, database, table)
+		return r.dropScratch(context.WithoutCancel(ctx), database, table)
 	}, nil
 }
 
-// sweepScratch leaves what it cannot drop for the next time.
-func (r *Runtime) sweepScratch(ctx context.Context, store *history.Store, database adapters.Database) {
-	tables, _ := store.Scratch(database.Place())
+// sweepScratch drops the scratch tables of dead processes. What it cannot drop is left for the next load.
+func (r *Runtime) sweepScratch(ctx context.Context, database adapters.Database) {
+	tables, _ := r.History.Scratch(database.Place())
 	for _, table := range tables {
 		if release, _ := r.Locks.Try(table.Name); release != nil {
-			_ = dropScratch(ctx, store, database, table)
+			_ = r.dropScratch(ctx, database, table)
 			release()
 		}
 	}
 }
 
-func dropScratch(ctx context.Context, store *history.Store, database adapters.Database, table adapters.TableName) error {
+func (r *Runtime) dropScratch(ctx context.Context, database adapters.Database, table adapters.TableName) error {
 	ctx, cancel := context.WithTimeout(ctx, sweepTime)
 	defer cancel()
 	if err := DropTable(ctx, database, table); err != nil {
 		return err
 	}
-	return store.RemoveScratch(table)
+	return r.History.RemoveScratch(table)
 }
 
-// DropTable drops a table if it exists, which not every dialect can say.
+// DropTable drops a table if it exists. Not every database has DROP TABLE IF EXISTS.
 func DropTable(ctx context.Context, database adapters.Database, table adapters.TableName) error {
 	failure := database.Exec(ctx, "DROP TABLE "+table.SQL(database))
 	if failure == nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,11 +34,11 @@ func newGate(place string, settings *properties.Settings) *gate {
 }
 
 // reserve waits for the least number of connections, and adds up to the most
-// while a quarter of the limit stays free for others.
-func (g *gate) reserve(ctx context.Context, least, most int) (granted int, release func(), err error) {
+// while a quarter of the limit stays free for others. Own is nil outside a load.
+func (g *gate) reserve(ctx context.Context, own *reservation, least, most int) (granted int, release func(), err error) {
 	taken := 0
-	// A load has reserved the least that its own reading needs.
-	if !claimOf(ctx).holds(g) {
+	// A load's reservation already has the least that its own reading needs.
+	if !own.isAt(g) || !own.isHeld.Load() {
 		waiting, cancel := context.WithTimeoutCause(ctx, g.patience, g.busy())
 		defer cancel()
 		if g.free.Acquire(waiting, int64(least)) != nil {
@@ -63,23 +65,16 @@ func (g *gate) busy() error {
 	}
 }
 
-// claim is what a load has at its target's gate. It travels in the context,
-// since the load's source may lie behind the same gate.
-type claim struct {
+// reservation is the connections that a load has at its target's gate.
+type reservation struct {
 	gate *gate
-	// isRead says that the source is behind the gate too.
-	isRead, isHeld atomic.Bool
+	// coversSource says that the load's source is behind the same gate.
+	coversSource atomic.Bool
+	// isHeld is set once the connections are taken, which is after the source is opened.
+	isHeld atomic.Bool
 }
 
-type claimKey struct{}
-
-func claimOf(ctx context.Context) *claim {
-	found, _ := ctx.Value(claimKey{}).(*claim)
-	return found
-}
-
-func (c *claim) isAt(g *gate) bool  { return c != nil && c.gate == g }
-func (c *claim) holds(g *gate) bool { return c.isAt(g) && c.isHeld.Load() }
+func (r *reservation) isAt(g *gate) bool { return r != nil && r.gate == g }
 
 // leastForScan is one reader, and the connection that holds the readers' snapshot.
 const leastForScan = 2
@@ -88,7 +83,8 @@ const leastForScan = 2
 type gatedSource struct {
 	pipeline.Source
 	pipeline.Delegable
-	gate *gate
+	gate        *gate
+	reservation *reservation
 	// release lets go of the pool.
 	release func()
 }
@@ -98,7 +94,7 @@ func (s *gatedSource) Scan(ctx context.Context, options pipeline.ScanOptions) (p
 	if s.Info().OnePart {
 		least, most = 1, 1
 	}
-	granted, release, err := s.gate.reserve(ctx, least, most)
+	granted, release, err := s.gate.reserve(ctx, s.reservation, least, most)
 	if err != nil {
 		return nil, err
 	}
@@ -142,3 +138,30 @@ type idleReader struct{}
 func (idleReader) NextPart(context.Context) (int, error)                     { return 0, io.EOF }
 func (idleReader) ReadPart(context.Context, func(*column.Batch) error) error { return nil }
 func (idleReader) Close() error                                              { return nil }
+
+// reserveConnections takes the connections of a load whose source has been opened.
+// When it gets fewer than the load would use, it lowers the load's concurrency.
+func (j *job) reserveConnections(ctx context.Context) error {
+	c, concurrency := *j.Into.Connection, properties.Concurrency.Of(j.execution.Request.Settings)
+	// One connection holds the load's transaction or lock, beside those that write.
+	others, streams := 1, concurrency
+	if j.adapter.StagesFiles {
+		streams = 1
+	}
+	if j.reservation.coversSource.Load() {
+		others += leastForScan
+	}
+	granted, release, err := j.reservation.gate.reserve(ctx, nil, others+1, others+streams)
+	if err != nil {
+		return err
+	}
+	j.releases = append(j.releases, release)
+	j.reservation.isHeld.Store(true)
+	if granted < others+streams {
+		overrides := map[string]string{}
+		maps.Copy(overrides, j.Overrides)
+		overrides[properties.Concurrency.Key] = strconv.Itoa(granted - others)
+		j.execution.Request.Settings, err = j.runtime.ConnectionSettings(c, overrides)
+	}
+	return err
+}

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
@@ -38,17 +35,9 @@ type inputWatcher interface {
 	opening(ctx context.Context, in input) error
 }
 
-type inputWatcherKey struct{}
-
-// watchInputs takes nil for a load whose inputs nobody needs to know.
-func watchInputs(ctx context.Context, watcher inputWatcher) context.Context {
-	return context.WithValue(ctx, inputWatcherKey{}, watcher)
-}
-
-// announceInput shows files that are about to be opened to the load that wants them.
-func announceInput(ctx context.Context, f Files, from *format.Input) error {
-	watcher, isWatched := ctx.Value(inputWatcherKey{}).(inputWatcher)
-	if !isWatched {
+// announceInput shows files that are about to be opened to the scope's load.
+func (s Scope) announceInput(ctx context.Context, f Files, from *format.Input) error {
+	if s.inputs == nil {
 		return nil
 	}
 	in := input{name: f.URI, from: from}
@@ -66,7 +55,7 @@ func announceInput(ctx context.Context, f Files, from *format.Input) error {
 		}
 	}
 	in.options = hexOf(xxh3.HashString128(options))
-	return watcher.opening(ctx, in)
+	return s.inputs.opening(ctx, in)
 }
 
 func hexOf(sum xxh3.Uint128) string { return fmt.Sprintf("%x", sum.Bytes()) }
@@ -90,13 +79,8 @@ func (p *piece) Write(bytes []byte) (int, error) {
 	return p.hash.Write(bytes)
 }
 
-// generatedID matches the IDs that the queue gives to loads that came without one.
-var generatedID = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[A-Z]+_\d{8}-\d{6}-[a-z0-9]{8}$`)
-})
-
-// pieces lists what is hashed for a load. One that nobody named is rerun only
-// after a crash, so its files' versions stand for their bytes, and are not read twice.
+// pieces lists what is hashed for the load with an ID. A load whose ID was generated is rerun
+// only after a crash. Its files are not read twice: their sizes, times and versions are hashed instead.
 func (in input) pieces(id string) (pieces []*piece) {
 	isUnnamed := generatedID().MatchString(id)
 	for _, file := range in.from.Files {
@@ -235,61 +219,5 @@ func (n *inputNotes) opening(_ context.Context, in input) error {
 	in.tap(pieces)
 	n.inputs[in.name] = notedInput{in.options, pieces}
 	n.hashing.Go(func() error { return hashAll(n.load, pieces) })
-	return nil
-}
-
-// errCompared ends the opening of a rerun's source, whose rows are not needed.
-var errCompared = errors.New("the source has been compared")
-
-// inputCheck compares the inputs of a rerun with those of the run that was done.
-type inputCheck struct {
-	done *history.Record
-
-	mu sync.Mutex
-	// pending are the inputs that have not been compared yet.
-	pending map[string]history.Input
-	// newcomer names an input that the earlier run did not read.
-	newcomer string
-	// difference is nil while all is the same.
-	difference error
-	// written is when the files were last written, for a record that has no checksums.
-	written time.Time
-}
-
-func newInputCheck(done *history.Record) *inputCheck {
-	return &inputCheck{done: done, pending: maps.Clone(done.Inputs)}
-}
-
-func (c *inputCheck) opening(ctx context.Context, in input) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, file := range in.from.Files {
-		if file.Entry.Modified.After(c.written) {
-			c.written = file.Entry.Modified
-		}
-	}
-	before, isPending := c.pending[in.name]
-	if _, wasRead := c.done.Inputs[in.name]; !wasRead {
-		c.newcomer = in.name
-	}
-	if !isPending {
-		return nil
-	}
-	pieces := in.pieces(c.done.ID)
-	if err := hashAll(ctx, pieces); err != nil {
-		return err
-	}
-	delete(c.pending, in.name)
-	switch isEmpty := !slices.ContainsFunc(pieces, func(p *piece) bool { return p.size > 0 }); {
-	case isEmpty:
-		// It has no row that could be lost.
-	case contentOf(pieces) != before.Content:
-		c.difference = fmt.Errorf("with other bytes than %s has now", in.name)
-	case in.options != before.Options:
-		c.difference = fmt.Errorf("with other options for reading %s", in.name)
-	}
-	if c.difference != nil || len(c.pending) == 0 {
-		return errCompared
-	}
 	return nil
 }

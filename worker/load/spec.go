@@ -18,7 +18,7 @@ type Spec struct {
 	// From says what is loaded, without secrets, such as a path or a query. A
 	// rerun under the same execution ID must say the same.
 	From string
-	// Open opens the source, once the target is this load's alone. Load closes it.
+	// Open opens the source, once the target is this load's alone. The load closes it.
 	Open func(ctx context.Context) (pipeline.Source, error)
 	Into Destination
 	Mode pipeline.Mode
@@ -54,7 +54,7 @@ type Destination struct {
 // Observer follows a load. Notice may be called from any goroutine.
 type Observer interface {
 	// Started gives the load's execution ID, and progress that may be polled
-	// until Runtime.Load returns.
+	// until Runtime.Run returns.
 	Started(id string, progress *pipeline.Progress)
 	Notice(text string)
 }
