@@ -15,3 +15,6 @@ var (
 		Help: "Fails a query whose join gives more than this many times the rows of its largest input.",
 	})
 )
+
+// QueryEngines names, for messages, the databases that QueryEngine takes.
+const QueryEngines = "Spark, Databricks, Trino or Presto"
