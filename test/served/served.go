@@ -118,7 +118,8 @@ func (s *Server) Start(flags ...string) *Server {
 	log, err := os.OpenFile(filepath.Join(s.Folder, "log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	s.must(err)
 	defer log.Close()
-	process, ended := s.Command(append([]string{"serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags...)...), make(chan struct{})
+	process := s.Command(append([]string{"serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags...)...)
+	ended := make(chan struct{})
 	process.Dir, process.Stdout, process.Stderr = "/", log, log
 	s.must(process.Start())
 	s.process, s.ended = process, ended

@@ -46,7 +46,10 @@ func (r *rig) wireDoor(user string, extended bool) door {
 		var results []*pgconn.Result
 		if !extended {
 			results, err = conn.Exec(ctx, vql).ReadAll()
-		} else if _, err = conn.Prepare(ctx, "", vql, nil); err == nil {
+		} else {
+			_, err = conn.Prepare(ctx, "", vql, nil)
+		}
+		if extended && err == nil {
 			result := conn.ExecPrepared(ctx, "", nil, nil, nil).Read()
 			results, err = append(results, result), result.Err
 		}

@@ -90,7 +90,7 @@ func (c *Client) call(ctx context.Context, path, body string, to *receiver) (api
 	defer cancel(nil)
 	defer context.AfterFunc(running, func() { c.cancel(location) })()
 	to.cancel = cancel
-	to.upload = func() error { return c.notify(running, location+"/input", io.NopCloser(to.in)) }
+	to.upload = func() error { return c.notify(running, location+"/input", to) }
 	result, err := to.receive(answer)
 	if err != nil {
 		return result, c.explain(err)

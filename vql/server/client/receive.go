@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -58,6 +59,15 @@ func (r *receiver) receive(answer *http.Response) (api.Result, error) {
 		}
 		r.handle(event)
 	}
+}
+
+// Read is the upload's body. It records a failure before the server can answer the broken upload with a vaguer one.
+func (r *receiver) Read(p []byte) (int, error) {
+	n, err := r.in.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.cancel(err)
+	}
+	return n, err
 }
 
 func (r *receiver) write(output []byte) {
