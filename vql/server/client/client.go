@@ -3,15 +3,16 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/server/api"
@@ -25,21 +26,20 @@ var ErrLost = errors.New("the connection to the server was lost")
 
 // Client is a session in a server. It runs one statement at a time.
 type Client struct {
-	transport *http.Transport
-	baseURL   string
-	database  string
-	token     string
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// host is the server as the user named it, and address where its session is.
+	host, address string
+	tls           *tls.Config
+	authorization string
+	database      string
 	// sessionLines reads the answer that holds the session open.
 	sessionLines *json.Decoder
-	// alive is the context of every request, so hangUp ends them all.
-	alive  context.Context
-	hangUp context.CancelFunc
-}
-
-// Close ends the session, and cancels its statement.
-func (c *Client) Close() {
-	c.hangUp()
-	c.transport.CloseIdleConnections()
+	statements   *connection
+	lastUsed     time.Time
+	// alive ends with Close, and takes every connection with it.
+	alive context.Context
+	// Close ends the session, and cancels its statement.
+	Close context.CancelFunc
 }
 
 // Database names the current database.
@@ -61,14 +61,14 @@ func (c *Client) Execute(ctx context.Context, statement syntax.Raw, sink exec.Si
 		query.Set("terminal", strconv.FormatBool(style.OnTerminal))
 		to.out = out
 	}
-	result, err := c.call(ctx, "execute?"+query.Encode(), statement.Text, to)
+	result, err := c.call(ctx, "execute?"+query.Encode(), statement.Text, nil, to)
 	return result.Outcome, err
 }
 
 // Transfer runs a load, with this process's In and Out.
 func (c *Client) Transfer(ctx context.Context, transfer exec.Transfer, sink exec.Sink) (history.Record, error) {
-	to := &receiver{sink: sink, in: transfer.In, out: transfer.Out}
-	result, err := c.call(ctx, "load", api.EncodeTransfer(transfer).Encode(), to)
+	to := &receiver{sink: sink, out: transfer.Out}
+	result, err := c.call(ctx, "load", api.EncodeTransfer(transfer).Encode(), transfer.In, to)
 	if result.Load == nil {
 		return history.Record{}, err
 	}
@@ -76,11 +76,14 @@ func (c *Client) Transfer(ctx context.Context, transfer exec.Transfer, sink exec
 }
 
 // call waits for the server's result even when ctx ends, so that the caller learns whether a load was rolled back.
-func (c *Client) call(ctx context.Context, path, body string, to *receiver) (api.Result, error) {
+func (c *Client) call(ctx context.Context, path, body string, in io.Reader, to *receiver) (api.Result, error) {
 	if ctx.Err() != nil {
 		return api.Result{}, context.Cause(ctx)
 	}
-	answer, err := c.post(c.alive, "/api/session/"+path, strings.NewReader(body))
+	if err := c.renewConnection(); err != nil {
+		return api.Result{}, fmt.Errorf("%w before the statement was sent (%w)", ErrLost, err)
+	}
+	answer, err := c.post(c.statements, "/api/session/"+path, strings.NewReader(body))
 	if err != nil {
 		return api.Result{}, c.explain(err)
 	}
@@ -89,8 +92,10 @@ func (c *Client) call(ctx context.Context, path, body string, to *receiver) (api
 	running, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(running, func() { c.cancel(location) })()
+	uploading, stopUpload := context.WithCancel(c.alive)
+	defer stopUpload()
 	to.cancel = cancel
-	to.upload = func() error { return c.notify(running, location+"/input", to) }
+	to.upload = func() error { return c.postAside(uploading, location+"/input", io.NopCloser(in)) }
 	result, err := to.receive(answer)
 	if err != nil {
 		return result, c.explain(err)
@@ -108,6 +113,24 @@ func (c *Client) call(ctx context.Context, path, body string, to *receiver) (api
 		return result, context.Cause(running)
 	}
 	return result, withCause{result.Error, context.Cause(ctx)}
+}
+
+// renewConnection replaces an idle connection well before the server would close it.
+func (c *Client) renewConnection() error {
+	// The wall clock also counts the time for which this machine slept.
+	now := time.Now().Round(0)
+	if now.Sub(c.lastUsed) > time.Minute {
+		conn, err := c.connect(c.alive)
+		if err != nil {
+			return err
+		}
+		if c.statements != nil {
+			_ = c.statements.Close()
+		}
+		c.statements = conn
+	}
+	c.lastUsed = now
+	return nil
 }
 
 // withCause is the server's error, with a cause that only this side knows.
@@ -129,55 +152,15 @@ func (c *Client) explain(err error) error {
 		return withCause{last.Error, ErrLost}
 	}
 	c.Close()
-	if isRefusal || isDialError(err) {
-		return fmt.Errorf("%w before the statement was sent (%w)", ErrLost, err)
-	}
 	return fmt.Errorf("%w before it answered (%w); in a new session, LIST LOADS shows what became of a load; "+
 		"a server also hangs up on output that is not read within 'vqload.server.clientTimeout'", ErrLost, err)
-}
-
-func isDialError(err error) bool {
-	failure, found := errors.AsType[*net.OpError](err)
-	return found && failure.Op == "dial"
 }
 
 // cancel falls back on hanging up, which cancels too.
 func (c *Client) cancel(location string) {
 	ctx, release := context.WithTimeout(c.alive, timeout)
 	defer release()
-	if c.notify(ctx, location+"/cancel", nil) != nil {
+	if c.postAside(ctx, location+"/cancel", nil) != nil {
 		c.Close()
 	}
-}
-
-// notify sends a request whose answer holds nothing.
-func (c *Client) notify(ctx context.Context, path string, body io.Reader) error {
-	answer, err := c.post(ctx, path, body)
-	if err != nil {
-		return err
-	}
-	return answer.Body.Close()
-}
-
-func (c *Client) post(ctx context.Context, path string, body io.Reader) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.baseURL+path, body)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Authorization", "Bearer "+c.token)
-	return c.send(request)
-}
-
-// send returns an *api.Error for a refusal. It follows no redirect and uses no proxy, so a password goes only where it is meant to.
-func (c *Client) send(request *http.Request) (*http.Response, error) {
-	answer, err := c.transport.RoundTrip(request)
-	if err != nil || answer.StatusCode < http.StatusMultipleChoices {
-		return answer, err
-	}
-	defer answer.Body.Close()
-	var refusal api.Session
-	if json.NewDecoder(answer.Body).Decode(&refusal) != nil || refusal.Error == nil {
-		return nil, errors.New(answer.Status)
-	}
-	return nil, refusal.Error
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -24,12 +23,13 @@ func answerWith(conn net.Conn, answer string) {
 
 func TestNoPasswordLeavesTheMachineWithoutTLS(t *testing.T) {
 	// A pipe's address is not loopback.
-	c := &Client{alive: t.Context(), transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+	c := &Client{dial: func(context.Context, string, string) (net.Conn, error) {
 		client, server := net.Pipe()
 		go answerWith(server, "HTTP/1.1 400 Bad Request\r\n\r\n")
 		return client, nil
-	}}}
-	require.ErrorIs(t, c.connect(Config{Address: "127.0.0.1:9996", Password: "secret"}), errNoTLS)
+	}}
+	require.ErrorIs(t, c.open(Config{Address: "127.0.0.1:9996", Password: "secret"}), errNoTLS)
+	c.Close()
 }
 
 func TestAServerOfAnEarlierReleaseIsNamed(t *testing.T) {
@@ -73,10 +73,6 @@ func TestParseConfig(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, config.Folder)
 	require.Equal(t, Config{Address: "127.0.0.1:9996", User: "ann", Password: "secret", Database: "west", Folder: config.Folder}, config)
-
-	config, err = ParseConfig("192.0.2.1:7", "")
-	require.NoError(t, err)
-	require.Equal(t, Config{Address: "192.0.2.1:7", User: "admin"}, config, "another machine is not given this one's folder")
 
 	_, err = ParseConfig("ann:secret@:port", "")
 	require.True(t, worker.HasCode(err, worker.CodeUsage))

@@ -40,9 +40,7 @@ func ParseConfig(server, certificateFile string) (Config, error) {
 		Database: strings.Trim(address.Path, "/"),
 	}
 	config.Password, _ = address.User.Password()
-	if isThisMachine(config.Address) {
-		config.Folder, err = os.Getwd()
-	}
+	config.Folder, err = os.Getwd()
 	if err != nil || certificateFile == "" {
 		return config, err
 	}
@@ -52,9 +50,4 @@ func ParseConfig(server, certificateFile string) (Config, error) {
 		err = worker.Misuse("--server-ca: %s holds no PEM certificate", certificateFile)
 	}
 	return config, err
-}
-
-func isThisMachine(address string) bool {
-	at, err := net.ResolveTCPAddr("tcp", address)
-	return err == nil && (at.IP.IsLoopback() || at.IP.IsUnspecified())
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -30,7 +30,7 @@ type Config struct {
 	TLS *tls.Config
 	// SkipTLS says that the server is known to have none.
 	SkipTLS bool
-	// Folder is where relative paths start.
+	// Folder is where relative paths start, for a server on loopback or one that gets the Environment.
 	Folder string
 	// Environment is a list of NAME=VALUE, which only the owner of the home folder may give.
 	Environment []string
@@ -38,20 +38,13 @@ type Config struct {
 
 // Dial logs in, and starts a session that must be closed.
 func Dial(config Config) (*Client, error) {
-	c := &Client{database: cmp.Or(config.Database, catalog.Admin), transport: &http.Transport{
-		TLSClientConfig: config.TLS,
-		// The server closes a connection after two idle minutes, which must not meet a request on its way.
-		IdleConnTimeout: time.Minute,
-		ReadBufferSize:  256 << 10,
-		WriteBufferSize: 64 << 10,
-	}}
-	c.alive, c.hangUp = context.WithCancel(context.Background())
-	defer time.AfterFunc(timeout, c.hangUp).Stop()
-	err := c.connect(config)
+	c := &Client{dial: (&net.Dialer{Timeout: timeout}).DialContext}
+	err := c.open(config)
 	if err == nil {
 		return c, nil
 	}
-	timedOut := c.alive.Err() != nil
+	network, _ := errors.AsType[*net.OpError](err)
+	isUnreachable := c.alive.Err() != nil || network != nil && network.Op == "dial"
 	c.Close()
 	_, isRefusal := errors.AsType[*api.Error](err)
 	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -60,7 +53,7 @@ func Dial(config Config) (*Client, error) {
 		return nil, fmt.Errorf("log in to the server at %s: %w", config.Address, err)
 	case isUntrusted:
 		err = fmt.Errorf("%w; name the certificate to trust with --server-ca", err)
-	case timedOut, isDialError(err):
+	case isUnreachable:
 		err = fmt.Errorf("%w; check that vqload serve runs, and the address of its --listen", err)
 	case !errors.Is(err, errNoTLS) && !errors.Is(err, api.ErrOtherCertificate):
 		err = fmt.Errorf("it is another version of vqload, or not vqload serve (%w); use the same version on both sides", err)
@@ -68,40 +61,54 @@ func Dial(config Config) (*Client, error) {
 	return nil, fmt.Errorf("connect to the server at %s: %w", config.Address, err)
 }
 
-// connect tries TLS first, and does without only if the server answers in plain HTTP from this machine.
-func (c *Client) connect(config Config) error {
+// open tries TLS first, and does without only if the server answers in plain HTTP from this machine.
+func (c *Client) open(config Config) error {
+	c.alive, c.Close = context.WithCancel(context.Background())
+	defer time.AfterFunc(timeout, c.Close).Stop()
+	c.host, c.address, c.database = config.Address, config.Address, cmp.Or(config.Database, catalog.Admin)
 	if config.SkipTLS {
-		return c.logIn("http://"+config.Address, config)
+		return c.logIn(config)
 	}
-	err := c.logIn("https://"+config.Address, config)
+	c.tls = cmp.Or(config.TLS, &tls.Config{}).Clone()
+	c.tls.ServerName, _, _ = net.SplitHostPort(config.Address)
+	err := c.logIn(config)
 	plain, isPlain := errors.AsType[tls.RecordHeaderError](err)
 	if !isPlain || string(plain.RecordHeader[:]) != "HTTP/" {
 		return err
 	}
-	at, isTCP := plain.Conn.RemoteAddr().(*net.TCPAddr)
-	if config.TLS != nil || !isTCP || !at.IP.IsLoopback() {
+	if config.TLS != nil || !isLoopback(plain.Conn) {
 		return errNoTLS
 	}
-	return c.logIn("http://"+at.String(), config)
+	c.tls = nil
+	return c.logIn(config)
 }
 
-func (c *Client) logIn(baseURL string, config Config) error {
-	c.baseURL = baseURL
-	// The name is in the query, since that of basic authentication cannot hold a colon.
-	query := url.Values{"user": {config.User}, "database": {c.database}}
-	form := strings.NewReader(url.Values{"folder": {config.Folder}, "env": config.Environment}.Encode())
-	request, err := http.NewRequestWithContext(c.alive, http.MethodPost, baseURL+"/api/session?"+query.Encode(), form)
+func isLoopback(conn net.Conn) bool {
+	at, isTCP := conn.RemoteAddr().(*net.TCPAddr)
+	return isTCP && at.IP.IsLoopback()
+}
+
+func (c *Client) logIn(config Config) error {
+	conn, err := c.connect(c.alive)
 	if err != nil {
 		return err
 	}
-	request.SetBasicAuth("", config.Password)
-	answer, err := c.send(request) //nolint:bodyclose // The session lasts as long as this answer, which Close ends.
+	// A host name may have several addresses, and only this one has the session.
+	c.address = conn.RemoteAddr().String()
+	form := url.Values{"env": config.Environment}
+	if isLoopback(conn) || config.Environment != nil {
+		form.Set("folder", config.Folder)
+	}
+	// The user's name is in the query, since that of basic authentication cannot hold a colon.
+	query := url.Values{"user": {config.User}, "database": {c.database}}
+	c.authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(":"+config.Password))
+	answer, err := c.post(conn, "/api/session?"+query.Encode(), strings.NewReader(form.Encode())) //nolint:bodyclose // Close ends it.
 	if err != nil {
 		return err
 	}
 	var first api.Session
 	c.sessionLines = json.NewDecoder(answer.Body)
 	err = c.sessionLines.Decode(&first)
-	c.token = first.Token
+	c.authorization = "Bearer " + first.Token
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -19,7 +18,6 @@ import (
 // receiver hands the parts of one answer to a sink.
 type receiver struct {
 	sink   exec.Sink
-	in     io.Reader
 	out    io.Writer
 	upload func() error
 	cancel context.CancelCauseFunc
@@ -53,21 +51,10 @@ func (r *receiver) receive(answer *http.Response) (api.Result, error) {
 			return api.Result{}, err
 		}
 		if event.Result != nil {
-			// Only an answer that was read to its end leaves its connection for the next request.
-			_, _ = io.Copy(io.Discard, answer.Body)
 			return *event.Result, nil
 		}
 		r.handle(event)
 	}
-}
-
-// Read is the upload's body. It records a failure before the server can answer the broken upload with a vaguer one.
-func (r *receiver) Read(p []byte) (int, error) {
-	n, err := r.in.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		r.cancel(err)
-	}
-	return n, err
 }
 
 func (r *receiver) write(output []byte) {

@@ -20,12 +20,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/test/servertest"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/vql/server/api"
 	"github.com/vqload/vqload/vql/server/client"
 	httpapi "github.com/vqload/vqload/vql/server/http"
-	"github.com/vqload/vqload/vql/server/servertest"
 	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
@@ -222,7 +222,7 @@ func TestALoadsErrorsKeepTheirKinds(t *testing.T) {
 	}
 	broken := errors.New("the disk is broken")
 	require.True(t, worker.HasCode(load(iotest.ErrReader(broken), "id"), worker.CodeUsage))
-	require.ErrorIs(t, load(io.MultiReader(strings.NewReader("id\n1\n"), iotest.ErrReader(broken))), broken)
+	require.EqualError(t, load(io.MultiReader(strings.NewReader("id\n1\n"), iotest.ErrReader(broken))), broken.Error())
 	require.NoFileExists(t, filepath.Join(s.folder, "out.csv"), "input that breaks off has not ended")
 	require.NoError(t, load(strings.NewReader("id\n1\n")))
 	require.ErrorIs(t, load(strings.NewReader("id\n1\n")), pipeline.ErrExists)

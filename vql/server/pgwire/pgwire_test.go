@@ -16,8 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/test/servertest"
 	"github.com/vqload/vqload/vql/server/pgwire"
-	"github.com/vqload/vqload/vql/server/servertest"
 	"github.com/vqload/vqload/vql/server/sessions"
 )
 

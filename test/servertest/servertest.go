@@ -8,22 +8,20 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/test/testhome"
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
-	"github.com/vqload/vqload/worker/load"
 )
 
 // New returns a service on a new home folder, in which the owner has run a script.
 func New(t *testing.T, script string) *sessions.Service {
 	t.Helper()
-	runtime, err := load.Open(t.TempDir(), nil)
-	require.NoError(t, err)
-	engine, err := exec.Open(runtime)
-	require.NoError(t, err)
+	engine := exec.Open(testhome.Open(t, t.TempDir()))
 	service := sessions.New(engine, slog.New(slog.DiscardHandler))
-	session := engine.NewSession(exec.Owner{})
+	session := engine.NewSession(auth.Owner{})
 	for statement, err := range syntax.Split("", strings.NewReader(script)) {
 		require.NoError(t, err)
 		_, err = session.Execute(t.Context(), statement, exec.Discard{})
@@ -35,7 +33,7 @@ func New(t *testing.T, script string) *sessions.Service {
 // BlockQueries makes every other SELECT give a notice and wait, until the test ends.
 func BlockQueries(t *testing.T, service *sessions.Service) {
 	t.Helper()
-	session := service.Engine.NewSession(exec.Owner{})
+	session := service.Engine.NewSession(auth.Owner{})
 	_, err := session.Execute(t.Context(), syntax.Raw{Text: "SET 'vqload.server.queries' = '1'"}, exec.Discard{})
 	require.NoError(t, err)
 	sink, ended := blockingSink{reached: make(chan struct{}), release: t.Context().Done()}, make(chan struct{})
