@@ -44,7 +44,6 @@ require (
 	github.com/posener/complete v1.2.3
 	github.com/prometheus/client_golang v1.25.0
 	github.com/reeflective/readline v1.3.0
-	github.com/robfig/cron/v3 v3.0.1
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/rs/zerolog v1.33.0
 	github.com/segmentio/asm v1.2.1
@@ -62,6 +61,8 @@ require (
 	modernc.org/sqlite v1.53.0
 	pgregory.net/rapid v1.3.0
 )
+
+require github.com/gdgvda/cron v0.7.0 // indirect
 
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect

@@ -17,6 +17,8 @@ func TestATimeOfDayComesOnceWhenTheClocksChange(t *testing.T) {
 		{"CRON_TZ=America/New_York 30 2 * * *", "2026-03-07", []string{"03-07 07:30", "03-08 07:30", "03-09 06:30"}},
 		{"CRON_TZ=America/New_York 30 1 * * *", "2026-10-31", []string{"10-31 05:30", "11-01 05:30", "11-02 06:30"}},
 		{"CRON_TZ=Europe/Madrid 30 * * * *", "2026-10-25", []string{"10-25 00:30", "10-25 01:30", "10-25 02:30"}},
+		{"TZ=Europe/Madrid @hourly", "2026-10-25", []string{"10-25 01:00", "10-25 02:00"}},
+		{"TZ=Europe/Madrid @every 24h", "2026-10-24", []string{"10-25 00:00", "10-26 00:00"}},
 	} {
 		from, err := time.Parse(time.DateOnly, c.from)
 		require.NoError(t, err)
@@ -26,4 +28,34 @@ func TestATimeOfDayComesOnceWhenTheClocksChange(t *testing.T) {
 			require.Equal(t, want, s.Next.UTC().Format("01-02 15:04"), c.cron)
 		}
 	}
+}
+
+func TestStoredExpressionsKeepTheirTimes(t *testing.T) {
+	friday := time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
+	for expression, want := range map[string]string{
+		"0 0 20 * MON":     "01-05 00:00:00",
+		"0 0 20 * */1":     "01-20 00:00:00",
+		"0 0 */1 * MON":    "01-05 00:00:00",
+		"0 0 */10 * SAT":   "01-03 00:00:00",
+		"0 0 * * 1/2":      "01-05 00:00:00",
+		"*/60 * * * *":     "01-02 13:00:00",
+		"5 ? ? * * ?":      "01-02 12:00:05",
+		"@every 500ms":     "01-02 12:00:01",
+		"@every 2500ms":    "01-02 12:00:02",
+		"@monthly":         "02-01 00:00:00",
+		"30 2 * * MON-FRI": "01-05 02:30:00",
+	} {
+		s := Schedule{Cron: "CRON_TZ=UTC " + expression}
+		require.NoError(t, s.advance(friday), expression)
+		require.Equal(t, want, s.Next.UTC().Format("01-02 15:04:05"), expression)
+	}
+}
+
+func TestBadExpressionsAreRefused(t *testing.T) {
+	for _, expression := range []string{"", "CRON_TZ=UTC", "CRON_TZ=Nowhere/Else * * * * *", "0 0 * * 7", "* * * *", "@every day"} {
+		s := Schedule{Cron: expression}
+		require.ErrorContains(t, s.advance(time.Now()), "is not a cron expression", expression)
+	}
+	s := Schedule{Cron: "0 0 30 2 *"}
+	require.ErrorContains(t, s.advance(time.Now()), "never comes")
 }
