@@ -81,7 +81,7 @@ func explain(ctx context.Context, err error) error {
 	}
 	failed, ok := errors.AsType[dbsqlerr.DBExecutionError](err)
 	if ok && failed.SqlState() != "" && ctx.Err() == nil {
-		return &lake.Failure{Err: fmt.Errorf("Databricks: %w", cmp.Or(failed.Cause(), err)), MayConcernFiles: true}
+		return &lake.Failure{Err: fmt.Errorf("%s: %w", product, cmp.Or(failed.Cause(), err)), MayConcernFiles: true}
 	}
 	return cmp.Or(context.Cause(ctx), err)
 }

@@ -11,10 +11,12 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
+const product = "Databricks"
+
 // engine is Spark with Delta tables, and with a SQL warehouse's names for the parameters.
 func (w *workspace) engine() *hiveql.Engine {
 	engine := spark.Engine()
-	engine.Name, engine.Refresh, engine.CreatesTransactional = "Databricks", "", true
+	engine.Name, engine.Refresh, engine.CreatesTransactional = product, "", true
 	engine.DefaultCatalogQuery, engine.RemoveUpload = "SELECT current_catalog()", w.remove
 	engine.NewWriter = func(l *hiveql.Load) hiveql.Writer { return &writer{Writer: spark.NewWriter(l), workspace: w} }
 	engine.Parameters.Defaults = map[string]string{"ansi_mode": "true"}

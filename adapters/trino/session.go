@@ -65,18 +65,18 @@ func (s session) arguments() []any {
 	return []any{sql.Named("X-Trino-Session", strings.Join(pairs, ","))}
 }
 
-// watch makes a call that starts one query, and repeats it for a server that is starting. Tell may be nil.
-func (s session) watch(ctx context.Context, statement string, tell accepted, call func(context.Context) error) error {
-	return whenReady(ctx, s.startTime, func() error { return s.watchOnce(ctx, tell, call) })
+// watch makes a call that starts one query, and repeats it for a server that is starting. Notify may be nil.
+func (s session) watch(ctx context.Context, notify acceptedFunc, call func(context.Context) error) error {
+	return whenReady(ctx, s.startTime, func() error { return s.watchOnce(ctx, notify, call) })
 }
 
 // watchOnce kills the query if the call fails for any reason but the query's own end.
-func (s session) watchOnce(ctx context.Context, tell accepted, call func(context.Context) error) error {
+func (s session) watchOnce(ctx context.Context, notify acceptedFunc, call func(context.Context) error) error {
 	var id string
 	err := call(onAccepted(ctx, func(accepted string) error {
 		id = accepted
-		if tell != nil {
-			return tell(id)
+		if notify != nil {
+			return notify(id)
 		}
 		return nil
 	}))
@@ -109,8 +109,8 @@ func (s session) Exec(ctx context.Context, statement string) error {
 }
 
 // execWatched returns the number of rows that the statement wrote.
-func (s session) execWatched(ctx context.Context, statement string, tell accepted) (rows int64, err error) {
-	err = s.watch(ctx, statement, tell, func(ctx context.Context) error {
+func (s session) execWatched(ctx context.Context, statement string, notify acceptedFunc) (rows int64, err error) {
+	err = s.watch(ctx, notify, func(ctx context.Context) error {
 		result, err := s.pool.ExecContext(ctx, statement, s.arguments()...)
 		if err == nil {
 			rows, err = result.RowsAffected()
@@ -121,7 +121,7 @@ func (s session) execWatched(ctx context.Context, statement string, tell accepte
 }
 
 func (s session) Rows(ctx context.Context, query string) (all [][]string, err error) {
-	err = s.watch(ctx, query, nil, func(ctx context.Context) (err error) {
+	err = s.watch(ctx, nil, func(ctx context.Context) (err error) {
 		all, err = lake.Texts(ctx, s.pool, query, s.arguments()...)
 		return err
 	})
@@ -135,7 +135,7 @@ func (s session) Query(ctx context.Context, query string) (sqlrows.Cursor, error
 		c.kill = func() { s.kill(ctx, id) }
 		return nil
 	}
-	err := s.watch(ctx, query, remember, func(ctx context.Context) (err error) {
+	err := s.watch(ctx, remember, func(ctx context.Context) (err error) {
 		c.Cursor, err = sqlrows.Open(ctx, func(ctx context.Context) (*sql.Rows, error) {
 			return s.pool.QueryContext(ctx, query, s.arguments()...)
 		})

@@ -52,7 +52,7 @@ func asText(col column.Column) string {
 
 func (s session) queryColumns(ctx context.Context, from adapters.Relation) (schema column.Schema, err error) {
 	query := "SELECT * FROM " + sqlrows.From(s, from) + " LIMIT 0"
-	err = s.watch(ctx, query, nil, func(ctx context.Context) error {
+	err = s.watch(ctx, nil, func(ctx context.Context) error {
 		rows, err := s.pool.QueryContext(ctx, query, s.arguments()...)
 		if err != nil {
 			return err

@@ -12,19 +12,19 @@ import (
 // transport adds what the driver lacks: a query's ID before the query starts.
 type transport struct{ base http.RoundTripper }
 
-// accepted is told the ID of a query that the server has taken but not begun.
+// acceptedFunc gets the ID of a query that the server has taken but not begun.
 // It begins when the client first asks for its status, which an error prevents.
-type accepted func(id string) error
+type acceptedFunc func(id string) error
 
 type acceptedKey struct{}
 
-func onAccepted(ctx context.Context, tell accepted) context.Context {
-	return context.WithValue(ctx, acceptedKey{}, tell)
+func onAccepted(ctx context.Context, notify acceptedFunc) context.Context {
+	return context.WithValue(ctx, acceptedKey{}, notify)
 }
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.base.RoundTrip(request)
-	tell, isWatched := request.Context().Value(acceptedKey{}).(accepted)
+	notify, isWatched := request.Context().Value(acceptedKey{}).(acceptedFunc)
 	if err != nil || !isWatched || request.Method != http.MethodPost || response.StatusCode != http.StatusOK {
 		return response, err
 	}
@@ -36,7 +36,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err := json.Unmarshal(body, &query); err != nil {
 		return nil, fmt.Errorf("the server's answer is not that of Trino or Presto: %w", err)
 	}
-	if err := tell(query.ID); err != nil {
+	if err := notify(query.ID); err != nil {
 		return nil, err
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
