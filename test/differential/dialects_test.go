@@ -61,6 +61,7 @@ func dialectCases() []dialectCase {
 func TestEachDialectGetsItsRecordedSQL(t *testing.T) {
 	text, err := os.ReadFile("testdata/plans/queries.vql")
 	require.NoError(t, err)
+	// The other adapters share one of these dialects, which the next test checks.
 	const ownDialects = 6
 	for _, c := range dialectCases()[:ownDialects] {
 		t.Run(c.adapter.Name, func(t *testing.T) {
@@ -102,7 +103,7 @@ type offlinePlanner struct {
 	schema     column.Schema
 }
 
-// offlineDatabase spells SQL as its adapter does, and describes a table without connecting.
+// offlineDatabase writes SQL as its adapter does, and describes a table without connecting.
 type offlineDatabase struct {
 	adapters.Database
 	schema column.Schema

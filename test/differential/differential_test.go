@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/vqload/vqload/test/engines"
 )
 
 var (
@@ -20,6 +22,7 @@ var (
 )
 
 func TestSameAnswerEverywhere(t *testing.T) {
+	engines.SkipIfShort(t)
 	reference := newPlace(t, inEmbedded)
 	for _, layout := range layouts {
 		t.Run(layout.name, func(t *testing.T) {
@@ -42,7 +45,8 @@ func TestSameAnswerEverywhere(t *testing.T) {
 				if !assert.NoError(t, err, query) {
 					continue
 				}
-				if got, err := p.ask(query); assert.NoError(t, err, query) {
+				got, err := p.ask(query)
+				if assert.NoError(t, err, query) {
 					assert.Equal(t, want.String(), got.String(), query)
 					assert.Equal(t, want.types, got.types, query)
 				}
@@ -67,7 +71,8 @@ func (p place) givesKnownAnswers(file string, markedOnly bool) {
 		if markedOnly && !marked {
 			continue
 		}
-		if got, err := p.ask(query); pair[1] == "error" {
+		got, err := p.ask(query)
+		if pair[1] == "error" {
 			_, unplanned := p.ask("EXPLAIN " + query)
 			assert.NoError(p.t, unplanned, query)
 			assert.Error(p.t, err, "%s gave %s", query, got)
@@ -78,6 +83,7 @@ func (p place) givesKnownAnswers(file string, markedOnly bool) {
 }
 
 func TestASimpleWhereOnAFileNeedsNoDatabase(t *testing.T) {
+	engines.SkipIfShort(t)
 	reference, file := newPlace(t, inEmbedded), newPlace(t, func(place) {})
 	random := rand.New(rand.NewPCG(*seed, 0))
 	streamed := 0

@@ -33,6 +33,9 @@ func TestBadRowsDoNotUseUpALimit(t *testing.T) {
 }
 
 func TestAShareOfBadRowsIsOfAllRows(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second or more")
+	}
 	f := withBadRows(t)
 	f.file("unsized", "(id:decimal, k:int)", "id,k\nx,0\n1,5\n"+strings.Repeat("2,6\n", 98))
 	require.Len(t, f.loaded("SELECT CAST(k AS bigint) AS id, id AS d FROM unsized WHERE k = 5", "1%"), 1)

@@ -97,7 +97,7 @@ func (f field) isOf(table string) bool {
 func sameName(a, b string) bool { return strings.EqualFold(a, b) }
 
 // matching returns the fields that a name may mean. Within one table, an exact
-// match beats one in another letter case.
+// match is preferred to one in another letter case.
 func matching(fields []field, table, name string) (found []field) {
 	for _, f := range fields {
 		if sameName(f.name, name) && f.isOf(table) {

@@ -50,6 +50,9 @@ func TestAFailedConversionIsABadRow(t *testing.T) {
 }
 
 func TestOnlyAConversionThatIsNeededMakesARowBad(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second or more")
+	}
 	f := withPayments(t)
 	f.run("CREATE VIEW typed AS SELECT id, amt AS raw, CAST(amt AS decimal(9,2)) AS amt FROM p")
 	for query, want := range map[string]string{
@@ -79,6 +82,9 @@ func TestOnlyAConversionThatIsNeededMakesARowBad(t *testing.T) {
 }
 
 func TestAFailureSpeaksOfTheUsersExpressionAndValue(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second or more")
+	}
 	f := withPayments(t)
 	f.run("CREATE VIEW typed AS SELECT id, CAST(amt AS double) AS amt FROM stored")
 	const notDouble = `"n/a" is not a valid double, in CAST(amt AS double)`
@@ -134,6 +140,9 @@ func TestAValueThatIsNotConvertedIsNamed(t *testing.T) {
 }
 
 func TestAFailedConversionWithinAComputationIsNamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second or more")
+	}
 	f := withPayments(t)
 	for _, computed := range []string{
 		"CAST(amt AS long) * 100", "CAST(amt AS long) * CAST(amt AS long)", "COALESCE(CAST(amt AS long), 0) * 100",

@@ -30,7 +30,7 @@ type Environment struct {
 	Scope load.Scope
 	// Overrides are the statement's property values.
 	Overrides map[string]string
-	// Load fills a scratch table, as Runtime.Load does.
+	// Load fills a scratch table, as Runtime.Run does.
 	Load   func(context.Context, load.Spec) error
 	Notice func(text string)
 	// MovementPlan is the statement's plan, which overrides those of its views.

@@ -217,6 +217,9 @@ func TestAProjectionNeedsNoDatabase(t *testing.T) {
 }
 
 func TestTypesComeFromAllRowsOfAFile(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second or more")
+	}
 	f := newFixture(t)
 	f.file("late", "", "n\n"+strings.Repeat("1\n", 3_000_000)+"0.5\n")
 	require.Equal(t, []string{"3000000.5"}, f.run("SELECT SUM(n) FROM late").rows)

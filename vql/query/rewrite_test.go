@@ -14,6 +14,9 @@ import (
 
 // These queries mean the same in VQL and to DuckDB, which runs them as typed.
 func TestPushingFiltersDownChangesNoAnswer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second or more")
+	}
 	f := newFixture(t)
 	database, err := f.Runtime.Connect(t.Context(), f.Runtime.Embedded())
 	require.NoError(t, err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -40,18 +39,18 @@ type Share struct {
 // under its lock.
 type sharedResult struct {
 	computing sync.Mutex
-	// inputs tells the files and tables that were read from any others.
+	// inputs identifies the files and tables that were read.
 	inputs string
 	began  time.Time
 	// historyMark is the place in the history from which loads may have changed the inputs.
 	historyMark int64
 	watches     []watchedTable
-	used        []bool
-	site        *site
-	from        string
-	names       []string
-	drop        func() error
-	failed      bool
+	// table is nil until the result is computed. It holds the used ones of the relation's columns.
+	table    *table
+	relation *relation
+	drop     func() error
+	// failed keeps later loads from trying again.
+	failed bool
 }
 
 // Close drops the tables. No load may be running.
@@ -109,7 +108,8 @@ func (x sharer) shareIn(ctx context.Context, relations []*relation, enough int64
 			d := demand{key: fingerprintOf(r), columns: usage(r)}
 			for _, needs := range upcoming {
 				if needs[d.key] != nil {
-					d.columns, d.loads = union(d.columns, needs[d.key]), d.loads+1
+					d.columns = union(d.columns, needs[d.key])
+					d.loads++
 				}
 			}
 			if err == nil {
@@ -135,7 +135,7 @@ func (x sharer) shareOne(ctx context.Context, r *relation, d demand, enough int6
 		return nil
 	}
 	shared := x.Share.lock(d.key, nil)
-	for shared.site != nil {
+	for shared.table != nil {
 		reusable, err := x.canReuse(shared, r, inputs)
 		shared.computing.Unlock()
 		if err != nil {
@@ -159,7 +159,7 @@ func (x sharer) shareOne(ctx context.Context, r *relation, d demand, enough int6
 		shared.failed = true
 		return context.Cause(ctx)
 	}
-	if shared.site != nil {
+	if shared.table != nil {
 		x.Share.AsOf(shared.began)
 		shared.inputs, x.tables[r] = inputs, shared.tableFor(r)
 	}
@@ -199,7 +199,8 @@ func (x sharer) staysWithTarget(ctx context.Context, r *relation) bool {
 
 // canReuse reports whether a result has the columns that r needs, and is still current.
 func (x sharer) canReuse(shared *sharedResult, r *relation, inputs string) (bool, error) {
-	if shared.inputs != inputs || !slices.Equal(union(usage(r), shared.used), shared.used) {
+	stored := usage(shared.relation)
+	if shared.inputs != inputs || !slices.Equal(union(usage(r), stored), stored) {
 		return false, nil
 	}
 	loads, _, err := x.Runtime.LoadsAfter(shared.historyMark)
@@ -209,96 +210,11 @@ func (x sharer) canReuse(shared *sharedResult, r *relation, inputs string) (bool
 	}), err
 }
 
+// tableFor matches the stored columns with those of another query's relation, by their positions.
 func (shared *sharedResult) tableFor(r *relation) *table {
-	t := &table{site: shared.site, from: shared.from, columns: map[*attribute]column.Column{}}
+	t := &table{site: shared.table.site, from: shared.table.from, columns: map[*attribute]column.Column{}}
 	for i, c := range r.columns {
-		t.columns[c] = column.Column{Name: shared.names[i], Type: c.Type}
+		t.columns[c] = shared.table.columns[shared.relation.columns[i]]
 	}
 	return t
-}
-
-// detachedCopy returns a copy of r with the wanted columns, which knows nothing of
-// the conditions above it, and the inputs that have lost a filter that way.
-func detachedCopy(ctx context.Context, q Query, r *relation, wanted []bool) (whole *relation, widened []*relation, _ error) {
-	if err := q.plan(ctx); err != nil {
-		return nil, nil, err
-	}
-	q.root.each(func(part *relation) {
-		if part.columns[0].id == r.columns[0].id {
-			whole = part
-		}
-	})
-	if whole == nil || fingerprintOf(whole) != fingerprintOf(r) {
-		return nil, nil, errors.New("a view has just changed")
-	}
-	for i, c := range whole.columns {
-		c.used = wanted[i]
-	}
-	markUsed(whole)
-	// Another load may compute with what this one only passes on.
-	markExamined(whole, true)
-	filters := map[*relation]int{}
-	for _, leaf := range whole.leaves() {
-		filters[leaf], leaf.input.filters = len(leaf.input.filters), nil
-	}
-	pushFilters(whole)
-	return whole, slices.DeleteFunc(whole.leaves(), func(leaf *relation) bool { return len(leaf.input.filters) >= filters[leaf] }), nil
-}
-
-// compute fills a result, unless each load moves fewer rows by itself.
-func (x sharer) compute(ctx context.Context, r *relation, shared *sharedResult, d demand) (err error) {
-	shared.began = time.Now()
-	_, shared.historyMark, err = x.Runtime.LoadsAfter(load.Now)
-	if err != nil {
-		return err
-	}
-	whole, widened, err := detachedCopy(ctx, *x.query, r, d.columns)
-	if err != nil {
-		return err
-	}
-	own := sharer{newExecution(x.Environment), x.query}
-	own.sites, own.sources = x.sites, maps.Clone(x.sources)
-	own.Share = &Share{x.Share.Sharing, x.Share.Into, func(read time.Time) {
-		shared.began = slices.MinFunc([]time.Time{shared.began, read}, time.Time.Compare)
-	}}
-	defer func() { err = errors.Join(err, own.close()) }()
-	if _, err := own.placeInputs(ctx, whole); err != nil {
-		return err
-	}
-	isRemote := func(leaf *relation) bool { return own.tables[leaf] != nil && !own.tables[leaf].site.isEmbedded() }
-	if slices.ContainsFunc(widened, isRemote) {
-		return nil
-	}
-	for _, leaf := range whole.leaves() {
-		if own.tables[leaf] != nil {
-			shared.watches = append(shared.watches, watchTable(ctx, own.execution, own.tables[leaf]))
-		}
-	}
-	// Still more loads may need a part of it.
-	if err := own.shareIn(ctx, whole.children(), d.loads+1); err != nil {
-		return err
-	}
-	return own.store(ctx, whole, shared)
-}
-
-// store moves r to a table that outlives the execution.
-func (x sharer) store(ctx context.Context, r *relation, shared *sharedResult) error {
-	at, err := x.chooseSite(ctx, r)
-	if err == nil && x.runsIn(r, at) {
-		// A database that is only read gets no tables of ours.
-		at, err = x.embeddedSite(ctx)
-	}
-	if err == nil {
-		err = x.move(ctx, r, at)
-	}
-	if err != nil {
-		return err
-	}
-	last := len(x.cleanUps) - 1
-	shared.drop, x.cleanUps = x.cleanUps[last], x.cleanUps[:last]
-	shared.site, shared.from, shared.used = at, x.tables[r].from, usage(r)
-	for _, c := range r.columns {
-		shared.names = append(shared.names, scratchName(c))
-	}
-	return nil
 }

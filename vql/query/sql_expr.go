@@ -174,7 +174,7 @@ func (g exprGenerator) subqueryExpr(e *expr) string {
 }
 
 func (g exprGenerator) needsWideKeys(e *expr) bool {
-	return comparesWideNumbers(e) && g.Operations[sqlop.WideNumberKey] != ""
+	return g.Operations[sqlop.WideNumberKey] != "" && comparesWideNumbers(e)
 }
 
 func (g exprGenerator) wideKey(sql string) string {

@@ -8,6 +8,9 @@ import (
 )
 
 func TestAQueryBindsOnTypesThatHoldForTheWholeFile(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second or more")
+	}
 	f := newFixture(t)
 	f.file("late", "", "k\n"+strings.Repeat("1234567\n", 300_000)+"abc\n")
 	for _, condition := range []string{"k = 'abc'", "k IN ('abc')", "k LIKE 'a%'", "UPPER(k) = 'ABC'"} {

@@ -71,7 +71,7 @@ func TestPlanningStopsWithItsContext(t *testing.T) {
 	}
 }
 
-// plainDialect spells as much as the tests below need.
+// plainDialect writes as much as the tests below need.
 type plainDialect struct{ adapters.Dialect }
 
 func (plainDialect) Quote(name string) string      { return name }
@@ -89,18 +89,21 @@ func repeated(n int, format, separator string) string {
 func embeddedSQL(t *testing.T, text string) string {
 	q, _, err := prepareOn(t.Context(), t, "", text)
 	require.NoError(t, err)
-	w := &generator{dialect: &dialect{plainDialect{}, embedded.Adapter().QueryDialect()}, tableOf: func(r *relation) *table {
+	g := &generator{dialect: &dialect{plainDialect{}, embedded.Adapter().QueryDialect()}, tableOf: func(r *relation) *table {
 		if r.input == nil {
 			return nil
 		}
 		return &table{from: "v0", columns: map[*attribute]column.Column{r.columns[0]: r.columns[0].Column}}
 	}}
-	sql := w.subquery(q.root)
-	require.Empty(t, w.unsupported)
+	sql := g.subquery(q.root)
+	require.Empty(t, g.unsupported)
 	return sql
 }
 
 func TestLongListsAllocateInProportion(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second or more")
+	}
 	for _, shape := range [][3]string{
 		{"SELECT a FROM v0 WHERE %s", "a = %d", " OR "},
 		{"SELECT a FROM v0 WHERE %s", "a <> %d", " AND "},
@@ -121,7 +124,7 @@ func TestLongListsAllocateInProportion(t *testing.T) {
 	}
 }
 
-func TestDuckDBGetsLongConditionsInGroups(t *testing.T) {
+func TestTheEmbeddedEngineGetsLongConditionsInGroups(t *testing.T) {
 	sql := embeddedSQL(t, "SELECT x.a FROM v0 x, v0 y WHERE x.a = y.a AND ("+repeated(2000, "x.a + y.a = %d", " OR ")+")")
 	require.Equal(t, 20, strings.Count(sql, "= TRUE"))
 	sql = embeddedSQL(t, "SELECT x.a FROM v0 x, v0 y WHERE "+repeated(2000, "x.a + y.a <> %d", " AND ")+" AND x.a = y.a")
