@@ -99,7 +99,8 @@ func revokeRest(account *Account, revoked Grant) error {
 		})
 	}
 	if !account.Admin && account.Has(revoked.Privilege, revoked.On) {
-		return fmt.Errorf("%s has %s on all of %s; revoke that, and grant the other views one by one", account.Name, revoked.Privilege, database)
+		return fmt.Errorf("%s has %s on all of %s; revoke that, and grant the other views one by one",
+			account.Name, revoked.Privilege, database)
 	}
 	return nil
 }

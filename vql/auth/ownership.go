@@ -13,7 +13,7 @@ import (
 type Ownership struct {
 	View func(ctx context.Context, name catalog.Name) (catalog.View, error)
 	// UserOf returns the user of a stored ID and name.
-	UserOf func(id int64, name string) (User, error)
+	UserOf func(id int64, name string) User
 }
 
 // Check refuses a view whose owner may no longer read what its query names, or
@@ -74,7 +74,7 @@ func (o Ownership) check(ctx context.Context, view catalog.View, reader User, ch
 // through it. For all others it counts as an administrator's.
 func (o Ownership) ownerOf(ctx context.Context, view catalog.View, reader User) (User, error) {
 	if view.Owner != nil {
-		return o.UserOf(view.Owner.ID, view.Owner.Name)
+		return o.UserOf(view.Owner.ID, view.Owner.Name), nil
 	}
 	if view.Class != catalog.Derived {
 		return Owner{}, nil

@@ -140,8 +140,8 @@ func TestAViewHasTheRightsOfItsOwner(t *testing.T) {
 	top := derived("top", &catalog.Owner{ID: 2, Name: "upper"}, "middle")
 	rule := auth.Ownership{
 		View: func(_ context.Context, name catalog.Name) (catalog.View, error) { return views[name.Name], nil },
-		UserOf: func(id int64, name string) (auth.User, error) {
-			return auth.NewMember(accounts, auth.Account{ID: id, Name: name}), nil
+		UserOf: func(id int64, name string) auth.User {
+			return auth.NewMember(accounts, auth.Account{ID: id, Name: name})
 		},
 	}
 	require.NoError(t, rule.Check(t.Context(), top, reader))

@@ -12,6 +12,7 @@ import (
 	"github.com/vqload/vqload/vql/lineage"
 	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker/column"
 	"github.com/vqload/vqload/worker/history"
 	"github.com/vqload/vqload/worker/pipeline"
 )
@@ -83,8 +84,7 @@ func noticingLostCache(name catalog.Name, replace action) action {
 		err := replace(ctx, r)
 		if wasCached && !isCached() {
 			r.noticeOpenly(fmt.Sprintf("the new definition of %s has no cache; "+
-				"ALTER VIEW %s CACHE FULL or CACHE PARTIAL gives it one again",
-				name, name.InVQL()))
+				"ALTER VIEW %s CACHE FULL or CACHE PARTIAL gives it one again", name, name.InVQL()))
 		}
 		return err
 	}
@@ -129,14 +129,7 @@ func (c cacheClient) Load(ctx context.Context, job cache.Job) (history.Record, e
 	planned := r.reader().asOwner(nil).loadFrom(cache.Operation, job.Database, job.Query)
 	planned.Into, planned.Mode, planned.Key = job.Into, job.Mode, job.Key
 	planned.Supersedes = job.Mode == pipeline.Create
-	open := planned.open
-	planned.open = func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
-		source, err := open(ctx, scopes)
-		if err != nil {
-			return nil, err
-		}
-		return job.Convert(ctx, source)
-	}
+	planned.open = thenApply(planned.open, job.Convert)
 	return runLoad(ctx, r, job.Scope, planned)
 }
 
@@ -163,7 +156,7 @@ func (c cacheClient) Share(ctx context.Context, views []catalog.Name) (_ cache.L
 func (c cacheClient) implicit(scope cache.Scope, trigger string) *request {
 	r := c.request.nested(reloadSink{to: c.request.sink, rejected: c.request.rejectedByReloads})
 	r.scope, r.sharing = scope, c.sharing
-	r.trigger, r.reloadTrigger, r.hints = trigger, trigger, reloadHints{}
+	r.trigger, r.reloadTrigger = trigger, trigger
 	return r
 }
 
@@ -181,4 +174,138 @@ func (s reloadSink) Ended(load history.Record) {
 		s.rejected.Add(load.Rejected)
 		s.Notice(fmt.Sprintf("load %s left bad rows out of %s: %d, in %s", load.ID, load.Into(), load.Rejected, load.Trace.RejectFile))
 	}
+}
+
+// asPreload turns the command of a SELECT into one that loads a view's cache first.
+func asPreload(s *Session, c command, q *syntax.Query) command {
+	c.options.check = checkSourceOptions
+	c.run = func(ctx context.Context, r *request) error {
+		run := usingCaches(bind(preloadAndSelect, q))
+		if r.skipsWait && IsServed(r.Runtime) {
+			// The load will be queued, and only the query runs here.
+			return inQueryTurn(ctx, r, run)
+		}
+		return inLoadTurn(ctx, r, run)
+	}
+	c.load = &loadCommand{
+		// The target is known only once the query is bound.
+		operation: cache.Operation, run: usingCaches(bind(preload, q)),
+		checkQueueable: func(ctx context.Context, r *request) (catalog.Name, error) {
+			_, named, err := r.reader().check(ctx, r.database, q)
+			if len(named) == 0 {
+				return catalog.Name{}, err
+			}
+			return named[0], nil
+		},
+		checkRepeatable: func(ctx context.Context, r *request) error {
+			_, err := planPreload(ctx, r, q)
+			return err
+		},
+	}
+	view := firstTable(q).View
+	if view != nil {
+		c.reloads = s.name(*view)
+	}
+	return c
+}
+
+func planPreload(ctx context.Context, r *request, q *syntax.Query) (*cache.Preload, error) {
+	view, err := cache.PreloadedView(r.database, q)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.require(ctx, auth.Read.On(view), auth.Write.On(view)); err != nil {
+		return nil, err
+	}
+	return r.caches().NewPreload(ctx, r.scope, r.database, q)
+}
+
+func preload(ctx context.Context, r *request, q *syntax.Query) error {
+	planned, err := planPreload(ctx, r, q)
+	if err != nil {
+		return err
+	}
+	return runPreload(ctx, r, planned)
+}
+
+func runPreload(ctx context.Context, r *request, p *cache.Preload) error {
+	scope, unlock, err := p.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	isDone, err := wasPreloaded(ctx, r, scope, p)
+	if isDone || err != nil {
+		return err
+	}
+	if err := p.Plan(ctx); err != nil {
+		return err
+	}
+	// The load itself needs no privileges, since it also reads the old cache table.
+	if p.Where() != nil {
+		if _, _, err := r.reader().check(ctx, r.database, p.Select(p.Where())); err != nil {
+			return err
+		}
+	}
+	return p.Load(ctx, func(scope cache.Scope, view catalog.Name) (column.Schema, error) {
+		return r.reader().in(r.outsideLoad(scope)).columnsOf(ctx, view)
+	})
+}
+
+// wasPreloaded reports whether an earlier run under the statement's execution ID has loaded
+// the cache. If that run died before it could publish its table, this one takes a new ID.
+func wasPreloaded(ctx context.Context, r *request, scope cache.Scope, p *cache.Preload) (bool, error) {
+	if r.executionID() == "" || r.dryRun {
+		return false, nil
+	}
+	// The load reports a history that cannot be read, and an ID that is another load's.
+	earlier, _ := r.Runtime.Describe(r.executionID())
+	if !p.IsTarget(earlier) {
+		return false, nil
+	}
+	hasRows, err := p.HasRowsOf(ctx, earlier)
+	if err != nil || !hasRows {
+		delete(r.overrides, properties.ExecutionID.Key)
+		return false, err
+	}
+	spec := r.reader().asOwner(nil).loadFrom(cache.Operation, r.database, p.Select(nil)).specIn(r, scope)
+	spec.Overrides = r.overrides
+	if err := r.Runtime.CheckUnchanged(ctx, earlier, spec); err != nil {
+		return false, err
+	}
+	earlier.Earlier = true
+	r.sink.Ended(earlier)
+	return true, nil
+}
+
+// preloadAndSelect loads a cache or queues that load, and then returns the query's rows.
+func preloadAndSelect(ctx context.Context, r *request, q *syntax.Query) error {
+	planned, err := planPreload(ctx, r, q)
+	if err != nil {
+		return err
+	}
+	queued, err := queueIfAsked(ctx, r)
+	if err == nil && !queued {
+		err = runPreload(ctx, r, planned)
+	}
+	if err != nil {
+		return err
+	}
+	// An increment that was not loaded just now has no date, so its rows cannot be selected.
+	where := planned.Where()
+	if !r.caching.NoResults && !r.dryRun && !cache.IsIncremental(where) {
+		r.caching.Off = queued
+		return withTimeout(ctx, r, bind(emitQuery, withWhere(q, where)))
+	}
+	columns, _, err := r.reader().check(ctx, r.database, withWhere(q, nil))
+	if err != nil {
+		return err
+	}
+	return emit(ctx, r, pipeline.NewValues("the result", columns, nil))
+}
+
+func withWhere(q *syntax.Query, where syntax.Expr) *syntax.Query {
+	query, block := *q, *q.First.Block
+	query.First.Block, block.Where = &block, where
+	return &query
 }

@@ -62,11 +62,11 @@ func (e *Engine) IsCurrent(ctx context.Context, user auth.User) bool {
 }
 
 // storedUser returns the user of a stored ID and name, with the rights that it has now.
-func (e *Engine) storedUser(id int64, name string) (auth.User, error) {
+func (e *Engine) storedUser(id int64, name string) auth.User {
 	if id == auth.OwnerID {
-		return auth.Owner{Alias: name}, nil
+		return auth.Owner{Alias: name}
 	}
-	return auth.NewMember(e.Users, auth.Account{ID: id, Name: name}), nil
+	return auth.NewMember(e.Users, auth.Account{ID: id, Name: name})
 }
 
 func (e *Engine) ownership() auth.Ownership {

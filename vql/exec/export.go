@@ -154,27 +154,27 @@ func definitionOf(ctx context.Context, r *request, e catalog.Entry) (create, alt
 	case catalog.KindDatabase:
 		database, err := r.Catalog.Database(ctx, e.Name.Name)
 		if database.Cache != (catalog.DatabaseCache{}) {
-			alter = define.SpellDatabaseCache(database)
+			alter = define.FormatDatabaseCache(database)
 		}
-		return define.SpellDatabase(database), alter, err
+		return define.FormatDatabase(database), alter, err
 	case catalog.KindFolder:
-		return define.SpellFolder(e.Header), "", nil
+		return define.FormatFolder(e.Header), "", nil
 	case catalog.KindDataSource:
 		source, err := r.Catalog.DataSource(ctx, e.Name)
-		return unlessWithdrawn(r, source.Header, define.SpellDataSource(source)), "", err
+		return unlessWithdrawn(r, source.Header, define.FormatDataSource(source)), "", err
 	case catalog.KindWrapper:
 		wrapper, err := r.Catalog.Wrapper(ctx, e.Name)
-		return unlessWithdrawn(r, wrapper.Header, define.SpellWrapper(wrapper)), "", err
+		return unlessWithdrawn(r, wrapper.Header, define.FormatWrapper(wrapper)), "", err
 	}
 	view, err := r.Catalog.View(ctx, e.Name)
 	if err != nil {
 		return "", "", err
 	}
 	if view.Wrapper == nil {
-		return unlessWithdrawn(r, view.Header, define.SpellView(withTableColumns(ctx, r, view), "")), "", nil
+		return unlessWithdrawn(r, view.Header, define.FormatView(withTableColumns(ctx, r, view), "")), "", nil
 	}
 	wrapper, err := r.Catalog.Entry(ctx, wrapperRef(*view.Wrapper))
-	return unlessWithdrawn(r, view.Header, define.SpellView(view, wrapper.Class)), "", err
+	return unlessWithdrawn(r, view.Header, define.FormatView(view, wrapper.Class)), "", err
 }
 
 // unlessWithdrawn makes a comment of a definition that must not answer, here or elsewhere.
@@ -198,9 +198,8 @@ func ownerStatements(ctx context.Context, r *request, e catalog.Entry) ([]string
 	if err != nil || view.Owner == nil {
 		return nil, err
 	}
-	owner, err := r.storedUser(view.Owner.ID, view.Owner.Name)
-	if err != nil || auth.IsAdministrator(ctx, owner) {
-		return nil, err
+	if auth.IsAdministrator(ctx, r.storedUser(view.Owner.ID, view.Owner.Name)) {
+		return nil, nil
 	}
 	name, err := accountName(ctx, r, view.Owner.ID, view.Owner.Name)
 	return []string{fmt.Sprintf("ALTER VIEW %s OWNER TO %s;", syntax.Name(e.Name.Name).Quoted(), syntax.Name(name).Quoted())}, err

@@ -1,9 +1,12 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
@@ -11,20 +14,22 @@ import (
 	"github.com/vqload/vqload/vql/exec/privacy"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/load"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
 func handleInsert(s *Session, st *syntax.Insert) command {
 	target := s.name(st.Into)
+	plan := planner(bindResult(planInsert, st))
 	c := command{
 		name: "INSERT", needs: usersWith(auth.Write.On(target)), run: queueOrLoad,
 		options: loadOptions(nil, st.Context, st.Query), query: ownQuery{st.Query, s.database},
 		load: &loadCommand{
-			operation: "INSERT", target: target, run: usingCaches(bind(insert, st)),
+			operation: "INSERT", target: target, run: usingCaches(plan.write),
 			identity:       func() []any { return insertIdentity(s.database, st) },
 			checkQueueable: targetExists, checkRepeatable: bind(checkInsertable, st),
 		},
-		explain: explainPlanned(planInsert, st),
+		explain: plan.explain,
 		diagnose: func(ctx context.Context, r *request) privacy.Diagnosis {
 			columns, found := diagnoseQuery(ctx, r, r.command.query)
 			if !found.IsSound {
@@ -38,14 +43,6 @@ func handleInsert(s *Session, st *syntax.Insert) command {
 		c.quotesUnread = upsertQuotesUnread
 	}
 	return c
-}
-
-func insert(ctx context.Context, r *request, st *syntax.Insert) error {
-	planned, err := planInsert(ctx, r, st)
-	if err != nil {
-		return err
-	}
-	return writeAndShow(ctx, r, planned)
 }
 
 func planInsert(ctx context.Context, r *request, st *syntax.Insert) (planned plannedLoad, _ error) {
@@ -142,4 +139,70 @@ func checkColumnsFit(ctx context.Context, r *request, st *syntax.Insert, columns
 	}
 	_, err = into.tableNames(columns.Names(), texts(st.Columns))
 	return err
+}
+
+// loadValues describes a load of VALUES. They travel as text, which the
+// pipeline reads as the table's types without changing any.
+func loadValues(r *request, rows [][]syntax.Expr) plannedLoad {
+	// The values stay out of the history, but a rerun must give the same.
+	digest := xxh3.New()
+	for _, row := range rows {
+		fmt.Fprintln(digest, row)
+	}
+	open := func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
+		schema := make(column.Schema, len(rows[0]))
+		for at := range schema {
+			schema[at] = column.Column{Name: fmt.Sprint("column", at+1), Type: column.Type{Kind: column.Text}}
+		}
+		texts, err := evaluate(ctx, r.reader().in(scopes), slices.Concat(rows...), schema.Names()...)
+		return pipeline.NewValues("VALUES", schema, slices.Collect(slices.Chunk(texts, len(schema)))), err
+	}
+	bind := func(ctx context.Context, scopes readScopes) error {
+		// A value may be a subquery.
+		_, err := open(ctx, scopes)
+		return err
+	}
+	return plannedLoad{load.Spec{Operation: "INSERT", From: fmt.Sprintf("VALUES %x", digest.Sum64())}, open, bind}
+}
+
+// evaluate returns the text of constant expressions, or nil for NULL. They are
+// arguments, or else rows of some columns. Only those that are not literals need a query.
+func evaluate(ctx context.Context, rd reader, expressions []syntax.Expr, columns ...string) ([]*string, error) {
+	const columnsPerQuery = 500
+	texts := make([]*string, len(expressions))
+	var computed []int
+	for at, e := range expressions {
+		literal, isLiteral := e.(*syntax.Literal)
+		if !isLiteral {
+			computed = append(computed, at)
+		} else if literal.Kind != syntax.Null {
+			texts[at] = &literal.Value
+		}
+	}
+	for some := range slices.Chunk(computed, columnsPerQuery) {
+		block := &syntax.Block{}
+		for _, at := range some {
+			name := fmt.Sprint("argument", at+1)
+			if len(columns) > 0 {
+				name = columns[at%len(columns)]
+			}
+			block.Items = append(block.Items, syntax.Item{Expr: expressions[at], Alias: syntax.Alias(name)})
+		}
+		source, err := rd.open(ctx, rd.request.database, &syntax.Query{First: syntax.Term{Block: block}})
+		if err != nil {
+			return nil, err
+		}
+		err = pipeline.Each(ctx, source, func(batch *column.Batch) error {
+			for i, v := range batch.Columns {
+				if !v.IsNull(0) {
+					texts[some[i]] = new(v.Text(0))
+				}
+			}
+			return nil
+		})
+		if err := cmp.Or(err, source.Close()); err != nil {
+			return nil, err
+		}
+	}
+	return texts, nil
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/cache"
+	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/vql/syntax/locale"
 )
 
 // optionClauses are a statement's OPTIONS and CONTEXT, as written.
@@ -51,7 +53,7 @@ func loadOptions(own syntax.Options, clause syntax.Context, q *syntax.Query) opt
 		if r.caching.Preload {
 			return errStrayPreload
 		}
-		return checkSourceOptions(ctx, r, viewsNamedBy(q))
+		return checkSourceOptions(ctx, r)
 	}
 	return optionClauses{given: slices.Concat(own, clause.Options), moves: clause.Moves, check: check}
 }
@@ -157,4 +159,96 @@ func settingsWith(r *request, key string) (*properties.Settings, error) {
 		given[key] = value
 	}
 	return r.Runtime.Settings("", nil, given)
+}
+
+// localeKey is the CONTEXT key that a query keeps as its syntax.Query.Locale.
+const localeKey = "i18n"
+
+// withoutLocale leaves out the 'i18n' that a statement's query honours itself.
+func withoutLocale(given syntax.Options) syntax.Options {
+	return slices.DeleteFunc(slices.Clone(given), func(o syntax.Option) bool { return strings.EqualFold(o.Key, localeKey) })
+}
+
+// checkStrayLocale is for an 'i18n' that no query honours.
+func checkStrayLocale(name string) error {
+	if locale.Named(name).IsNeutral() {
+		return nil
+	}
+	return fmt.Errorf("'%s' has no effect here; give it in the CONTEXT of the query or the view that computes the rows", localeKey)
+}
+
+// refuseOptions is for a definition, which keeps no options for later reads but
+// the locale of its query. The query may be nil.
+func refuseOptions(what string, clause syntax.Context, q *syntax.Query) error {
+	for _, option := range clause.Options {
+		switch {
+		case syntax.IdleContext.Has(option.Key):
+		case !strings.EqualFold(option.Key, localeKey):
+			return fmt.Errorf("%s cannot keep the CONTEXT key '%s'; give it in the statement that reads or loads the rows",
+				what, option.Key)
+		case q == nil && checkStrayLocale(option.Value) != nil:
+			return checkStrayLocale(option.Value)
+		}
+	}
+	return nil
+}
+
+// checkSourceOptions refuses the options for a kind of source that the statement does not read.
+func checkSourceOptions(ctx context.Context, r *request) error {
+	for _, key := range r.keys {
+		d := key.Declaration
+		switch {
+		case d.IsReadOption() && !mayRead(ctx, r, catalog.DF):
+			return fmt.Errorf("'%s' says how a text file is read, and this statement reads none, or only their cache; leave it out",
+				d.Alias)
+		case d == properties.SplitColumn.Declaration && !mayRead(ctx, r, catalog.JDBC):
+			return fmt.Errorf("'%s' is for a source that is a database, and this statement reads none; leave it out", d.Alias)
+		}
+	}
+	return nil
+}
+
+// viewsRead returns the views that a statement reads directly.
+func viewsRead(ctx context.Context, r *request) ([]catalog.Name, error) {
+	c := r.command
+	if c.query.Query != nil {
+		_, named, err := r.reader().check(ctx, r.database, c.query.Query)
+		return named, err
+	}
+	if c.reloads == (catalog.Name{}) {
+		return nil, nil
+	}
+	view, err := r.Catalog.View(ctx, c.reloads)
+	if hasOwnTable(view) {
+		return view.Reads, err
+	}
+	return []catalog.Name{c.reloads}, err
+}
+
+// mayRead reports whether a statement reads a data source of a class. It says yes
+// for one that cannot be bound, which has an error of its own to come.
+func mayRead(ctx context.Context, r *request, class catalog.Class) bool {
+	views, err := viewsRead(ctx, r)
+	if err != nil {
+		return true
+	}
+	for at := 0; at < len(views); at++ {
+		view, err := r.Catalog.View(ctx, views[at])
+		switch {
+		case err != nil:
+			return true
+		case view.Cache.Mode != catalog.CacheOff && view.Name != r.command.reloads && !r.caching.Off:
+			if class == catalog.JDBC {
+				return true
+			}
+		case view.Class == catalog.Derived:
+			views = append(views, slices.DeleteFunc(view.Reads, func(read catalog.Name) bool { return slices.Contains(views, read) })...)
+		default:
+			source, err := r.Catalog.Entry(ctx, dataSourceRef(r.finder().OriginOf(ctx, view).DataSource))
+			if err != nil || source.Class == class {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -3,9 +3,12 @@ package exec
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/vqload/vqload/vql/auth"
+	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/query"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
@@ -111,12 +114,13 @@ func (p procedure) call(rd reader, values, where []syntax.Expr) (_ query.Input, 
 					in[names[at]] = *text
 				}
 			}
-			run := func(ctx context.Context, r *request) error { return p.run(ctx, r, in, out) }
+			// The options and the rows of a procedure's load are its own, but its bad rows count for the statement.
+			call := *rd.request
+			// Its loads must know the locks of the load that called it.
+			call.scope = rd.caches
+			err = p.run(ctx, &call, in, out)
 			if p.changes {
-				// Its loads must know the locks of the load that called it.
-				err = inScope(ctx, rd.request, run)(rd.caches)
-			} else {
-				err = run(ctx, rd.request)
+				rd.request.outcome.Rejected = call.outcome.Rejected
 			}
 			return out.source(), err
 		},
@@ -161,4 +165,66 @@ func (a arguments) flag(name string) (bool, error) {
 		return false, fmt.Errorf("%s takes true or false", name)
 	}
 	return value == "true", nil
+}
+
+// chosenViews reads the arguments that pick a database's views, or one of them.
+// Of a database's, it picks those on which the user has the privilege.
+func chosenViews(ctx context.Context, r *request, in arguments, privilege auth.Privilege) (func(catalog.Name) bool, error) {
+	name := nameArgument(ctx, r, catalog.KindView, in["database_name"], in["view_name"])
+	if name.Name != "" {
+		if err := r.require(ctx, privilege.On(name)); err != nil {
+			return nil, err
+		}
+		_, err := r.Catalog.View(ctx, name)
+		return func(view catalog.Name) bool { return view == name }, err
+	}
+	if err := r.require(ctx, auth.Connect.On(name)); err != nil {
+		return nil, err
+	}
+	_, err := r.Catalog.Database(ctx, name.Database)
+	return func(view catalog.Name) bool {
+		return view.Database == name.Database && r.may(ctx, privilege.On(view))
+	}, err
+}
+
+func runCacheContent(ctx context.Context, r *request, in arguments, out *listing) error {
+	choose, err := chosenViews(ctx, r, in, auth.Read)
+	if err != nil {
+		return err
+	}
+	contents, err := r.cacheManager().Contents(ctx, choose)
+	isAdministrator := r.isAdministrator(ctx)
+	for _, c := range contents {
+		var id, conditions, rows string
+		if c.ID != 0 {
+			id, conditions = formatInt(c.ID), formatInt(int64(len(c.Conditions)))
+		}
+		if c.Live {
+			rows = formatInt(c.Rows)
+		}
+		if !isAdministrator {
+			// These may quote rows, or other users' queries.
+			c.Reason, c.Conditions = "", nil
+		}
+		out.add(id, c.View.Database, c.View.Name, conditions, strings.Join(c.Conditions, " AND "), strings.Join(c.Columns.Names(), ", "),
+			formatExactTime(c.Expires), string(c.State), formatExactTime(c.Loaded),
+			rows, c.DataSource.String(), c.Table.String(), c.Reason)
+	}
+	return err
+}
+
+func runCleanCache(ctx context.Context, r *request, in arguments, out *listing) error {
+	choose, err := chosenViews(ctx, r, in, auth.Write)
+	if err != nil || r.dryRun {
+		return err
+	}
+	dropped, err := r.caches().Clean(ctx, choose)
+	rows := map[string]int64{}
+	for _, e := range dropped {
+		rows[e.View.Name] += e.Rows
+	}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		out.add(name, formatInt(rows[name]))
+	}
+	return err
 }

@@ -14,8 +14,6 @@ import (
 	"github.com/vqload/vqload/worker/load"
 )
 
-func handleSet(_ *Session, st *syntax.Set) command { return command{name: "SET", run: bind(set, st)} }
-
 // handleSetSession and handleShow refuse the statements that only a PostgreSQL connection answers.
 func handleSetSession(_ *Session, st *syntax.SetSession) command {
 	unknown := fmt.Errorf("there is no setting %s; a property's key goes in single quotes", st.Name)

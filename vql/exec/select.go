@@ -3,6 +3,7 @@ package exec
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/vqload/vqload/properties"
@@ -60,7 +61,7 @@ func checkSelectOptions(ctx context.Context, r *request, q *syntax.Query) error 
 	if loadsByProcedure(q) {
 		return nil
 	}
-	return checkSourceOptions(ctx, r, viewsNamedBy(q))
+	return checkSourceOptions(ctx, r)
 }
 
 // plainSelect runs a SELECT that is no preload.
@@ -126,4 +127,39 @@ func withTimeout(ctx context.Context, r *request, run action) error {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+func handleExplain(s *Session, st *syntax.Explain) command {
+	inner := commandFor(s, st.Inner.Statement)
+	c := report("EXPLAIN", inner.needs, func(ctx context.Context, r *request) (*listing, error) {
+		if r.caching.Preload {
+			return nil, errStrayPreload
+		}
+		if inner.explain == nil {
+			return nil, errors.New("EXPLAIN takes SELECT, INSERT, CREATE REMOTE TABLE or REFRESH")
+		}
+		steps, err := inner.explain(ctx, r)
+		return scriptListing(r, steps), err
+	})
+	c.authorize, c.options, c.query, c.reloads = inner.authorize, inner.options, inner.query, inner.reloads
+	return c
+}
+
+// explainLoad returns the steps of a load's query, which may be nil, and then that of the load itself.
+func explainLoad(ctx context.Context, rd reader, q ownQuery, planned plannedLoad) (steps []string, _ error) {
+	if q.Query != nil {
+		prepared, _, err := rd.prepare(ctx, q.database, q.Query)
+		if err != nil {
+			return nil, err
+		}
+		steps, err = prepared.Explain(ctx, rd.environment())
+		if err != nil {
+			return nil, err
+		}
+	}
+	into := planned.Into
+	if into.Connection != nil {
+		steps = append(steps, fmt.Sprintf("load table %s in data source %s (%s)", into.Table, into.Connection.Name, planned.Mode))
+	}
+	return steps, nil
 }

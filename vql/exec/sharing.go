@@ -25,7 +25,8 @@ type script struct {
 // loadFromQuery spares a script's other statements, such as a long INSERT ... VALUES,
 // from being parsed twice. A statement that it does not match only shares nothing.
 var loadFromQuery = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?is)^(REFRESH\b|(INSERT|CREATE(\s+OR\s+REPLACE)?\s+(REMOTE|SUMMARY))\b.*\bSELECT\b|SELECT\b.*'cache_preload')`)
+	return regexp.MustCompile(`(?is)^(REFRESH\b|(INSERT|CREATE(\s+OR\s+REPLACE)?\s+(REMOTE|SUMMARY))\b.*\bSELECT\b|` +
+		`SELECT\b.*'cache_preload')`)
 })
 
 // Foresee tells the session of a statement that is to come, after those that it
@@ -82,8 +83,8 @@ func needsOfLoad(ctx context.Context, r *request, raw syntax.Raw) query.Needs {
 	switch {
 	case c.load == nil:
 		return nil
-	case c.load.reloads != catalog.Name{}:
-		return needsOfView(ctx, r, c.load.reloads)
+	case c.reloads != catalog.Name{}:
+		return needsOfView(ctx, r, c.reloads)
 	}
 	return needsOfQuery(ctx, r.reader(), c.query)
 }

@@ -52,8 +52,9 @@ type Transfer struct {
 type transfer struct {
 	Transfer
 	*request
-	hadoop   map[string]string
-	intoView bool
+	hadoop map[string]string
+	// from and to are set by describe.
+	from, to side
 }
 
 // Transfer runs a load, for an administrator. A table that it makes in the
@@ -77,7 +78,7 @@ func (t *transfer) run(ctx context.Context) (history.Record, error) {
 	}
 	register := func(context.Context) error { return nil }
 	into := planned.Into
-	if into.Connection != nil && into.Connection.Name == load.EmbeddedName && !t.dryRun && !t.intoView {
+	if into.Connection != nil && into.Connection.Name == load.EmbeddedName && !t.dryRun && !t.to.isView() {
 		_, register, err = t.ReserveBaseView(ctx, into.Table)
 		if err != nil {
 			return history.Record{}, err
@@ -113,43 +114,42 @@ func (t *transfer) describe(ctx context.Context) (planned plannedLoad, err error
 	default:
 		return planned, worker.Misuse("--mode takes create, append, replace or upsert")
 	}
-	from, err := t.find(ctx, t.Source)
+	t.from, err = t.find(ctx, t.Source)
 	if err != nil {
 		return planned, err
 	}
-	to, err := t.find(ctx, cmp.Or(t.Target, load.EmbeddedName))
+	t.to, err = t.find(ctx, cmp.Or(t.Target, load.EmbeddedName))
 	if err != nil {
 		return planned, err
 	}
-	planned, err = t.source(from, to)
+	planned, err = t.source()
 	if err != nil {
 		return planned, err
 	}
 	t.chooseColumns(&planned)
 	planned.Operation, planned.Mode, planned.Key, planned.ByFlags = "LOAD", t.Mode, t.Key, true
-	t.intoView = to.isView()
-	if t.intoView {
-		err = t.directToView(ctx, &planned, to.view)
+	if t.to.isView() {
+		err = t.directToView(ctx, &planned)
 	} else {
-		planned.Into, err = t.destination(to, from)
+		planned.Into, err = t.destination()
 	}
 	// The writer of a pipe may have the embedded database open.
-	for _, s := range []side{from, to} {
-		if err == nil && s.Connection != nil && (from.Files == nil || !t.isEmbedded(s)) {
+	for _, s := range []side{t.from, t.to} {
+		if err == nil && s.Connection != nil && (t.from.Files == nil || !t.isEmbedded(s)) {
 			t.Runtime.ConnectEarly(ctx, *s.Connection)
 		}
 	}
 	return planned, err
 }
 
-func (t *transfer) directToView(ctx context.Context, planned *plannedLoad, view syntax.Ref) error {
+func (t *transfer) directToView(ctx context.Context, planned *plannedLoad) error {
 	switch {
 	case t.Table != "":
 		return worker.Misuse("%s is a view, which names its own table; leave out --table", t.Target)
 	case t.Mode == pipeline.Create:
 		return worker.Misuse("%s is a view, whose table exists; give --mode append, replace or upsert", t.Target)
 	}
-	into, err := findViewTarget(ctx, t.request, t.name(view))
+	into, err := findViewTarget(ctx, t.request, t.name(t.to.view))
 	if err != nil {
 		return err
 	}
@@ -170,14 +170,14 @@ func (t *transfer) readSettings(ctx context.Context) error {
 			given = append(given, syntax.Option{Key: key, Value: value})
 		}
 	}
-	if err := errors.Join(addOptions(ctx, t.request, optionClauses{given: given}),
-		stores.CheckHadoop(t.hadoop, t.sink.Notice)); err != nil {
+	errOptions := addOptions(ctx, t.request, optionClauses{given: given})
+	if err := errors.Join(errOptions, stores.CheckHadoop(t.hadoop, t.sink.Notice)); err != nil {
 		return worker.Misuse("%w", err)
 	}
 	return nil
 }
 
-func (t *transfer) source(from, to side) (planned plannedLoad, err error) {
+func (t *transfer) source() (planned plannedLoad, err error) {
 	var schema column.Schema
 	if t.Schema != "" {
 		schema, err = column.ParseSchema(t.Schema)
@@ -185,33 +185,33 @@ func (t *transfer) source(from, to side) (planned plannedLoad, err error) {
 			return planned, worker.Misuse("--schema: %w", err)
 		}
 	}
-	if from.Connection == nil && (t.SourceTable != "" || t.Query != "") {
+	if t.from.Connection == nil && (t.SourceTable != "" || t.Query != "") {
 		return planned, worker.Misuse("--source-table and --query are for a source that is a database")
 	}
 	switch {
-	case from.Connection != nil && t.refuseTextOptions("a database") != nil:
+	case t.from.Connection != nil && t.refuseTextOptions("a database") != nil:
 		return planned, t.refuseTextOptions("a database")
-	case from.Files != nil && t.overrides[properties.SplitColumn.Key] != "":
+	case t.from.Files != nil && t.overrides[properties.SplitColumn.Key] != "":
 		return planned, worker.Misuse("--split-column is for a source that is a database; files are read in parallel without it")
-	case from.Files != nil:
-		files := *from.Files
+	case t.from.Files != nil:
+		files := *t.from.Files
 		files.CheckFormat = func(f *format.Format) error { return t.refuseTextOptions(f.Name, f.ReadOptions...) }
-		files.Drain = t.isEmbedded(to) || to.isView()
+		files.Drain = t.isEmbedded(t.to) || t.to.isView()
 		files.Schema = schema
 		if t.Source == standardStream {
 			files.Stdin = t.In
 		}
-		planned.From, planned.open = from.name, func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
+		planned.From, planned.open = t.from.name, func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
 			return scopes.sources.OpenFiles(ctx, files, t.overrides)
 		}
 		return planned, nil
-	case from.Connection != nil:
-		planned, err = t.relation(from)
+	case t.from.Connection != nil:
+		planned, err = t.relation()
 	default:
-		planned = t.reader().loadFrom("", t.database, syntax.SelectAll(from.view))
+		planned = t.reader().loadFrom("", t.database, syntax.SelectAll(t.from.view))
 	}
 	if schema != nil {
-		planned.open = thenApply(planned.open, func(source pipeline.Source) (pipeline.Source, error) {
+		planned.open = thenApply(planned.open, func(_ context.Context, source pipeline.Source) (pipeline.Source, error) {
 			return load.Declare(source, schema)
 		})
 	}
@@ -229,7 +229,7 @@ func (t *transfer) chooseColumns(planned *plannedLoad) {
 	if t.ExcludeColumns != "" {
 		planned.From += " (without " + t.ExcludeColumns + ")"
 	}
-	planned.open = thenApply(planned.open, func(source pipeline.Source) (pipeline.Source, error) {
+	planned.open = thenApply(planned.open, func(_ context.Context, source pipeline.Source) (pipeline.Source, error) {
 		picks, err := pipeline.Choose(source.Info().Schema, t.Columns, t.ExcludeColumns)
 		if err != nil {
 			return nil, errors.Join(err, source.Close())
@@ -253,15 +253,15 @@ func (t *transfer) refuseTextOptions(source string, honoured ...*properties.Decl
 
 // isEmbedded is true of a database that one process has at a time. The writer
 // of a pipe may be that process, so it must end before the load can begin.
-func (t *transfer) isEmbedded(to side) bool {
-	if to.Connection == nil {
+func (t *transfer) isEmbedded(s side) bool {
+	if s.Connection == nil {
 		return false
 	}
-	adapter, err := t.Runtime.AdapterOf(*to.Connection)
+	adapter, err := t.Runtime.AdapterOf(*s.Connection)
 	return err == nil && adapter.Name == load.EmbeddedName
 }
 
-func (t *transfer) relation(from side) (planned plannedLoad, err error) {
+func (t *transfer) relation() (planned plannedLoad, err error) {
 	relation := adapters.Relation{SQL: strings.TrimRight(t.Query, "; \t\r\n")}
 	if (t.Query == "") == (t.SourceTable == "") {
 		return planned, worker.Misuse("the source is a database; say what to read with either --source-table or --query")
@@ -273,15 +273,15 @@ func (t *transfer) relation(from side) (planned plannedLoad, err error) {
 			return planned, worker.Misuse("--source-table: %w", err)
 		}
 	}
-	planned.From = cmp.Or(relation.SQL, t.SourceTable) + " in " + from.name
+	planned.From = cmp.Or(relation.SQL, t.SourceTable) + " in " + t.from.name
 	planned.open = func(ctx context.Context, scopes readScopes) (pipeline.Source, error) {
-		return scopes.sources.OpenRelation(ctx, *from.Connection, relation, t.overrides)
+		return scopes.sources.OpenRelation(ctx, *t.from.Connection, relation, t.overrides)
 	}
 	return planned, nil
 }
 
-func (t *transfer) destination(to, from side) (into load.Destination, err error) {
-	if to.Connection == nil {
+func (t *transfer) destination() (into load.Destination, err error) {
+	if t.to.Connection == nil {
 		switch {
 		case t.Table != "" || t.Stage != "":
 			return into, worker.Misuse("--table and --stage are for a target that is a database, and no such data source is named %s",
@@ -289,9 +289,9 @@ func (t *transfer) destination(to, from side) (into load.Destination, err error)
 		case t.Target == standardStream:
 			return load.Destination{Out: t.Out}, nil
 		}
-		return load.Destination{URI: to.Files.URI, Hadoop: to.Files.Hadoop}, nil
+		return load.Destination{URI: t.to.Files.URI, Hadoop: t.to.Files.Hadoop}, nil
 	}
-	into.Connection = to.Connection
+	into.Connection = t.to.Connection
 	if t.Stage != "" {
 		into.Connection.Stage = t.absolute(t.Stage)
 	}
@@ -304,8 +304,8 @@ func (t *transfer) destination(to, from side) (into load.Destination, err error)
 	case t.SourceTable != "":
 		into.Table, err = adapters.ParseTableName(t.SourceTable)
 		into.Table = adapters.TableName{Name: into.Table.Name}
-	case from.Files != nil:
-		into.Table.Name = tableNameFor(from.Files.URI)
+	case t.from.Files != nil:
+		into.Table.Name = tableNameFor(t.from.Files.URI)
 	}
 	if into.Table.Name == "" {
 		return into, worker.Misuse("name the target table with --table")

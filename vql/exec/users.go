@@ -5,17 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/syntax"
+	"github.com/vqload/vqload/worker"
 )
-
-func handleCreateUser(_ *Session, st *syntax.CreateUser) command {
-	return command{name: "CREATE USER", run: bind(createUser, st)}
-}
 
 func createUser(ctx context.Context, r *request, st *syntax.CreateUser) error {
 	return putUser(ctx, r, string(st.Name), &st.Password, st.Grants, func(account *auth.Account) error {
@@ -131,4 +129,125 @@ func listUsers(ctx context.Context, r *request, name string) (_ *listing, err er
 		list.add(a.Name, strconv.FormatBool(a.Admin), auth.FormatGrants(a.Grants), a.Description)
 	}
 	return list, err
+}
+
+func handleRestriction(_ *Session, st *syntax.Restriction) command {
+	// A restriction must take effect even after a failed CONNECT, or it would fail open.
+	return command{name: "RESTRICT", run: bind(restrict, st), runsInReadOnly: true, runsWithout: wholeLogin}
+}
+
+// restrict refuses a restriction, and shuts out those whom it is meant for:
+// their grants alone would give them more than its author wants.
+func restrict(ctx context.Context, r *request, st *syntax.Restriction) error {
+	restriction := auth.Restriction{Name: string(st.Name), Kind: st.Kind, Users: texts(st.Users)}
+	if err := r.Users.Restrict(context.WithoutCancel(ctx), restriction); err != nil {
+		return err
+	}
+	name := st.Name.Quoted()
+	return worker.Errorf(worker.CodeRefused, "vqload cannot enforce the %s %s, so it shuts out %s",
+		st.Kind, name, whoIsShutOut(restriction)).
+		WithHint("grant only views that hold what they may see, and then run WAIVE RESTRICTION %s", name)
+}
+
+func whoIsShutOut(r auth.Restriction) string {
+	if len(r.Users) == 0 {
+		return "everyone who is no administrator"
+	}
+	return strings.Join(r.Users, ", ")
+}
+
+func waive(ctx context.Context, r *request, st *syntax.Waive) error {
+	return r.Users.Waive(ctx, string(st.Name), string(st.User))
+}
+
+func listRestrictions(ctx context.Context, r *request) (*listing, error) {
+	restrictions, err := r.Users.Restrictions(ctx)
+	list := newListing("name text, kind text, shuts_out text, waived_for text")
+	for _, each := range restrictions {
+		list.add(each.Name, each.Kind, whoIsShutOut(each), strings.Join(each.WaivedFor, ", "))
+	}
+	return list, err
+}
+
+// alterOwner takes a user who does not exist too, since an error would leave an
+// exported view with the rights of the administrator who imports it.
+func alterOwner(ctx context.Context, r *request, st *syntax.AlterOwner) error {
+	name := r.name(st.Name)
+	owner := catalog.Owner{ID: auth.NoAccountID, Name: string(st.Owner)}
+	account, err := r.Users.Get(ctx, owner.Name)
+	switch {
+	case err == nil:
+		owner = catalog.Owner{ID: account.ID, Name: account.Name}
+	case !errors.Is(err, catalog.ErrNotFound):
+		return err
+	case owner.Name == auth.Admin:
+		// Its account is made when the server first starts.
+		owner.ID = auth.OwnerID
+	}
+	var changed catalog.View
+	err = r.Catalog.UpdateView(ctx, name, func(view *catalog.View) error {
+		if view.Query == "" {
+			return fmt.Errorf("view %s has no query, so it needs no owner; ALTER USER ... GRANT says who may read it", view.Name)
+		}
+		view.Owner = &owner
+		changed = *view
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if owner.ID == auth.NoAccountID {
+		r.sink.Notice(fmt.Sprintf("there is no user %s, so view %s is closed until it is given another owner", owner.Name, name))
+		return nil
+	}
+	return noticeReaders(ctx, r, changed)
+}
+
+// noticeReaders names the users who get a view's rows, also through the views above it.
+func noticeReaders(ctx context.Context, r *request, view catalog.View) error {
+	isClosed, errClosed := r.ownership().IsClosed(ctx, view)
+	above, errAbove := r.Catalog.Downstream(ctx, catalog.RefOf(view))
+	accounts, errAccounts := r.Users.List(ctx)
+	if err := errors.Join(errClosed, errAbove, errAccounts); err != nil {
+		return err
+	}
+	if isClosed {
+		r.sink.Notice(fmt.Sprintf("view %s is closed, since %s may not read all that it is built on", view.Name, view.Owner.Name))
+		return nil
+	}
+	views := append(above, catalog.Entry{Header: view.Header})
+	readers := []string{"administrators"}
+	for _, account := range accounts {
+		mayRead := func(e catalog.Entry) bool {
+			return auth.NewMember(r.Users, account).Allow(ctx, auth.Read.On(e.Name)) == nil
+		}
+		if !account.Admin && slices.ContainsFunc(views, mayRead) {
+			readers = append(readers, account.Name)
+		}
+	}
+	r.sink.Notice(fmt.Sprintf("view %s now has the rights of %s; it, or a view built on it, can be read by %s",
+		view.Name, view.Owner.Name, strings.Join(readers, ", ")))
+	return nil
+}
+
+// ownView returns a derived view that the session's user owns and may read.
+func ownView(ctx context.Context, r *request, name catalog.Name) (_ catalog.View, isOwn bool) {
+	view, err := r.Catalog.View(ctx, name)
+	if err != nil || view.Class != catalog.Derived || view.Owner == nil {
+		return view, false
+	}
+	return view, view.Owner.ID == auth.IDOf(r.user) && r.may(ctx, auth.Read.On(name))
+}
+
+// accountName returns a stored user's name. It is marked if the account is gone, since a new user may have the name by now.
+func accountName(ctx context.Context, r *request, id int64, name string) (string, error) {
+	const mark = " (dropped)"
+	if id == auth.OwnerID {
+		return name, nil
+	}
+	_, exists, err := r.Users.ByID(ctx, id)
+	if !exists {
+		name = strings.TrimSuffix(name, mark) + mark
+	}
+	return name, err
 }

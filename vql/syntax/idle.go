@@ -1,6 +1,8 @@
 package syntax
 
-import "strings"
+import (
+	"strings"
+)
 
 // This file lists the statements and keys that are taken and have no effect.
 // None can change an answer or a right. The test of every clause lists the

@@ -135,23 +135,17 @@ type Route struct {
 
 // Parse implements participle.Parseable. The connection's class may be left out.
 func (r *Route) Parse(lex *lexer.PeekingLexer) error {
-	kind := lex.Peek()
-	r.Kind = Keyword(strings.ToUpper(kind.Value))
-	if kind.Type != nameToken {
-		return expected(lex, "LOCAL, HDFS, S3 or ABFS")
+	c := cursor{lex: lex}
+	start := c.peek().Pos
+	r.Kind = Keyword(strings.ToUpper(c.take(nameToken, "LOCAL, HDFS, S3 or ABFS")))
+	if !wordSet("LOCAL HDFS S3 ABFS").has(string(r.Kind)) {
+		c.fail(unsupported(start, "ROUTE "+string(r.Kind)+"; the routes are LOCAL, HDFS, S3 and ABFS, so copy the file to one of those"))
 	}
-	if !wordSet("LOCAL HDFS S3 ABFS").has(kind.Value) {
-		return unsupported(kind.Pos, "ROUTE "+string(r.Kind)+"; the routes are LOCAL, HDFS, S3 and ABFS, so copy the file to one of those")
+	r.Path = Text(textOf(c.take(stringToken, "a path in single quotes")))
+	if c.peek().Type == stringToken {
+		r.Path = Text(c.text())
 	}
-	lex.Next()
-	if lex.Peek().Type != stringToken {
-		return expected(lex, "a path in single quotes")
-	}
-	r.Path = Text(unquote(lex.Next().Value))
-	if lex.Peek().Type == stringToken {
-		r.Path = Text(unquote(lex.Next().Value))
-	}
-	return nil
+	return c.err
 }
 
 // Filter is a step that a file goes through before it is read.

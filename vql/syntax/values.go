@@ -153,13 +153,6 @@ func (c *cursor) typeName() TypeName {
 	return TypeName(strings.ToLower(name) + size)
 }
 
-// Parse implements participle.Parseable.
-func (t *TypeName) Parse(lex *lexer.PeekingLexer) error {
-	c := cursor{lex: lex}
-	*t = c.typeName()
-	return c.err
-}
-
 // Secret is a password or key.
 type Secret struct {
 	Value Text `parser:"@String"`

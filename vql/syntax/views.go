@@ -84,17 +84,10 @@ type CreateView struct {
 	Labels
 	Keys
 	// Fields holds the descriptions of columns.
-	Fields     []Ignored   `parser:"| @@ )*"`
-	Query      *Query      `parser:"'AS' @@"`
-	Parameters []Parameter `parser:"( 'USING' 'PARAMETERS' '(' @@ ( ',' @@ )* ')' )?"`
-	Context    Context     `parser:"@@? ( 'WITH' ( 'CASCADED' | 'LOCAL' )? 'CHECK' 'OPTION' )?"`
-}
-
-// Parameter is an input of a view. Default may be nil.
-type Parameter struct {
-	Name    Name     `parser:"@Name ':'"`
-	Type    TypeName `parser:"@@"`
-	Default Expr     `parser:"@@?"`
+	Fields     []Ignored `parser:"| @@ )*"`
+	Query      *Query    `parser:"'AS' @@"`
+	Parameters *Ignored  `parser:"( 'USING' 'PARAMETERS' @@ )?"`
+	Context    Context   `parser:"@@? ( 'WITH' ( 'CASCADED' | 'LOCAL' )? 'CHECK' 'OPTION' )?"`
 }
 
 // createInterface is a view of another view's columns, once it has one.
@@ -176,25 +169,12 @@ func (s *AlterView) finish(r Raw) (Statement, error) {
 
 // Placement holds the clauses that say where and how a table is made.
 type Placement struct {
-	Into     Ref     `parser:"| 'INTO' @@"`
-	Catalog  Text    `parser:"| 'CATALOG' '=' @String"`
-	Schema   Text    `parser:"| 'SCHEMA' '=' @String"`
-	Indexes  []Index `parser:"| 'CREATE' 'INDEX' @@"`
-	Template Text    `parser:"| 'CREATE_TABLE_TEMPLATE' '(' @String ~')'* ')'"`
-	Options  Options `parser:"| 'OPTIONS' '(' ( @@ ','? )* ')'"`
-}
-
-// Index is an index on a remote table.
-type Index struct {
-	Name    Name          `parser:"@Name"`
-	Unique  bool          `parser:"@'UNIQUE'?"`
-	Columns []IndexColumn `parser:"'ON' '(' @@ ( ',' @@ )* ')'"`
-}
-
-// IndexColumn is a column of an index.
-type IndexColumn struct {
-	Name       Name `parser:"@Name"`
-	Descending bool `parser:"( 'ASC' | @'DESC' )?"`
+	Into     Ref       `parser:"| 'INTO' @@"`
+	Catalog  Text      `parser:"| 'CATALOG' '=' @String"`
+	Schema   Text      `parser:"| 'SCHEMA' '=' @String"`
+	Indexes  []Ignored `parser:"| 'CREATE' 'INDEX' Name 'UNIQUE'? 'ON' @@"`
+	Template Text      `parser:"| 'CREATE_TABLE_TEMPLATE' '(' @String ~')'* ')'"`
+	Options  Options   `parser:"| 'OPTIONS' '(' ( @@ ','? )* ')'"`
 }
 
 // CreateRemoteTable makes and fills a table in a data source.

@@ -14,22 +14,22 @@ import (
 func quoteName(name string) string { return syntax.Name(name).Quoted() }
 func quoteText(text string) string { return syntax.Text(text).Quoted() }
 
-// spelling is the CREATE statement of an element, clause by clause.
-type spelling struct {
+// createText is the CREATE statement of an element, clause by clause.
+type createText struct {
 	strings.Builder
 	catalog.Header
 }
 
-func newSpelling(what string, header catalog.Header) *spelling {
-	s := &spelling{Header: header}
+func newCreateText(what string, header catalog.Header) *createText {
+	s := &createText{Header: header}
 	s.WriteString("CREATE OR REPLACE " + what + " " + quoteName(header.Name.Name))
 	return s
 }
 
-func (s *spelling) clause(text string) { s.WriteString("\n    " + text) }
+func (s *createText) clause(text string) { s.WriteString("\n    " + text) }
 
 // texts takes keywords and values in turn, and leaves out what is empty.
-func (s *spelling) texts(pairs ...string) {
+func (s *createText) texts(pairs ...string) {
 	for ; len(pairs) > 0; pairs = pairs[2:] {
 		if pairs[1] != "" {
 			s.clause(pairs[0] + " = " + quoteText(pairs[1]))
@@ -37,7 +37,7 @@ func (s *spelling) texts(pairs ...string) {
 	}
 }
 
-func (s *spelling) list(before string, items []string) {
+func (s *createText) list(before string, items []string) {
 	if len(items) > 0 {
 		s.clause(before + bracketed(items))
 	}
@@ -47,42 +47,43 @@ func bracketed(items []string) string {
 	return "(\n        " + strings.Join(items, ",\n        ") + ")"
 }
 
-func (s *spelling) labels() { s.texts("FOLDER", s.Folder, "DESCRIPTION", s.Description) }
+func (s *createText) labels() { s.texts("FOLDER", s.Folder, "DESCRIPTION", s.Description) }
 
-func (s *spelling) primaryKey(columns []string) {
+func (s *createText) primaryKey(columns []string) {
 	if len(columns) > 0 {
 		s.clause("PRIMARY KEY (" + strings.Join(each(columns, quoteText), ", ") + ")")
 	}
 }
 
 // ref leaves out the element's own database, so that a script can fill another.
-func (s *spelling) ref(name catalog.Name) string {
+func (s *createText) ref(name catalog.Name) string {
 	if name.Database == s.Name.Database || name == catalog.Embedded {
 		name.Database = ""
 	}
 	return name.InVQL().String()
 }
 
-func each[T any](items []T, spell func(T) string) []string {
-	spelt := make([]string, len(items))
+func each[T any](items []T, format func(T) string) []string {
+	texts := make([]string, len(items))
 	for i, item := range items {
-		spelt[i] = spell(item)
+		texts[i] = format(item)
 	}
-	return spelt
+	return texts
 }
 
-// SpellDatabase returns a database's CREATE statement.
-func SpellDatabase(d catalog.Database) string {
+// FormatDatabase returns a database's CREATE statement.
+func FormatDatabase(d catalog.Database) string {
 	return strings.TrimSuffix("CREATE OR REPLACE DATABASE "+quoteName(d.Name.Name)+" "+quoteText(d.Description), " ''")
 }
 
-// SpellFolder returns a folder's CREATE statement.
-func SpellFolder(f catalog.Header) string {
-	return strings.TrimSuffix("CREATE OR REPLACE FOLDER "+quoteText(f.Name.Name)+" DESCRIPTION "+quoteText(f.Description), " DESCRIPTION ''")
+// FormatFolder returns a folder's CREATE statement.
+func FormatFolder(f catalog.Header) string {
+	statement := "CREATE OR REPLACE FOLDER " + quoteText(f.Name.Name) + " DESCRIPTION " + quoteText(f.Description)
+	return strings.TrimSuffix(statement, " DESCRIPTION ''")
 }
 
-// SpellDataSource returns a data source's CREATE statement, with placeholders for its secrets.
-func SpellDataSource(d catalog.DataSource) string {
+// FormatDataSource returns a data source's CREATE statement, with placeholders for its secrets.
+func FormatDataSource(d catalog.DataSource) string {
 	d = d.MaskedWith(func(key string) string {
 		return fmt.Sprintf("${databases.%s.datasources.%s.%s.%s}", d.Name.Database, strings.ToLower(string(d.Class)), d.Name.Name, key)
 	})
@@ -95,7 +96,7 @@ func SpellDataSource(d catalog.DataSource) string {
 	options := func(values map[string]string) []string {
 		return each(slices.Sorted(maps.Keys(values)), func(key string) string { return quoteText(key) + " = " + value(key, values[key]) })
 	}
-	s := newSpelling("DATASOURCE "+string(d.Class), d.Header)
+	s := newCreateText("DATASOURCE "+string(d.Class), d.Header)
 	s.labels()
 	if d.Class == catalog.DF {
 		s.clause("ROUTE " + routeOf(d.URI) + " " + quoteText(d.URI))
@@ -140,9 +141,9 @@ func routeOf(uri string) string {
 	return "LOCAL 'LocalConnection'"
 }
 
-// SpellWrapper returns a wrapper's CREATE statement.
-func SpellWrapper(w catalog.Wrapper) string {
-	s := newSpelling("WRAPPER "+string(w.Class), w.Header)
+// FormatWrapper returns a wrapper's CREATE statement.
+func FormatWrapper(w catalog.Wrapper) string {
+	s := newCreateText("WRAPPER "+string(w.Class), w.Header)
 	s.labels()
 	s.clause("DATASOURCENAME = " + s.ref(w.DataSource))
 	s.texts("CATALOGNAME", w.Table.Catalog, "SCHEMANAME", w.Table.Schema, "RELATIONNAME", w.Table.Name, "SQLSENTENCE", w.SQL)
@@ -162,14 +163,15 @@ func SpellWrapper(w catalog.Wrapper) string {
 	return s.String()
 }
 
-// SpellView returns a view's statements. It takes the class of the view's wrapper, if it has one.
-func SpellView(v catalog.View, wrapper catalog.Class) string {
-	s := newSpelling(map[catalog.Class]string{catalog.Base: "TABLE", catalog.Derived: "VIEW", catalog.Summary: "SUMMARY VIEW"}[v.Class], v.Header)
+// FormatView returns a view's statements. It takes the class of the view's wrapper, if it has one.
+func FormatView(v catalog.View, wrapper catalog.Class) string {
+	keywords := map[catalog.Class]string{catalog.Base: "TABLE", catalog.Derived: "VIEW", catalog.Summary: "SUMMARY VIEW"}
+	s := newCreateText(keywords[v.Class], v.Header)
 	if v.Locale != "" && v.Class == catalog.Base {
 		s.WriteString(" I18N " + quoteName(v.Locale))
 	}
 	if len(v.Columns) > 0 {
-		s.WriteString(" " + bracketed(spellColumns(v)))
+		s.WriteString(" " + bracketed(formatColumns(v)))
 	}
 	s.labels()
 	s.primaryKey(v.PrimaryKey)
@@ -187,7 +189,7 @@ func SpellView(v catalog.View, wrapper catalog.Class) string {
 		s.clause("FROM " + s.ref(v.Origin.DataSource))
 		s.texts("RELATION", v.Origin.Table.String())
 	}
-	cache := spellCache(v.Cache)
+	cache := formatCache(v.Cache)
 	if cache != "" && v.Class != catalog.Derived {
 		s.clause(cache)
 	}
@@ -203,19 +205,19 @@ func SpellView(v catalog.View, wrapper catalog.Class) string {
 	return s.String()
 }
 
-func spellColumns(v catalog.View) (columns []string) {
+func formatColumns(v catalog.View) (columns []string) {
 	for _, column := range v.Columns {
-		spelt := quoteName(column.Name) + ":" + column.Type.String()
+		text := quoteName(column.Name) + ":" + column.Type.String()
 		if column.NotNull {
-			spelt += " (notnull)"
+			text += " (notnull)"
 		}
-		columns = append(columns, spelt)
+		columns = append(columns, text)
 	}
 	return columns
 }
 
-// SpellWithMoves returns the text in which a view keeps its query and its plan.
-func SpellWithMoves(q *syntax.Query, moves []syntax.Move) string {
+// FormatWithMoves returns the text in which a view keeps its query and its plan.
+func FormatWithMoves(q *syntax.Query, moves []syntax.Move) string {
 	clause := q.String() + " CONTEXT (DATAMOVEMENTPLAN ="
 	if q.Locale != "" {
 		// The query ends with a CONTEXT of its own.
