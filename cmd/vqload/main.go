@@ -67,7 +67,9 @@ func main() {
 }
 
 func newParser(c *cli) *kong.Kong {
-	variables := kong.Vars{"version": "vqload " + versionText(), "extensions": formats.TargetExtensions(), "folderFormat": formats.Folder.Name}
+	variables := kong.Vars{
+		"version": "vqload " + versionText(), "extensions": formats.All.TargetExtensions(), "folderFormat": formats.Folder.Name,
+	}
 	return kong.Must(c, kong.Name("vqload"), kong.Description("Bulk-loads files and databases, from the command line or from VQL."),
 		variables, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // A quote that opens a value by mistake swallows the rows up to the next quote, and the
-// result may be valid CSV. This file tells that from a real value of several lines, by
+// result may be valid CSV. The checks here tell that from a real value of several lines, by
 // whether the lines inside the value would be well-formed rows by themselves.
 
 // rowShape is what makes a line a well-formed row.

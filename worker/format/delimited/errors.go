@@ -75,10 +75,6 @@ func (o *options) neverClosedAt(place string, row []byte) error {
 	return badInput(place, neverClosed, o.quoteHint(row, "close it"))
 }
 
-func (o *options) misquotedAt(place, what string, row []byte) error {
-	return badInput(place, what+" "+goesOnAfterQuote, o.quoteHint(row, doubleQuotes))
-}
-
 // quoteHint is for a row whose quotes make no sense.
 func (o *options) quoteHint(row []byte, mend string) worker.Hint {
 	if o.seemsEscaped(row, o.quote) {

@@ -132,7 +132,7 @@ func TestALateValueKeepsTheUnnamedColumn(t *testing.T) {
 func TestAdoptedTypesReadTheText(t *testing.T) {
 	source := opened(t, inputOf(t, "a;b;c;d\n1.50;7;03/04/2025;2,5\n1.5;x;;n/a\n", "", nil))
 	inferrer := source.(pipeline.Inferrer)
-	types := []column.Type{column.Type{Kind: column.Text}, {Kind: column.Int}, column.Type{Kind: column.Text}, {Kind: column.Double}}
+	types := []column.Type{{Kind: column.Text}, {Kind: column.Int}, {Kind: column.Text}, {Kind: column.Double}}
 	require.NoError(t, inferrer.Adopt(types))
 	require.NoError(t, inferrer.Confirm(t.Context()))
 	got, err := scanned(t.Context(), source, twoReaders)

@@ -29,14 +29,16 @@ type record struct {
 
 func (r record) isBlank() bool { return len(r.cells) == 1 && r.cells[0] == "" }
 
-func (r record) filled() (n int) {
-	for _, cell := range r.cells {
-		if cell != "" {
+func countFunc[T any](items []T, holds func(T) bool) (n int) {
+	for _, item := range items {
+		if holds(item) {
 			n++
 		}
 	}
 	return n
 }
+
+func (r record) filled() int { return countFunc(r.cells, func(cell string) bool { return cell != "" }) }
 
 // span is the number of cells up to the last that is filled.
 func (r record) span() int {
@@ -47,18 +49,9 @@ func (r record) span() int {
 	return n
 }
 
-func (r record) values() (n int) {
-	for _, cell := range r.cells {
-		if kindOf(cell).isValue() {
-			n++
-		}
-	}
-	return n
-}
+func (r record) hasValue() bool { return slices.ContainsFunc(r.cells, isValue) }
 
-func (r record) hasValue() bool {
-	return slices.ContainsFunc(r.cells, func(cell string) bool { return kindOf(cell).isValue() })
-}
+func isValue(cell string) bool { return kindOf(cell).isValue() }
 
 // The most that sniffing reads, after the few rows that it always needs.
 const (
@@ -97,12 +90,13 @@ func (s *syntax) records(head []byte, ended bool, maxCells, most int) (records [
 }
 
 func (r *record) add(s *syntax, field []byte) {
-	// Reading a value may rewrite it in place. Most have no mark that would.
-	value := field
-	if s.quoteAt(field, 0) || len(s.escape) > 0 {
-		value = bytes.Clone(field)
+	// Both ways of reading a value rewrite it in place, so they get a copy.
+	value, ok := field, true
+	if len(s.escape) > 0 {
+		value, ok = s.unescape(bytes.Clone(field))
+	} else if s.quoteAt(field, 0) {
+		value, ok = s.unquote(bytes.Clone(field))
 	}
-	value, ok := s.value(value)
 	r.misquoted = r.misquoted || !ok
 	r.quoted = r.quoted || ok && s.quoteAt(field, 0) && !bytes.Contains(field, s.lineEnd)
 	if len(r.cells) > 0 && len(field) > 1 && field[0] == ' ' && field[1] != ' ' {

@@ -2,6 +2,7 @@ package delimited
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -63,13 +64,8 @@ func (p preview) width() int { return usual(p.records, record.width) }
 // line's if those are fewer. A title counts too, so that no delimiter wins by
 // leaving out the rows that it cannot split.
 func (p preview) unevenRows() int {
-	count := func(width int) (n int) {
-		for _, r := range p.records {
-			if r.misquoted || r.width() < width || r.span() > width {
-				n++
-			}
-		}
-		return n
+	count := func(width int) int {
+		return countFunc(p.records, func(r record) bool { return r.misquoted || r.width() < width || r.span() > width })
 	}
 	return min(count(max(p.width(), 2)), count(max(p.records[0].width(), 2)))
 }
@@ -93,7 +89,7 @@ func (p preview) score() []int {
 	}
 	values, cells := 0, 0
 	for _, r := range p.records[len(p.records)-min(len(p.records), minRecords):] {
-		values, cells = values+r.values(), cells+r.width()
+		values, cells = values+countFunc(r.cells, isValue), cells+r.width()
 	}
 	declared := len(p.declared) == p.width() || len(p.declared) == p.records[0].width()
 	return []int{rank(declared && len(p.declared) > 1), 1, -p.unevenRows(), rank(p.delimiter() < " "), 100 * values / cells}
@@ -248,11 +244,8 @@ func (p preview) withSpaces() (preview, error) {
 	}
 	switch {
 	case all.misplaced != nil, all.quoted != nil && belowFirst.tight && all.bare:
-		at := all.misplaced
-		if at == nil {
-			at = all.quoted
-		}
-		return p, p.ambiguous(*at, "a space stands between a delimiter and a quote, so the quote does not open a value",
+		return p, p.ambiguous(*cmp.Or(all.misplaced, all.quoted),
+			"a space stands between a delimiter and a quote, so the quote does not open a value",
 			worker.Hintf("remove such spaces, or give %s to keep the spaces and the quotes as text", withDelimiter(delimiter)))
 	case all.quoted != nil, all.bare && !all.tight:
 		return spaced, nil
@@ -310,16 +303,6 @@ func (p preview) checkApostrophes() error {
 	}
 	return p.ambiguous(p.records[first], "values stand between apostrophes, which may be their quotes",
 		worker.Hintf("give %s if they are, or %s to keep them as text", withQuote("'"), withQuote(p.quote)))
-}
-
-func (p preview) isMostlyQuoted() bool {
-	quoted := 0
-	for _, r := range p.records {
-		if r.quoted {
-			quoted++
-		}
-	}
-	return 2*quoted > len(p.records)
 }
 
 // sniffRowEnds takes a lone CR for a line end only where the first line ends so.

@@ -142,13 +142,10 @@ func (s *source) sniff(in *textfile.Text) (*table, error) {
 	if at == 0 && finder.mayStartWithSentence() {
 		t.header, t.doubt = true, finder.sentenceDoubt()
 	}
-	s.options.mostlyQuoted = p.isMostlyQuoted()
+	s.options.mostlyQuoted = 2*countFunc(p.records, func(r record) bool { return r.quoted }) > len(p.records)
 	endsInCRLF := bytes.HasSuffix(in.Head[:first.next], []byte("\r\n"))
-	for _, sign := range []bool{t.marked, t.headerLine > 1, p.delimiter() == ";", endsInCRLF} {
-		if sign {
-			t.sheetSigns++
-		}
-	}
+	signs := []bool{t.marked, t.headerLine > 1, p.delimiter() == ";", endsInCRLF}
+	t.sheetSigns = countFunc(signs, func(holds bool) bool { return holds })
 	t.names = first.cells
 	if p.layout.rejects {
 		t.names, t.notes = t.names[1:], infer.NotesIn(in.Head)
@@ -189,7 +186,7 @@ func (p preview) checkHeader(in *textfile.Text, header record) error {
 	case header.unclosed:
 		return p.neverClosedAt(at, text)
 	case header.misquoted:
-		return p.misquotedAt(at, "a name in the header", text)
+		return badInput(at, "a name in the header "+goesOnAfterQuote, p.quoteHint(text, doubleQuotes))
 	}
 	return nil
 }

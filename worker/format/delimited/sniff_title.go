@@ -1,6 +1,7 @@
 package delimited
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -138,7 +139,7 @@ func (h headerFinder) sentenceDoubt() error {
 
 func (h headerFinder) unusedDelimiter() string {
 	for _, delimiter := range sniffedDelimiters {
-		if !strings.Contains(string(h.head), delimiter) {
+		if !bytes.Contains(h.head, []byte(delimiter)) {
 			return delimiter
 		}
 	}

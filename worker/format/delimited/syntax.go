@@ -132,21 +132,16 @@ func (s *syntax) field(text []byte, at int) (end, next int, how ending) {
 	return len(text), len(text), endOfText
 }
 
-// lenientField is field, except that a quote which is never closed is ordinary text.
-func (s *syntax) lenientField(text []byte, at int) (end, next int, how ending) {
-	end, next, how = s.field(text, at)
-	if how == unclosed {
-		return s.field(text, at+len(s.quote))
-	}
-	return end, next, how
-}
-
 // split returns the fields of the first row of a text as they were written, and the text after it.
 func (s *syntax) split(text []byte) (fields [][]byte, rest []byte) {
 	// Past so many, the last one takes the rest of the row, which bounds the memory.
 	const maxFields = 1 << 20
 	for start, at := 0, 0; ; {
-		end, next, how := s.lenientField(text, at)
+		end, next, how := s.field(text, at)
+		if how == unclosed {
+			// A quote that is never closed is ordinary text here.
+			end, next, how = s.field(text, at+len(s.quote))
+		}
 		if len(fields) < maxFields || how != endOfField {
 			fields, start = append(fields, text[start:end]), next
 		}
@@ -155,18 +150,6 @@ func (s *syntax) split(text []byte) (fields [][]byte, rest []byte) {
 		}
 		at = next
 	}
-}
-
-// value returns what a field stands for, and may reuse its memory. It reports
-// false when text follows the closing quote.
-func (s *syntax) value(field []byte) (value []byte, ok bool) {
-	switch {
-	case len(s.escape) > 0:
-		return s.unescape(field)
-	case s.quoteAt(field, 0):
-		return s.unquote(field)
-	}
-	return field, true
 }
 
 // unquote returns the value of a field that starts with a quote, and may reuse

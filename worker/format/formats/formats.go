@@ -46,13 +46,10 @@ func ForTarget(uri string) (*format.Format, error) {
 	}
 	f := withExtension(strings.ToLower(path.Ext(uri)))
 	if f == nil || f.Writer == nil {
-		return nil, fmt.Errorf("%w; end it in %s, or in / for a folder of %s files", ErrUnknownTarget, TargetExtensions(), Folder.Name)
+		return nil, fmt.Errorf("%w; end it in %s, or in / for a folder of %s files", ErrUnknownTarget, All.TargetExtensions(), Folder.Name)
 	}
 	return f, nil
 }
-
-// TargetExtensions lists the extensions of the formats that are written, for a message.
-func TargetExtensions() string { return All.TargetExtensions() }
 
 func withExtension(extension string) *format.Format {
 	for _, f := range All {

@@ -4,14 +4,18 @@ package lzo
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"math/bits"
+
+	golzo "github.com/anchore/go-lzo"
 )
 
 const (
 	// blockBytes leaves room for growth in the 256 KiB buffers of Hadoop's reader.
 	blockBytes = 128 << 10
 	tableBits  = 14
-	leastMatch = 4
+	minMatch   = 4
 
 	// LZO1X has an instruction for each of three ranges of distance.
 	nearDistance   = 2048
@@ -40,7 +44,7 @@ func Append(to, data []byte) []byte {
 func appendStream(to, block []byte) []byte {
 	var lastSeen [1 << tableBits]int32
 	done := 0
-	for at := 1; at+leastMatch <= len(block); {
+	for at := 1; at+minMatch <= len(block); {
 		word := binary.LittleEndian.Uint32(block[at:])
 		slot := &lastSeen[word*0x9E3779B1>>(32-tableBits)]
 		earlier := int(*slot)
@@ -50,7 +54,7 @@ func appendStream(to, block []byte) []byte {
 			at += 1 + (at-done)>>5
 			continue
 		}
-		length := leastMatch + commonPrefix(block[at+leastMatch:], block[earlier+leastMatch:])
+		length := minMatch + commonPrefix(block[at+minMatch:], block[earlier+minMatch:])
 		to = appendLiterals(to, block[done:at], done == 0)
 		to = appendMatch(to, at-earlier, length)
 		at += length
@@ -111,4 +115,46 @@ func appendLength(to []byte, instruction byte, length, inline int) []byte {
 		to = append(to, 0)
 	}
 	return append(to, byte(length))
+}
+
+var errFraming = errors.New("the lengths of the LZO blocks do not add up")
+
+// Decode fills to, which has the size of the original data. A block may hold
+// several streams, as Hadoop writes them.
+func Decode(to, framed []byte) error {
+	for len(to) > 0 {
+		size, rest, ok := cutLength(framed)
+		if !ok || size == 0 || size > len(to) {
+			return errFraming
+		}
+		var err error
+		framed, err = decodeBlock(to[:size], rest)
+		if err != nil {
+			return err
+		}
+		to = to[size:]
+	}
+	return nil
+}
+
+func decodeBlock(to, framed []byte) (rest []byte, err error) {
+	for len(to) > 0 {
+		size, stream, ok := cutLength(framed)
+		if !ok || size > len(stream) {
+			return nil, errFraming
+		}
+		n, err := golzo.Decompress(stream[:size], to)
+		if err != nil {
+			return nil, fmt.Errorf("decompress LZO: %w", err)
+		}
+		to, framed = to[n:], stream[size:]
+	}
+	return framed, nil
+}
+
+func cutLength(framed []byte) (length int, rest []byte, ok bool) {
+	if len(framed) < 4 {
+		return 0, nil, false
+	}
+	return int(binary.BigEndian.Uint32(framed)), framed[4:], true
 }
