@@ -72,20 +72,15 @@ type entryStore struct {
 	locks   lock.Locker
 }
 
-// list returns the entries that match, by view and then oldest first.
-func (s entryStore) list(ctx context.Context, filter cachestate.EntryFilter) ([]Entry, error) {
-	return s.storage.Entries(ctx, filter)
-}
-
 // live returns the live entries of a view, newest first.
 func (s entryStore) live(ctx context.Context, view catalog.Name) ([]Entry, error) {
-	live, err := s.list(ctx, cachestate.EntryFilter{View: &view, Live: new(true)})
+	live, err := s.storage.Entries(ctx, cachestate.EntryFilter{View: &view, Live: new(true)})
 	slices.Reverse(live)
 	return live, err
 }
 
 func (s entryStore) isLive(ctx context.Context, e Entry) (bool, error) {
-	found, err := s.list(ctx, cachestate.EntryFilter{Table: e.Table.Name, Live: new(true)})
+	found, err := s.storage.Entries(ctx, cachestate.EntryFilter{Table: e.Table.Name, Live: new(true)})
 	return len(found) > 0, err
 }
 

@@ -201,6 +201,7 @@ func (f *fake) NoticeStale(_ context.Context, n Node, _ error) {
 func (f *fake) Place() string               { return load.EmbeddedName }
 func (f *fake) Identity() adapters.Identity { return adapters.Identity{} }
 func (f *fake) Quote(name string) string    { return name }
+func (f *fake) Literal(text string) string  { return text }
 func (f *fake) Close() error                { return nil }
 
 func (f *fake) Exec(_ context.Context, sql string) error {

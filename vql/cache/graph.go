@@ -2,13 +2,16 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/vqload/vqload/vql/cache/cachestate"
+	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/load"
 )
 
 // Node is something that can be reloaded: a view's cache, or a summary's table.
@@ -72,43 +75,186 @@ type failure struct {
 // run reloads the chosen nodes, each once and after those beneath it, and at
 // most limit at once. What is built on a node that fails is not tried.
 func (g graph) run(ctx context.Context, chosen []Node, limit int, reload func(Node) error) (failures []failure) {
-	type task struct {
-		done chan struct{}
-		failure
-	}
-	tasks := map[Node]*task{}
-	for _, n := range g.nodes {
-		tasks[n] = &task{done: make(chan struct{})}
-	}
 	slots := semaphore.NewWeighted(int64(limit))
-	attempt := func(n Node) failure {
-		for _, below := range g.below[n] {
-			<-tasks[below].done
-			if tasks[below].err != nil {
-				return failure{n, tasks[below].origin, tasks[below].err}
+	// An outcome waits for the node's one attempt, whoever has started that.
+	outcomes := map[Node]func() failure{}
+	for _, n := range g.nodes {
+		outcomes[n] = sync.OnceValue(func() failure {
+			for _, below := range g.below[n] {
+				outcome := outcomes[below]()
+				if outcome.err != nil {
+					return failure{n, outcome.origin, outcome.err}
+				}
 			}
-		}
-		if !slices.Contains(chosen, n) {
-			return failure{}
-		}
-		if slots.Acquire(ctx, 1) != nil {
-			return failure{n, n, context.Cause(ctx)}
-		}
-		defer slots.Release(1)
-		return failure{n, n, worker.Safely(func() error { return reload(n) })}
-	}
-	var all sync.WaitGroup
-	for n, t := range tasks {
-		all.Go(func() {
-			defer close(t.done)
-			t.failure = attempt(n)
+			if !slices.Contains(chosen, n) {
+				return failure{}
+			}
+			if slots.Acquire(ctx, 1) != nil {
+				return failure{n, n, context.Cause(ctx)}
+			}
+			defer slots.Release(1)
+			return failure{n, n, worker.Safely(func() error { return reload(n) })}
 		})
 	}
-	all.Wait()
+	for _, outcome := range outcomes {
+		go outcome()
+	}
 	for _, n := range g.nodes {
-		if tasks[n].err != nil && slices.Contains(chosen, n) {
-			failures = append(failures, tasks[n].failure)
+		outcome := outcomes[n]()
+		if outcome.err != nil && slices.Contains(chosen, n) {
+			failures = append(failures, outcome)
 		}
 	}
 	return failures
+}
+
+// dependencies is the graph of all caches and summaries in the catalog.
+type dependencies struct {
+	graph
+	manager *Manager
+	// edges is what the graph is made from, with any cycles.
+	edges map[Node][]Node
+	// origins has the tables and files that each node reads with no cache in between.
+	origins map[Node][]catalog.Origin
+	// tables has the table of each summary.
+	tables map[Node]catalog.Origin
+	// followed has the summaries whose databases have been asked for their own views.
+	followed map[Node]bool
+	// inputs remembers the answers of inputsOf.
+	inputs map[catalog.Name]inputs
+}
+
+// inputs are the caches, tables and files that a query reads directly.
+type inputs struct {
+	nodes   []Node
+	origins []catalog.Origin
+}
+
+func (m *Manager) dependencies(ctx context.Context) (*dependencies, error) {
+	views, err := m.Catalog.Kept(ctx)
+	if err != nil {
+		return nil, err
+	}
+	g := &dependencies{
+		manager: m, edges: map[Node][]Node{}, origins: map[Node][]catalog.Origin{}, tables: map[Node]catalog.Origin{},
+		followed: map[Node]bool{}, inputs: map[catalog.Name]inputs{},
+	}
+	var nodes, summaries []Node
+	add := func(n Node, view catalog.View) {
+		in, failure := g.sourcesOf(ctx, view)
+		err = errors.Join(err, failure)
+		nodes = append(nodes, n)
+		g.edges[n], g.origins[n] = in.nodes, in.origins
+	}
+	for _, view := range views {
+		if view.Cache.Mode != catalog.CacheOff {
+			add(Node{View: view.Name}, view)
+		}
+		if view.Class == catalog.Summary && !view.TableUnclaimed && (view.Origin != nil || view.Wrapper != nil) {
+			n := Node{View: view.Name, Summary: true}
+			add(n, asDerived(view))
+			summaries = append(summaries, n)
+			g.tables[n] = m.OriginOf(ctx, view)
+		}
+	}
+	// A summary is beneath all that reads its table, through whichever view.
+	for _, summary := range summaries {
+		g.addEdges(nodes, summary, func(read catalog.Origin) bool { return m.SharesTable(ctx, read, g.tables[summary]) })
+	}
+	g.graph = newGraph(nodes, g.edges)
+	return g, err
+}
+
+// asDerived returns a summary as the query that it is loaded from, in place of its table.
+func asDerived(summary catalog.View) catalog.View {
+	summary.Class = catalog.Derived
+	return summary
+}
+
+// addEdges puts a summary beneath the nodes that read its table. It reports whether any edge is new.
+func (g *dependencies) addEdges(nodes []Node, summary Node, isTable func(catalog.Origin) bool) (added bool) {
+	for _, n := range nodes {
+		if n != summary && !slices.Contains(g.edges[n], summary) && slices.ContainsFunc(g.origins[n], isTable) {
+			g.edges[n] = append(g.edges[n], summary)
+			added = true
+		}
+	}
+	return added
+}
+
+// affected is above, but it also follows a database's own views and partitions from the
+// table of each summary that it reaches. That takes a query, so it is not done for all.
+func (g *dependencies) affected(ctx context.Context, isChanged func(Node) bool) []Node {
+	for {
+		reached := g.above(isChanged)
+		grew := false
+		for _, n := range reached {
+			if n.Summary && !g.followed[n] {
+				g.followed[n] = true
+				grew = g.addEdges(g.nodes, n, g.manager.indirectReaders(ctx, g.tables[n])) || grew
+			}
+		}
+		if !grew {
+			return reached
+		}
+		g.graph = newGraph(g.nodes, g.edges)
+	}
+}
+
+// indirectReaders returns a test for the origins that read a table through its database's own views or partitions.
+func (m *Manager) indirectReaders(ctx context.Context, table catalog.Origin) func(catalog.Origin) bool {
+	connection, err := m.Connection(ctx, table.DataSource)
+	if err != nil {
+		// The summary's reload reports this.
+		return func(catalog.Origin) bool { return false }
+	}
+	connection.Catalog, connection.Schema = "", ""
+	return m.Indirectly(ctx, load.Destination{Connection: &connection, Table: table.Table})
+}
+
+// sourcesOf returns what a view reads when its own cache is bypassed.
+func (g *dependencies) sourcesOf(ctx context.Context, view catalog.View) (all inputs, _ error) {
+	if view.Class != catalog.Derived {
+		return inputs{origins: []catalog.Origin{g.manager.OriginOf(ctx, view)}}, nil
+	}
+	for _, name := range view.Reads {
+		in, err := g.inputsOf(ctx, name)
+		if err != nil {
+			return all, err
+		}
+		all.nodes = appendMissing(all.nodes, in.nodes...)
+		all.origins = appendMissing(all.origins, in.origins...)
+	}
+	return all, nil
+}
+
+// inputsOf returns what a query of a view reads: its cache if it has one, or else its sources.
+func (g *dependencies) inputsOf(ctx context.Context, name catalog.Name) (inputs, error) {
+	in, known := g.inputs[name]
+	if known {
+		return in, nil
+	}
+	view, err := g.manager.Catalog.View(ctx, name)
+	switch {
+	case errors.Is(err, catalog.ErrNotFound):
+		// It was dropped just now.
+		return in, nil
+	case err != nil:
+		return in, err
+	case view.Cache.Mode != catalog.CacheOff:
+		in.nodes = []Node{{View: name}}
+	default:
+		in, err = g.sourcesOf(ctx, view)
+	}
+	g.inputs[name] = in
+	return in, err
+}
+
+func appendMissing[T comparable](set []T, elements ...T) []T {
+	for _, element := range elements {
+		if !slices.Contains(set, element) {
+			set = append(set, element)
+		}
+	}
+	return set
 }

@@ -72,10 +72,10 @@ func (q reloadQueue) enqueue(ctx context.Context, nodes []Node, cause string) er
 }
 
 func (q reloadQueue) add(ctx context.Context, nodes []Node, template PendingReload) ([]int64, error) {
-	reloads := make([]PendingReload, len(nodes))
-	for i, n := range nodes {
-		reloads[i] = template
-		reloads[i].Node = n
+	var reloads []PendingReload
+	for _, n := range nodes {
+		template.Node = n
+		reloads = append(reloads, template)
 	}
 	return q.storage.AddReloads(ctx, reloads)
 }
@@ -129,19 +129,19 @@ func (q reloadQueue) complete(ctx context.Context, ready []PendingReload) error 
 
 // fail notes why the reloads of one node, from ready, have failed. It queues the newest in place of them all.
 func (q reloadQueue) fail(ctx context.Context, ready []PendingReload, reason string) error {
+	ids := idsOf(withoutRepeating(ready))
+	older := ids[:max(len(ids)-1, 0)]
 	err := q.storage.UpdateReloads(ctx, cachestate.ReloadFilter{IDs: idsOf(ready)}, func(p *PendingReload) {
 		p.Failure, p.Failed = reason, time.Now()
 		p.Failures++
+		if slices.Contains(ids, p.ID) {
+			p.State, p.Owner = cachestate.Queued, ""
+		}
 	})
-	ids := idsOf(withoutRepeating(ready))
-	if err != nil || len(ids) == 0 {
+	if err != nil {
 		return err
 	}
-	newest := len(ids) - 1
-	if err := q.disown(ctx, cachestate.ReloadFilter{IDs: ids[newest:]}, cachestate.Queued); err != nil {
-		return err
-	}
-	return q.storage.DeleteReloads(ctx, ids[:newest])
+	return q.storage.DeleteReloads(ctx, older)
 }
 
 // retryAt is when the server next tries a reload: at once, and after a failure with

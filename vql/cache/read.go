@@ -14,6 +14,7 @@ import (
 )
 
 // entryName is the view name by which a query of the cache's own reads one of a scope's named entries.
+// The history shows it, as it does the aliases in those queries.
 func entryName(index int) catalog.Name {
 	return catalog.Name{Database: "vqload cache", Name: fmt.Sprint("kept rows ", index+1)}
 }
@@ -115,8 +116,7 @@ func (r reader) isAboveLocked(ctx context.Context, n Node) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	isLocked := func(below Node) bool { return slices.Contains(r.scope.locked, below) }
-	return slices.Contains(g.affected(ctx, isLocked), n), nil
+	return slices.Contains(g.affected(ctx, func(below Node) bool { return slices.Contains(r.scope.locked, below) }), n), nil
 }
 
 // lockForReload takes a node's lock. Unlock is nil if another statement is reloading
@@ -128,7 +128,7 @@ func (r reader) lockForReload(ctx context.Context, n Node, pending []PendingRelo
 	case slices.ContainsFunc(pending, func(p PendingReload) bool { return p.State == cachestate.Claimed }):
 		return nil, nil
 	}
-	return r.tryLock(n)
+	return r.Runtime.Locks.Try(lockName(n))
 }
 
 // acceptStale lets a query go on with old rows after their reload has failed. A load fails instead.

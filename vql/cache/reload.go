@@ -77,7 +77,22 @@ func (r reloader) reloadAll(ctx context.Context, choose func(PendingReload) bool
 	nodes := nodesOf(pending)
 	// This finds the edges through the databases' own views, which order the nodes too.
 	g.affected(ctx, func(n Node) bool { return slices.Contains(nodes, n) })
-	failures, err := r.reloadInOrder(ctx, g.graph, nodes, int(properties.CacheParallelReloads.Of(settings)))
+	var views []catalog.Name
+	for _, n := range nodes {
+		views = append(views, n.View)
+	}
+	loader, endSharing := r.Loader.Share(ctx, views)
+	sharing := *r.Statement
+	sharing.Loader = loader
+	failures := g.run(ctx, nodes, properties.CacheParallelReloads.Of(settings), func(n Node) error {
+		unlock, err := r.lock(ctx, n)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		return reloader{&sharing, r.scope}.reloadIfPending(ctx, n)
+	})
+	err = endSharing()
 	for _, f := range failures {
 		if f.origin != f.node && ctx.Err() == nil {
 			reason := "it is built on " + f.origin.String() + ", which is stale"
@@ -87,26 +102,6 @@ func (r reloader) reloadAll(ctx context.Context, choose func(PendingReload) bool
 	// The graph lacks the views that have been dropped or are no longer cached.
 	obsolete := slices.DeleteFunc(pending, func(p PendingReload) bool { return slices.Contains(g.nodes, p.Node) })
 	return errors.Join(err, r.reloads.complete(uncancelled, obsolete), describeFailures(failures))
-}
-
-// reloadInOrder reloads some nodes, which share their common subqueries.
-func (r reloader) reloadInOrder(ctx context.Context, g graph, nodes []Node, parallel int) ([]failure, error) {
-	var views []catalog.Name
-	for _, n := range nodes {
-		views = append(views, n.View)
-	}
-	loader, endSharing := r.Loader.Share(ctx, views)
-	sharing := *r.Statement
-	sharing.Loader = loader
-	failures := g.run(ctx, nodes, parallel, func(n Node) error {
-		unlock, err := r.lock(ctx, n)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-		return reloader{&sharing, r.scope}.reloadIfPending(ctx, n)
-	})
-	return failures, endSharing()
 }
 
 // describeFailures returns an error that names the stale nodes, or nil. It wraps none of
