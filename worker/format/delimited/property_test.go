@@ -74,7 +74,7 @@ func TestWhatIsWrittenReadsBack(t *testing.T) {
 			if err != nil {
 				r.Skip(err)
 			}
-			dialect.Quoting = Quoting(rapid.IntRange(0, 1).Draw(r, "quoting"))
+			dialect.Quoting = Quoting(rapid.IntRange(0, 2).Draw(r, "quoting"))
 			values, survives := anyValues(dialect.FieldSeparator+dialect.RowSeparator+dialect.Quote), newRoundTrip(dialect.Charset)
 			var columns []string
 			table := make(rows, rapid.IntRange(0, 40).Draw(r, "rows"))

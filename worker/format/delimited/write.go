@@ -83,7 +83,7 @@ func (f *Format) columnFormat(at int) columnFormat {
 		c.end = d.RowSeparator
 	}
 	isBytes := t.Kind == column.Text || t.Kind == column.Blob
-	c.quoted = d.Quoting == QuoteText && isBytes
+	c.quoted = d.Quoting == QuoteAll || d.Quoting == QuoteText && isBytes
 	if c.print == nil && t.Kind != column.Text {
 		c.print = column.NewPrinter(t)
 		couldBeNull := d.Null != "" && strings.Trim(d.Null, printedBytes) == ""

@@ -19,12 +19,14 @@ import (
 // Quoting says which values a writer encloses in quotes. NULL never is.
 type Quoting uint8
 
-// The ways of quoting.
+// The ways of quoting. Each includes the ones before it.
 const (
 	// QuoteAsNeeded quotes the values that would not read back without.
 	QuoteAsNeeded Quoting = iota
-	// QuoteText quotes every text and blob too.
+	// QuoteText quotes every text and blob.
 	QuoteText
+	// QuoteAll quotes every value.
+	QuoteAll
 )
 
 // Dialect is how rows are written.
