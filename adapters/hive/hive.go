@@ -20,7 +20,7 @@ func Adapter() adapters.Adapter { return lake.NewAdapter("hive", open) }
 func open(_ context.Context, config adapters.Config) (adapters.Database, error) {
 	engine := &hiveql.Engine{
 		Name: "Hive", Dialect: hiveql.BaseDialect{},
-		NewWriter:  func(l *hiveql.Load) hiveql.Writer { return writer{hiveql.BaseWriter{Load: l}} },
+		NewWriter:  func(l *hiveql.Load, base hiveql.Writer) hiveql.Writer { return writer{l, base} },
 		FirstYears: lake.FirstYears{Date: lake.GregorianYear, Timestamp: lake.GregorianYear},
 		Parameters: lake.Parameters{
 			// One task may have to write all the partitions that a statement may.
@@ -37,14 +37,13 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 			BroadcastLimit: "hive.auto.convert.join.noconditionaltask.size",
 		},
 	}
-	server, err := hiveserver.NewServer(config, hiveserver.Standard(engine.Name))
-	if err != nil {
-		return nil, err
-	}
-	return &hiveql.Database{Engine: engine, Server: server}, nil
+	return engine.OpenHiveServer(config, hiveserver.Standard(engine.Name))
 }
 
-type writer struct{ hiveql.BaseWriter }
+type writer struct {
+	*hiveql.Load
+	hiveql.Writer
+}
 
 func (w writer) RefuseTable() error {
 	isPartition := func(name string) bool { return slices.Contains(w.Partitions, name) }
@@ -63,15 +62,15 @@ func (w writer) LikeOptions(ctx context.Context, s lake.Session) (string, error)
 // AddColumns also adds them to the partitions that exist, each of which has its own list.
 func (w writer) AddColumns(table adapters.TableName) string {
 	if w.Partitions == nil {
-		return w.BaseWriter.AddColumns(table)
+		return w.Writer.AddColumns(table)
 	}
-	return w.BaseWriter.AddColumns(table) + " CASCADE"
+	return w.Writer.AddColumns(table) + " CASCADE"
 }
 
 // Upsert leaves out the list of inserted columns where it can. Hive takes one
 // only from version 4, as it does Iceberg tables.
 func (w writer) Upsert(rows string) string {
-	statement, all := w.BaseWriter.Upsert(rows), w.TargetColumns()
+	statement, all := w.Writer.Upsert(rows), w.TargetColumns()
 	if w.Old.Format() == hiveql.Iceberg || len(all) != len(w.Schema) {
 		return statement
 	}

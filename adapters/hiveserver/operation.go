@@ -24,7 +24,7 @@ const (
 
 // operation is a statement on the server, and the cursor over its rows.
 type operation struct {
-	*Conn
+	*conn
 	ctx     context.Context
 	handle  *tcli.TOperationHandle
 	columns []pageColumn
@@ -39,19 +39,19 @@ type page struct {
 }
 
 // run starts a statement and waits for its end.
-func (c *Conn) run(ctx context.Context, statement string) (*operation, error) {
+func (c *conn) run(ctx context.Context, statement string) (*operation, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
 	request := &tcli.TExecuteStatementReq{SessionHandle: c.handle, Statement: statement, RunAsync: true}
 	started, err := call(ctx, c, c.client.ExecuteStatement, request)
-	if _, refused := errors.AsType[Refusal](err); refused {
+	if _, refused := errors.AsType[refusal](err); refused {
 		return nil, failure(err)
 	}
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	o := &operation{Conn: c, ctx: ctx, handle: started.OperationHandle}
+	o := &operation{conn: c, ctx: ctx, handle: started.OperationHandle}
 	if err := o.wait(); err != nil {
 		return nil, errors.Join(err, o.Close())
 	}
@@ -64,7 +64,7 @@ func failure(err error) error { return &lake.Failure{Err: err, MayConcernFiles: 
 func (o *operation) wait() error {
 	for pause := time.Millisecond; ; pause = min(2*pause, maxPause) {
 		next := time.After(pause)
-		status, err := call(o.ctx, o.Conn, o.client.GetOperationStatus, &tcli.TGetOperationStatusReq{OperationHandle: o.handle})
+		status, err := call(o.ctx, o.conn, o.client.GetOperationStatus, &tcli.TGetOperationStatusReq{OperationHandle: o.handle})
 		if err != nil {
 			return cmp.Or(context.Cause(o.ctx), err)
 		}
@@ -83,7 +83,7 @@ func (o *operation) wait() error {
 		}
 		if err := context.Cause(o.ctx); err != nil {
 			// Close follows, and stops the statement should this fail.
-			_, _ = call(o.ctx, o.Conn, o.client.CancelOperation, &tcli.TCancelOperationReq{OperationHandle: o.handle})
+			_, _ = call(o.ctx, o.conn, o.client.CancelOperation, &tcli.TCancelOperationReq{OperationHandle: o.handle})
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (o *operation) Close() error {
 		<-o.ahead
 		o.ahead = nil
 	}
-	_, _ = call(o.ctx, o.Conn, o.client.CloseOperation, &tcli.TCloseOperationReq{OperationHandle: o.handle})
+	_, _ = call(o.ctx, o.conn, o.client.CloseOperation, &tcli.TCloseOperationReq{OperationHandle: o.handle})
 	return nil
 }
 
@@ -169,12 +169,11 @@ func (o *operation) fetch() {
 	ahead := make(chan page, 1)
 	o.ahead = ahead
 	go func() {
-		fetched, err := call(o.ctx, o.Conn, o.client.FetchResults, &tcli.TFetchResultsReq{OperationHandle: o.handle, MaxRows: fetchRows})
+		fetched, err := call(o.ctx, o.conn, o.client.FetchResults, &tcli.TFetchResultsReq{OperationHandle: o.handle, MaxRows: fetchRows})
 		ahead <- page{fetched, err}
 	}()
 }
 
-// Next implements sqlrows.Cursor.
 func (o *operation) Next(cells []sql.Scanner) error {
 	if more, err := o.advance(); !more {
 		return cmp.Or(err, io.EOF)
@@ -190,8 +189,7 @@ func (o *operation) Next(cells []sql.Scanner) error {
 	return nil
 }
 
-// Query implements sqlrows.Conn.
-func (c *Conn) Query(ctx context.Context, query string) (sqlrows.Cursor, error) {
+func (c *conn) Query(ctx context.Context, query string) (sqlrows.Cursor, error) {
 	o, err := c.run(ctx, query)
 	if err != nil {
 		return nil, err
@@ -199,8 +197,7 @@ func (c *Conn) Query(ctx context.Context, query string) (sqlrows.Cursor, error) 
 	return o, nil
 }
 
-// Exec implements lake.Session.
-func (c *Conn) Exec(ctx context.Context, statement string) error {
+func (c *conn) Exec(ctx context.Context, statement string) error {
 	o, err := c.run(ctx, statement)
 	if err != nil {
 		return err
@@ -208,8 +205,7 @@ func (c *Conn) Exec(ctx context.Context, statement string) error {
 	return o.Close()
 }
 
-// Rows implements lake.Session.
-func (c *Conn) Rows(ctx context.Context, query string) (all [][]string, err error) {
+func (c *conn) Rows(ctx context.Context, query string) (all [][]string, err error) {
 	o, err := c.run(ctx, query)
 	if err != nil {
 		return nil, err
@@ -230,8 +226,10 @@ func (c *Conn) Rows(ctx context.Context, query string) (all [][]string, err erro
 	}
 }
 
-// DescribeQuery implements lake.Conn, by the metadata of an empty result.
-func (c *Conn) DescribeQuery(ctx context.Context, query string) (columns [][]string, err error) {
+func (c *conn) DescribeQuery(ctx context.Context, query string) (columns [][]string, err error) {
+	if c.product.DescribeQuery != "" {
+		return c.Rows(ctx, c.product.DescribeQuery+" "+query)
+	}
 	o, err := c.run(ctx, "SELECT * FROM ("+query+"\n) q LIMIT 0")
 	if err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ func Adapter() adapters.Adapter { return lake.NewAdapter("impala", open) }
 func open(_ context.Context, config adapters.Config) (adapters.Database, error) {
 	engine := &hiveql.Engine{
 		Name: "Impala", Dialect: dialect{}, Refresh: "REFRESH", CastsText: true,
-		NewWriter:  func(l *hiveql.Load) hiveql.Writer { return writer{hiveql.BaseWriter{Load: l}} },
+		NewWriter:  func(l *hiveql.Load, base hiveql.Writer) hiveql.Writer { return writer{l, base} },
 		FirstYears: lake.FirstYears{Date: 1, Timestamp: 1400},
 		Parameters: lake.Parameters{
 			// Behind a load balancer the next session may be on another coordinator.
@@ -33,11 +33,7 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 			BroadcastLimit: "BROADCAST_BYTES_LIMIT",
 		},
 	}
-	server, err := hiveserver.NewServer(config, hiveserver.Product{Name: engine.Name, Port: "21050", HTTPPort: "28000"})
-	if err != nil {
-		return nil, err
-	}
-	return &hiveql.Database{Engine: engine, Server: server}, nil
+	return engine.OpenHiveServer(config, hiveserver.Product{Name: engine.Name, Port: "21050", HTTPPort: "28000"})
 }
 
 // dialect makes no varchar, whose length Impala counts in bytes.
@@ -53,10 +49,10 @@ func (d dialect) Adapt(col column.Column) column.Column {
 	return d.BaseDialect.Adapt(col)
 }
 
-type writer struct{ hiveql.BaseWriter }
-
-// LikeOptions has none, since Impala's CREATE TABLE LIKE copies the properties too.
-func (writer) LikeOptions(context.Context, lake.Session) (string, error) { return "", nil }
+type writer struct {
+	*hiveql.Load
+	hiveql.Writer
+}
 
 func (w writer) PlanFiles(ctx context.Context) error {
 	if properties.Compression.Of(w.Request.Settings) == properties.LZO {
@@ -67,5 +63,5 @@ func (w writer) PlanFiles(ctx context.Context) error {
 			w.AddCheck(at, column.MostBytes(col.Type.Length))
 		}
 	}
-	return w.BaseWriter.PlanFiles(ctx)
+	return w.Writer.PlanFiles(ctx)
 }

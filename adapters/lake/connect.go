@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -14,7 +15,10 @@ import (
 	"time"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // NewAdapter returns what the adapters of all lake engines have in common.
@@ -110,4 +114,46 @@ func LoginName() string {
 		return "vqload"
 	}
 	return current.Username
+}
+
+// Endpoint is a server and a login, with the methods of adapters.Database that follow from them.
+type Endpoint struct {
+	// URI holds no secret.
+	URI string
+	ID  adapters.Identity
+}
+
+// Place implements adapters.Database.
+func (e Endpoint) Place() string { return e.URI }
+
+// Identity implements adapters.Database.
+func (e Endpoint) Identity() adapters.Identity { return e.ID }
+
+// SessionKey makes a database's tables a pipeline.Delegate.
+func (e Endpoint) SessionKey(settings *properties.Settings) string { return e.ID.SessionKey(settings) }
+
+// Complete gives a name the login's catalog and schema, where it lacks them.
+func (e Endpoint) Complete(name adapters.TableName) adapters.TableName {
+	name.Catalog, name.Schema = cmp.Or(name.Catalog, e.ID.Login.Catalog), cmp.Or(name.Schema, e.ID.Login.Schema)
+	return name
+}
+
+// NewSource returns the rows of a spec. AsText gives the format of the
+// expression to read instead of a column, or "".
+func (e Endpoint) NewSource(spec sqlrows.Spec, asText func(column.Column) string) (pipeline.Source, error) {
+	spec.Place, spec.SessionKey = e.URI, e.SessionKey(spec.Settings)
+	spec.Select = make([]string, len(spec.Schema))
+	for at, col := range spec.Schema {
+		format := asText(col)
+		if format == "" {
+			continue
+		}
+		spec.Select[at] = fmt.Sprintf(format, spec.Dialect.Quote(col.Name))
+		// These engines drop the order of a subquery.
+		if spec.From.Ordered && spec.From.SQL != "" {
+			return nil, fmt.Errorf("the column %s has the type %s; to keep the order of the rows, select %s instead",
+				col.Name, Native(col), spec.Select[at])
+		}
+	}
+	return sqlrows.New(spec)
 }

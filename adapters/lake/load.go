@@ -49,6 +49,8 @@ type Load struct {
 	Staging *pipeline.Staging
 	// Upload takes the staged files to the engine, if it cannot read them where they are.
 	Upload []adapters.Step
+	// InspectWork runs once the work table is made, while the files are still being staged.
+	InspectWork []adapters.Step
 	// OldFolder, if set, has the rows that a swap replaces as plain Parquet files, which can be counted without the engine.
 	OldFolder string
 

@@ -41,6 +41,8 @@ type Conn interface {
 // whose end the client did not see.
 type Failure struct {
 	Err error
+	// Code is the server's name for the error, if it has one.
+	Code string
 	// MayConcernFiles is false when the server has named a cause other than the files that it read.
 	MayConcernFiles bool
 }

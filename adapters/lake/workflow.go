@@ -15,17 +15,22 @@ import (
 )
 
 // Engine is what differs between the engines in one load. A step of theirs
-// without Do changes the catalog, and runs as Define runs it.
+// without Do changes the catalog, and runs as Define runs it. An argument named
+// rows is SQL that may follow FROM, and has each key of an upsert once.
 type Engine interface {
-	// Define makes the work table. It runs while the files are staged.
-	Define() []adapters.Step
+	// CreateWork makes the work table with the loaded columns.
+	CreateWork(partitions []string) string
+	// CopyTarget makes the work table with the target's definition and the added columns.
+	CopyTarget() []string
 	// Adopt gives the staged files to the work table, and counts its rows. If the move fails, Rewrite runs instead.
 	Adopt() (move, count []adapters.Step)
 	// Rewrite has the engine read the staged files or the delegated query, fill
 	// the work table if there is one, and count the rows.
-	Rewrite() []adapters.Step
+	Rewrite(rows string) []adapters.Step
+	// InputRows is a query in brackets, which gives the staged or delegated rows the target's names and types.
+	InputRows() string
 	// Commit changes a target that is not swapped.
-	Commit() Commit
+	Commit(rows string) Commit
 	// EncodeReceipt returns Load.Receipt, together with what the engine has to know of its own Commit.
 	EncodeReceipt() string
 	// CountTarget counts the target's rows. It may run beside other steps.
@@ -58,19 +63,32 @@ type workflow struct {
 
 // Assemble completes the plan, which then prints the engine's steps or runs them.
 func (l *Load) Assemble(engine Engine) *pipeline.TargetPlan {
-	w := &workflow{Load: l, engine: engine, rewrite: engine.Rewrite()}
-	if l.UsesWork() {
-		w.define = engine.Define()
+	rows := engine.InputRows()
+	if l.Mode == pipeline.Upsert {
+		rows = l.LastOfKeys(l, rows)
+	}
+	w := &workflow{Load: l, engine: engine, rewrite: engine.Rewrite(rows)}
+	switch {
+	case !l.UsesWork():
+	case l.Method == ByStatement:
+		w.define = adapters.Steps(engine.CreateWork(nil))
+	case l.Existing:
+		w.define = adapters.Steps(engine.CopyTarget()...)
+	default:
+		w.define = adapters.Steps(engine.CreateWork(l.Partitions))
 	}
 	fill := w.rewrite
 	if l.Adopts {
 		w.move, w.countAdopted = engine.Adopt()
 		fill = slices.Concat(w.move, w.countAdopted)
 	}
-	if l.Method == BySwap {
+	switch {
+	case l.Method == BySwap:
 		w.commit = l.commitBySwap()
-	} else {
-		w.commit = engine.Commit()
+	case l.UsesWork():
+		w.commit = engine.Commit(l.Work().SQL(l))
+	default:
+		w.commit = engine.Commit(rows)
 	}
 	l.Plan.Statements = adapters.Statements(w.define, fill, w.commit.Prepare, w.changes(w.commit))
 	l.Plan.Run = w.run
@@ -125,30 +143,36 @@ func (w *workflow) fillAndPublish(ctx context.Context, run *pipeline.Run) error 
 	return w.publish(ctx, run)
 }
 
+// countRemoved tells the user how many rows a replace takes away. The number is
+// only for people, so the load goes on without it if the old rows cannot be read.
+func (l *Load) countRemoved(ctx context.Context, run *pipeline.Run, count func(context.Context) (int64, error)) {
+	_ = worker.Safely(func() error {
+		rows, err := count(ctx)
+		if err == nil {
+			l.Removed = &rows
+			run.Removed(rows)
+		}
+		return err
+	})
+}
+
 // stage writes the files, while the engine makes the work table.
 func (w *workflow) stage(ctx context.Context, run *pipeline.Run) error {
-	var announce, guard []adapters.Step
-	if w.Method != ByStatement {
-		announce = append(announce, Temporary(Aside(w.Target, w.Request.Tag).String()))
-	}
-	if w.UsesWork() {
-		announce = append(announce, Temporary(w.Work().String()))
-	}
-	if err := w.runSteps(ctx, run, announce); err != nil {
+	aside, work := Temporary(Aside(w.Target, w.Request.Tag).String()), Temporary(w.Work().String())
+	aside.OnlyIf, work.OnlyIf = func() bool { return w.Method != ByStatement }, w.UsesWork
+	if err := adapters.RunSteps(ctx, run, nil, aside, work); err != nil {
 		return err
 	}
-	if w.Method == BySwap {
-		guard = append(guard, adapters.Action(w.refuseHalfDoneSwap))
-	}
+	guard := []adapters.Step{adapters.Action(w.refuseHalfDoneSwap)}
 	group, ctx := errgroup.WithContext(ctx)
 	start := func(lists ...[]adapters.Step) {
 		group.Go(func() error { return worker.Safely(func() error { return w.runSteps(ctx, run, lists...) }) })
 	}
 	if w.IsConcurrent {
 		start(guard)
-		start(w.define)
+		start(w.define, w.InspectWork)
 	} else {
-		start(guard, w.define)
+		start(guard, w.define, w.InspectWork)
 	}
 	if w.Staging != nil {
 		start([]adapters.Step{adapters.Action(w.writeFiles)}, w.Upload)

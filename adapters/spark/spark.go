@@ -3,9 +3,7 @@
 package spark
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -13,6 +11,8 @@ import (
 	"github.com/vqload/vqload/adapters/hiveserver"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/adapters/lake/hiveql"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Adapter returns the adapter for the Spark Thrift Server.
@@ -23,12 +23,21 @@ func Adapter() adapters.Adapter {
 }
 
 func open(_ context.Context, config adapters.Config) (adapters.Database, error) {
-	engine := Engine()
-	thrift, err := hiveserver.NewServer(config, hiveserver.Standard(engine.Name))
-	if err != nil {
-		return nil, err
+	product := hiveserver.Standard("Spark")
+	// The protocol's metadata does not tell Spark's two timestamps apart.
+	product.DescribeQuery, product.Check = "DESCRIBE QUERY", refuseOthers
+	return Engine().OpenHiveServer(config, product)
+}
+
+// refuseOthers refuses Hive and Impala, which have jdbc:hive2 URIs too, but other types, SQL and parameters.
+func refuseOthers(address, software string) error {
+	for _, other := range []string{"Hive", "Impala"} {
+		if strings.Contains(software, other) {
+			return fmt.Errorf("%s is %s, not Spark; give the data source DATABASENAME = '%s', or write jdbc:%[3]s:// in the URI",
+				address, other, strings.ToLower(other))
+		}
 	}
-	return &hiveql.Database{Engine: engine, Server: server{thrift}}, nil
+	return nil
 }
 
 // Engine describes Spark.
@@ -36,7 +45,7 @@ func Engine() *hiveql.Engine {
 	const broadcastLimit = "spark.sql.autoBroadcastJoinThreshold"
 	return &hiveql.Engine{
 		Name: "Spark", Dialect: dialect{}, Refresh: "REFRESH TABLE", TemporaryFilter: " LIKE 'vqload_*'", OverwritesAllPartitions: true,
-		NewWriter:  func(l *hiveql.Load) hiveql.Writer { return NewWriter(l) },
+		NewWriter:  func(l *hiveql.Load, base hiveql.Writer) hiveql.Writer { return writer{l, base} },
 		FirstYears: lake.FirstYears{Date: 1, Timestamp: 1},
 		// Spark's own text for these escapes nothing.
 		NestedAsText: "to_json(%s, map('ignoreNullFields', 'false', " +
@@ -60,43 +69,97 @@ func Engine() *hiveql.Engine {
 	}
 }
 
-type server struct{ *hiveserver.Server }
+// dialect keeps the case of names. Its timestamp has a time zone, and its timestamp_ntz has none.
+type dialect struct{ hiveql.BaseDialect }
 
-// Connect refuses a server that is not Spark. Hive and Impala have jdbc:hive2
-// URIs too, but other types, SQL and parameters.
-func (s server) Connect(ctx context.Context, parameters map[string]string) (lake.Conn, error) {
-	c, err := s.Open(ctx, parameters)
-	if _, refused := errors.AsType[hiveserver.Refusal](err); refused {
-		// Hive may forbid Spark's parameters.
-		plain, failure := s.Open(ctx, nil)
-		if failure == nil {
-			defer plain.Close()
-			return nil, cmp.Or(checkProduct(ctx, plain), err)
-		}
+func (d dialect) TypeName(t column.Type) string {
+	if t.Kind == column.Timestamp {
+		return "timestamp_ntz"
 	}
-	if err != nil {
-		return nil, err
-	}
-	if err := checkProduct(ctx, c); err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
-	return conn{c}, nil
+	return d.BaseDialect.TypeName(t)
 }
 
-func checkProduct(ctx context.Context, c *hiveserver.Conn) error {
-	address, software, err := c.Describe(ctx)
-	for _, other := range []string{"Hive", "Impala"} {
-		if strings.Contains(software, other) {
-			return fmt.Errorf("%s is %s, not Spark; give the data source DATABASENAME = '%s', or write jdbc:%[3]s:// in the URI",
-				address, other, strings.ToLower(other))
-		}
+func (d dialect) Adapt(col column.Column) column.Column {
+	adapted := d.BaseDialect.Adapt(col)
+	adapted.Name = col.Name
+	if col.Type.Kind == column.TimestampTZ {
+		adapted.Type = col.Type
 	}
+	return adapted
+}
+
+func (dialect) Column(name, typeName string) column.Column {
+	col := lake.Column(name, typeName)
+	if typeName == "timestamp" {
+		col.Type.Kind = column.TimestampTZ
+	}
+	return col
+}
+
+type writer struct {
+	*hiveql.Load
+	hiveql.Writer
+}
+
+func (w writer) PlanFiles(context.Context) error {
+	w.Adopts = w.CanAdopt()
+	if w.Adopts {
+		w.FindWorkFolder()
+	}
+	// The folder of a plain managed table is likely to be beside the work table's.
+	isPlain := w.Exists && w.Old.Format() == hiveql.Parquet && w.Old.Partitions == nil && !w.Old.IsExternal()
+	if isPlain && w.Adopts && w.Method == lake.BySwap && !w.HasRareCodec() {
+		w.OldFolder = w.Old.Location()
+	}
+	// Hive itself may read a table of Spark's that has its SerDe.
+	if err := w.StageFiles(w.Adopts && w.Existing && w.Old.HasSerDe()); err != nil {
+		return err
+	}
+	w.ExposeFiles("CREATE TABLE %s (%s) USING PARQUET LOCATION %s")
+	return nil
+}
+
+// Adopt moves the files from here, since Spark's own tables refuse LOAD DATA, and
+// a rename is quicker too. It counts rows from here, which saves a Spark job,
+// unless the count has to show that Spark can read the codec.
+func (w writer) Adopt() (move, count []adapters.Step) {
+	move = append(move, adapters.Step{
+		SQL: fmt.Sprintf("-- the files in %s are moved to the folder of %s", w.StagingURI(), w.Work().SQL(w)),
+		Do:  func(ctx context.Context, _ *pipeline.Run, _ string) error { return w.MoveFiles(ctx, w.WorkFolder) },
+	})
+	if w.HasRareCodec() {
+		return move, []adapters.Step{w.Count()}
+	}
+	return move, []adapters.Step{adapters.Action(w.countWork)}
+}
+
+func (w writer) countWork(ctx context.Context, _ *pipeline.Run) (err error) {
+	w.Rows, err = w.CountFiles(ctx, w.WorkFolder)
 	return err
 }
 
-type conn struct{ *hiveserver.Conn }
+func (w writer) CreateWork(partitions []string) string {
+	return CreateWork(w.Load, "PARQUET", partitions)
+}
 
-// DescribeQuery uses Spark's own statement, since the protocol does not tell its two timestamps apart.
-func (c conn) DescribeQuery(ctx context.Context, query string) ([][]string, error) {
-	return c.Rows(ctx, "DESCRIBE QUERY "+query)
+// CreateWork makes a load's work table with a provider, such as DELTA.
+func CreateWork(l *hiveql.Load, provider string, partitions []string) string {
+	statement := adapters.CreateTable(l, l.Work(), l.Schema) + " USING " + provider
+	if partitions != nil {
+		statement += " PARTITIONED BY (" + adapters.QuoteAll(l, partitions) + ")"
+	}
+	return statement
+}
+
+func (w writer) LikeOptions(ctx context.Context, s lake.Session) (string, error) {
+	return w.CopyProperties(ctx, s, map[string]string{})
+}
+
+func (w writer) Insert(table adapters.TableName, rows string) string {
+	return adapters.InsertSelect(w, table, w.Schema.Names(), rows)
+}
+
+func (w writer) Overwrite(rows string) string {
+	names := w.Schema.Names()
+	return fmt.Sprintf("INSERT OVERWRITE %s (%s) %s", w.Target.SQL(w), adapters.QuoteAll(w, names), adapters.Select(w, names, rows))
 }

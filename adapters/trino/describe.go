@@ -26,7 +26,7 @@ func (c *catalogs) hiveDialect() dialect {
 	if len(c.precise) == 0 {
 		return dialect{}
 	}
-	return dialect{digits: nanoDigits}
+	return dialect{digits: 9}
 }
 
 // catalogsAge is how long a list of catalogs is trusted.

@@ -12,12 +12,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/trinodb/trino-go-client/trino"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -65,9 +67,26 @@ func (s session) arguments() []any {
 	return []any{sql.Named("X-Trino-Session", strings.Join(pairs, ","))}
 }
 
-// watch makes a call that starts one query, and repeats it for a server that is starting. Notify may be nil.
+// watch makes a call that starts one query, and repeats it while the server is starting
+// or has no worker. Such a query fails before it can commit anything. Notify may be nil.
 func (s session) watch(ctx context.Context, notify acceptedFunc, call func(context.Context) error) error {
-	return whenReady(ctx, s.startTime, func() error { return s.watchOnce(ctx, notify, call) })
+	isStarting := func(err error) bool { return failedWith(err, "NO_NODES_AVAILABLE", "SERVER_STARTING_UP") }
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, 5*time.Second
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := s.watchOnce(ctx, notify, call)
+		if !isStarting(err) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(s.startTime))
+	if !isStarting(err) {
+		return err
+	}
+	return &worker.Error{
+		Code: worker.CodeUnavailable, Err: err, Retryable: true,
+		Hint: worker.Hintf("the cluster is starting or has no workers; try again later, or raise '%s'", properties.EngineStartTime.Key),
+	}
 }
 
 // watchOnce kills the query if the call fails for any reason but the query's own end.
@@ -128,7 +147,6 @@ func (s session) Rows(ctx context.Context, query string) (all [][]string, err er
 	return all, err
 }
 
-// Query implements sqlrows.Conn.
 func (s session) Query(ctx context.Context, query string) (sqlrows.Cursor, error) {
 	c := &cursor{}
 	remember := func(id string) error {
@@ -167,7 +185,6 @@ func (c *cursor) Close() error {
 	return c.Cursor.Close()
 }
 
-// Close implements sqlrows.Conn.
 func (session) Close() error { return nil }
 
 func (s session) Exists(ctx context.Context, table adapters.TableName) (bool, error) {
@@ -175,7 +192,6 @@ func (s session) Exists(ctx context.Context, table adapters.TableName) (bool, er
 	return len(rows) > 0, err
 }
 
-// Siblings implements lake.Catalog.
 func (s session) Siblings(ctx context.Context, table adapters.TableName) (names []string, err error) {
 	rows, err := s.Rows(ctx, fmt.Sprintf("SHOW TABLES FROM %s LIKE 'vqload%%'", table.Sibling("").SQL(s)))
 	for _, row := range rows {
@@ -194,4 +210,38 @@ func (s session) hasSchema(ctx context.Context, table adapters.TableName) (bool,
 func (s session) information(view string, table adapters.TableName) string {
 	return fmt.Sprintf("%s.information_schema.%s WHERE table_schema = %s AND table_name = %s",
 		s.Quote(table.Catalog), view, s.Literal(table.Schema), s.Literal(table.Name))
+}
+
+// failure words a server's error. A connector reports a store's failure as external, or else
+// lets it through as internal. A location that it cannot find is an invalid property.
+func (d *database) failure(cause *trino.ErrTrino) error {
+	remedy := map[string]string{
+		"HIVE_TOO_MANY_OPEN_PARTITIONS":    "; load fewer partitions at a time, or raise hive.max-partitions-per-writers on the server",
+		"ICEBERG_TOO_MANY_OPEN_PARTITIONS": "; load fewer partitions at a time, or raise iceberg.max-partitions-per-writer on the server",
+	}[cause.ErrorName]
+	isExternal := cause.ErrorType == "EXTERNAL" && remedy == ""
+	isUnexplained := slices.Contains([]string{"GENERIC_INTERNAL_ERROR", "INVALID_TABLE_PROPERTY", "NOT_SUPPORTED"}, cause.ErrorName)
+	err := errors.New(d.product.name + ": " + cause.Message + remedy)
+	return &lake.Failure{Err: err, Code: cause.ErrorName, MayConcernFiles: isExternal || isUnexplained}
+}
+
+func failedWith(err error, names ...string) bool {
+	failed, ok := errors.AsType[*lake.Failure](err)
+	return ok && slices.Contains(names, failed.Code)
+}
+
+// adviseStagingSchema explains a failure to make a temporary schema, which has nothing to do with the staged files.
+func adviseStagingSchema(err error) error {
+	if worker.HasCode(err, worker.CodeUnavailable) {
+		return err
+	}
+	return &lake.Failure{Err: fmt.Errorf("%w; name a schema for staging tables in '%s'", err, properties.StagingSchema.Key)}
+}
+
+func adviseOverwrite(err error) error {
+	failure, failed := errors.AsType[*lake.Failure](err)
+	if !failed || !failure.MayConcernFiles {
+		return err
+	}
+	return fmt.Errorf("%w (an external table is overwritten only on HDFS; on an object store, load a managed or an Iceberg table)", err)
 }

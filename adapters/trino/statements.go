@@ -18,18 +18,12 @@ func (p *planner) ColumnType(col column.Column) string {
 	return cmp.Or(lake.Native(col), p.TypeName(col.Type))
 }
 
-func (p *planner) Define() []adapters.Step {
-	switch {
-	case p.Method == lake.ByStatement:
-		return adapters.Steps(p.createWork(nil))
-	case !p.Existing:
-		return adapters.Steps(p.createWork(p.Partitions))
-	}
+func (p *planner) CopyTarget() []string {
 	create := []string{"CREATE TABLE " + p.Work().SQL(p) + " " + p.old.definition}
-	return adapters.Steps(slices.Concat(create, p.addColumns(p.Work()), p.grants)...)
+	return slices.Concat(create, p.addColumns(p.Work()), p.grants)
 }
 
-func (p *planner) createWork(partitions []string) string {
+func (p *planner) CreateWork(partitions []string) string {
 	columns, options, list := p.Schema, "format = 'PARQUET'", make([]string, len(partitions))
 	for i, partition := range partitions {
 		if p.isIceberg && !p.session.product.hasBarePartitionFields {
@@ -66,8 +60,8 @@ func (p *planner) Adopt() (move, count []adapters.Step) {
 		[]adapters.Step{{SQL: "ANALYZE " + p.Work().SQL(p), Do: analyze}}
 }
 
-func (p *planner) Rewrite() []adapters.Step {
-	steps, rows := slices.Clone(p.expose), p.inputRows()
+func (p *planner) Rewrite(rows string) []adapters.Step {
+	steps := p.expose
 	countFiles := p.CountRows("SELECT count(*) FROM " + p.external.SQL(p))
 	switch {
 	case !p.UsesWork() && p.Mode == pipeline.Upsert:
@@ -76,11 +70,11 @@ func (p *planner) Rewrite() []adapters.Step {
 		if len(p.ValueNames()) > 0 {
 			keys = "count(DISTINCT ROW(" + adapters.QuoteAll(p, p.KeyNames()) + "))"
 		}
-		return append(steps, p.CountRows(fmt.Sprintf("SELECT count(*), %s FROM %s s", keys, rows), &p.keys))
+		return append(steps, p.CountRows(fmt.Sprintf("SELECT count(*), %s FROM %s s", keys, p.InputRows()), &p.keys))
 	case !p.UsesWork():
 		return append(steps, countFiles)
 	case p.Mode == pipeline.Upsert:
-		return append(steps, p.fillWork(p.LastOfKeys(p, rows)), countFiles)
+		return append(steps, p.fillWork(rows), countFiles)
 	case p.Adopts:
 		// Some files may have been adopted before the move failed.
 		_, analyze := p.Adopt()
@@ -142,10 +136,8 @@ func aliases(columns int) []string {
 	return names
 }
 
-// inputRows returns, in brackets, a query that gives each column of the staged
-// files or of the delegated query the name and the type that it has in the target.
-// The session's zone is UTC, so a plain cast gives staged times back.
-func (p *planner) inputRows() string {
+// InputRows needs only a plain cast to get staged times back, since the session's zone is UTC.
+func (p *planner) InputRows() string {
 	from, batches := p.external.SQL(p), p.Batches()
 	if p.Plan.Delegated {
 		from = "(" + p.Request.Query + "\n)"

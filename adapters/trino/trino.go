@@ -3,7 +3,6 @@
 package trino
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
+	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
@@ -55,20 +55,8 @@ type database struct {
 	catalogs atomic.Pointer[catalogs]
 }
 
-func (d *database) Place() string {
-	path := strings.TrimRight(d.driver.Catalog+"/"+d.driver.Schema, "/")
-	return fmt.Sprintf("%s://%s/%s", strings.ToLower(d.product.name), d.authority, path)
-}
-
-func (d *database) Identity() adapters.Identity { return d.identity }
-
-// SessionKey makes the database's tables a pipeline.Delegate.
-func (d *database) SessionKey(settings *properties.Settings) string {
-	return d.identity.SessionKey(settings)
-}
-
 func (d *database) Resolve(_ context.Context, name adapters.TableName) (adapters.TableName, error) {
-	return d.resolve(name), nil
+	return d.Complete(name).Lower(), nil
 }
 
 func (d *database) TypeName(t column.Type) string { return d.dialectOf(d.catalogs.Load()).TypeName(t) }
@@ -78,17 +66,11 @@ func (d *database) dialectOf(known *catalogs) dialect {
 	if d.product.mayLackPrecision && (known == nil || len(known.precise) == 0) {
 		return dialect{}
 	}
-	return dialect{digits: microDigits}
+	return dialect{digits: 6}
 }
 
 func (d *database) Table(name adapters.TableName) pipeline.Target {
-	return &target{database: d, name: d.resolve(name)}
-}
-
-// resolve completes a name, and writes it as the server keeps it.
-func (d *database) resolve(name adapters.TableName) adapters.TableName {
-	name.Catalog, name.Schema = cmp.Or(name.Catalog, d.driver.Catalog), cmp.Or(name.Schema, d.driver.Schema)
-	return name.Lower()
+	return &target{database: d, name: d.Complete(name).Lower()}
 }
 
 func (d *database) Exec(ctx context.Context, statement string) error {
@@ -104,11 +86,6 @@ func (d *database) Close() error {
 	defer d.connections.CloseIdleConnections()
 	return d.pool.Close()
 }
-
-const (
-	microDigits = 6
-	nanoDigits  = 9
-)
 
 type dialect struct {
 	// digits is the precision of times, or 0 where types take none.
@@ -134,4 +111,70 @@ func (d dialect) TypeName(t column.Type) string {
 		column.Decimal: "decimal(38,20)", column.Text: "varchar", column.Blob: "varbinary", column.Date: "date",
 		column.Time: "time" + size, column.Timestamp: "timestamp" + size, column.TimestampTZ: "timestamp" + size + " with time zone",
 	}[t.Kind]
+}
+
+func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
+	s, err := d.newSession(ctx, settings, exact)
+	if err != nil {
+		return nil, err
+	}
+	connect := func(context.Context) (sqlrows.Conn, error) { return s, nil }
+	spec := sqlrows.Spec{Dialect: d, From: from, Settings: settings, Connect: connect}
+	if from.SQL != "" {
+		spec.Schema, err = s.queryColumns(ctx, from)
+	} else {
+		spec.From.Table = d.Complete(from.Table).Lower()
+		spec.Schema, err = s.columns(ctx, spec.From.Table)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if spec.Schema == nil {
+		return nil, adapters.NoTable(spec.From.Table)
+	}
+	return d.NewSource(spec, asText)
+}
+
+// asText returns the format of the expression that reads a column whose values
+// the driver would not give as text, or "".
+func asText(col column.Column) string {
+	switch native := lake.Native(col); {
+	case lake.IsNested(col):
+		return "json_format(CAST(%s AS json))"
+	case lake.IsForeign(col) && strings.HasPrefix(native, "time"):
+		return "CAST(%s AS varchar)"
+	}
+	return ""
+}
+
+func (s session) queryColumns(ctx context.Context, from adapters.Relation) (schema column.Schema, err error) {
+	query := "SELECT * FROM " + sqlrows.From(s, from) + " LIMIT 0"
+	err = s.watch(ctx, nil, func(ctx context.Context) error {
+		rows, err := s.pool.QueryContext(ctx, query, s.arguments()...)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		types, err := rows.ColumnTypes()
+		if err != nil {
+			return err
+		}
+		for _, col := range types {
+			schema = append(schema, lake.Column(col.Name(), typeOf(col)))
+		}
+		return rows.Err()
+	})
+	return schema, err
+}
+
+func typeOf(col *sql.ColumnType) string {
+	name := strings.ToLower(col.DatabaseTypeName())
+	precision, scale, _ := col.DecimalSize()
+	if name == "decimal" {
+		return column.DecimalType(int(precision), int(scale)).String()
+	}
+	if length, sized := col.Length(); sized {
+		return fmt.Sprintf("%s(%d)", name, length)
+	}
+	return name
 }

@@ -33,11 +33,20 @@ func (p *planner) EncodeReceipt() string {
 }
 
 // Commit uses one statement, unless there are files to move.
-func (p *planner) Commit() lake.Commit {
+func (p *planner) Commit(rows string) lake.Commit {
+	change := adapters.Step{Do: p.sendChange}
+	switch p.Mode {
+	case pipeline.Upsert:
+		change.SQL = p.Upsert(rows)
+	case pipeline.Replace:
+		change.SQL = p.Overwrite(rows)
+	default:
+		change.SQL = p.Insert(p.Target, rows)
+	}
 	p.statement.Untouched = true
 	byStatement := lake.Commit{
 		AddColumns: p.addColumns(p.Target),
-		Change:     []adapters.Step{{SQL: p.changeStatement(), Do: p.sendChange}},
+		Change:     []adapters.Step{change},
 		Verify:     []adapters.Step{adapters.Action(p.checkArrival)},
 	}
 	if p.Method != lake.ByMove {
@@ -47,20 +56,6 @@ func (p *planner) Commit() lake.Commit {
 	byMove.IfEmpty = &byStatement
 	byMove.Prepare, byMove.Change = p.moveSteps()
 	return byMove
-}
-
-func (p *planner) changeStatement() string {
-	rows := p.inputRows()
-	if p.UsesWork() {
-		rows = p.Work().SQL(p)
-	}
-	switch p.Mode {
-	case pipeline.Upsert:
-		return p.writer.Upsert(p.LastOfKeys(p, rows))
-	case pipeline.Replace:
-		return p.writer.Overwrite(rows)
-	}
-	return p.writer.Insert(p.Target, rows)
 }
 
 // sendChange keeps the receipt true to what is known of the statement.
@@ -188,11 +183,11 @@ func (m move) recover(ctx context.Context, s session) (pipeline.Outcome, error) 
 	if err != nil || rest == nil {
 		return pipeline.Unknown, err
 	}
-	if err := lake.Define(ctx, s, s.refresh(aside)...); err != nil {
-		return pipeline.Unknown, err
-	}
 	var left int64
-	err = lake.Numbers(ctx, s, "SELECT count(*) FROM "+aside.SQL(s), &left)
+	err = lake.Define(ctx, s, s.refresh(aside)...)
+	if err == nil {
+		err = lake.Numbers(ctx, s, "SELECT count(*) FROM "+aside.SQL(s), &left)
+	}
 	switch {
 	case err != nil:
 		return pipeline.Unknown, err

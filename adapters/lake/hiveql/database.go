@@ -3,10 +3,14 @@ package hiveql
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/adapters/hiveserver"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
 	"github.com/vqload/vqload/properties"
@@ -14,42 +18,41 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// Server is how to reach an engine.
-type Server interface {
-	Place() string
-	// Identity has the Schema, and perhaps the Catalog, that complete the names of tables.
-	Identity() adapters.Identity
-	// Connect opens a session with these parameters.
-	Connect(ctx context.Context, parameters map[string]string) (lake.Conn, error)
-}
+// Connect opens a session with these parameters.
+type Connect func(ctx context.Context, parameters map[string]string) (lake.Conn, error)
 
-// Database is the adapters.Database of an engine on a server.
-type Database struct {
+type database struct {
 	*Engine
-	Server
-	spare spare
+	lake.Endpoint
+	connect Connect
+	spare   spare
 }
 
-// Close implements adapters.Database.
-func (d *Database) Close() error {
+// Open returns the engine's database on a server.
+func (e *Engine) Open(endpoint lake.Endpoint, connect Connect) adapters.Database {
+	return &database{Engine: e, Endpoint: endpoint, connect: connect}
+}
+
+// OpenHiveServer is Open for a server with the HiveServer2 protocol.
+func (e *Engine) OpenHiveServer(config adapters.Config, product hiveserver.Product) (adapters.Database, error) {
+	server, err := hiveserver.NewServer(config, product)
+	if err != nil {
+		return nil, err
+	}
+	return e.Open(server.Endpoint, server.Connect), nil
+}
+
+func (d *database) Close() error {
 	d.spare.keep(nil, nil)
 	return nil
 }
 
-// Table implements adapters.Database.
-func (d *Database) Table(name adapters.TableName) pipeline.Target {
-	return &target{Database: d, name: d.complete(name)}
+func (d *database) Table(name adapters.TableName) pipeline.Target {
+	return &target{database: d, name: d.Complete(name)}
 }
 
-func (d *Database) complete(name adapters.TableName) adapters.TableName {
-	login := d.Identity().Login
-	name.Catalog, name.Schema = cmp.Or(name.Catalog, login.Catalog), cmp.Or(name.Schema, login.Schema)
-	return name
-}
-
-// Resolve implements adapters.Database.
-func (d *Database) Resolve(ctx context.Context, name adapters.TableName) (_ adapters.TableName, err error) {
-	name = d.complete(name)
+func (d *database) Resolve(ctx context.Context, name adapters.TableName) (_ adapters.TableName, err error) {
+	name = d.Complete(name)
 	if name.Catalog == "" && d.DefaultCatalogQuery != "" {
 		err = d.inSession(ctx, nil, catalogOnly, func(s session) error {
 			rows, err := s.Rows(ctx, d.DefaultCatalogQuery)
@@ -64,11 +67,6 @@ func (d *Database) Resolve(ctx context.Context, name adapters.TableName) (_ adap
 		name.Catalog = ""
 	}
 	return name.Lower(), err
-}
-
-// SessionKey makes the database's tables a pipeline.Delegate.
-func (d *Database) SessionKey(settings *properties.Settings) string {
-	return d.Identity().SessionKey(settings)
 }
 
 // session is a lake.Catalog.
@@ -87,11 +85,11 @@ const (
 )
 
 // inSession runs a job in a session with the parameters of these settings alone.
-func (d *Database) inSession(ctx context.Context, settings *properties.Settings, use access, job func(session) error) (err error) {
+func (d *database) inSession(ctx context.Context, settings *properties.Settings, use access, job func(session) error) (err error) {
 	parameters := d.Parameters.For(settings)
 	conn := d.spare.take(parameters)
 	if conn == nil {
-		conn, err = d.Connect(ctx, parameters)
+		conn, err = d.connect(ctx, parameters)
 		if err != nil {
 			return err
 		}
@@ -106,8 +104,7 @@ func (d *Database) inSession(ctx context.Context, settings *properties.Settings,
 	return err
 }
 
-// Exec implements adapters.Database.
-func (d *Database) Exec(ctx context.Context, statement string) error {
+func (d *database) Exec(ctx context.Context, statement string) error {
 	return d.inSession(ctx, nil, anyRows, func(s session) error { return s.Exec(ctx, statement) })
 }
 
@@ -134,12 +131,11 @@ func (s session) showTables(ctx context.Context, beside adapters.TableName, filt
 	return names, err
 }
 
-// Read implements adapters.Database.
-func (d *Database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
-	from.Table = d.complete(from.Table)
+func (d *database) Read(ctx context.Context, from adapters.Relation, settings *properties.Settings) (pipeline.Source, error) {
+	from.Table = d.Complete(from.Table)
 	spec := sqlrows.Spec{
-		Place: d.Place(), SessionKey: d.SessionKey(settings), Dialect: d, From: from, Settings: settings,
-		Connect: func(ctx context.Context) (sqlrows.Conn, error) { return d.Connect(ctx, d.Parameters.For(settings)) },
+		Dialect: d, From: from, Settings: settings,
+		Connect: func(ctx context.Context) (sqlrows.Conn, error) { return d.connect(ctx, d.Parameters.For(settings)) },
 	}
 	err := d.inSession(ctx, settings, anyRows, func(s session) (err error) {
 		spec.Schema, err = s.sourceColumns(ctx, from)
@@ -148,7 +144,7 @@ func (d *Database) Read(ctx context.Context, from adapters.Relation, settings *p
 	if err != nil {
 		return nil, err
 	}
-	return lake.NewSource(spec, func(col column.Column) string {
+	return d.NewSource(spec, func(col column.Column) string {
 		if lake.IsNested(col) {
 			return d.NestedAsText
 		}
@@ -165,11 +161,51 @@ func (s session) sourceColumns(ctx context.Context, from adapters.Relation) (sch
 		return schema, err
 	}
 	table, err := s.find(ctx, from.Table)
-	if err != nil {
-		return nil, err
-	}
 	if table == nil {
-		return nil, adapters.NoTable(from.Table)
+		return nil, cmp.Or(err, adapters.NoTable(from.Table))
 	}
 	return table.Columns, nil
+}
+
+// spareTime is enough to get from one step of a load to the next, and too
+// short for the session to expire.
+const spareTime = 5 * time.Second
+
+// spare keeps one session for a moment, since a new one is slow to start. It is
+// no pool: Spark remembers a table's files for as long as a session lasts, so
+// one that has read or written a user's table is never kept.
+type spare struct {
+	mu         sync.Mutex
+	conn       lake.Conn
+	parameters map[string]string
+	expiry     *time.Timer
+}
+
+// take returns nil unless the session has just these parameters.
+func (s *spare) take(parameters map[string]string) (conn lake.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn != nil && maps.Equal(s.parameters, parameters) {
+		s.expiry.Stop()
+		conn, s.conn = s.conn, nil
+	}
+	return conn
+}
+
+// keep replaces the session, or with nil only closes it.
+func (s *spare) keep(conn lake.Conn, parameters map[string]string) {
+	s.mu.Lock()
+	old := s.conn
+	if old != nil {
+		s.expiry.Stop()
+	}
+	s.conn, s.parameters = conn, parameters
+	if conn != nil {
+		s.expiry = time.AfterFunc(spareTime, func() { s.keep(nil, nil) })
+	}
+	s.mu.Unlock()
+	if old != nil {
+		// It is idle, so nothing is lost if this fails.
+		_ = old.Close()
+	}
 }

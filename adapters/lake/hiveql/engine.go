@@ -17,8 +17,9 @@ import (
 // Engine is the SQL, the catalog queries and the limits of one product.
 type Engine struct {
 	Dialect
-	Name       string
-	NewWriter  func(*Load) Writer
+	Name string
+	// NewWriter overrides some statements of the base, which Hive and Impala both take.
+	NewWriter  func(l *Load, base Writer) Writer
 	Parameters lake.Parameters
 	FirstYears lake.FirstYears
 	// Refresh starts the statement after which a session sees files that were moved, if it needs one.

@@ -14,7 +14,7 @@ import (
 )
 
 type target struct {
-	*Database
+	*database
 	name adapters.TableName
 }
 
@@ -31,23 +31,21 @@ func (t *target) Discard(ctx context.Context, name string) error {
 	return t.inSession(ctx, nil, catalogOnly, func(s session) error { return lake.DropTemporary(ctx, s, name) })
 }
 
-// planner is the lake.Engine of one load. It decides which statements are needed, and its writer writes them.
+// planner is the lake.Engine of one load. It decides which statements are needed, and its Writer writes them.
 type planner struct {
 	*Load
-	db     *Database
-	writer Writer
+	db *database
+	Writer
 	// likeOptions ends the statement that copies the target's definition.
 	likeOptions string
 	// statement is what the receipt says of a commit by one statement.
 	statement receipt
-	// session is the one in which the load runs.
-	session session
 }
 
 func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.TargetPlan, error) {
 	load := &Load{Load: lake.NewLoad(t.Engine.Name, t.name, request), engine: t.Engine}
 	load.Dialect = t.Dialect
-	p := &planner{Load: load, db: t.Database, writer: t.NewWriter(load)}
+	p := &planner{Load: load, db: t.database, Writer: t.NewWriter(load, baseWriter{load})}
 	err := t.inSession(ctx, request.Settings, catalogOnly, func(s session) error { return p.plan(ctx, s) })
 	if err != nil {
 		return nil, err
@@ -77,7 +75,7 @@ func (p *planner) plan(ctx context.Context, s session) (err error) {
 		}
 	}
 	if p.Existing && p.Method != lake.ByStatement {
-		p.likeOptions, err = p.writer.LikeOptions(ctx, s)
+		p.likeOptions, err = p.LikeOptions(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -86,7 +84,7 @@ func (p *planner) plan(ctx context.Context, s session) (err error) {
 		p.Input, p.inputColumns = "("+p.Request.Query+"\n)", p.Request.Schema
 		return nil
 	}
-	return p.writer.PlanFiles(ctx)
+	return p.PlanFiles(ctx)
 }
 
 func (p *planner) bind() error {
@@ -110,7 +108,7 @@ func (p *planner) refuse() error {
 	if !p.Existing {
 		return nil
 	}
-	if err := p.writer.RefuseTable(); err != nil {
+	if err := p.RefuseTable(); err != nil {
 		return err
 	}
 	if !slices.Contains([]string{Parquet, ORC, Delta, Iceberg}, p.Old.Format()) {
@@ -127,6 +125,7 @@ func (p *planner) chooseMethod() error {
 		p.Method = lake.BySwap
 	case !isTransactional && p.Partitions == nil && !p.Old.isBucketed():
 		p.Method = lake.ByMove
+		p.FindWorkFolder()
 	case replaces && !p.overwritesAll():
 		// An overwrite would keep the partitions that get no rows, or empty the table before it can fail.
 		return fmt.Errorf("%s cannot replace all partitions or buckets of %s safely; "+
@@ -153,56 +152,35 @@ func (p *planner) check() error {
 	return err
 }
 
-func (p *planner) Define() (steps []adapters.Step) {
-	switch {
-	case p.Method == lake.ByStatement:
-		steps = adapters.Steps(p.writer.CreateWork(nil))
-	case !p.Existing:
-		steps = adapters.Steps(p.writer.CreateWork(p.Partitions))
-	default:
-		steps = append(steps, adapters.Stepf("CREATE TABLE %s LIKE %s%s", p.Work().SQL(p), p.Target.SQL(p), p.likeOptions))
-		steps = append(steps, adapters.Steps(p.addColumns(p.Work())...)...)
-	}
-	if p.Method == lake.ByMove || p.NeedsWorkFolder {
-		steps = append(steps, adapters.Action(p.findWorkFolder))
-	}
-	return steps
-}
-
-func (p *planner) findWorkFolder(ctx context.Context, _ *pipeline.Run) error {
-	work, err := p.session.describe(ctx, p.Work())
-	if err == nil {
-		p.WorkFolder = work.Location()
-	}
-	return err
+func (p *planner) CopyTarget() []string {
+	like := fmt.Sprintf("CREATE TABLE %s LIKE %s%s", p.Work().SQL(p), p.Target.SQL(p), p.likeOptions)
+	return append([]string{like}, p.addColumns(p.Work())...)
 }
 
 func (p *planner) addColumns(table adapters.TableName) []string {
 	if p.Added == nil {
 		return nil
 	}
-	return []string{p.writer.AddColumns(table)}
+	return []string{p.AddColumns(table)}
 }
 
-func (p *planner) Adopt() (move, count []adapters.Step) { return p.writer.Adopt() }
+func (p *planner) InputRows() string {
+	return fmt.Sprintf("(SELECT %s FROM %s q)", p.SelectList(), p.Input)
+}
 
-func (p *planner) Rewrite() []adapters.Step {
-	steps := slices.Clone(p.Expose)
-	if p.UsesWork() {
-		fill := p.writer.Insert(p.Work(), p.inputRows())
-		switch {
-		case p.Mode == pipeline.Upsert:
-			fill = adapters.InsertSelect(p, p.Work(), p.Schema.Names(), p.LastOfKeys(p, p.inputRows()))
-		case p.Method == lake.ByStatement:
-			// This work table has only the loaded columns, and no partitions.
-			fill = adapters.InsertSelect(p, p.Work(), p.Schema.Names(), p.inputRows())
-		}
-		exec := func(ctx context.Context, _ *pipeline.Run, statement string) error {
-			return p.Session.Exec(ctx, statement)
-		}
-		steps = append(steps, adapters.Step{SQL: fill, Do: exec})
+func (p *planner) Rewrite(rows string) []adapters.Step {
+	if !p.UsesWork() {
+		return append(p.expose, p.Count())
 	}
-	return append(steps, p.Count())
+	fill := p.Insert(p.Work(), rows)
+	// Such a work table has only the loaded columns, and an upsert's rows are no longer the files'.
+	if p.Method == lake.ByStatement || p.Mode == pipeline.Upsert {
+		fill = adapters.InsertSelect(p, p.Work(), p.Schema.Names(), rows)
+	}
+	exec := func(ctx context.Context, _ *pipeline.Run, statement string) error {
+		return p.Session.Exec(ctx, statement)
+	}
+	return append(p.expose, adapters.Step{SQL: fill, Do: exec}, p.Count())
 }
 
 // CountTarget has a session of its own, since a session may remember the files that it has read.

@@ -20,13 +20,12 @@ type Writer interface {
 	RefuseTable() error
 	// PlanFiles calls Load.StageFiles, and says how the engine reads them. It is not called for a delegated load.
 	PlanFiles(ctx context.Context) error
-	// CreateWork makes the work table with the loaded columns.
+	// CreateWork and Adopt are as in lake.Engine.
 	CreateWork(partitions []string) string
+	Adopt() (move, count []adapters.Step)
 	// LikeOptions returns what CREATE TABLE LIKE needs at its end to copy all of the target's definition.
 	LikeOptions(ctx context.Context, s lake.Session) (string, error)
 	AddColumns(table adapters.TableName) string
-	// Adopt is as in lake.Engine.
-	Adopt() (move, count []adapters.Step)
 	// Insert adds rows to a table that has the target's columns.
 	Insert(table adapters.TableName, rows string) string
 	// Overwrite replaces the target's rows.
@@ -40,17 +39,28 @@ type Load struct {
 	*lake.Load
 	// Old is the target as it was found, or nil.
 	Old *Table
-	// Input is the staged files or the delegated query, as it follows FROM. Expose makes it exist.
-	Input  string
-	Expose []adapters.Step
+	// Input is the staged files or the delegated query, as it follows FROM.
+	Input string
 	// IsRepeatable says that the engine skips the files that it has loaded, should the commit be sent again.
 	IsRepeatable bool
-	// WorkFolder is found while the files are staged, if the Writer has set NeedsWorkFolder.
-	NeedsWorkFolder bool
-	WorkFolder      string
+	// WorkFolder is set while the files are staged, after a call of FindWorkFolder.
+	WorkFolder string
 
 	engine       *Engine
+	session      session
 	inputColumns column.Schema
+	expose       []adapters.Step
+}
+
+// FindWorkFolder has the load ask the server which folder it chose for the work table.
+func (l *Load) FindWorkFolder() {
+	l.InspectWork = []adapters.Step{adapters.Action(func(ctx context.Context, _ *pipeline.Run) error {
+		work, err := l.session.describe(ctx, l.Work())
+		if err == nil {
+			l.WorkFolder = work.Location()
+		}
+		return err
+	})}
 }
 
 func (l *Load) isTransactional() bool {
@@ -88,7 +98,7 @@ func (l *Load) ExposeFiles(format string) {
 	name := l.Target.Sibling(l.Request.Tag + "_files")
 	l.Input = name.SQL(l)
 	create := adapters.Stepf(format, l.Input, adapters.Definitions(l, l.inputColumns), l.Literal(l.StagingURI()))
-	l.Expose = []adapters.Step{lake.Temporary(name.String()), create}
+	l.expose = []adapters.Step{lake.Temporary(name.String()), create}
 }
 
 // SelectList gives the input's columns the names and the types that they have in the target.
@@ -104,10 +114,6 @@ func (l *Load) SelectList() string {
 		list = append(list, expression+" AS "+l.Quote(col.Name))
 	}
 	return strings.Join(list, ", ")
-}
-
-func (l *Load) inputRows() string {
-	return fmt.Sprintf("(SELECT %s FROM %s q)", l.SelectList(), l.Input)
 }
 
 // Count returns the step that counts the new rows. That reads only the files'
@@ -132,14 +138,14 @@ func (l *Load) TargetColumns() []string {
 	return slices.Concat(lake.SplitColumns(all, l.Partitions)).Names()
 }
 
-// BaseWriter writes the statements that Hive and Impala both take. An engine embeds it, and overrides the rest.
-type BaseWriter struct{ *Load }
+type baseWriter struct{ *Load }
 
-// RefuseTable implements Writer.
-func (BaseWriter) RefuseTable() error { return nil }
+// LikeOptions has none, for an engine whose CREATE TABLE LIKE copies the properties too.
+func (baseWriter) LikeOptions(context.Context, lake.Session) (string, error) { return "", nil }
 
-// PlanFiles implements Writer.
-func (w BaseWriter) PlanFiles(context.Context) error {
+func (baseWriter) RefuseTable() error { return nil }
+
+func (w baseWriter) PlanFiles(context.Context) error {
 	w.Adopts = w.CanAdopt()
 	if err := w.StageFiles(true); err != nil {
 		return err
@@ -148,8 +154,7 @@ func (w BaseWriter) PlanFiles(context.Context) error {
 	return nil
 }
 
-// CreateWork implements Writer.
-func (w BaseWriter) CreateWork(partitions []string) string {
+func (w baseWriter) CreateWork(partitions []string) string {
 	data, keys := lake.SplitColumns(w.Schema, partitions)
 	statement := adapters.CreateTable(w, w.Work(), data)
 	if keys != nil {
@@ -159,32 +164,28 @@ func (w BaseWriter) CreateWork(partitions []string) string {
 	return statement + " STORED AS PARQUET TBLPROPERTIES ('transactional' = 'false')"
 }
 
-// AddColumns implements Writer.
-func (w BaseWriter) AddColumns(table adapters.TableName) string {
+func (w baseWriter) AddColumns(table adapters.TableName) string {
 	return fmt.Sprintf("ALTER TABLE %s ADD COLUMNS (%s)", table.SQL(w), adapters.Definitions(w, w.Added))
 }
 
-// Adopt implements Writer.
-func (w BaseWriter) Adopt() (move, count []adapters.Step) {
+func (w baseWriter) Adopt() (move, count []adapters.Step) {
 	loadData := adapters.Stepf("LOAD DATA INPATH %s INTO TABLE %s", w.Literal(w.StagingURI()), w.Work().SQL(w))
 	return append([]adapters.Step{loadData}, adapters.Steps(w.engine.refresh(w.Work())...)...), []adapters.Step{w.Count()}
 }
 
-// Insert implements Writer.
-func (w BaseWriter) Insert(table adapters.TableName, rows string) string {
+func (w baseWriter) Insert(table adapters.TableName, rows string) string {
 	if w.isTransactional() {
 		return adapters.InsertSelect(w, table, w.Schema.Names(), rows)
 	}
 	return "INSERT INTO " + w.allColumnsFrom(table, rows)
 }
 
-// Overwrite implements Writer.
-func (w BaseWriter) Overwrite(rows string) string {
+func (w baseWriter) Overwrite(rows string) string {
 	return "INSERT OVERWRITE " + w.allColumnsFrom(w.Target, rows)
 }
 
 // allColumnsFrom gives every column a value, since Hive and Impala put a list of columns in different places.
-func (w BaseWriter) allColumnsFrom(table adapters.TableName, rows string) string {
+func (w baseWriter) allColumnsFrom(table adapters.TableName, rows string) string {
 	loaded, values := w.Schema.Names(), w.TargetColumns()
 	for at, name := range values {
 		values[at] = "NULL"
@@ -199,5 +200,4 @@ func (w BaseWriter) allColumnsFrom(table adapters.TableName, rows string) string
 	return fmt.Sprintf("TABLE %s%s SELECT %s FROM %s s", table.SQL(w), partition, strings.Join(values, ", "), rows)
 }
 
-// Upsert implements Writer.
-func (w BaseWriter) Upsert(rows string) string { return w.Merge(w, w.Target, rows) }
+func (w baseWriter) Upsert(rows string) string { return w.Merge(w, w.Target, rows) }

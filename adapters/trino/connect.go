@@ -1,9 +1,13 @@
 package trino
 
 import (
+	"bytes"
 	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,9 +21,7 @@ import (
 // address is what a JDBC URI says.
 type address struct {
 	driver trino.Config
-	// authority is user@host:port.
-	authority string
-	identity  adapters.Identity
+	lake.Endpoint
 	// session holds the URI's session properties, which each query sends itself.
 	session     map[string]string
 	connections *http.Transport
@@ -60,8 +62,10 @@ func parseAddress(config adapters.Config, p product) (address, error) {
 		}
 		server.User = url.UserPassword(server.User.Username(), u.Password)
 	}
-	a.authority, a.driver.ServerURI = server.User.Username()+"@"+server.Host, server.String()
-	a.identity = adapters.Identity{
+	a.driver.ServerURI = server.String()
+	path := strings.TrimRight(a.driver.Catalog+"/"+a.driver.Schema, "/")
+	a.URI = fmt.Sprintf("%s://%s@%s/%s", strings.ToLower(p.name), server.User.Username(), server.Host, path)
+	a.ID = adapters.Identity{
 		Server: adapters.NewServer(strings.ToLower(p.name), server.Host, ""),
 		Login:  adapters.Login{User: server.User.Username(), Catalog: a.driver.Catalog, Schema: a.driver.Schema, Options: u.Options},
 	}
@@ -121,4 +125,43 @@ func pairs(text string) map[string]string {
 		values[name] = value
 	}
 	return values
+}
+
+// transport adds what the driver lacks: a query's ID before the query starts.
+type transport struct{ base http.RoundTripper }
+
+// acceptedFunc gets the ID of a query that the server has taken but not begun.
+// It begins when the client first asks for its status, which an error prevents.
+type acceptedFunc func(id string) error
+
+type acceptedKey struct{}
+
+func onAccepted(ctx context.Context, notify acceptedFunc) context.Context {
+	return context.WithValue(ctx, acceptedKey{}, notify)
+}
+
+func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.base.RoundTrip(request)
+	notify, isWatched := request.Context().Value(acceptedKey{}).(acceptedFunc)
+	if err != nil || !isWatched || request.Method != http.MethodPost || response.StatusCode != http.StatusOK {
+		return response, err
+	}
+	body, err := readBody(response)
+	if err != nil {
+		return nil, err
+	}
+	var query struct{ ID string }
+	if err := json.Unmarshal(body, &query); err != nil {
+		return nil, fmt.Errorf("the server's answer is not that of Trino or Presto: %w", err)
+	}
+	if err := notify(query.ID); err != nil {
+		return nil, err
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, nil
+}
+
+func readBody(response *http.Response) ([]byte, error) {
+	defer response.Body.Close()
+	return io.ReadAll(response.Body)
 }

@@ -2,52 +2,60 @@ package databricks
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"path"
-	"path/filepath"
+	"strconv"
 	"strings"
+	"time"
 
-	"github.com/vqload/vqload/adapters"
-	"github.com/vqload/vqload/adapters/lake"
-	"github.com/vqload/vqload/adapters/lake/hiveql"
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/vqload/vqload/storage"
-	"github.com/vqload/vqload/worker/pipeline"
 )
 
-const (
-	volumesRoot = "/Volumes/"
-	// maxMessage bounds what is shown of a refusal.
-	maxMessage = 1000
-)
+// wakeTime is how long a stopped warehouse or cluster may take to start. The
+// driver by itself gives up after a quarter of a minute.
+const wakeTime = 10 * time.Minute
 
-// planUpload stages on the local disk, for a staging location that is a volume.
-func (w *writer) planUpload(ctx context.Context) (err error) {
-	w.folder = w.Staging.Folder.Path
-	if !strings.HasPrefix(w.folder, volumesRoot) {
-		return fmt.Errorf("%s cannot read the local folder %s; stage on S3, on ADLS or in %scatalog/schema/volume",
-			w.Product, w.Request.Stage, volumesRoot)
+// RoundTrip carries the requests of the driver and of the Files API, and
+// repeats those that the workspace turned away for now.
+func (w *workspace) RoundTrip(request *http.Request) (*http.Response, error) {
+	if strings.Contains(request.URL.Path, "/feature-flags/") {
+		// This is the only way to switch off the driver's telemetry that goes with TLS options.
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"flags":[]}`)), Request: request}, nil
 	}
-	w.Upload = []adapters.Step{lake.Temporary(hiveql.UploadPrefix + w.folder + "/"), adapters.Action(w.upload)}
-	w.Staging.Folder, err = w.Request.Storage.Locate(ctx, filepath.Join(os.TempDir(), w.Request.FileTag))
-	return err
+	return backoff.Retry(request.Context(), func() (*http.Response, error) {
+		response, err := w.transport.RoundTrip(request)
+		if err != nil {
+			return nil, backoff.Permanent(err)
+		}
+		isBusy := response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable
+		if !isBusy || request.Body != nil && request.GetBody == nil {
+			return response, nil
+		}
+		// The answer has nothing to say but its status.
+		_ = response.Body.Close()
+		request = request.Clone(request.Context())
+		if request.GetBody != nil {
+			request.Body, err = request.GetBody()
+			if err != nil {
+				return nil, backoff.Permanent(err)
+			}
+		}
+		busy := errors.New("the workspace keeps answering " + response.Status)
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		if seconds > 0 {
+			return nil, errors.Join(busy, backoff.RetryAfter(seconds))
+		}
+		return nil, busy
+	}, backoff.WithMaxElapsedTime(wakeTime))
 }
 
-func (w *writer) upload(ctx context.Context, run *pipeline.Run) error {
-	for _, file := range w.Files {
-		to := path.Join(w.folder, file.Name)
-		if err := run.Temporary(hiveql.UploadPrefix + to); err != nil {
-			return err
-		}
-		if err := w.workspace.put(ctx, w.Staging.Folder.Join(file.Name), to, file.Size); err != nil {
-			return fmt.Errorf("upload %s: %w", to, err)
-		}
-	}
-	return nil
-}
+// maxMessage bounds what is shown of a refusal.
+const maxMessage = 1000
 
 func (w *workspace) put(ctx context.Context, from storage.Location, path string, size int64) error {
 	content, err := from.Store.Open(ctx, from.Path)
