@@ -14,7 +14,6 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"sync"
 
 	dbsql "github.com/databricks/databricks-sql-go"
 	"github.com/databricks/databricks-sql-go/auth"
@@ -36,25 +35,11 @@ func Adapter() adapters.Adapter {
 	return adapter
 }
 
-// silence stops the driver from printing every error that it also returns. Its
-// logins use zerolog's own logger, which the driver's setting does not reach.
-var silence = sync.OnceFunc(func() { zerolog.SetGlobalLevel(zerolog.Disabled) })
-
-func open(_ context.Context, config adapters.Config) (adapters.Database, error) {
-	silence()
-	w, err := parseWorkspace(config)
-	if err != nil {
-		return nil, err
-	}
-	return w.engine().Open(w.endpoint, w.connect), nil
-}
-
 // workspace is what a JDBC URI says.
 type workspace struct {
 	url             url.URL
 	httpPath        string
 	catalog, schema string
-	endpoint        lake.Endpoint
 	login           auth.Authenticator
 	transport       *http.Transport
 }
@@ -65,7 +50,10 @@ var harmless = []string{
 	"useragententry", "rowsfetchedperblock", "sockettimeout", "enabletelemetry", "enablequeryresultdownload",
 }
 
-func parseWorkspace(config adapters.Config) (*workspace, error) {
+func open(_ context.Context, config adapters.Config) (adapters.Database, error) {
+	// The driver would print every error that it also returns. Its logins use
+	// zerolog's own logger, which the driver's setting does not reach.
+	zerolog.SetGlobalLevel(zerolog.Disabled)
 	u, err := adapters.ParseURI(config, adapters.SemicolonParameters)
 	if err != nil {
 		return nil, err
@@ -84,8 +72,8 @@ func parseWorkspace(config adapters.Config) (*workspace, error) {
 	token := cmp.Or(config.Password, u.Take("pwd", "auth_accesstoken"), u.Password)
 	client, secret := u.Take("oauth2clientid"), u.Take("oauth2secret")
 	// The URI leaves out the warehouse, since all those of a workspace have the same tables.
-	w.endpoint.URI = "databricks://" + path.Join(w.url.Host, w.catalog, w.schema)
-	w.endpoint.ID = adapters.Identity{
+	endpoint := lake.Endpoint{URI: "databricks://" + path.Join(w.url.Host, w.catalog, w.schema)}
+	endpoint.ID = adapters.Identity{
 		Server: adapters.NewServer("databricks", w.url.Host, ""),
 		Login:  adapters.Login{User: client, Catalog: w.catalog, Schema: w.schema, Options: u.Options},
 	}
@@ -102,8 +90,10 @@ func parseWorkspace(config adapters.Config) (*workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	u.Take(harmless...)
-	return w, lake.RefuseUntaken(u)
+	if err := lake.RefuseUntaken(u, harmless); err != nil {
+		return nil, err
+	}
+	return w.engine().Open(endpoint, w.connect), nil
 }
 
 // conn is one session. It holds on to its connection, because a pool would
@@ -154,7 +144,7 @@ func (c *conn) Exec(ctx context.Context, statement string) error {
 }
 
 func (c *conn) Rows(ctx context.Context, query string) ([][]string, error) {
-	rows, err := lake.Texts(ctx, c.Conn, query)
+	rows, err := lake.Texts(c.Conn.QueryContext(ctx, query))
 	return rows, explain(ctx, err)
 }
 

@@ -63,47 +63,38 @@ func (w *workspace) put(ctx context.Context, from storage.Location, path string,
 		return err
 	}
 	defer content.Close()
-	body := func() io.ReadCloser { return io.NopCloser(io.NewSectionReader(content, 0, size)) }
-	request, err := w.request(ctx, http.MethodPut, "files", path, body())
-	if err != nil {
-		return err
-	}
-	request.GetBody = func() (io.ReadCloser, error) { return body(), nil }
-	request.ContentLength, request.URL.RawQuery = size, "overwrite=true"
-	request.Header.Set("Content-Type", "application/octet-stream")
-	return w.send(request)
+	return w.callFiles(ctx, http.MethodPut, "files"+path, io.NewSectionReader(content, 0, size))
 }
 
 // remove deletes a file, or an empty folder if the path ends in a slash. A missing one is not an error.
 func (w *workspace) remove(ctx context.Context, path string) error {
-	kind := "files"
 	if strings.HasSuffix(path, "/") {
-		kind = "directories"
+		return w.callFiles(ctx, http.MethodDelete, "directories"+path, nil)
 	}
-	request, err := w.request(ctx, http.MethodDelete, kind, path, nil)
+	return w.callFiles(ctx, http.MethodDelete, "files"+path, nil)
+}
+
+// callFiles makes one call of the Files API. Content is nil unless it puts a file.
+func (w *workspace) callFiles(ctx context.Context, method, resource string, content *io.SectionReader) error {
+	endpoint := w.url
+	endpoint.Path = "/api/2.0/fs/" + resource
+	request, err := http.NewRequestWithContext(ctx, method, endpoint.String(), nil)
 	if err != nil {
 		return err
 	}
-	return w.send(request)
-}
-
-// request starts a call of the Files API.
-func (w *workspace) request(ctx context.Context, method, kind, path string, body io.Reader) (*http.Request, error) {
-	endpoint := w.url
-	endpoint.Path = "/api/2.0/fs/" + kind + path
-	request, err := http.NewRequestWithContext(ctx, method, endpoint.String(), body)
-	if err != nil {
-		return nil, err
+	if content != nil {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(content.Outer())), nil }
+		request.Body, request.ContentLength, request.URL.RawQuery = io.NopCloser(content), content.Size(), "overwrite=true"
+		request.Header.Set("Content-Type", "application/octet-stream")
 	}
 	// Where workspaces share a host, the warehouse's path names its own.
 	warehouse, err := url.Parse(w.httpPath)
 	if err == nil && warehouse.Query().Has("o") {
 		request.Header.Set("X-Databricks-Org-Id", warehouse.Query().Get("o"))
 	}
-	return request, w.login.Authenticate(request)
-}
-
-func (w *workspace) send(request *http.Request) error {
+	if err := w.login.Authenticate(request); err != nil {
+		return err
+	}
 	response, err := w.RoundTrip(request)
 	if err != nil {
 		return err

@@ -87,11 +87,12 @@ func NewServer(config adapters.Config, product Product) (*Server, error) {
 	if err := s.takeTransport(&u); err != nil {
 		return nil, err
 	}
+	// Servers refuse an empty password even when they check nothing.
+	s.password = cmp.Or(s.password, "anonymous")
 	s.URI = fmt.Sprintf("hive2://%s@%s/%s", s.user, s.host, s.database)
 	s.ID.Server = adapters.NewServer("hive2", s.host, "")
 	s.ID.Login = adapters.Login{User: s.user, Schema: s.database, Options: adapters.Digest(u.Options, configuration)}
-	u.Take(harmless...)
-	return s, lake.RefuseUntaken(u)
+	return s, lake.RefuseUntaken(u, harmless)
 }
 
 func (s *Server) takeTransport(u *adapters.URI) error {
@@ -193,9 +194,6 @@ func (c *conn) open(ctx context.Context, parameters map[string]string) error {
 	return err
 }
 
-// secret is never empty, which servers refuse even when they check nothing.
-func (s *Server) secret() string { return cmp.Or(s.password, "anonymous") }
-
 func (c *conn) dialSocket() (thrift.TTransport, error) {
 	defer time.AfterFunc(dialTime, func() { c.cut(errSilent) }).Stop()
 	dial := (&net.Dialer{}).DialContext
@@ -211,7 +209,7 @@ func (c *conn) dialSocket() (thrift.TTransport, error) {
 	if c.noSASL {
 		return stream, nil
 	}
-	login := map[string]string{"username": c.user, "password": c.secret()}
+	login := map[string]string{"username": c.user, "password": c.password}
 	sasl, err := gohive.NewTSaslTransport(stream, c.host, "PLAIN", login, math.MaxInt32)
 	if err == nil {
 		err = sasl.Open()
@@ -243,7 +241,7 @@ func (c *conn) dialHTTP() (thrift.TTransport, error) {
 	// A server's filters against forged requests ask for these.
 	client.SetHeader("X-XSRF-HEADER", "true")
 	client.SetHeader("X-CSRF-TOKEN", "true")
-	client.SetHeader("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(c.user+":"+c.secret())))
+	client.SetHeader("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(c.user+":"+c.password)))
 	return transport, nil
 }
 

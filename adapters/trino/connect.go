@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,15 +19,6 @@ import (
 	"github.com/vqload/vqload/adapters/lake"
 )
 
-// address is what a JDBC URI says.
-type address struct {
-	driver trino.Config
-	lake.Endpoint
-	// session holds the URI's session properties, which each query sends itself.
-	session     map[string]string
-	connections *http.Transport
-}
-
 // harmless are the JDBC parameters that have no bearing on this client.
 var harmless = []string{
 	"applicationnameprefix", "explicitprepare", "disablecompression", "encoding", "validateconnection", "timeout",
@@ -34,22 +26,23 @@ var harmless = []string{
 	"assumenullcatalogmeanscurrentcatalog", "ssltruststorepassword", "ssltruststoretype", "sslkeystoretype", "sslusesystemtruststore",
 }
 
-func parseAddress(config adapters.Config, p product) (address, error) {
+func (p product) open(_ context.Context, config adapters.Config) (adapters.Database, error) {
 	u, err := adapters.ParseURI(config, adapters.QueryParameters)
 	if err != nil {
-		return address{}, err
+		return nil, err
 	}
-	a := address{session: pairs(u.Take("sessionproperties")), driver: trino.Config{
+	d := &database{product: p, session: pairs(u.Take("sessionproperties"))}
+	driver := trino.Config{
 		Source: cmp.Or(u.Take("source"), "vqload"), AccessToken: u.Take("accesstoken"),
 		ClientInfo: u.Take("clientinfo"), TraceToken: u.Take("tracetoken"),
 		ClientTags: strings.FieldsFunc(u.Take("clienttags"), func(r rune) bool { return r == ',' }),
 		Roles:      pairs(u.Take("roles")), ExtraCredentials: pairs(u.Take("extracredentials")),
 		// The driver reads timestamps in this zone, and any other has hours missing.
 		TimeZone: "UTC",
-	}}
+	}
 	catalog, schema, _ := strings.Cut(strings.TrimSuffix(u.Path, "/"), "/")
-	a.driver.Catalog, a.driver.Schema = cmp.Or(catalog, u.Take("catalog")), cmp.Or(schema, u.Take("schema"))
-	takeKerberos(&u, &a.driver)
+	driver.Catalog, driver.Schema = cmp.Or(catalog, u.Take("catalog")), cmp.Or(schema, u.Take("schema"))
+	takeKerberos(&u, &driver)
 
 	server := url.URL{Scheme: "http", Host: u.Address("8080"), User: url.User(cmp.Or(u.User, lake.LoginName()))}
 	ssl := u.Take("ssl")
@@ -58,29 +51,36 @@ func parseAddress(config adapters.Config, p product) (address, error) {
 	}
 	if u.Password != "" {
 		if server.Scheme != "https" {
-			return address{}, errors.New("a password is sent only over TLS; add SSL=true to the database URI, or leave the password out")
+			return nil, errors.New("a password is sent only over TLS; add SSL=true to the database URI, or leave the password out")
 		}
 		server.User = url.UserPassword(server.User.Username(), u.Password)
 	}
-	a.driver.ServerURI = server.String()
-	path := strings.TrimRight(a.driver.Catalog+"/"+a.driver.Schema, "/")
-	a.URI = fmt.Sprintf("%s://%s@%s/%s", strings.ToLower(p.name), server.User.Username(), server.Host, path)
-	a.ID = adapters.Identity{
+	driver.ServerURI = server.String()
+	path := strings.TrimRight(driver.Catalog+"/"+driver.Schema, "/")
+	d.URI = fmt.Sprintf("%s://%s@%s/%s", strings.ToLower(p.name), server.User.Username(), server.Host, path)
+	d.ID = adapters.Identity{
 		Server: adapters.NewServer(strings.ToLower(p.name), server.Host, ""),
-		Login:  adapters.Login{User: server.User.Username(), Catalog: a.driver.Catalog, Schema: a.driver.Schema, Options: u.Options},
+		Login:  adapters.Login{User: server.User.Username(), Catalog: driver.Catalog, Schema: driver.Schema, Options: u.Options},
 	}
 
-	a.connections, err = takeTransport(&u)
+	d.connections, err = takeTransport(&u)
 	if err != nil {
-		return address{}, err
+		return nil, err
 	}
-	a.driver.HTTPClient = &http.Client{Transport: transport{p.translate(a.connections)}}
+	driver.HTTPClient = &http.Client{Transport: transport{p.translate(d.connections)}}
 	zone := u.Take("timezone", "timezoneid")
 	if zone != "" && !strings.EqualFold(zone, "UTC") {
-		return address{}, errors.New("sessions run in UTC, so that no timestamp is shifted; remove timezone from the database URI")
+		return nil, errors.New("sessions run in UTC, so that no timestamp is shifted; remove timezone from the database URI")
 	}
-	u.Take(harmless...)
-	return a, lake.RefuseUntaken(u)
+	if err := lake.RefuseUntaken(u, harmless); err != nil {
+		return nil, err
+	}
+	connector, err := trino.NewConnector(&driver)
+	if err != nil {
+		return nil, err
+	}
+	d.pool = sql.OpenDB(connector)
+	return d, nil
 }
 
 func takeKerberos(u *adapters.URI, driver *trino.Config) {
@@ -134,11 +134,8 @@ type transport struct{ base http.RoundTripper }
 // It begins when the client first asks for its status, which an error prevents.
 type acceptedFunc func(id string) error
 
+// acceptedKey finds the acceptedFunc in a request's context, which is all that the driver passes on.
 type acceptedKey struct{}
-
-func onAccepted(ctx context.Context, notify acceptedFunc) context.Context {
-	return context.WithValue(ctx, acceptedKey{}, notify)
-}
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.base.RoundTrip(request)

@@ -92,13 +92,13 @@ func (s session) watch(ctx context.Context, notify acceptedFunc, call func(conte
 // watchOnce kills the query if the call fails for any reason but the query's own end.
 func (s session) watchOnce(ctx context.Context, notify acceptedFunc, call func(context.Context) error) error {
 	var id string
-	err := call(onAccepted(ctx, func(accepted string) error {
+	err := call(context.WithValue(ctx, acceptedKey{}, acceptedFunc(func(accepted string) error {
 		id = accepted
 		if notify != nil {
 			return notify(id)
 		}
 		return nil
-	}))
+	})))
 	if err == nil {
 		return nil
 	}
@@ -141,7 +141,7 @@ func (s session) execWatched(ctx context.Context, statement string, notify accep
 
 func (s session) Rows(ctx context.Context, query string) (all [][]string, err error) {
 	err = s.watch(ctx, nil, func(ctx context.Context) (err error) {
-		all, err = lake.Texts(ctx, s.pool, query, s.arguments()...)
+		all, err = lake.Texts(s.pool.QueryContext(ctx, query, s.arguments()...))
 		return err
 	})
 	return all, err

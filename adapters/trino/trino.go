@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/trinodb/trino-go-client/trino"
-
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/adapters/sqlbase/sqlrows"
@@ -33,25 +31,14 @@ func (p product) adapter() adapters.Adapter {
 	return adapter
 }
 
-func (p product) open(_ context.Context, config adapters.Config) (adapters.Database, error) {
-	address, err := parseAddress(config, p)
-	if err != nil {
-		return nil, err
-	}
-	d := &database{address: address, product: p}
-	connector, err := trino.NewConnector(&d.driver)
-	if err != nil {
-		return nil, err
-	}
-	d.pool = sql.OpenDB(connector)
-	return d, nil
-}
-
 type database struct {
 	dialect
-	address
-	product  product
-	pool     *sql.DB
+	lake.Endpoint
+	product     product
+	pool        *sql.DB
+	connections *http.Transport
+	// session holds the URI's session properties, which each query sends itself.
+	session  map[string]string
 	catalogs atomic.Pointer[catalogs]
 }
 

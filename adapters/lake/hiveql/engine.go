@@ -4,14 +4,18 @@
 package hiveql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/worker"
 	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/format/parquet"
+	"github.com/vqload/vqload/worker/pipeline"
 )
 
 // Engine is the SQL, the catalog queries and the limits of one product.
@@ -88,3 +92,191 @@ func (BaseDialect) Adapt(col column.Column) column.Column { return lake.ForMetas
 
 // Column implements Dialect.
 func (BaseDialect) Column(name, typeName string) column.Column { return lake.Column(name, typeName) }
+
+// Writer writes an engine's statements for one load. Rows is SQL that may follow FROM.
+type Writer interface {
+	// RefuseTable fails for an existing table that the engine cannot load in this way.
+	RefuseTable() error
+	// PlanFiles calls Load.StageFiles, and says how the engine reads them. It is not called for a delegated load.
+	PlanFiles(ctx context.Context) error
+	// CreateWork and Adopt are as in lake.Engine.
+	CreateWork(partitions []string) string
+	Adopt() (move, count []adapters.Step)
+	// LikeOptions returns what CREATE TABLE LIKE needs at its end to copy all of the target's definition.
+	LikeOptions(ctx context.Context, s lake.Session) (string, error)
+	AddColumns(table adapters.TableName) string
+	// Insert adds rows to a table that has the target's columns.
+	Insert(table adapters.TableName, rows string) string
+	// Overwrite replaces the target's rows.
+	Overwrite(rows string) string
+	// Upsert merges rows whose keys do not repeat into the target.
+	Upsert(rows string) string
+}
+
+// Load is what a Writer knows of its load.
+type Load struct {
+	*lake.Load
+	// Old is the target as it was found, or nil.
+	Old *Table
+	// Input is the staged files or the delegated query, as it follows FROM.
+	Input string
+	// IsRepeatable says that the engine skips the files that it has loaded, should the commit be sent again.
+	IsRepeatable bool
+	// WorkFolder is set while the files are staged, after a call of FindWorkFolder.
+	WorkFolder string
+
+	engine       *Engine
+	session      session
+	inputColumns column.Schema
+	expose       []adapters.Step
+}
+
+// FindWorkFolder has the load ask the server which folder it chose for the work table.
+func (l *Load) FindWorkFolder() {
+	l.InspectWork = []adapters.Step{adapters.Action(func(ctx context.Context, _ *pipeline.Run) error {
+		work, err := l.session.describe(ctx, l.Work())
+		if err == nil {
+			l.WorkFolder = work.Location()
+		}
+		return err
+	})}
+}
+
+func (l *Load) isTransactional() bool {
+	if l.Existing {
+		return l.Old.isTransactional()
+	}
+	return l.engine.CreatesTransactional
+}
+
+// CanAdopt reports whether the work table could take the staged files as they are.
+func (l *Load) CanAdopt() bool {
+	if !l.UsesWork() || l.Partitions != nil {
+		return false
+	}
+	return !l.Existing || l.Old.Format() == Parquet && !l.Old.isBucketed() && l.FilesMatch(&l.Old.Table)
+}
+
+// StageFiles plans the staged files. Legacy files have the timestamps and decimals that Hive reads.
+// Files that no table adopts have names by position, since not every engine takes every name in a file.
+func (l *Load) StageFiles(legacy bool) error {
+	for at, col := range l.Batches() {
+		if !l.Adopts {
+			col.Name = fmt.Sprintf("c%d", at)
+		}
+		col.Type.Length = 0
+		l.inputColumns = append(l.inputColumns, column.Column{Name: col.Name, Type: col.Type})
+	}
+	options := parquet.OptionsOf(l.Request.Settings)
+	options.INT96, options.FixedDecimals = legacy, legacy
+	return l.Stage(l.inputColumns, options)
+}
+
+// ExposeFiles has the engine read the staged files through a table. The format takes its name, its columns and its folder.
+func (l *Load) ExposeFiles(format string) {
+	name := l.Target.Sibling(l.Request.Tag + "_files")
+	l.Input = name.SQL(l)
+	create := adapters.Stepf(format, l.Input, adapters.Definitions(l, l.inputColumns), l.Literal(l.StagingURI()))
+	l.expose = []adapters.Step{lake.Temporary(name.String()), create}
+}
+
+// SelectList gives the input's columns the names and the types that they have in the target.
+func (l *Load) SelectList() string {
+	var list []string
+	for at, col := range l.Batches() {
+		expression := l.Quote(l.inputColumns[at].Name)
+		if col.Type.Kind != column.Text {
+			expression = fmt.Sprintf("CAST(%s AS %s)", expression, cmp.Or(lake.Native(col), l.TypeName(col.Type)))
+		} else if col.Type.Length > 0 && l.engine.CastsText {
+			expression = fmt.Sprintf("CAST(%s AS %s)", expression, cmp.Or(lake.Native(col), BaseDialect{}.TypeName(col.Type)))
+		}
+		list = append(list, expression+" AS "+l.Quote(col.Name))
+	}
+	return strings.Join(list, ", ")
+}
+
+// Count returns the step that counts the new rows. That reads only the files'
+// footers, so for a codec that the engine may lack it reads a column too.
+func (l *Load) Count() adapters.Step {
+	from, first := l.Work().SQL(l), l.Schema[0].Name
+	if !l.UsesWork() || l.Mode == pipeline.Upsert {
+		from, first = l.Input, l.inputColumns[0].Name
+	}
+	if l.Staging != nil && l.HasRareCodec() {
+		return l.CountRows(fmt.Sprintf("SELECT count(*), count(%s) FROM %s", l.Quote(first), from))
+	}
+	return l.CountRows("SELECT count(*) FROM " + from)
+}
+
+// TargetColumns names the target's columns after the load, with the partition columns last.
+func (l *Load) TargetColumns() []string {
+	all := l.Schema
+	if l.Existing {
+		all = slices.Concat(l.Old.Columns, l.Added)
+	}
+	return slices.Concat(lake.SplitColumns(all, l.Partitions)).Names()
+}
+
+type baseWriter struct{ *Load }
+
+// LikeOptions has none, for an engine whose CREATE TABLE LIKE copies the properties too.
+func (baseWriter) LikeOptions(context.Context, lake.Session) (string, error) { return "", nil }
+
+func (baseWriter) RefuseTable() error { return nil }
+
+func (w baseWriter) PlanFiles(context.Context) error {
+	w.Adopts = w.CanAdopt()
+	if err := w.StageFiles(true); err != nil {
+		return err
+	}
+	w.ExposeFiles("CREATE EXTERNAL TABLE %s (%s) STORED AS PARQUET LOCATION %s")
+	return nil
+}
+
+func (w baseWriter) CreateWork(partitions []string) string {
+	data, keys := lake.SplitColumns(w.Schema, partitions)
+	statement := adapters.CreateTable(w, w.Work(), data)
+	if keys != nil {
+		statement += " PARTITIONED BY (" + adapters.Definitions(w, keys) + ")"
+	}
+	// Hive 3 may be set to make tables transactional, and those take no files.
+	return statement + " STORED AS PARQUET TBLPROPERTIES ('transactional' = 'false')"
+}
+
+func (w baseWriter) AddColumns(table adapters.TableName) string {
+	return fmt.Sprintf("ALTER TABLE %s ADD COLUMNS (%s)", table.SQL(w), adapters.Definitions(w, w.Added))
+}
+
+func (w baseWriter) Adopt() (move, count []adapters.Step) {
+	loadData := adapters.Stepf("LOAD DATA INPATH %s INTO TABLE %s", w.Literal(w.StagingURI()), w.Work().SQL(w))
+	return append([]adapters.Step{loadData}, adapters.Steps(w.engine.refresh(w.Work())...)...), []adapters.Step{w.Count()}
+}
+
+func (w baseWriter) Insert(table adapters.TableName, rows string) string {
+	if w.isTransactional() {
+		return adapters.InsertSelect(w, table, w.Schema.Names(), rows)
+	}
+	return "INSERT INTO " + w.allColumnsFrom(table, rows)
+}
+
+func (w baseWriter) Overwrite(rows string) string {
+	return "INSERT OVERWRITE " + w.allColumnsFrom(w.Target, rows)
+}
+
+// allColumnsFrom gives every column a value, since Hive and Impala put a list of columns in different places.
+func (w baseWriter) allColumnsFrom(table adapters.TableName, rows string) string {
+	loaded, values := w.Schema.Names(), w.TargetColumns()
+	for at, name := range values {
+		values[at] = "NULL"
+		if slices.Contains(loaded, name) {
+			values[at] = w.Quote(name)
+		}
+	}
+	partition := ""
+	if w.Partitions != nil {
+		partition = " PARTITION (" + adapters.QuoteAll(w, w.Partitions) + ")"
+	}
+	return fmt.Sprintf("TABLE %s%s SELECT %s FROM %s s", table.SQL(w), partition, strings.Join(values, ", "), rows)
+}
+
+func (w baseWriter) Upsert(rows string) string { return w.Merge(w, w.Target, rows) }
