@@ -1,10 +1,12 @@
-// Package upgrade tests that a home folder of the released version opens whole.
-// testdata/make.sh wrote the folder, and shows what is in it.
+// Package upgrade tests that the home folders of released versions open whole.
+// The scripts in testdata wrote the folders, and show what is in them.
 package upgrade
 
 import (
 	"bytes"
 	"database/sql"
+	"flag"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,26 +15,43 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	_ "modernc.org/sqlite" // the driver
 )
 
 // writtenAt is where the folder was when the archive was made.
 const writtenAt = "/tmp/vqload-home"
 
-type home struct{ path, program string }
+// program is the vqload under test.
+var program string
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		return
+	}
+	folder, err := os.MkdirTemp("", "vqload-upgrade")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(folder)
+	program = filepath.Join(folder, "vqload")
+	output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "../../cmd/vqload").CombinedOutput()
+	if err != nil {
+		log.Panicf("%v: %s", err, output)
+	}
+	m.Run()
+}
+
+type home struct{ path string }
 
 // unpack makes the folder as it would be had it been written at its new place.
-func unpack(t *testing.T) home {
+func unpack(t *testing.T, archive string) home {
 	path, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
-	h := home{path: path, program: filepath.Join(t.TempDir(), "vqload")}
-	for _, command := range [][]string{
-		{"go", "build", "-ldflags=-s -w", "-o", h.program, "../../cmd/vqload"},
-		{"tar", "-xzf", "testdata/home.tar.gz", "-C", h.path},
-	} {
-		output, err := exec.Command(command[0], command[1:]...).CombinedOutput()
-		require.NoError(t, err, string(output))
-	}
+	h := home{path}
+	output, err := exec.Command("tar", "-xzf", filepath.Join("testdata", archive), "-C", h.path).CombinedOutput()
+	require.NoError(t, err, string(output))
 	history, err := sql.Open("sqlite", filepath.Join(h.path, "history.db"))
 	require.NoError(t, err)
 	defer history.Close()
@@ -41,11 +60,17 @@ func unpack(t *testing.T) home {
 	return h
 }
 
+func (h home) command(arguments ...string) *exec.Cmd {
+	command := exec.Command(program, arguments...)
+	command.Dir = h.path
+	command.Env = append(os.Environ(), "VQLOAD_HOME="+h.path, "VQLOAD_SECRET_KEY=", "AWS_EC2_METADATA_DISABLED=true")
+	return command
+}
+
 func (h home) try(arguments ...string) (stdout, stderr string, err error) {
 	var out, notices bytes.Buffer
-	command := exec.Command(h.program, arguments...)
-	command.Dir, command.Stdout, command.Stderr = h.path, &out, &notices
-	command.Env = append(os.Environ(), "VQLOAD_HOME="+h.path, "VQLOAD_SECRET_KEY=", "AWS_EC2_METADATA_DISABLED=true")
+	command := h.command(arguments...)
+	command.Stdout, command.Stderr = &out, &notices
 	err = command.Run()
 	return out.String(), notices.String(), err
 }
@@ -64,7 +89,7 @@ func (h home) query(t *testing.T, vql string) string {
 }
 
 func TestAReleasedHomeFolderOpensWhole(t *testing.T) {
-	h := unpack(t)
+	h := unpack(t, "home.tar.gz")
 
 	t.Run("the views answer, and the cache is still valid", func(t *testing.T) {
 		require.Equal(t, "id,customer,total\n1,north,10.50\n2,south,20.25\n3,north,5.00\n", h.query(t, "SELECT * FROM orders ORDER BY id"))
@@ -124,4 +149,59 @@ func TestAReleasedHomeFolderOpensWhole(t *testing.T) {
 		require.Contains(t, stderr, "its source has been written since")
 		require.Equal(t, "n\n3\n", h.query(t, "SELECT COUNT(*) AS n FROM orders"))
 	})
+}
+
+func TestOwnersRestrictionsAndInputsAreKept(t *testing.T) {
+	h := unpack(t, "owners.tar.gz")
+	const asClerk = "CONNECT USER clerk PASSWORD 'dummy-password' DATABASE admin; SELECT COUNT(*) AS n FROM orders"
+	require.Equal(t, "n\n2\n", h.query(t, strings.Replace(asClerk, "clerk", "analyst", 1)))
+	_, stderr, err := h.try("run", "-e", asClerk)
+	require.Error(t, err)
+	require.Contains(t, stderr, "veil")
+
+	_, stderr = h.run(t, "run", "-e", "DROP USER analyst")
+	require.Contains(t, stderr, "what the user owned is closed: view admin.northern")
+
+	// The record has a checksum, so it knows the file by its contents.
+	later := time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
+	require.NoError(t, os.Chtimes(filepath.Join(h.path, "orders.csv"), later, later))
+	_, stderr = h.run(t, "load", "orders.csv", "--mode", "append", "--execution-id", "finished")
+	require.Contains(t, stderr, "finished was already done")
+	require.Equal(t, "n\n2\n", h.query(t, "SELECT COUNT(*) AS n FROM orders"))
+}
+
+const listAll = "LIST VIEWS; LIST USERS; LIST SCHEDULES; LIST LOADS"
+
+func (h home) requireAllThere(t *testing.T) {
+	require.Regexp(t, `(?s)northern.*analyst.*yearly.*interrupted.*finished`, h.query(t, listAll))
+}
+
+func TestProcessesMayUpgradeAtOnce(t *testing.T) {
+	h := unpack(t, "home.tar.gz")
+	var processes errgroup.Group
+	for range 3 {
+		processes.Go(h.command("run", "-e", listAll).Run)
+	}
+	require.NoError(t, processes.Wait())
+	h.requireAllThere(t)
+}
+
+// Each file appears at a later step of the upgrade, and the process is killed when it does.
+func TestAKilledUpgradeLosesNothing(t *testing.T) {
+	for _, file := range []string{"state.db", "state.db-journal", "history.db-journal", "state.db-mj*", "state.db-wal"} {
+		t.Run(file, func(t *testing.T) {
+			h := unpack(t, "home.tar.gz")
+			command := h.command("run", "-e", listAll)
+			require.NoError(t, command.Start())
+			ended := make(chan error, 1)
+			go func() { ended <- command.Wait() }()
+			for len(ended) == 0 {
+				found, _ := filepath.Glob(filepath.Join(h.path, file))
+				if len(found) > 0 {
+					_ = command.Process.Kill()
+				}
+			}
+			h.requireAllThere(t)
+		})
+	}
 }

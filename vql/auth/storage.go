@@ -2,7 +2,12 @@
 // they changed.
 package auth
 
-import "context"
+import (
+	"context"
+	"time"
+
+	"github.com/vqload/vqload/properties"
+)
 
 // Reader is the part of Storage that a Store offers as it is.
 type Reader interface {
@@ -49,4 +54,18 @@ type Store struct {
 // NewStore returns the users that a storage holds.
 func NewStore(storage Storage) *Store {
 	return &Store{Reader: storage, storage: storage, logins: newLogins()}
+}
+
+// PropertyChange is one SET. Secret values are masked, and nil is no value.
+type PropertyChange struct {
+	At   time.Time `json:"at"`
+	User string    `json:"user"`
+	Key  string    `json:"key"`
+	Old  *string   `json:"old"`
+	New  *string   `json:"new"`
+}
+
+// RecordChange notes who changed a property.
+func (s *Store) RecordChange(ctx context.Context, user string, change properties.Change) error {
+	return s.storage.AddChange(ctx, PropertyChange{At: time.Now(), User: user, Key: change.Key, Old: change.Old, New: change.New})
 }

@@ -12,13 +12,14 @@ import (
 // Catalog is safe for concurrent use. It caches nothing, so every lookup sees
 // what other processes have done.
 type Catalog struct {
+	Graph
 	storage Storage
 	keys    keyring
 }
 
 // New returns the catalog that a storage holds.
 func New(storage Storage, key KeyStorage) *Catalog {
-	return &Catalog{storage: storage, keys: keyring{key}}
+	return &Catalog{Graph: storage, storage: storage, keys: keyring{key}}
 }
 
 // The built-in elements. The first change to the catalog stores them, and
@@ -129,4 +130,34 @@ func refsOf(entries []Entry) (refs []Ref) {
 		refs = append(refs, entry.Ref())
 	}
 	return refs
+}
+
+// InOrder returns some elements and all that they are built on, each after
+// what it uses.
+func (c *Catalog) InOrder(ctx context.Context, elements []Entry) (ordered []Entry, err error) {
+	seen := map[Ref]bool{}
+	var visit func(Entry) error
+	visit = func(e Entry) error {
+		if seen[e.Ref()] {
+			return nil
+		}
+		seen[e.Ref()] = true
+		uses, err := c.Uses(ctx, e.Ref())
+		if err != nil {
+			return err
+		}
+		for _, used := range uses {
+			if err := visit(used); err != nil {
+				return err
+			}
+		}
+		ordered = append(ordered, e)
+		return nil
+	}
+	for _, e := range elements {
+		if err := visit(e); err != nil {
+			return nil, err
+		}
+	}
+	return ordered, nil
 }

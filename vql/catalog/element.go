@@ -1,11 +1,15 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"path"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/vqload/vqload/adapters"
+	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker/column"
 )
 
@@ -238,4 +242,61 @@ type Cache struct {
 	Preload bool `json:"preload,omitempty"`
 	// TimeToLive is nil for the default.
 	TimeToLive *time.Duration `json:"timeToLive,omitempty"`
+}
+
+// NameIn completes a name that a statement gives in a database.
+func NameIn(database string, ref syntax.Ref) Name {
+	return Name{cmp.Or(string(ref.Database), database), string(ref.Name)}
+}
+
+// DataSourceIn is NameIn for a data source. Every database has embedded.
+func DataSourceIn(database string, ref syntax.Ref) Name {
+	if string(ref.Name) == Embedded.Name {
+		return Embedded
+	}
+	return NameIn(database, ref)
+}
+
+// InVQL returns the name as a statement gives it.
+func (n Name) InVQL() syntax.Ref {
+	return syntax.Ref{Database: syntax.Name(n.Database), Name: syntax.Name(n.Name)}
+}
+
+// The source type properties that size a column.
+const (
+	typeIDKey   = "sourcetypeid"
+	sizeKey     = "sourcetypesize"
+	decimalsKey = "sourcetypedecimals"
+)
+
+// SourceType picks the source type properties from a column's attributes.
+func SourceType(attributes syntax.Options) (found map[string]string) {
+	for _, key := range []string{typeIDKey, sizeKey, decimalsKey} {
+		option, given := attributes.Find(key)
+		if given {
+			if found == nil {
+				found = map[string]string{}
+			}
+			found[key] = option.Value
+		}
+	}
+	return found
+}
+
+// SizedBy gives an unsized decimal or text the size of its source type.
+func SizedBy(t column.Type, source map[string]string) column.Type {
+	// What Denodo writes for text of any length.
+	const unbounded = 65535
+	size, _ := strconv.Atoi(source[sizeKey])
+	scale, err := strconv.Atoi(source[decimalsKey])
+	// The codes of CHAR, VARCHAR, NCHAR and NVARCHAR in java.sql.Types.
+	isVarchar := slices.Contains([]string{"1", "12", "-15", "-9"}, source[typeIDKey])
+	switch {
+	case size <= 0:
+	case t == column.Type{Kind: column.Decimal} && err == nil && 0 <= scale && scale <= size && size <= column.MaxPrecision:
+		return column.DecimalType(size, scale)
+	case t == column.Type{Kind: column.Text} && isVarchar && size < unbounded:
+		t.Length = size
+	}
+	return t
 }

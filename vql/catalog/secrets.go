@@ -65,7 +65,8 @@ func (k keyring) decrypt(sealed []byte, owner Name) ([]byte, error) {
 }
 
 func (k keyring) wrongKey(what, remedy string) error {
-	return fmt.Errorf("%s was encrypted with another key; put that key in %s or in %s, or %s", what, KeyVariable, k.stored.Location(), remedy)
+	const message = "%s was encrypted with another key; put that key in %s or in %s, or %s"
+	return fmt.Errorf(message, what, KeyVariable, k.stored.Location(), remedy)
 }
 
 // sealedStatement cannot be the name of a data source, which has a database.

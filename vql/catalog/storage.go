@@ -2,10 +2,20 @@ package catalog
 
 import "context"
 
+// Graph is the part of Storage that a Catalog offers as it is.
+type Graph interface {
+	// Uses returns what an element is directly built on, with its folder or else its database, oldest first.
+	Uses(ctx context.Context, ref Ref) ([]Entry, error)
+	// Downstream returns all that is built on an element, directly or not, oldest
+	// first. Within a transaction, the links may form a cycle.
+	Downstream(ctx context.Context, ref Ref) ([]Entry, error)
+}
+
 // Storage keeps the elements and what each is built on. It starts empty, checks
 // nothing, and does not look into definitions. "Oldest first" is the order in
 // which elements were first stored.
 type Storage interface {
+	Graph
 	// Transact runs a function on a Storage whose changes commit together, or not
 	// at all if it fails. No other writer comes between its reads and its writes.
 	Transact(ctx context.Context, run func(Storage) error) error
@@ -15,11 +25,6 @@ type Storage interface {
 	// List returns the elements of a kind in one database, or in all if that is
 	// empty. They are sorted by the bytes of their database and name.
 	List(ctx context.Context, kind Kind, database string) ([]Entry, error)
-	// Uses returns what an element is directly built on, oldest first.
-	Uses(ctx context.Context, ref Ref) ([]Entry, error)
-	// Downstream returns all that is built on an element, directly or not, oldest
-	// first. Within a transaction, the links may form a cycle.
-	Downstream(ctx context.Context, ref Ref) ([]Entry, error)
 	// OwnedBy returns the elements with an OwnerID, oldest first.
 	OwnedBy(ctx context.Context, account int64) ([]Entry, error)
 	// Materialized returns the definitions of the records so marked, oldest first.

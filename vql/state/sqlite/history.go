@@ -30,11 +30,8 @@ func (s historyStorage) Transact(run func(history.Storage) error) error {
 }
 
 func (s historyStorage) Add(r *history.Record) (bool, error) {
-	result, err := s.execResult(context.Background(), "INSERT"+intoLoads+" ON CONFLICT DO NOTHING", loadRow(r)...)
-	if err != nil {
-		return false, err
-	}
-	added, err := result.RowsAffected()
+	const insert = "INSERT" + intoLoads + " ON CONFLICT DO NOTHING"
+	added, err := s.execCount(context.Background(), insert, loadRow(r)...)
 	return added > 0, err
 }
 

@@ -3,7 +3,10 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
 	"fmt"
+	"time"
 )
 
 // session runs the statements of one part of the state, within a transaction if it has one.
@@ -66,20 +69,24 @@ func (s session) explain(action string, err error) error {
 }
 
 func (s session) exec(ctx context.Context, text string, arguments ...any) error {
-	_, err := s.execResult(ctx, text, arguments...)
+	_, err := s.execCount(ctx, text, arguments...)
 	return err
 }
 
-func (s session) execResult(ctx context.Context, text string, arguments ...any) (result sql.Result, _ error) {
+// execCount returns how many rows a statement changed.
+func (s session) execCount(ctx context.Context, text string, arguments ...any) (changed int64, _ error) {
 	statement, err := s.db.prepare(ctx, text)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	err = s.transact(ctx, func(s session) (err error) {
-		result, err = s.tx.Stmt(statement).Exec(arguments...)
+	err = s.transact(ctx, func(s session) error {
+		result, err := s.tx.Stmt(statement).Exec(arguments...)
+		if err == nil {
+			changed, err = result.RowsAffected()
+		}
 		return s.explain("write", err)
 	})
-	return result, err
+	return changed, err
 }
 
 // each runs a function on every item, in one transaction.
@@ -137,4 +144,46 @@ func one[T any](ctx context.Context, s session, into columns[T], text string, ar
 		return value, false, err
 	}
 	return values[0], true, nil
+}
+
+// asJSON reads or writes a value as a column of JSON.
+type asJSON struct{ value any }
+
+func (j asJSON) Value() (driver.Value, error) {
+	text, err := json.Marshal(j.value)
+	return string(text), err
+}
+
+func (j asJSON) Scan(column any) error {
+	switch text := column.(type) {
+	case string:
+		return json.Unmarshal([]byte(text), j.value)
+	case []byte:
+		return json.Unmarshal(text, j.value)
+	}
+	return fmt.Errorf("%T is not JSON", column)
+}
+
+// asTime reads a column that counts units since 1970. Zero is no time.
+type asTime struct {
+	value *time.Time
+	unit  time.Duration
+}
+
+func (t asTime) Value() (driver.Value, error) {
+	if t.value.IsZero() {
+		return int64(0), nil
+	}
+	return t.value.UnixNano() / int64(t.unit), nil
+}
+
+func (t asTime) Scan(column any) error {
+	count, isNumber := column.(int64)
+	if !isNumber {
+		return fmt.Errorf("%T is not a time", column)
+	}
+	if count != 0 {
+		*t.value = time.Unix(0, count*int64(t.unit))
+	}
+	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/cache/cachestate"
@@ -25,10 +27,7 @@ const (
 	locksName      = "locks"
 )
 
-type store struct {
-	home string
-	db   *database
-}
+type store struct{ db *database }
 
 // Open makes a home folder if need be. It opens no file, and state.db is only
 // made by the first write.
@@ -40,10 +39,10 @@ func Open(home string) (state.Store, error) {
 	if err := os.MkdirAll(filepath.Join(home, locksName), 0o700); err != nil {
 		return nil, fmt.Errorf("make the home folder: %w; choose another with --home or VQLOAD_HOME", err)
 	}
-	return store{home, newDatabase(home)}, nil
+	return store{&database{home: home, writer: semaphore.NewWeighted(1)}}, nil
 }
 
-func (s store) path(name string) string     { return filepath.Join(s.home, name) }
+func (s store) path(name string) string     { return filepath.Join(s.db.home, name) }
 func (s store) session(part string) session { return session{db: s.db, part: part} }
 
 func (s store) Catalog() catalog.Storage       { return catalogStorage{s.session("the catalog")} }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	driver "modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -59,10 +58,6 @@ func initialize(home string) error {
 		_, _ = db.Exec(fmt.Sprintf("VACUUM %q", name))
 		_ = os.Remove(filepath.Join(home, name+"-shm"))
 	}
-	oldPins, _ := fs.Glob(os.DirFS(home), locksName+"/vqload_cache_*")
-	for _, pin := range oldPins {
-		_ = os.Remove(filepath.Join(home, pin))
-	}
 	return nil
 }
 
@@ -76,7 +71,7 @@ func attachOldFiles(db *sql.DB, home string) (used []string, _ error) {
 		_, err := db.Exec("ATTACH ? AS ?", path, name)
 		failure, isSQLite := errors.AsType[*driver.Error](err)
 		if isSQLite && failure.Code()&0xff == sqlite3.SQLITE_BUSY {
-			return nil, fmt.Errorf("an older vqload is still using %s; stop it or let it end, and this one will upgrade the home folder", path)
+			return nil, fmt.Errorf("an older vqload is still using %s; stop it, and this one will upgrade the home folder", name)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", path, err)
@@ -87,7 +82,10 @@ func attachOldFiles(db *sql.DB, home string) (used []string, _ error) {
 		}
 		if info.Size() > 0 {
 			used = append(used, name)
-		} else if _, err := db.Exec(fmt.Sprintf("PRAGMA %[1]q.synchronous = off; PRAGMA %[1]q.journal_mode = memory", name)); err != nil {
+			continue
+		}
+		// An empty file has nothing to lose, so it need not wait for the disk.
+		if _, err := db.Exec(fmt.Sprintf("PRAGMA %[1]q.synchronous = off; PRAGMA %[1]q.journal_mode = memory", name)); err != nil {
 			return nil, err
 		}
 	}
@@ -132,23 +130,22 @@ func moveTables(tx *sql.Tx, file string) error {
 	if err := tx.QueryRow(list, file).Scan(asJSON{&tables}); err != nil {
 		return err
 	}
+	const describe = `SELECT iif(wr, '', 'rowid, ') || (SELECT group_concat(name) FROM pragma_table_info(?1, ?2)
+		WHERE name IN (SELECT name FROM pragma_table_info(?3, 'main'))),
+		(SELECT sql LIKE '%AUTOINCREMENT%' FROM main.sqlite_schema WHERE name = ?3)
+		FROM pragma_table_list WHERE name = ?1 AND schema = ?2`
 	for _, old := range tables {
 		table := cmp.Or(renamedTables[old], old)
 		var columns string
-		var isSequenced bool
-		const describe = `SELECT iif(wr, '', 'rowid, ') || (SELECT group_concat(name) FROM pragma_table_info(?1, ?2)
-			WHERE name IN (SELECT name FROM pragma_table_info(?3, 'main'))),
-			(SELECT sql LIKE '%AUTOINCREMENT%' FROM main.sqlite_schema WHERE name = ?3)
-			FROM pragma_table_list WHERE name = ?1 AND schema = ?2`
-		if err := tx.QueryRow(describe, old, file, table).Scan(&columns, &isSequenced); err != nil {
+		var hasSequence bool
+		if err := tx.QueryRow(describe, old, file, table).Scan(&columns, &hasSequence); err != nil {
 			return fmt.Errorf("table %s: %w", old, err)
 		}
-		var script strings.Builder
-		if isSequenced {
-			fmt.Fprintf(&script, "INSERT INTO main.sqlite_sequence SELECT '%s', seq FROM %q.sqlite_sequence WHERE name = '%s';", table, file, old)
+		script := "INSERT INTO main.%[1]s (%[2]s) SELECT %[2]s FROM %[3]q.%[4]s; DROP TABLE %[3]q.%[4]s"
+		if hasSequence {
+			script = "INSERT INTO main.sqlite_sequence SELECT '%[1]s', seq FROM %[3]q.sqlite_sequence WHERE name = '%[4]s';" + script
 		}
-		fmt.Fprintf(&script, "INSERT INTO main.%s (%s) SELECT %[2]s FROM %q.%s; DROP TABLE %[3]q.%[4]s", table, columns, file, old)
-		if _, err := tx.Exec(script.String()); err != nil {
+		if _, err := tx.Exec(fmt.Sprintf(script, table, columns, file, old)); err != nil {
 			return err
 		}
 	}

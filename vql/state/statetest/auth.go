@@ -22,7 +22,8 @@ func (s subject) accounts() {
 	id := s.addAccount("Bob")
 	require.Equal(s, "alice Bob carol", names(must(reader.List(ctx)), func(a auth.Account) string { return a.Name }))
 
-	bob := auth.Account{ID: id, Name: "Bob", Hash: "h", Created: minute(1), Grants: []auth.Grant{{Privilege: "READ", On: viewRef("v").Name}}}
+	bob := auth.Account{ID: id, Name: "Bob", Hash: "h", Created: minute(1)}
+	bob.Grants = []auth.Grant{{Privilege: "READ", On: viewRef("v").Name}}
 	s.ok(writer.SaveAccount(ctx, bob))
 	require.Equal(s, &bob, found(reader.ByName(ctx, "bOB")))
 	require.Equal(s, &bob, found(reader.ByID(ctx, id)))
@@ -40,7 +41,9 @@ func (s subject) restrictions() {
 			return fmt.Sprint(r.Name, "/", r.Kind, r.Users, r.WaivedFor)
 		})
 	}
-	for _, r := range [][3]string{{"q", "rule", ""}, {"p", "rule", "bob"}, {"p", "policy", "ann"}, {"p", "policy", "bob"}, {"p", "rule", "BOB"}} {
+	for _, r := range [][3]string{
+		{"q", "rule", ""}, {"p", "rule", "bob"}, {"p", "policy", "ann"}, {"p", "policy", "bob"}, {"p", "rule", "BOB"},
+	} {
 		s.ok(writer.AddRestriction(ctx, r[0], r[1], r[2]))
 	}
 	require.Equal(s, "p/policy[ann bob] [] p/rule[bob] [] q/rule[] []", list())
