@@ -16,7 +16,6 @@ func queryDialect() adapters.QueryDialect {
 		TypedOperations: map[sqlop.Op]func(sqlop.Call) string{
 			sqlop.Cast: castSQL, sqlop.DecimalMultiply: productSQL, sqlop.DecimalDivide: quotientSQL, sqlop.Sum: sumSQL,
 		},
-		TimesAndBlobs:        true,
 		WideSums:             true,
 		TryConversion:        tryConversionSQL,
 		HasTry:               true,

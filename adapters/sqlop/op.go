@@ -3,7 +3,11 @@
 // where its database differs.
 package sqlop
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/vqload/vqload/worker/column"
+)
 
 // Op is an operation, with the meaning that VQL gives it. Its value is how messages name it.
 type Op string
@@ -154,19 +158,14 @@ func (op Op) IsComparison() bool {
 	return op == Equal || op == NotEqual || op == Less || op == LessOrEqual || op == Greater || op == GreaterOrEqual
 }
 
-// Arithmetic returns the symbol of an operation from LongAdd to DecimalModulo, or else nothing.
+// Operator returns the operation from LongAdd to DecimalModulo that has a kind and a symbol.
+func Operator(kind column.Kind, symbol string) Op { return Op(kind.String() + " " + symbol) }
+
+// Arithmetic returns the symbol of an Operator, or nothing for another operation.
 func (op Op) Arithmetic() (symbol string) {
-	switch op {
-	case LongAdd, DoubleAdd, DecimalAdd:
-		return "+"
-	case LongSubtract, DoubleSubtract, DecimalSubtract:
-		return "-"
-	case LongMultiply, DoubleMultiply, DecimalMultiply:
-		return "*"
-	case LongDivide, DoubleDivide, DecimalDivide:
-		return "/"
-	case LongModulo, DoubleModulo, DecimalModulo:
-		return "%"
+	_, symbol, _ = strings.Cut(string(op), " ")
+	if len(symbol) != 1 {
+		return ""
 	}
-	return ""
+	return symbol
 }

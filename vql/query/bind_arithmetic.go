@@ -17,21 +17,6 @@ const (
 	productScale = 28
 )
 
-// typedOperators returns the operations that a symbol stands for, by the type of its operands.
-func typedOperators(symbol string) (long, double, decimal sqlop.Op) {
-	switch symbol {
-	case "+":
-		return sqlop.LongAdd, sqlop.DoubleAdd, sqlop.DecimalAdd
-	case "-":
-		return sqlop.LongSubtract, sqlop.DoubleSubtract, sqlop.DecimalSubtract
-	case "*":
-		return sqlop.LongMultiply, sqlop.DoubleMultiply, sqlop.DecimalMultiply
-	case "/":
-		return sqlop.LongDivide, sqlop.DoubleDivide, sqlop.DecimalDivide
-	}
-	return sqlop.LongModulo, sqlop.DoubleModulo, sqlop.DecimalModulo
-}
-
 func arithmetic(symbol string, left, right *expr) (*expr, error) {
 	switch {
 	case left.t.Kind == column.Date && right.t.Kind == column.Date && symbol == "-":
@@ -46,14 +31,13 @@ func arithmetic(symbol string, left, right *expr) (*expr, error) {
 		return nil, err
 	}
 	left, right = args[0], args[1]
-	long, double, decimal := typedOperators(symbol)
 	switch {
 	case left.t.IsInteger() && right.t.IsInteger():
-		return apply(long, longType, as(left, longType), as(right, longType)), nil
+		return apply(sqlop.Operator(column.Long, symbol), longType, as(left, longType), as(right, longType)), nil
 	case left.t.IsFloating() || right.t.IsFloating():
-		return apply(double, doubleType, as(left, doubleType), as(right, doubleType)), nil
+		return apply(sqlop.Operator(column.Double, symbol), doubleType, as(left, doubleType), as(right, doubleType)), nil
 	}
-	return decimalArithmetic(decimal, asDecimal(left), asDecimal(right)), nil
+	return decimalArithmetic(sqlop.Operator(column.Decimal, symbol), asDecimal(left), asDecimal(right)), nil
 }
 
 func asDecimal(e *expr) *expr {

@@ -3,7 +3,9 @@ package query
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/properties"
@@ -96,30 +98,25 @@ func (p *placement) generatorFor(at *site) *generator {
 
 // whyNot says why a site that holds all that r reads cannot run it, or returns nothing
 // if it can. The test is to generate the SQL, so the two cannot disagree.
-func (p *placement) whyNot(r *relation, at *site) string {
-	g := p.generatorFor(at)
+func whyNot(g *generator, r *relation) string {
 	g.statement(r, (*attribute).alias)
 	return g.unsupported
 }
 
-// whyNotAfterMoves is whyNot for when all that r reads has been moved to the site.
-func (p *placement) whyNotAfterMoves(r *relation, at *site) string {
-	g := p.generatorFor(at)
-	present := g.tableOf
-	g.tableOf = func(part *relation) *table {
+// generatorAfterMoves is generatorFor as if all that r reads had been moved to the site.
+func (p *placement) generatorAfterMoves(r *relation, at *site) *generator {
+	return &generator{dialect: at.dialect, tableOf: func(part *relation) *table {
 		if part == r || !p.movesWhole(part, at) {
-			return present(part)
+			return p.generatorFor(at).tableOf(part)
 		}
 		return plainTable(at, adapters.TableName{Name: "moved"}, part, (*attribute).alias)
-	}
-	g.statement(r, (*attribute).alias)
-	return g.unsupported
+	}}
 }
 
 // runsIn reports whether a site can run r with nothing moved.
 func (p *placement) runsIn(r *relation, at *site) bool {
 	isElsewhere := func(other *site) bool { return other != at }
-	return at != nil && !slices.ContainsFunc(p.sitesOf(r), isElsewhere) && p.whyNot(r, at) == ""
+	return at != nil && !slices.ContainsFunc(p.sitesOf(r), isElsewhere) && whyNot(p.generatorFor(at), r) == ""
 }
 
 // movesWhole reports whether r is brought to a site as one table.
@@ -138,7 +135,7 @@ func (x *execution) chooseSite(ctx context.Context, r *relation) (*site, error) 
 	sites := x.sitesOf(r)
 	switch {
 	case len(sites) == 1 && sites[0] != nil:
-		reason := x.whyNot(r, sites[0])
+		reason := whyNot(x.generatorFor(sites[0]), r)
 		if reason == "" {
 			return sites[0], nil
 		}
@@ -165,7 +162,7 @@ func (x *execution) engineFor(ctx context.Context, r *relation) (*site, error) {
 	if engine.Role != adapters.RoleEngine && !engine.isEmbedded() {
 		return nil, fmt.Errorf("%s names data source %s, which is not %s", properties.QueryEngine.Key, engine.Name, properties.QueryEngines)
 	}
-	reason := x.whyNotAfterMoves(r, engine)
+	reason := whyNot(x.generatorAfterMoves(r, engine), r)
 	if reason == "" {
 		return engine, nil
 	}
@@ -175,4 +172,70 @@ func (x *execution) engineFor(ctx context.Context, r *relation) (*site, error) {
 		x.Notice(notice)
 	}
 	return nil, nil
+}
+
+// check refuses a statement's plan for a view that it does not read. A view's own
+// plan is not checked, as it may name a view that a cache has since come to hide.
+func (plan MovementPlan) check(root *relation) error {
+	unknown := maps.Clone(plan)
+	root.each(func(r *relation) { delete(unknown, r.view) })
+	maps.DeleteFunc(unknown, func(_ string, to Destination) bool { return to == nil })
+	if len(unknown) > 0 {
+		views := slices.Sorted(maps.Keys(unknown))
+		return fmt.Errorf("DATAMOVEMENTPLAN names %s, which the query does not read", strings.Join(views, " and "))
+	}
+	return nil
+}
+
+func (x *execution) hasMovementPlan(root *relation) bool {
+	return len(x.MovementPlan) > 0 || root.has(func(r *relation) bool { return len(r.movementPlan) > 0 })
+}
+
+// followMovementPlan moves inner views first. An outer plan overrides an inner one.
+func (x *execution) followMovementPlan(ctx context.Context, r *relation, outer MovementPlan) error {
+	plan := outer
+	if len(r.movementPlan) > 0 {
+		plan = maps.Clone(r.movementPlan)
+		maps.Copy(plan, outer)
+	}
+	for _, child := range r.children() {
+		if err := x.followMovementPlan(ctx, child, plan); err != nil {
+			return err
+		}
+	}
+	if outer[r.view] == nil {
+		return nil
+	}
+	connection, err := outer[r.view](ctx)
+	if err != nil {
+		return fmt.Errorf("the DATAMOVEMENTPLAN for %s: %w", r.view, err)
+	}
+	to, err := x.siteOf(ctx, connection)
+	if err != nil || x.runsIn(r, to) {
+		return err
+	}
+	return x.move(ctx, r, to)
+}
+
+// moveInputs brings what r reads to a site. Each other database does as much as it can first.
+func (x *execution) moveInputs(ctx context.Context, r *relation, to *site) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if x.tables[r] != nil || r.input != nil {
+		if x.runsIn(r, to) {
+			return nil
+		}
+		return x.move(ctx, r, to)
+	}
+	for _, child := range r.children() {
+		bring := x.moveInputs
+		if x.movesWhole(child, to) {
+			bring = x.move
+		}
+		if err := bring(ctx, child, to); err != nil {
+			return err
+		}
+	}
+	return nil
 }

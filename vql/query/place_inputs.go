@@ -92,7 +92,7 @@ func (x *execution) placeInputs(ctx context.Context, r *relation) (map[string]co
 		}
 		source, err := x.openInput(ctx, leaf)
 		if err == nil {
-			err = pipeline.Settled(ctx, source.Source)
+			err = pipeline.Settled(ctx, source)
 		}
 		if err != nil {
 			return nil, err
@@ -116,15 +116,16 @@ func sourceKey(leaf *relation) string {
 }
 
 // openInput opens an input once for all uses that gave the catalog the same conditions.
-func (x *execution) openInput(ctx context.Context, leaf *relation) (borrowed, error) {
+// The execution closes it.
+func (x *execution) openInput(ctx context.Context, leaf *relation) (pipeline.Source, error) {
 	key := sourceKey(leaf)
 	if x.sources[key] == nil {
 		source, err := leaf.input.Open(ctx)
 		if err != nil {
-			return borrowed{}, err
+			return nil, err
 		}
 		x.sources[key] = source
 		x.cleanUps = append(x.cleanUps, source.Close)
 	}
-	return borrowed{x.sources[key]}, nil
+	return x.sources[key], nil
 }

@@ -57,7 +57,7 @@ func (x *execution) loadScratch(ctx context.Context, source pipeline.Source, r *
 	err = x.Load(ctx, load.Spec{
 		Operation: moveOperation, From: r.label(), Mode: pipeline.Create,
 		Into: load.Destination{Connection: &to.Connection, Table: name, Label: r.label() + ", moved"},
-		Open: func(context.Context) (pipeline.Source, error) { return keepDelegable(borrowed{source}, source), nil },
+		Open: func(context.Context) (pipeline.Source, error) { return keepDelegable(borrowed(source), source), nil },
 	})
 	if err != nil {
 		return name, fmt.Errorf("moving %s to data source %s: %w", r.label(), to.Name, err)
@@ -83,18 +83,24 @@ func (x *execution) rowsToMove(ctx context.Context, r *relation, schema column.S
 	case r.input == nil:
 		return x.run(ctx, r, schema)
 	}
-	x.steps = append(x.steps, r.input.Steps...)
+	source, err := x.readInput(ctx, r)
+	if source == nil {
+		return nil, err
+	}
+	return selectUsed(x, source, r, r.input.filters, schema)
+}
+
+// readInput returns the rows of an input that is in no database, or nil for an EXPLAIN.
+func (x *execution) readInput(ctx context.Context, leaf *relation) (pipeline.Source, error) {
+	x.steps = append(x.steps, leaf.input.Steps...)
 	if x.explaining {
 		return nil, nil
 	}
-	source, err := x.openInput(ctx, r)
+	source, err := x.openInput(ctx, leaf)
 	if err != nil {
 		return nil, err
 	}
-	if x.setsRowsAside() {
-		return selectUsed(withWholeRejects(source, schemaOf(r.columns).Names()), r, r.input.filters, schema)
-	}
-	return selectUsed(source, r, r.input.filters, schema)
+	return borrowed(source), nil
 }
 
 // rowsOfTable reads a relation that a database holds. Where bad rows are to be
@@ -115,7 +121,7 @@ func (x *execution) rowsOfTable(ctx context.Context, r *relation, schema column.
 		// No database is to convert these values, which it might round.
 		return undelegable{source}, err
 	}
-	rows, err := selectUsed(withWholeRejects(source, schemaOf(r.columns).Names()), r, nil, schema)
+	rows, err := selectUsed(x, source, r, nil, schema)
 	if err != nil {
 		return nil, errors.Join(err, source.Close())
 	}
@@ -124,7 +130,10 @@ func (x *execution) rowsOfTable(ctx context.Context, r *relation, schema column.
 
 // selectUsed picks an input's used columns from all of them, with a schema's names and types.
 // It applies those of the filters that need no database.
-func selectUsed(source pipeline.Source, r *relation, filters []*expr, schema column.Schema) (pipeline.Source, error) {
+func selectUsed(x *execution, source pipeline.Source, r *relation, filters []*expr, schema column.Schema) (pipeline.Source, error) {
+	if x.setsRowsAside() {
+		source = withWholeRejects(source, schemaOf(r.columns).Names())
+	}
 	used := &projection{rowFilter: rowFilter{leaf: r}, limit: pipeline.NoLimit}
 	for _, c := range r.usedColumns() {
 		used.picks = append(used.picks, pipeline.Pick{From: r.position(c), Name: scratchName(c)})

@@ -10,10 +10,18 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// borrowed is a source that its opener closes.
-type borrowed struct{ pipeline.Source }
+// withClose is a source whose Close is replaced.
+type withClose struct {
+	pipeline.Source
+	close func() error
+}
 
-func (borrowed) Close() error { return nil }
+func (s withClose) Close() error { return s.close() }
+
+// borrowed returns a source that only its opener closes.
+func borrowed(source pipeline.Source) pipeline.Source {
+	return withClose{source, func() error { return nil }}
+}
 
 // delegable is a source that a target in the same database can also read by itself.
 type delegable struct {
@@ -40,11 +48,11 @@ func keepDelegable(wrapper, inner pipeline.Source) pipeline.Source {
 func withSchema(source pipeline.Source, schema column.Schema) (_ pipeline.Source, err error) {
 	actual := source.Info().Schema
 	declared := slices.Clone(actual)
-	renaming := &projection{limit: pipeline.NoLimit}
+	var renaming []pipeline.Pick
 	mayDelegate := fitAsAliases(schema)
 	for i, want := range schema {
 		got := actual[i]
-		renaming.picks = append(renaming.picks, pipeline.Pick{From: i, Name: want.Name})
+		renaming = append(renaming, pipeline.Pick{From: i, Name: want.Name})
 		isSameKind := got.Type.Kind == want.Type.Kind || got.Type.IsExact() && want.Type.IsExact()
 		mayDelegate = mayDelegate && sameName(got.Name, want.Name) && isSameKind
 		declared[i] = column.Column{Name: got.Name, Type: want.Type}
@@ -59,7 +67,7 @@ func withSchema(source pipeline.Source, schema column.Schema) (_ pipeline.Source
 			return nil, err
 		}
 	}
-	result = renaming.apply(withFaultsNamed(result, schema.Names()))
+	result = selectColumns(withFaultsNamed(result, schema.Names()), renaming, pipeline.NoLimit)
 	if mayDelegate {
 		return keepDelegable(result, source), nil
 	}

@@ -88,16 +88,20 @@ func streamable(x *execution, r *relation) *projection {
 
 // apply projects the rows of the input.
 func (p *projection) apply(source pipeline.Source) pipeline.Source {
-	source = p.rowFilter.keepMatching(source)
+	return selectColumns(p.keepMatching(source), p.picks, p.limit)
+}
+
+// selectColumns is pipeline.Select, but returns the source itself where that would change nothing.
+func selectColumns(source pipeline.Source, picks []pipeline.Pick, limit int64) pipeline.Source {
 	schema := source.Info().Schema
-	whole := p.limit == pipeline.NoLimit && len(p.picks) == len(schema)
-	for i, pick := range p.picks {
+	whole := limit == pipeline.NoLimit && len(picks) == len(schema)
+	for i, pick := range picks {
 		whole = whole && pick == pipeline.Pick{From: i, Name: schema[i].Name}
 	}
 	if whole {
 		return source
 	}
-	return pipeline.Select(source, p.picks, p.limit)
+	return pipeline.Select(source, picks, limit)
 }
 
 // stream reads a projection that has no filter. It is not done if the input's
@@ -115,7 +119,8 @@ func (p *projection) stream(ctx context.Context, x *execution) (_ pipeline.Sourc
 	if t != nil {
 		asDeclared := !slices.ContainsFunc(p.picks, func(pick pipeline.Pick) bool {
 			c := p.leaf.columns[pick.From]
-			return !sameValues(t.columns[c].Type, c.Type)
+			// A declared type without a size needs no conversion or check.
+			return c.Type != t.columns[c].Type && c.Type != column.Type{Kind: t.columns[c].Type.Kind}
 		})
 		if asDeclared && p.limit == pipeline.NoLimit {
 			return p.ofTable(source, t), true, nil
@@ -132,22 +137,17 @@ func (p *projection) stream(ctx context.Context, x *execution) (_ pipeline.Sourc
 	return p.apply(source), true, nil
 }
 
-// sameValues reports whether a stored type needs no conversion or check to be a declared one.
-func sameValues(stored, declared column.Type) bool {
-	return stored == declared || declared == column.Type{Kind: stored.Kind}
-}
-
 // ofTable keeps the adapter's own way of reading a table, and its native types.
 func (p *projection) ofTable(source pipeline.Source, t *table) pipeline.Source {
 	actual, d := source.Info().Schema, t.site.database
-	direct := &projection{limit: pipeline.NoLimit}
+	var picks []pipeline.Pick
 	var list []string
 	for _, pick := range p.picks {
 		name := t.columns[p.leaf.columns[pick.From]].Name
-		direct.picks = append(direct.picks, pipeline.Pick{From: actual.Index(name), Name: pick.Name})
+		picks = append(picks, pipeline.Pick{From: actual.Index(name), Name: pick.Name})
 		list = append(list, "s."+d.Quote(name)+" AS "+d.Quote(pick.Name))
 	}
-	picked := direct.apply(source)
+	picked := selectColumns(source, picks, pipeline.NoLimit)
 	whole, isDelegable := source.(pipeline.Delegable)
 	_, isUnchanged := picked.(pipeline.Delegable)
 	if isUnchanged || !isDelegable || !fitAsAliases(picked.Info().Schema) {
@@ -155,18 +155,4 @@ func (p *projection) ofTable(source pipeline.Source, t *table) pipeline.Source {
 	}
 	session, _ := whole.Query()
 	return delegable{picked, session, "SELECT " + strings.Join(list, ", ") + " FROM " + t.from + " s"}
-}
-
-// streamFiltered reads a projection of an input that is in no database.
-func (p *projection) streamFiltered(ctx context.Context, x *execution) (pipeline.Source, error) {
-	x.steps = append(x.steps, p.leaf.input.Steps...)
-	x.note("keep the rows that meet the WHERE, as they stream")
-	if x.explaining {
-		return nil, nil
-	}
-	source, err := x.openInput(ctx, p.leaf)
-	if err != nil {
-		return nil, err
-	}
-	return p.apply(source), nil
 }
