@@ -3,9 +3,13 @@
 package storage
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -120,4 +124,45 @@ type Entry struct {
 // Resolver finds the store behind a URI or a local path.
 type Resolver interface {
 	Locate(ctx context.Context, uri string) (Location, error)
+}
+
+// EntryOf describes the file or folder at path on a file system.
+func EntryOf(path string, info fs.FileInfo) Entry {
+	entry := Entry{Path: path, Modified: info.ModTime(), IsDir: info.IsDir()}
+	if !entry.IsDir {
+		entry.Size = info.Size()
+		entry.IsStream = !info.Mode().IsRegular()
+	}
+	return entry
+}
+
+// SortByPath puts entries into the order that List promises, and returns them.
+func SortByPath(entries []Entry) []Entry {
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+	return entries
+}
+
+var (
+	// ErrChanged means that a file was rewritten since it was described.
+	ErrChanged = errors.New("the file changed while it was being read; wait until it is complete and run the load again")
+	// ErrBeingWritten means that another program has a file open for writing.
+	ErrBeingWritten = errors.New("another program is still writing the file; wait until it has closed it, and run the load again")
+	// ErrIsFolder means that a folder stands where a file is needed.
+	ErrIsFolder = errors.New("it is a folder, not a file")
+	// ErrFinished means that a Writer was used after Commit or Abort.
+	ErrFinished = errors.New("the file was already committed or aborted")
+)
+
+// Patience bounds how long a remote store waits. The zero value is the default.
+type Patience struct {
+	// Retry is how long one operation is tried again after passing faults.
+	Retry time.Duration
+	// Stall is how long a connection may stay silent before it counts as cut.
+	Stall time.Duration
+}
+
+// OrDefault fills in what is not set. Two minutes outlast the failover of a
+// NameNode and the restart of a DataNode.
+func (p Patience) OrDefault() Patience {
+	return Patience{Retry: cmp.Or(p.Retry, 2*time.Minute), Stall: cmp.Or(p.Stall, time.Minute)}
 }

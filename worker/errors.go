@@ -7,6 +7,7 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 )
 
 // Code is the kind of a failure, for programs that act on it.
@@ -83,4 +84,17 @@ func (e *Error) WithHint(format string, arguments ...any) *Error {
 // Misuse makes an Error with CodeUsage.
 func Misuse(format string, arguments ...any) error {
 	return Errorf(CodeUsage, format, arguments...)
+}
+
+// Safely turns a panic of do into an error, so that it fails one load and not
+// the whole server. Every goroutine that works on rows runs within it.
+func Safely(do func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = &Error{
+				Code: CodeInternal, Err: fmt.Errorf("vqload has a fault; please report it with this text: %v\n%s",
+					cause, debug.Stack())}
+		}
+	}()
+	return do()
 }

@@ -157,8 +157,8 @@ func (s *Store) Reopen(ctx context.Context, file storage.Entry) (storage.Reader,
 			err := s.inRegion(func(client *s3.Client) (err error) {
 				object, err = client.GetObject(ctx, &s3.GetObjectInput{
 					Bucket: s.bucket, Key: key(file.Path), IfMatch: optional(file.Version),
-					Range: new(fmt.Sprintf("bytes=%d-%d",
-						offset, end-1))})
+					Range: new(fmt.Sprintf("bytes=%d-%d", offset, end-1)),
+				})
 				return err
 			})
 			switch status := statusOf(err); {
@@ -211,9 +211,8 @@ func (o objects) Scan(ctx context.Context, prefix string, visit func(storage.Ent
 			// A listing has milliseconds, and Head has only seconds.
 			entry := storage.Entry{
 				Path: "/" + aws.ToString(object.Key), Size: aws.ToInt64(object.Size),
-				Modified: aws.ToTime(object.LastModified).Truncate(time.Second),
+				Modified: aws.ToTime(object.LastModified).Truncate(time.Second), Version: aws.ToString(object.ETag),
 			}
-			entry.Version = aws.ToString(object.ETag)
 			entry.IsDir = entry.Size == 0 && (strings.HasSuffix(entry.Path, "/") || strings.HasSuffix(entry.Path, "_$folder$"))
 			if !visit(entry) {
 				return nil

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"errors"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker/pipeline"
@@ -57,4 +58,64 @@ func (s Scope) OpenRelation(
 		return nil, c.blame(err)
 	}
 	return source, nil
+}
+
+// Scratch names a table that is to live for one query. The caller creates it,
+// with Runtime.Run, and calls drop when done. After a kill, the next load into that
+// database drops it.
+func (s Scope) Scratch(ctx context.Context, c Connection) (table adapters.TableName, drop func() error, err error) {
+	r := s.runtime
+	database, err := s.connect(ctx, c)
+	if err != nil {
+		return table, nil, err
+	}
+	table = c.Qualify(adapters.TableName{Name: pipeline.NewTag() + "_moved"})
+	release, err := r.Locks.Wait(ctx, table.Name, func() {})
+	if err != nil {
+		return table, nil, err
+	}
+	if err := r.History.AddScratch(database.Place(), table); err != nil {
+		release()
+		return table, nil, err
+	}
+	return table, func() error {
+		defer release()
+		return r.dropScratch(context.WithoutCancel(ctx), database, table)
+	}, nil
+}
+
+// sweepScratch drops the scratch tables of dead processes. What it cannot drop is left for the next load.
+func (r *Runtime) sweepScratch(ctx context.Context, database adapters.Database) {
+	tables, _ := r.History.Scratch(database.Place())
+	for _, table := range tables {
+		if release, _ := r.Locks.Try(table.Name); release != nil {
+			_ = r.dropScratch(ctx, database, table)
+			release()
+		}
+	}
+}
+
+func (r *Runtime) dropScratch(ctx context.Context, database adapters.Database, table adapters.TableName) error {
+	ctx, cancel := context.WithTimeout(ctx, sweepTime)
+	defer cancel()
+	if err := DropTable(ctx, database, table); err != nil {
+		return err
+	}
+	return r.History.RemoveScratch(table)
+}
+
+// DropTable drops a table if it exists. Not every database has DROP TABLE IF EXISTS.
+func DropTable(ctx context.Context, database adapters.Database, table adapters.TableName) error {
+	failure := database.Exec(ctx, "DROP TABLE "+table.SQL(database))
+	if failure == nil {
+		return nil
+	}
+	source, err := database.Read(ctx, adapters.Relation{Table: table}, nil)
+	if errors.Is(err, adapters.ErrNoTable) {
+		return nil
+	}
+	if err == nil {
+		_ = source.Close()
+	}
+	return failure
 }

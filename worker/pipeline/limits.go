@@ -3,6 +3,9 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"path"
+	"regexp"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/time/rate"
@@ -58,6 +61,62 @@ func throttle(ctx context.Context, limiter *rate.Limiter, n int64) error {
 			return context.Cause(ctx)
 		}
 		n -= step
+	}
+	return nil
+}
+
+// emptyPolicy says whether a load may have an empty source, which often means that
+// the program which exports it has failed.
+type emptyPolicy struct {
+	// needsRows is true of every mode but Create, since those loads are run again and again.
+	needsRows bool
+	// removesRows is true if the load also takes the place of older rows.
+	removesRows bool
+}
+
+func emptyPolicyOf(mode Mode, settings *properties.Settings) emptyPolicy {
+	if properties.AllowEmpty.Of(settings) {
+		return emptyPolicy{}
+	}
+	return emptyPolicy{needsRows: mode != Create, removesRows: mode == Replace || mode.Redefines()}
+}
+
+// taskOutput matches the files of Hive, Spark, Sqoop and Impala, whose tasks
+// each write one whether they have rows or not.
+var taskOutput = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d{6}_\d+|part-)|_data\.\d+`)
+})
+
+// noteEmptyFile is ScanOptions.EmptyFile.
+func (r *Run) noteEmptyFile(uri string) {
+	if !taskOutput().MatchString(path.Base(uri)) {
+		r.emptyFile.CompareAndSwap(nil, &uri)
+	}
+}
+
+// refuseTooFewRows refuses a load that has too few rows to be believed.
+func (r *Run) refuseTooFewRows() error {
+	counts, policy := r.progress.counts(), r.plan.Ledger.emptyPolicy
+	allow := worker.Option(properties.AllowEmpty.Declaration, "true")
+	noRows := func(name string) error {
+		return worker.Errorf(worker.CodeTooFewRows, "%s has no rows, so nothing was changed", name).
+			WithHint("check the export that made it, or give %s if it is meant to be empty", allow)
+	}
+	least, emptyFile := properties.MinRows.Of(r.settings), r.emptyFile.Load()
+	// A feeder's filter may leave no row of a good input.
+	hasGoodRows := counts.Written > 0 || r.plan.Feeds && r.progress.filtered.Load() > 0
+	switch {
+	case policy.needsRows && r.source.IsExport && r.progress.inputRows() == 0:
+		return noRows(r.source.Name)
+	case policy.removesRows && emptyFile != nil && r.source.IsExport:
+		return noRows(*emptyFile)
+	case policy.removesRows && !hasGoodRows && counts.Rejected > 0:
+		return worker.Errorf(worker.CodeTooFewRows, "no good row is left, so nothing was replaced; a bad one is at %w", r.rejects.first[0]).
+			WithHint("mend the rows, or give %s to go on without them", allow)
+	case counts.Written < least:
+		return worker.Errorf(worker.CodeTooFewRows, "the load has %s but needs at least %s, so nothing was changed",
+			worker.Count(counts.Written, "row"), humanize.Comma(least)).
+			WithHint("check whether the source is complete, or lower %s", worker.Option(properties.MinRows.Declaration, ""))
 	}
 	return nil
 }

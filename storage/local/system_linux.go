@@ -10,6 +10,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+func renameExclusive(from, to string) error {
+	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) { // NFS, among others, lacks the flag.
+		return renameByLink(from, to)
+	}
+	return err
+}
+
+// startWriteback has the disk begin on what was written, without waiting for
+// it, so that little is left for the flush in Commit.
+func startWriteback(file *os.File, offset, length int64) {
+	_ = unix.SyncFileRange(int(file.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE) // That flush reports any failure.
+}
+
 func inodeVersion(info fs.FileInfo) string {
 	status := info.Sys().(*syscall.Stat_t)
 	return " " + strconv.FormatUint(status.Ino, 10) + " " + strconv.FormatInt(status.Ctim.Nano(), 10)

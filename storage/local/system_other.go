@@ -7,6 +7,10 @@ import (
 	"os"
 )
 
+func renameExclusive(from, to string) error { return renameByLink(from, to) }
+
+func startWriteback(*os.File, int64, int64) {}
+
 func inodeVersion(fs.FileInfo) string { return "" }
 
 func isClosed(string) bool { return false }
