@@ -45,16 +45,17 @@ func open(_ context.Context, config adapters.Config) (adapters.Database, error) 
 	if err != nil {
 		return nil, fmt.Errorf("find %s: %w", config.URI, err)
 	}
-	return &database{file: newFile(path, time.Minute), writing: map[string]chan struct{}{}}, nil
+	return &database{file: newFile(path, time.Minute)}, nil
 }
 
 type database struct {
 	file  *file
 	early sync.Once
 
-	mu sync.Mutex
-	// writing has a channel for each table being written, closed at the end.
-	writing map[string]chan struct{}
+	// writing has a channel for each table being written, which is closed at the end.
+	writing sync.Map
+	// schemas is held while a schema is created.
+	schemas sync.Mutex
 }
 
 // with runs a function on a connection of its own.
@@ -70,25 +71,17 @@ func (d *database) with(ctx context.Context, use func(*connection) error) error 
 // lockTable waits for a table's other writers. DuckDB would fail one of two that
 // meet, or let both fill an empty table that each means to replace.
 func (d *database) lockTable(ctx context.Context, name adapters.TableName) (release func(), err error) {
-	key := strings.ToLower(name.Name)
+	key, done := strings.ToLower(name.Name), make(chan struct{})
 	for {
-		d.mu.Lock()
-		done, busy := d.writing[key]
-		if !busy {
-			done = make(chan struct{})
-			d.writing[key] = done
-		}
-		d.mu.Unlock()
+		other, busy := d.writing.LoadOrStore(key, done)
 		if !busy {
 			return func() {
-				d.mu.Lock()
-				defer d.mu.Unlock()
-				delete(d.writing, key)
+				d.writing.Delete(key)
 				close(done)
 			}, nil
 		}
 		select {
-		case <-done:
+		case <-other.(chan struct{}):
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

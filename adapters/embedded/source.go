@@ -97,7 +97,7 @@ func (s *source) Scan(ctx context.Context, options pipeline.ScanOptions) (pipeli
 		err = c.stream(ctx, s.query, scan.result)
 	}
 	if err != nil {
-		scan.release()
+		_ = scan.Close() // It cannot fail.
 		return nil, err
 	}
 	// A limit that is too low for what is in use leaves the old one in force.
@@ -111,16 +111,12 @@ func (s *source) begin(ctx context.Context, c *connection) error {
 	if _, err := c.exec(ctx, "BEGIN"); err != nil {
 		return err
 	}
-	return c.checkUnchanged(ctx, s.query, s.info)
-}
-
-func (c *connection) checkUnchanged(ctx context.Context, query string, info pipeline.SourceInfo) error {
-	now, err := c.describe(ctx, query)
+	now, err := c.describe(ctx, s.query)
 	if err != nil {
 		return err
 	}
-	if !slices.EqualFunc(now.native, info.Schema, func(native string, was column.Column) bool { return native == typeName(was.Type) }) {
-		return fmt.Errorf("the columns of %s have just changed; run the statement again", info.Name)
+	if !slices.EqualFunc(now.native, s.info.Schema, func(native string, was column.Column) bool { return native == typeName(was.Type) }) {
+		return fmt.Errorf("the columns of %s have just changed; run the statement again", s.info.Name)
 	}
 	return nil
 }
@@ -143,13 +139,9 @@ func (s *scan) NewReader(context.Context) (pipeline.Reader, error) {
 }
 
 func (s *scan) Close() error {
-	s.release()
-	return nil
-}
-
-func (s *scan) release() {
 	duckdb.DestroyResult(s.result)
 	s.connection.close()
+	return nil
 }
 
 // chunk is up to 2,048 rows, with the decoded size of each.

@@ -128,8 +128,8 @@ func (l *load) beginUnchanged(ctx context.Context, _ *pipeline.Run, begin string
 // createSchema stays outside the transaction, where it would conflict with
 // that of another load into the same new schema.
 func (l *load) createSchema(ctx context.Context) error {
-	l.db.mu.Lock()
-	defer l.db.mu.Unlock()
+	l.db.schemas.Lock()
+	defer l.db.schemas.Unlock()
 	_, err := l.exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+l.name.Sibling("").SQL(l.db))
 	return err
 }

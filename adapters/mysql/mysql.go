@@ -128,18 +128,14 @@ func (dialect) Literal(text string) string {
 	return worker.Enclose(text, "'")
 }
 
-// resolve names the database, which JDBC calls a catalog and SQL a schema.
-func (d *database) resolve(table adapters.TableName) (adapters.TableName, error) {
+// Resolve names the database, which JDBC calls a catalog and SQL a schema.
+// It keeps the letter case, which tells tables apart on most servers.
+func (d *database) Resolve(_ context.Context, table adapters.TableName) (adapters.TableName, error) {
 	within := cmp.Or(table.Schema, table.Catalog, d.driver.DBName)
 	if within == "" {
 		return table, fmt.Errorf("table %s is in no database; end the URI with /database, or write database.table", table)
 	}
 	return adapters.TableName{Schema: within, Name: table.Name}, nil
-}
-
-// Resolve keeps the letter case, which tells tables apart on most servers.
-func (d *database) Resolve(_ context.Context, table adapters.TableName) (adapters.TableName, error) {
-	return d.resolve(table)
 }
 
 // whereTable narrows a view of information_schema to a table.

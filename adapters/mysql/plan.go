@@ -42,7 +42,7 @@ type loader struct {
 }
 
 func (d *database) Plan(ctx context.Context, name adapters.TableName, request pipeline.Request) (*pipeline.TargetPlan, error) {
-	name, err := d.resolve(name)
+	name, err := d.Resolve(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -21,12 +21,12 @@ func (d *database) Read(ctx context.Context, from adapters.Relation, settings *p
 		return nil, err
 	}
 	if from.NeedsAll(settings) {
-		found, err := d.lookUpTable(ctx, d.Catalog, from.Table)
+		info, err := d.lookUpTable(ctx, d.Catalog, from.Table)
+		if err == nil && info.hidesRows {
+			err = adapters.HiddenRows.RefuseCopy(from.Table)
+		}
 		if err != nil {
 			return nil, err
-		}
-		if found.hidesRows {
-			return nil, adapters.HiddenRows.RefuseCopy(from.Table)
 		}
 	}
 	spec := d.Source(from, settings)

@@ -47,10 +47,9 @@ func newSQLLoader(l *loader) (s *sqlLoader, err error) {
 		return nil, fmt.Errorf("%s: %w; mend it, or remove it to load without sqlldr", sqlldrKey, err)
 	}
 	s.program, err = filepath.Abs(s.program)
-	if err != nil {
-		return nil, err
-	}
 	switch login := l.db.login; {
+	case err != nil:
+		return nil, err
 	case !l.Request.Folder.IsLocal():
 		return nil, errors.New("sqlldr reads only local files; give a local staging location, or none")
 	case strings.ContainsAny(login.user+login.password, "\"\r\n"):

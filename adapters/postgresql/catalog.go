@@ -3,7 +3,6 @@ package postgresql
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -189,14 +188,6 @@ func (r *relation) table() *adapters.Table {
 		}
 	}
 	return table
-}
-
-func (r *relation) attribute(name string) (attribute, bool) {
-	at := slices.IndexFunc(r.columns, func(a attribute) bool { return a.name == name })
-	if at < 0 {
-		return attribute{}, false
-	}
-	return r.columns[at], true
 }
 
 // reference is a foreign key that points at a table.

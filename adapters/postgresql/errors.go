@@ -51,42 +51,36 @@ func (e serverError) Error() string {
 	return strings.Join(parts, "; ")
 }
 
+// advices say what to do about failures, by SQLSTATE.
+var advices = []struct {
+	codes []string
+	text  string
+}{
+	// See explain.
+	{[]string{uniqueViolation}, ""},
+	{[]string{"23503"}, "load the referenced table first, and keep the rows that others refer to"},
+	{[]string{"23502", "23514", "23P01"}, "mend the source, or change the table's constraint"},
+	{[]string{"22P05", "22021"}, "the database's encoding lacks a character; use a database in UTF8"},
+	{[]string{"25006"}, "this is a standby or a read-only session; connect to the primary"},
+	{[]string{"28P01", "28000"}, "check the user, the password, sslmode and the server's pg_hba.conf"},
+	{[]string{"2BP01"}, "drop what depends on the table, or load the columns that it has"},
+	{[]string{"3D000"}, "check the database's name in the URI"},
+	{[]string{invalidSchema}, "create the schema, or name another"},
+	{[]string{"40001", "40P01", "55P03"}, "another session was in the way; run it again"},
+	{[]string{noPrivilege}, "have the right granted (SELECT on a table that is read, USAGE on a schema or a sequence, " +
+		"TEMPORARY on the database), or connect as another user"},
+	{[]string{"53100"}, "free some of the server's disk"},
+	{[]string{"53300"}, "try again later, or lower the concurrency"},
+	{[]string{"54000"}, "PostgreSQL holds 8 kB of short values in a row and 1 GB in a value; leave some columns out, or split the table"},
+	{[]string{"25P04"}, "add options=-c%20transaction_timeout=0 to the URI"},
+	{[]string{"57014"}, "if a statement_timeout did this, add statement_timeout=0 to the URI"},
+}
+
 func (e serverError) advice() string {
-	switch e.Code {
-	case uniqueViolation:
-		// See explain.
-		return ""
-	case "23503":
-		return "load the referenced table first, and keep the rows that others refer to"
-	case "23502", "23514", "23P01":
-		return "mend the source, or change the table's constraint"
-	case "22P05", "22021":
-		return "the database's encoding lacks a character; use a database in UTF8"
-	case "25006":
-		return "this is a standby or a read-only session; connect to the primary"
-	case "28P01", "28000":
-		return "check the user, the password, sslmode and the server's pg_hba.conf"
-	case "2BP01":
-		return "drop what depends on the table, or load the columns that it has"
-	case "3D000":
-		return "check the database's name in the URI"
-	case invalidSchema:
-		return "create the schema, or name another"
-	case "40001", "40P01", "55P03":
-		return "another session was in the way; run it again"
-	case noPrivilege:
-		return "have the right granted (SELECT on a table that is read, USAGE on a schema or a sequence, TEMPORARY on the database), " +
-			"or connect as another user"
-	case "53100":
-		return "free some of the server's disk"
-	case "53300":
-		return "try again later, or lower the concurrency"
-	case "54000":
-		return "PostgreSQL holds 8 kB of short values in a row and 1 GB in a value; leave some columns out, or split the table"
-	case "25P04":
-		return "add options=-c%20transaction_timeout=0 to the URI"
-	case "57014":
-		return "if a statement_timeout did this, add statement_timeout=0 to the URI"
+	for _, advice := range advices {
+		if slices.Contains(advice.codes, e.Code) {
+			return advice.text
+		}
 	}
 	if e.Hint == "" && strings.HasPrefix(e.Code, "22") && e.Where != "" {
 		return "mend the value, or change the column's type"

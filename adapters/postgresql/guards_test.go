@@ -5,6 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vqload/vqload/adapters/oracle"
+	"github.com/vqload/vqload/adapters/postgresql"
+	"github.com/vqload/vqload/adapters/sqlserver"
+	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/test/testhome"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters"
@@ -160,8 +166,17 @@ func TestARefreshKeepsIndexesAndGrants(t *testing.T) {
 
 func TestPropertiesOfOtherDatabasesAreRefused(t *testing.T) {
 	table := newServer(t).table("")
-	for key, value := range map[string]string{"keep_nulls": "false", "check_constraints": "false", "empty_as_null": "true"} {
-		require.ErrorContains(t, table.Try(pipeline.Create, pairs, nil, adaptertest.Set(key, value)), "not postgresql")
+	known := adapters.ForProperties([]adapters.Adapter{postgresql.Adapter(), sqlserver.Adapter(), oracle.Adapter()})
+	store := properties.NewStore(testhome.State(t, t.TempDir()).Properties(), known)
+	load := func(key, value string) (err error) {
+		plan := workertest.Plan(t, workertest.Source(t, pairs, nil), table.DB.Table(table.Name), pipeline.Create, "", nil)
+		plan.Request.Settings, err = store.Resolve(properties.Scope{Adapter: "postgresql", Statement: map[string]string{key: value}})
+		require.NoError(t, err)
+		_, err = pipeline.Execute(t.Context(), plan)
+		return err
 	}
-	table.Load(pipeline.Create, pairs, nil, adaptertest.Set("keep_nulls", "true"))
+	for key, value := range map[string]string{"keep_nulls": "false", "check_constraints": "false", "empty_as_null": "true"} {
+		require.ErrorContains(t, load(key, value), "not postgresql")
+	}
+	require.NoError(t, load("keep_nulls", "true"))
 }

@@ -2,10 +2,13 @@ package postgresql
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/vqload/vqload/adapters/sqlbase"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -32,19 +35,15 @@ func parserTest(parser string) column.Test {
 	case "halfvec_in":
 		return sqlType{form: geometry, parts: []*sqlType{{oid: pgtype.Float4OID, modifier: -1, parser: halfParser}}}.partsTest()
 	case halfParser:
-		return fitsHalf
+		return sqlbase.RowTest(fitsHalf, "would be rounded to 16 bits; use a vector column")
 	case "sparsevec_in":
 		return foundNumbersTest(`:\s*(`+number+`)`, pgtype.Float4OID)
 	case "geometry_in", "geography_in":
 		// Hexadecimal WKB has no number after a space, a comma or a bracket.
 		return foundNumbersTest(`[\s,(\[](`+number+`)`, pgtype.Float8OID)
 	case "line_in":
-		coefficients := numbersTest(pgtype.Float8OID)
 		braced := matching(`^\s*\{`, "is not a line written {A,B,C}; the server keeps no points of one")
-		return func(v *column.Vector, reject column.Reject) {
-			braced(v, reject)
-			coefficients(v, reject)
-		}
+		return both(braced, numbersTest(pgtype.Float8OID))
 	case "seg_in":
 		return lacking(`[1-9](\.?\d){5}(\.?0)*\.?[1-9]|\+-`, "is not a seg with its ends written out in at most 6 digits each")
 	case "oidin", "xidin", "xid8in", "cidin":
@@ -66,6 +65,13 @@ func parserTest(parser string) column.Test {
 		}, "has more bits in its mask than an address has")
 	}
 	return nil
+}
+
+func both(first, second column.Test) column.Test {
+	return func(v *column.Vector, reject column.Reject) {
+		first(v, reject)
+		second(v, reject)
+	}
 }
 
 func lacking(pattern, reason string) column.Test {
@@ -95,17 +101,13 @@ func foundNumbersTest(pattern string, oid uint32) column.Test {
 // halfParser marks the floats in a halfvec, which are no type of their own.
 const halfParser = "half"
 
-// fitsHalf rejects the floats that 16 bits do not hold.
-func fitsHalf(v *column.Vector, reject column.Reject) {
+// fitsHalf is true of the floats that 16 bits hold.
+func fitsHalf(v *column.Vector, row int) bool {
 	const largest, digits, leastExponent = 65504, 11, -24
-	for row := range v.Present {
-		f := v.Floats[row]
-		_, exponent := math.Frexp(f)
-		units := math.Ldexp(f, -max(exponent-digits, leastExponent))
-		if math.Abs(f) > largest || units != math.Trunc(units) {
-			reject(row, "would be rounded to 16 bits; use a vector column")
-		}
-	}
+	f := v.Floats[row]
+	_, exponent := math.Frexp(f)
+	units := math.Ldexp(f, -max(exponent-digits, leastExponent))
+	return math.Abs(f) <= largest && units == math.Trunc(units)
 }
 
 const spaces = " \t\n\v\f\r"
@@ -173,12 +175,7 @@ type occurrence struct {
 func keepsPositions(text []byte) bool {
 	const maxPositions = 256
 	all, ok := appendOccurrences(make([]occurrence, 0, 64), text)
-	slices.SortFunc(all, func(a, b occurrence) int {
-		if order := bytes.Compare(a.word, b.word); order != 0 {
-			return order
-		}
-		return a.position - b.position
-	})
+	slices.SortFunc(all, func(a, b occurrence) int { return cmp.Or(bytes.Compare(a.word, b.word), a.position-b.position) })
 	for at, positions := 1, 1; ok && at < len(all); at++ {
 		switch this, before := all[at], all[at-1]; {
 		case !bytes.Equal(this.word, before.word):

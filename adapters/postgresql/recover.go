@@ -64,7 +64,12 @@ func (t *target) outcome(ctx context.Context, r receipt) (pipeline.Outcome, erro
 	switch {
 	case hasCode(err, invalidParameter):
 		// The number is yet to be given out, so nothing of the transaction is on this server.
-		return t.outcomeOfUnseen(ctx, s)
+		// A standby may only be behind, though.
+		standby, err := s.query(ctx, "SELECT pg_is_in_recovery()")
+		if err != nil || standby.flag(0) {
+			return pipeline.Unknown, err
+		}
+		return pipeline.NotPublished, nil
 	case err != nil:
 		return pipeline.Unknown, err
 	case found.text(0) == "aborted" && !found.flag(2):
@@ -79,15 +84,6 @@ func (t *target) outcome(ctx context.Context, r receipt) (pipeline.Outcome, erro
 	const terminate = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_xid = '%d' AND state = 'idle in transaction'"
 	_, err = s.exec(ctx, fmt.Sprintf(terminate, uint32(r.Transaction)))
 	return pipeline.Unknown, errors.Join(errInProgress, err)
-}
-
-// outcomeOfUnseen does not take a standby's word, since it may only be behind.
-func (t *target) outcomeOfUnseen(ctx context.Context, s *session) (pipeline.Outcome, error) {
-	standby, err := s.query(ctx, "SELECT pg_is_in_recovery()")
-	if err != nil || standby.flag(0) {
-		return pipeline.Unknown, err
-	}
-	return pipeline.NotPublished, nil
 }
 
 func (t *target) Discard(ctx context.Context, name string) error {

@@ -17,9 +17,6 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// rangesPerReader evens out ranges of a split column that hold unequal numbers of rows.
-const rangesPerReader = 4
-
 // scan is one snapshot, read in parts.
 type scan struct {
 	*source
@@ -78,8 +75,7 @@ func (s *scan) open(ctx context.Context, options pipeline.ScanOptions) (err erro
 		// A snapshot from before the lock could find the table truncated.
 		statements = append(statements, "LOCK TABLE "+s.from+" IN ACCESS SHARE MODE")
 	}
-	_, err = s.leader.exec(ctx, statements...)
-	if err != nil {
+	if _, err := s.leader.exec(ctx, statements...); err != nil {
 		return err
 	}
 	// Binary values of another type would be misread without any error.
@@ -87,7 +83,7 @@ func (s *scan) open(ctx context.Context, options pipeline.ScanOptions) (err erro
 	if err != nil {
 		return err
 	}
-	if !slices.EqualFunc(fields, s.types, func(f pgconn.FieldDescription, t sqlType) bool {
+	if !slices.EqualFunc(fields, s.types, func(f pgconn.FieldDescription, t *sqlType) bool {
 		return f.DataTypeOID == t.oid && f.TypeModifier == t.modifier
 	}) {
 		return errRetyped
@@ -114,7 +110,7 @@ func (s *scan) divide(ctx context.Context, options pipeline.ScanOptions) ([]stri
 		if err != nil {
 			return nil, err
 		}
-		return sqlrows.Ranges(s.split, bounds.text(0), bounds.text(1), options.Readers*rangesPerReader), nil
+		return sqlrows.Ranges(s.split, bounds.text(0), bounds.text(1), options.Readers*sqlrows.PartsPerReader), nil
 	}
 	count := min(s.info.Bytes/max(options.PartBytes, 1)+1, s.pages)
 	if count < 2 {
@@ -143,7 +139,7 @@ func (s *scan) NewReader(ctx context.Context) (pipeline.Reader, error) {
 	}
 	r.batch.Origin = r
 	for _, at := range s.used {
-		t := &s.types[at]
+		t := s.types[at]
 		f := pgbinary.Field{Encoding: t.encoding(), Vector: r.batch.Columns[at], Name: s.info.Schema[at].Name}
 		if t.form == array {
 			f.Encoding, f.Convert = pgbinary.Converted, t.appendJSON
@@ -188,10 +184,7 @@ func (r *reader) NextPart(context.Context) (int, error) {
 }
 
 func (r *reader) ReadPart(ctx context.Context, emit func(*column.Batch) error) error {
-	query := r.scan.query
-	if r.condition != "" {
-		query += " WHERE " + r.condition
-	}
+	query := sqlrows.Where(r.scan.query, r.condition)
 	var stopped error
 	r.decoder = pgbinary.NewDecoder(r.fields, r.batch, r.scan.batchRows, func(batch *column.Batch) error {
 		stopped = emit(batch)

@@ -110,12 +110,11 @@ func (d *Database) Table(name adapters.TableName) pipeline.Target { return &targ
 
 // Exec runs one statement in a session of its own.
 func (d *Database) Exec(ctx context.Context, statement string) error {
-	session, err := d.family.Connect(ctx)
+	session, err := d.Prepared(ctx, statement)
 	if err != nil {
 		return err
 	}
-	defer session.Close()
-	return session.Exec(ctx, statement)
+	return session.Close()
 }
 
 // Prepare has the server prepare a statement, without running it.

@@ -220,10 +220,8 @@ func (s *script) receipt() receipt {
 
 // isNameTaken reports whether another session made the table before the load's rename.
 func (s *script) isNameTaken(ctx context.Context) bool {
-	for _, table := range []adapters.TableName{s.fresh(), s.Table} {
-		if exists, err := s.db.Exists(ctx, table); err != nil || !exists {
-			return false
-		}
-	}
-	return true
+	// A look-up that fails gives false.
+	hasFresh, _ := s.db.Exists(ctx, s.fresh())
+	hasTable, _ := s.db.Exists(ctx, s.Table)
+	return hasFresh && hasTable
 }

@@ -41,9 +41,6 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request pi
 	if err := l.bind(ctx, name, request); err != nil {
 		return nil, err
 	}
-	if err := l.checkAllowed(); err != nil {
-		return nil, err
-	}
 	plan, err := l.Plan(ctx, l)
 	if err != nil {
 		return nil, err
@@ -85,7 +82,7 @@ func (l *loader) bind(ctx context.Context, name adapters.TableName, request pipe
 				name, product, c.Name)
 		}
 	}
-	return nil
+	return l.checkAllowed()
 }
 
 func (d *database) describeTarget(ctx context.Context, catalog sqlbase.Catalog, name adapters.TableName) (relation, tableInfo, error) {
@@ -118,7 +115,8 @@ func (l *loader) checkAllowed() error {
 		// A stored value is meant for appends alone.
 		isMeant := l.Mode == pipeline.Append || properties.InStatement(settings, p.Declaration) != nil
 		if isMeant && !p.Of(settings) {
-			return adapters.Refuse(worker.Hintf("give %s", adapters.SetOption(p.Declaration, "true")),
+			option := worker.Hint{CommandLine: "--set " + p.Alias + "=true", VQL: worker.Option(p.Declaration, "true").VQL}
+			return adapters.Refuse(worker.Hintf("give %s", option),
 				"the rows reach table %s through a work table, so '%s' cannot be false", l.Table, p.Key)
 		}
 	}

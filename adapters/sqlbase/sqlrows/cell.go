@@ -36,11 +36,6 @@ type cell struct {
 	isCast bool
 }
 
-func newCell(col column.Column, batch *column.Batch, vector *column.Vector) (*cell, error) {
-	cast, err := column.NewCast(column.Type{Kind: column.Text}, col.Type)
-	return &cell{column: col, batch: batch, vector: vector, cast: cast}, err
-}
-
 func (c *cell) begin() {
 	c.row = 0
 	if c.set == nil || c.isCast {

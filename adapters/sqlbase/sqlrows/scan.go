@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// partsPerReader evens out ranges that hold unequal numbers of rows.
-	partsPerReader = 4
+	// PartsPerReader evens out ranges that hold unequal numbers of rows.
+	PartsPerReader = 4
 	maxBatchBytes  = 4 << 20
 )
 
@@ -73,7 +73,7 @@ func (s *scan) divide(ctx context.Context, readers int) (err error) {
 	if closing := cursor.Close(); closing != nil || !pipeline.IsEnd(err) {
 		return cmp.Or(closing, err)
 	}
-	s.ranges = Ranges(s.split, least.String, most.String, readers*partsPerReader)
+	s.ranges = Ranges(s.split, least.String, most.String, readers*PartsPerReader)
 	return nil
 }
 
@@ -99,6 +99,14 @@ func Ranges(col, least, most string, n int) []string {
 		return []string{""}
 	}
 	return append(conditions, fmt.Sprintf("%s >= %d", col, before))
+}
+
+// Where restricts a query to one of Ranges.
+func Where(query, condition string) string {
+	if condition == "" {
+		return query
+	}
+	return query + " WHERE " + condition
 }
 
 // floor is nil for what is not a finite number.
@@ -132,10 +140,12 @@ func (s *scan) NewReader(context.Context) (pipeline.Reader, error) {
 	r := &reader{scan: s, batch: column.NewBatch(s.Schema)}
 	r.batch.Origin = r
 	for _, at := range s.columns {
-		c, err := newCell(s.Schema[at], r.batch, r.batch.Columns[at])
+		col := s.Schema[at]
+		cast, err := column.NewCast(column.Type{Kind: column.Text}, col.Type)
 		if err != nil {
 			return nil, err
 		}
+		c := &cell{column: col, batch: r.batch, vector: r.batch.Columns[at], cast: cast}
 		if s.Convert != nil {
 			c.convert = s.Convert[at]
 		}
@@ -194,10 +204,7 @@ func (r *reader) open(ctx context.Context) (Cursor, error) {
 		}
 		r.conn = conn
 	}
-	if condition := r.ranges[r.part]; condition != "" {
-		return r.conn.Query(ctx, r.query+" WHERE "+condition)
-	}
-	return r.conn.Query(ctx, r.query)
+	return r.conn.Query(ctx, Where(r.query, r.ranges[r.part]))
 }
 
 // fill reads a batch, and reports whether rows may remain.

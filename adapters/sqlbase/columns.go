@@ -3,8 +3,10 @@ package sqlbase
 import (
 	"context"
 	"database/sql"
+	"encoding/hex"
 	"fmt"
 	"strings"
+	"unicode/utf16"
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/worker/column"
@@ -124,3 +126,47 @@ func (r *Relation[C]) Add(own C, role Role) {
 		r.PrimaryKey = append(r.PrimaryKey, plain.Name)
 	}
 }
+
+// Between keeps whole numbers in the range of a column's type.
+func Between(least, most int64) column.Test {
+	return column.Within(least, most, fmt.Sprintf("is outside the column's range, %d to %d; widen the column", least, most))
+}
+
+// RowTest rejects the values that are not ok.
+func RowTest(ok func(v *column.Vector, row int) bool, reason string) column.Test {
+	return func(v *column.Vector, reject column.Reject) {
+		for row := range v.Present {
+			if !ok(v, row) {
+				reject(row, reason)
+			}
+		}
+	}
+}
+
+// ExactBytes rejects the blobs that a column of fixed length would pad.
+func ExactBytes(n int) column.Test {
+	return column.EachValue(func(value []byte) bool { return len(value) >= n },
+		fmt.Sprintf("would be padded to the column's %d bytes; give the column a varying length", n))
+}
+
+// MaxUTF16 rejects longer texts, where a column counts an emoji as two.
+func MaxUTF16(n int) column.Test {
+	return column.EachValue(func(value []byte) bool {
+		if len(value) <= n {
+			return true
+		}
+		units := 0
+		for _, r := range string(value) {
+			units += utf16.RuneLen(r)
+		}
+		return units <= n
+	}, fmt.Sprintf("is longer than the column's %d UTF-16 units; widen the column", n))
+}
+
+// LacksCharacter is the reason for a text that a column's character set cannot hold.
+func LacksCharacter(charset string) string {
+	return "has a character that " + charset + " lacks; give the column a Unicode character set"
+}
+
+// PrintHex prints a blob as bare hexadecimal digits.
+func PrintHex(to []byte, v *column.Vector, row int) []byte { return hex.AppendEncode(to, v.Bytes(row)) }
