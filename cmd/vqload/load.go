@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -67,4 +69,88 @@ func (c *loadCommand) report(record history.Record, err error) error {
 		return exitStatus(exitRejected)
 	}
 	return nil
+}
+
+// loadCommand is the flags of `vqload load`. A flag with a property tag is
+// that property's value for this run.
+type loadCommand struct {
+	Source string `arg:"" help:"A path or glob, - for standard input, an s3://, hdfs:// or abfs:// URI, a database URI, a data source or a view."`
+	Target string `arg:"" optional:"" help:"A ${extensions} file, a folder/ of ${folderFormat} files, - for standard output, a database URI, or a data source. Default: the embedded database."`
+
+	Table          string        `placeholder:"T" help:"Target table. Default: the name of the source file or table."`
+	SourceTable    string        `placeholder:"T" xor:"source" help:"Table to read from a source database."`
+	Query          string        `placeholder:"SQL" xor:"source" help:"Query to run on a source database, in its own SQL."`
+	Schema         string        `placeholder:"COLUMNS" help:"The source's columns, such as 'id long, fee decimal(9,2)'. Default: inferred."`
+	Columns        []string      `sep:"none" placeholder:"LIST" help:"The source's columns to load, in order, such as 'a, b AS c'. Default: all."`
+	ExcludeColumns []string      `sep:"none" placeholder:"A,B" help:"Source columns to leave out."`
+	Mode           pipeline.Mode `enum:"create,append,replace,upsert" default:"create" help:"What becomes of rows that are there: ${enum}."`
+	Key            []string      `placeholder:"A,B" help:"Key columns of an upsert. Default: the primary key."`
+	Stage          string        `placeholder:"URI" help:"Where temporary files are staged, such as s3a://staging/vqload/."`
+	Set            []string      `sep:"none" placeholder:"KEY=VALUE" help:"A property for this run, or a Hadoop property such as fs.s3a.endpoint."`
+
+	textFlags
+
+	DryRun      *bool   `group:"Safety" property:"dry_run" help:"Check every row and print the statements, but change nothing."`
+	Verify      *bool   `group:"Safety" property:"verify" help:"Read the target back, and compare the count and a checksum per column."`
+	MaxErrors   *string `group:"Safety" property:"max_errors" placeholder:"N|N%" help:"Send up to so many bad rows to a reject file, instead of failing."`
+	RejectFile  *string `group:"Safety" property:"reject_file" placeholder:"FILE" help:"Where they go. Default: rejects/ in the home folder."`
+	AllowEmpty  *bool   `group:"Safety" property:"allow_empty" help:"Take a file or a pipe that has no rows, even if that empties the target."`
+	MinRows     *string `group:"Safety" property:"min_rows" placeholder:"N" help:"Fail if there are fewer rows."`
+	ExecutionID *string `group:"Safety" property:"execution_id" name:"execution-id" placeholder:"ID" help:"Name the load, so that a rerun finishes it and never doubles rows."`
+	VisibleOnly *bool   `group:"Safety" property:"visible_only" help:"Copy or replace a table although policies or grants hide a part of it."`
+	BitFormat   *string `group:"Safety" property:"bit_format" placeholder:"FORMAT" help:"binary or decimal: how digits are read for a bit column."`
+	AddColumns  *bool   `group:"Safety" property:"add_columns" help:"Add source columns that the table lacks."`
+
+	Concurrency       *string `group:"Resources" property:"concurrency" placeholder:"N" help:"AUTO, a number, or a multiple of the cores such as 2C."`
+	SplitColumn       *string `group:"Resources" property:"split_column" placeholder:"NAME" help:"Read a source database in parallel ranges of this column."`
+	PartitionBy       *string `group:"Resources" property:"partition_by" placeholder:"A,B" help:"Partition columns of a new Hive-style table."`
+	Timeout           *string `group:"Resources" property:"timeout" placeholder:"TIME" help:"Fail after this time, such as 30m."`
+	MaxRows           *string `group:"Resources" property:"max_rows" placeholder:"N" help:"Fail if there are more rows."`
+	MaxRowsPerSecond  *string `group:"Resources" property:"max_rows_per_second" placeholder:"N" help:"Slow down to this rate."`
+	MaxBytesPerSecond *string `group:"Resources" property:"max_bytes_per_second" placeholder:"SIZE" help:"Slow down to this rate, such as 20MiB."`
+	MaxStagingBytes   *string `group:"Resources" property:"max_staging_bytes" placeholder:"SIZE" help:"Fail if the staged files grow larger."`
+
+	serverFlags
+}
+
+// Help adds examples to --help.
+func (*loadCommand) Help() string {
+	return `Examples:
+
+	vqload load orders.csv --table orders
+	vqload load 'logs/*.csv.gz' logs.parquet --set HdfsInsertWorker.parquet.compression=zstd
+	vqload load orders.csv postgres://etl@db/sales --mode upsert --key id --max-errors 1%
+	vqload load postgres://etl@db/sales jdbc:trino://trino:8080/hive/sales --source-table orders --stage s3a://staging/`
+}
+
+func (c *loadCommand) transfer() (exec.Transfer, error) {
+	t := exec.Transfer{
+		Source: c.Source, Target: c.Target, Table: c.Table, SourceTable: c.SourceTable, Query: c.Query, Schema: c.Schema,
+		Columns: strings.Join(c.Columns, ","), ExcludeColumns: strings.Join(c.ExcludeColumns, ","),
+		Mode: c.Mode, Key: c.Key, Stage: c.Stage, Set: map[string]string{}, In: os.Stdin, Out: os.Stdout,
+	}
+	// An empty list is most often a shell variable that was not set.
+	if slices.Contains(c.Columns, "") || slices.Contains(c.ExcludeColumns, "") {
+		return t, worker.Misuse("--columns and --exclude-columns take at least one name")
+	}
+	for _, assignment := range c.Set {
+		key, value, found := strings.Cut(assignment, "=")
+		if !found {
+			return t, worker.Misuse("--set takes KEY=VALUE")
+		}
+		t.Set[key] = value
+	}
+	c.addTo(t.Set)
+	addProperties(t.Set, c)
+	return t, nil
+}
+
+// addProperties adds the values of a struct's flags that have a property tag.
+func addProperties[Flags any](values map[string]string, flags *Flags) {
+	for field, flag := range reflect.ValueOf(flags).Elem().Fields() {
+		key := field.Tag.Get("property")
+		if key != "" && !flag.IsNil() {
+			values[key] = fmt.Sprint(flag.Elem())
+		}
+	}
 }

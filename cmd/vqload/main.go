@@ -68,10 +68,10 @@ func main() {
 
 func newParser(c *cli) *kong.Kong {
 	variables := kong.Vars{
-		"version": "vqload " + versionText(), "extensions": formats.All.TargetExtensions(), "folderFormat": formats.Folder.Name,
+		"extensions": formats.All.TargetExtensions(), "folderFormat": formats.Folder.Name,
 	}
 	return kong.Must(c, kong.Name("vqload"), kong.Description("Bulk-loads files and databases, from the command line or from VQL."),
-		variables, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+		variables, kong.Vars{"version": "vqload " + versionText()}, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 }
 
 func execute(arguments []string) int {

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/vqload/vqload/properties"
+	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/vql/shell"
 	"github.com/vqload/vqload/vql/syntax"
@@ -93,5 +96,21 @@ func (f *scriptFlags) withRunner(g *globals, use func(*shell.Runner) error) erro
 	return f.withSession(g, false, func(s executor) error {
 		runner.Executor = s
 		return use(runner)
+	})
+}
+
+// shellCommand is `vqload shell`.
+type shellCommand struct{ scriptFlags }
+
+// Run prompts on a terminal, and else runs its input as a script.
+func (c *shellCommand) Run(g *globals) error {
+	return c.withRunner(g, func(runner *shell.Runner) error {
+		if !shell.IsTerminal(os.Stdin) || !shell.IsTerminal(os.Stdout) {
+			return runScripts(runner, []shell.Script{{Text: os.Stdin}})
+		}
+		return g.withEngine(func(engine *exec.Engine) error {
+			runtime := engine.Runtime
+			return runner.Prompt(context.Background(), filepath.Join(runtime.Home, "shell_history"), runtime.Properties.Keys())
+		})
 	})
 }

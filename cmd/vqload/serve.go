@@ -60,12 +60,7 @@ func (c *serveCommand) Run(g *globals) error {
 		if err != nil {
 			return err
 		}
-		served, err := server.Open(ctx, engine, config)
-		if err != nil {
-			return err
-		}
-		served.Run(ctx, hurry)
-		return nil
+		return server.Run(ctx, engine, config, hurry)
 	})
 }
 

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -43,30 +42,16 @@ type Config struct {
 	Log          *slog.Logger
 }
 
-// Server holds a home folder and two ports.
-type Server struct {
-	// Announcement has the addresses that the ports got.
-	api.Announcement
-
-	service       *sessions.Service
-	tls           *tls.Config
+type server struct {
+	service *sessions.Service
+	tls     *tls.Config
+	// sessions is the PostgreSQL port, and web the HTTP port.
 	sessions, web net.Listener
-	// undo is what Open took, in order.
-	undo []func()
 }
 
-// Open takes the home folder and the ports. Run must follow.
-func Open(ctx context.Context, engine *exec.Engine, config Config) (*Server, error) {
-	s := &Server{service: sessions.New(engine, config.Log)}
-	if err := s.open(ctx, config); err != nil {
-		s.close()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (s *Server) open(ctx context.Context, config Config) (err error) {
-	runtime := s.service.Engine.Runtime
+// Run takes the home folder and the ports, serves until ctx ends, and then drains. Closing hurry cuts the drain short.
+func Run(ctx context.Context, engine *exec.Engine, config Config, hurry <-chan struct{}) error {
+	runtime := engine.Runtime
 	// Other commands hold the lock for a moment, to see whether there is a server.
 	waiting, cancel := context.WithTimeoutCause(ctx, time.Second,
 		fmt.Errorf("another vqload serve holds the home folder %s; stop it, or give this one its own --home", runtime.Home))
@@ -75,34 +60,44 @@ func (s *Server) open(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
+	defer release()
 	// A dead server's file must not pass for this one's.
 	withdraw := func() { _ = os.Remove(filepath.Join(runtime.Home, exec.ServerFile)) }
 	withdraw()
-	s.undo = append(s.undo, release, withdraw)
+	defer withdraw()
 	if _, err := runtime.Settings("", nil, nil); err != nil {
 		return err
 	}
-	scheme := "http://"
+
+	s := &server{service: sessions.New(engine, config.Log)}
+	announcement, scheme := api.Announcement{Token: rand.Text()}, "http://"
 	if config.Certificate != nil {
 		s.tls = &tls.Config{Certificates: []tls.Certificate{*config.Certificate}, MinVersion: tls.VersionTLS12}
-		s.Certificate, scheme = config.Certificate.Certificate[0], "https://"
+		announcement.Certificate, scheme = config.Certificate.Certificate[0], "https://"
 	}
 	s.sessions, err = s.listen("--listen", config.Listen)
 	if err != nil {
 		return err
 	}
+	defer s.sessions.Close()
 	s.web, err = s.listen("--http", config.HTTP)
 	if err != nil {
 		return err
 	}
-	if err := s.ensureAdmin(ctx, config); err != nil {
+	defer s.web.Close()
+	if err := ensureAdmin(ctx, engine.Users, config); err != nil {
 		return err
 	}
-	s.Address, s.Console, s.Token = reachable(s.sessions), scheme+reachable(s.web), rand.Text()
-	return s.Write(runtime.Home)
+	announcement.Address, announcement.Console = reachable(s.sessions), scheme+reachable(s.web)
+	if err := announcement.Write(runtime.Home); err != nil {
+		return err
+	}
+	config.Log.Info("listening", "sessions", s.sessions.Addr().String(), "console", announcement.Console, "home", runtime.Home)
+	s.serve(ctx, httpapi.New(s.service, announcement.Token), hurry)
+	return nil
 }
 
-func (s *Server) listen(flag, address string) (net.Listener, error) {
+func (s *server) listen(flag, address string) (net.Listener, error) {
 	at, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, worker.Misuse("%s takes HOST:PORT: %w", flag, err)
@@ -115,7 +110,6 @@ func (s *Server) listen(flag, address string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
-	s.undo = append(s.undo, func() { _ = listener.Close() })
 	return s.service.WithWriteTimeout(listener), nil
 }
 
@@ -128,8 +122,8 @@ func reachable(listener net.Listener) string {
 	return at.String()
 }
 
-func (s *Server) ensureAdmin(ctx context.Context, config Config) error {
-	return s.service.Engine.Users.Put(ctx, auth.Admin, func(admin *auth.Account) (err error) {
+func ensureAdmin(ctx context.Context, users *auth.Store, config Config) error {
+	return users.Put(ctx, auth.Admin, func(admin *auth.Account) (err error) {
 		password := config.AdminPassword
 		if admin.Hash != "" {
 			if password != "" && !auth.Matches(admin.Hash, password) {
@@ -147,20 +141,11 @@ func (s *Server) ensureAdmin(ctx context.Context, config Config) error {
 	})
 }
 
-func (s *Server) close() {
-	for _, undo := range slices.Backward(s.undo) {
-		undo()
-	}
-}
-
-// Run serves until ctx ends, and then drains. Closing hurry cuts that short.
-func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
-	defer s.close()
+func (s *server) serve(ctx context.Context, site *httpapi.Site, hurry <-chan struct{}) {
 	log := s.service.Log
 	open, end := context.WithCancelCause(context.Background())
 	defer end(nil)
 	hangUp := func() { end(sessions.ErrStopping) }
-	site := httpapi.New(s.service, s.Token)
 	web, commands := s.newHTTPServer(open, site.All()), s.newHTTPServer(open, site.Sessions())
 	wire := &pgwire.Server{Service: s.service, TLS: s.tls, HandOver: func(conn net.Conn) {
 		_ = commands.Serve(s.secure(&singleListener{s.sessions, conn}))
@@ -173,10 +158,7 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 			log.Error("the HTTP port has failed", "error", err)
 		}
 	})
-	parts.Go(func() { s.service.RunQueue(s.service.Engine.Jobs) })
-	parts.Go(s.maintain)
-	parts.Go(func() { s.service.Supervise(open) })
-	log.Info("listening", "sessions", s.sessions.Addr().String(), "console", s.Console, "home", s.service.Engine.Runtime.Home)
+	parts.Go(func() { s.service.RunBackground(open) })
 
 	<-ctx.Done()
 	log.Info("draining", "time", properties.ServerDrainTime.Of(s.service.Settings()).String())
@@ -187,12 +169,11 @@ func (s *Server) Run(ctx context.Context, hurry <-chan struct{}) {
 	_ = commands.Shutdown(last)
 	_ = web.Shutdown(last)
 	hangUp()
-	hangUp()
 	log.Info("stopped")
 }
 
 // newHTTPServer returns a server that hangs up when open ends.
-func (s *Server) newHTTPServer(open context.Context, handler http.Handler) *http.Server {
+func (s *server) newHTTPServer(open context.Context, handler http.Handler) *http.Server {
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(s.service.Log.Handler(), slog.LevelDebug),
@@ -201,7 +182,7 @@ func (s *Server) newHTTPServer(open context.Context, handler http.Handler) *http
 	return server
 }
 
-func (s *Server) secure(listener net.Listener) net.Listener {
+func (s *server) secure(listener net.Listener) net.Listener {
 	if s.tls == nil {
 		return listener
 	}
@@ -224,26 +205,3 @@ func (l *singleListener) Accept() (conn net.Conn, _ error) {
 
 // Close leaves the port open.
 func (*singleListener) Close() error { return nil }
-
-// maintain cleans up at the start, and then once in each period.
-func (s *Server) maintain() {
-	log := s.service.Log
-	var last time.Time
-	for {
-		// The period is read anew, so that a SET needs no restart.
-		if time.Since(last) >= properties.ServerMaintenancePeriod.Of(s.service.Settings()) {
-			err := s.service.Work(context.Background(), func(ctx context.Context) error {
-				return errors.Join(s.service.Engine.MaintainCaches(ctx, sessions.LogSink{Log: log}), s.service.Engine.Jobs.Prune(ctx))
-			})
-			last = time.Now()
-			if err != nil && !errors.Is(err, sessions.ErrStopping) {
-				log.Error("the clean-up failed", "error", err)
-			}
-		}
-		select {
-		case <-s.service.Stopping():
-			return
-		case <-time.After(time.Second):
-		}
-	}
-}

@@ -8,14 +8,20 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
+	"os"
 	"slices"
 	"strings"
+
+	"golang.org/x/term"
 
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/output"
 	"github.com/vqload/vqload/vql/server/client"
 	"github.com/vqload/vqload/vql/syntax"
 	"github.com/vqload/vqload/worker"
+	"github.com/vqload/vqload/worker/column"
+	"github.com/vqload/vqload/worker/history"
 )
 
 // Executor runs statements, one at a time. An *exec.Session is one.
@@ -182,4 +188,101 @@ func (r *Runner) summarize() {
 	if r.ContinueOnError && r.Failed > 0 {
 		r.Monitor.Print(worker.Count(r.Failed, "statement") + " failed")
 	}
+}
+
+// Script is VQL to run. Only a file has a name.
+type Script struct {
+	Name string
+	Text io.Reader
+}
+
+// lookahead is an Executor that can share work between statements if it is shown them first.
+type lookahead interface {
+	Foresee(statement syntax.Raw)
+	EndScript() error
+}
+
+// Run runs scripts in order, and then prints their summary.
+func (r *Runner) Run(ctx context.Context, scripts []Script) {
+	defer r.summarize()
+	if executor, looksAhead := r.Executor.(lookahead); looksAhead {
+		for _, script := range scripts {
+			r.preview(executor, script)
+		}
+		defer func() {
+			if err := executor.EndScript(); err != nil {
+				r.Monitor.Print("the next load will drop a scratch table that was left: " + err.Error())
+			}
+		}()
+	}
+	for _, script := range scripts {
+		if !r.runScript(ctx, script.Name, cancellable(ctx, script.Text)) {
+			return
+		}
+	}
+}
+
+// preview leaves out a pipe, which cannot be read twice. It reports no error, since each shows when its statement runs.
+func (r *Runner) preview(executor lookahead, script Script) {
+	whole, canReread := script.Text.(io.ReaderAt)
+	if !canReread || script.Text == os.Stdin {
+		return
+	}
+	for statement, err := range syntax.Split(script.Name, io.NewSectionReader(whole, 0, math.MaxInt64)) {
+		if err == nil {
+			statement, err = statement.Expand(r.lookUp)
+		}
+		if err == nil {
+			executor.Foresee(statement)
+		}
+	}
+}
+
+// cancellable lets a signal end the wait for a pipe that stays open.
+func cancellable(ctx context.Context, input io.Reader) io.Reader {
+	from, to := io.Pipe()
+	context.AfterFunc(ctx, func() { to.CloseWithError(context.Cause(ctx)) })
+	go func() {
+		_, err := io.Copy(to, input)
+		to.CloseWithError(err)
+	}()
+	return from
+}
+
+// printer is the sink of one statement. The monitor shows its notices and loads.
+type printer struct {
+	*output.Monitor
+	exec.Printer
+	runner *Runner
+	// reported says that the statement needs no further confirmation.
+	hasRows, reported bool
+}
+
+func newPrinter(r *Runner) *printer {
+	style := exec.Style{Format: r.Format, OnTerminal: IsTerminal(r.Out)}
+	return &printer{Monitor: r.Monitor, Printer: exec.Printer{Style: style, Out: r.Out}, runner: r}
+}
+
+func (p *printer) Ended(load history.Record) {
+	p.Monitor.Ended(load)
+	p.reported = true
+}
+
+func (p *printer) Columns(schema column.Schema) error {
+	r := p.runner
+	if r.Format == output.Table && exec.IsScript(schema) {
+		p.reported = true
+	} else {
+		if r.Format == output.Table && r.printedRows && !r.interactive {
+			fmt.Fprintln(r.Out)
+		}
+		p.hasRows, r.printedRows = true, true
+	}
+	return p.Printer.Columns(schema)
+}
+
+// IsTerminal reports whether a stream is a terminal.
+func IsTerminal(stream io.Writer) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }

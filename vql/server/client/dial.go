@@ -1,20 +1,27 @@
 package client
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
+	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/server/api"
+	"github.com/vqload/vqload/worker"
 )
 
 // timeout bounds a login or a cancel. It covers the longest pause after failed logins.
@@ -111,4 +118,98 @@ func (c *Client) logIn(config Config) error {
 	err = c.sessionLines.Decode(&first)
 	c.authorization = "Bearer " + first.Token
 	return err
+}
+
+// HomeConfig logs in as the owner of the home folder, with this process's folder and environment.
+func HomeConfig(server api.Announcement) (Config, error) {
+	folder, err := os.Getwd()
+	return Config{
+		Address: server.Address, User: auth.Owner{}.Name(), Password: server.Token,
+		TLS: server.TLS(), SkipTLS: server.Certificate == nil, Folder: folder, Environment: os.Environ(),
+	}, err
+}
+
+// ParseConfig reads [USER[:PASSWORD]@]HOST[:PORT][/DATABASE], and the certificate to trust if a file is named.
+// It reads no PG variable and no password file, since those are meant for real databases.
+func ParseConfig(server, certificateFile string) (Config, error) {
+	if !strings.Contains(server, "://") {
+		server = "postgres://" + server
+	}
+	// The parser's own message would repeat a password.
+	address, err := url.Parse(server)
+	if err != nil || address.Hostname() == "" || address.RawQuery != "" || !strings.HasPrefix(address.Scheme, "postgres") {
+		return Config{}, worker.Misuse("--server takes [USER@]HOST[:PORT][/DATABASE], with the port of the server's --listen")
+	}
+	config := Config{
+		Address:  net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "9996")),
+		User:     cmp.Or(address.User.Username(), auth.Admin),
+		Database: strings.Trim(address.Path, "/"),
+	}
+	config.Password, _ = address.User.Password()
+	config.Folder, err = os.Getwd()
+	if err != nil || certificateFile == "" {
+		return config, err
+	}
+	trusted, err := os.ReadFile(certificateFile)
+	config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
+	if err == nil && !config.TLS.RootCAs.AppendCertsFromPEM(trusted) {
+		err = worker.Misuse("--server-ca: %s holds no PEM certificate", certificateFile)
+	}
+	return config, err
+}
+
+// connection carries requests one after another, in the caller's goroutine. An http.Transport would pass each
+// through two more goroutines, which slows a script of short statements by a tenth or more.
+type connection struct {
+	net.Conn
+	buffer *bufio.ReadWriter
+}
+
+// connect returns a connection that is closed when ctx ends.
+func (c *Client) connect(ctx context.Context) (*connection, error) {
+	tcp, err := c.dial(ctx, "tcp", c.address)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = tcp.Close() })
+	conn := tcp
+	if c.tls != nil {
+		conn = tls.Client(tcp, c.tls)
+	}
+	return &connection{conn, bufio.NewReadWriter(bufio.NewReaderSize(conn, 256<<10), bufio.NewWriterSize(conn, 64<<10))}, nil
+}
+
+// post returns an *api.Error for a refusal.
+func (c *Client) post(conn *connection, path string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequest(http.MethodPost, "http://"+c.host+path, body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", c.authorization)
+	if err := cmp.Or(request.Write(conn.buffer.Writer), conn.buffer.Flush()); err != nil {
+		return nil, err
+	}
+	answer, err := http.ReadResponse(conn.buffer.Reader, request)
+	if err != nil || answer.StatusCode == http.StatusOK {
+		return answer, err
+	}
+	defer answer.Body.Close()
+	var refusal api.Session
+	if json.NewDecoder(answer.Body).Decode(&refusal) != nil || refusal.Error == nil {
+		return nil, errors.New(answer.Status)
+	}
+	return nil, refusal.Error
+}
+
+// postAside sends a request while a statement has the usual connection. Its answer holds nothing.
+func (c *Client) postAside(ctx context.Context, path string, body io.Reader) error {
+	conn, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	answer, err := c.post(conn, path, body)
+	if err != nil {
+		return err
+	}
+	return answer.Body.Close()
 }

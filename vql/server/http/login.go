@@ -6,7 +6,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"time"
 
@@ -27,11 +26,6 @@ type consoleLogin struct {
 	database string
 }
 
-func hostOf(r *http.Request) string {
-	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return host
-}
-
 func cookieOf(r *http.Request) string {
 	if cookie, err := r.Cookie(cookieName); err == nil {
 		return cookie.Value
@@ -50,11 +44,11 @@ func (s *Site) logIn(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	user, err := s.service.Authenticate(r.Context(), hostOf(r), given.User, given.Password)
+	user, err := s.service.Authenticate(r.Context(), r.RemoteAddr, given.User, given.Password)
 	if err != nil {
 		return err
 	}
-	entered, err := s.service.Enter(r.Context(), user, hostOf(r), given.Database)
+	entered, err := s.service.Enter(r.Context(), user, r.RemoteAddr, given.Database)
 	if err != nil {
 		return err
 	}
@@ -86,7 +80,7 @@ func (s *Site) identify(r *http.Request) (_ auth.User, database string, _ error)
 		return auth.Owner{Alias: name}, "", nil
 	}
 	if hasPassword && len(name) < maxLogin {
-		user, err := s.service.Authenticate(r.Context(), hostOf(r), name, password)
+		user, err := s.service.Authenticate(r.Context(), r.RemoteAddr, name, password)
 		return user, "", err
 	}
 	login, found := s.cookies.Get(cookieOf(r))
@@ -107,7 +101,7 @@ func (s *Site) inSession(handle func(call) error) handler {
 			return err
 		}
 		database = cmp.Or(r.URL.Query().Get("database"), database)
-		entered, err := s.service.Enter(r.Context(), user, hostOf(r), database)
+		entered, err := s.service.Enter(r.Context(), user, r.RemoteAddr, database)
 		if database == "" && errors.Is(err, auth.ErrDenied) {
 			return fmt.Errorf("%w: the request names no database, and %s may not connect to admin; "+
 				"add ?database= with one that you may use", auth.ErrDenied, user.Name())

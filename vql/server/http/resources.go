@@ -16,8 +16,6 @@ type load struct {
 	Seconds float64 `json:"seconds"`
 }
 
-func loadOf(record history.Record) load { return load{record, record.Took().Seconds()} }
-
 func (c call) listLoads() error {
 	limit, err := strconv.Atoi(cmp.Or(c.r.URL.Query().Get("limit"), "100"))
 	if err != nil || limit < 1 || limit > 10_000 {
@@ -29,7 +27,7 @@ func (c call) listLoads() error {
 	}
 	loads := make([]load, len(records))
 	for i, record := range records {
-		loads[i] = loadOf(record)
+		loads[i] = load{record, record.Took().Seconds()}
 	}
 	return answer(c.w, http.StatusOK, map[string][]load{"loads": loads})
 }
@@ -39,7 +37,7 @@ func (c call) answerLoad(status int, id string) error {
 	if err != nil {
 		return err
 	}
-	return answer(c.w, status, loadOf(record))
+	return answer(c.w, status, load{record, record.Took().Seconds()})
 }
 
 func (c call) showLoad() error { return c.answerLoad(http.StatusOK, c.r.PathValue("id")) }

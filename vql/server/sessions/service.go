@@ -3,19 +3,20 @@
 package sessions
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"net"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/exec"
-	"github.com/vqload/vqload/vql/jobs"
 )
 
 // The refusals of a server.
@@ -33,12 +34,13 @@ type Service struct {
 	// aborted ends when what still runs has to roll back.
 	aborted context.Context
 	abort   context.CancelCauseFunc
-	// stopping is closed when no more statements are taken.
-	stopping chan struct{}
-	working  sync.WaitGroup
+	// accepting ends when no more statements are taken.
+	accepting     context.Context
+	stopAccepting context.CancelFunc
+	working       sync.WaitGroup
 	// loads and queries limit how many of each run at once.
 	loads, queries semaphore
-	// stalls and logins are what Supervise looks at.
+	// stalls and logins are what RunBackground looks at.
 	stalls Registry[*stall, bool]
 	logins Registry[*login, bool]
 
@@ -49,7 +51,8 @@ type Service struct {
 
 // New takes over an engine that is not in use yet.
 func New(engine *exec.Engine, log *slog.Logger) *Service {
-	s := &Service{Engine: engine, Log: log, stopping: make(chan struct{})}
+	s := &Service{Engine: engine, Log: log}
+	s.accepting, s.stopAccepting = context.WithCancel(context.Background())
 	s.aborted, s.abort = context.WithCancelCause(context.Background())
 	s.metrics = newMetrics(s)
 	s.loads.size = func() int { return properties.ServerLoads.Of(s.Settings()) }
@@ -66,8 +69,9 @@ func (s *Service) Settings() *properties.Settings {
 	return settings
 }
 
-// Authenticate checks a password that came from a host.
-func (s *Service) Authenticate(ctx context.Context, host, name, password string) (auth.User, error) {
+// Authenticate checks a password that came from an address.
+func (s *Service) Authenticate(ctx context.Context, address, name, password string) (auth.User, error) {
+	host, _, _ := net.SplitHostPort(address)
 	user, err := s.Engine.Authenticate(ctx, host, name, password)
 	if errors.Is(err, auth.ErrLogin) {
 		s.metrics.failedLogins.Inc()
@@ -76,21 +80,11 @@ func (s *Service) Authenticate(ctx context.Context, host, name, password string)
 	return user, err
 }
 
-// Stopping is closed once the server takes no more statements.
-func (s *Service) Stopping() <-chan struct{} { return s.stopping }
+// IsStopping reports whether the server takes no more statements.
+func (s *Service) IsStopping() bool { return s.accepting.Err() != nil }
 
-// IsStopping reports whether Stopping is closed.
-func (s *Service) IsStopping() bool {
-	select {
-	case <-s.stopping:
-		return true
-	default:
-		return false
-	}
-}
-
-// Work runs a function that Drain waits for, and in the end cancels.
-func (s *Service) Work(ctx context.Context, work func(context.Context) error) error {
+// work runs a function that Drain waits for, and in the end cancels.
+func (s *Service) work(ctx context.Context, work func(context.Context) error) error {
 	s.mu.Lock()
 	if s.IsStopping() {
 		s.mu.Unlock()
@@ -100,14 +94,23 @@ func (s *Service) Work(ctx context.Context, work func(context.Context) error) er
 	s.mu.Unlock()
 	defer s.working.Done()
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(s.aborted, func() { cancel(context.Cause(s.aborted)) })()
+	ctx, release := within(ctx, s.aborted)
+	defer release()
 	err := s.Guard(func() error { return work(ctx) })
 	if errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(ctx)) && ctx.Err() != nil {
 		return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 	}
 	return err
+}
+
+// within returns a context that also ends with another one, and with its cause.
+func within(ctx, other context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 // Guard keeps one session's bug from ending all the others.
@@ -125,7 +128,7 @@ func (s *Service) Guard(work func() error) (err error) {
 // hurry is closed. Then it cancels them, calls aborted, and ends the sessions.
 func (s *Service) Drain(hurry <-chan struct{}, aborted func()) {
 	s.mu.Lock()
-	close(s.stopping)
+	s.stopAccepting()
 	s.mu.Unlock()
 	idle := make(chan struct{})
 	go func() {
@@ -151,37 +154,40 @@ type abortError struct{}
 func (abortError) Error() string   { return "the server is shutting down, and cancelled the statement" }
 func (abortError) Unwrap() []error { return []error{ErrStopping, context.Canceled} }
 
-// RunQueue works off the background loads until the service has drained.
-func (s *Service) RunQueue(store *jobs.Store) {
-	runner := jobs.Runner{Store: store, Log: s.Log, Execute: s.runJob, Limits: func() (int, int) {
-		settings := s.Settings()
-		return properties.ServerBackgroundLoads.Of(settings), properties.ServerQueueLength.Of(settings)
-	}}
-	_ = s.Work(context.Background(), func(ctx context.Context) error {
-		runner.Run(ctx, s.stopping)
-		return nil
-	})
+// Registry is a map that is safe for concurrent use. The zero value is ready.
+type Registry[K comparable, V any] struct {
+	mu    sync.Mutex
+	items map[K]V
 }
 
-func (s *Service) runJob(ctx context.Context, job jobs.Job) error {
-	log := s.Log.With("execution_id", job.ID, "user", job.User)
-	running, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	defer s.logins.Add(&login{func(ctx context.Context) error { return s.Engine.CheckJob(ctx, job) }, end}, true)()
-	err := s.Guard(func() error { return s.Engine.RunJob(running, job, LogSink{Log: log}) })
-	if err != nil && ctx.Err() == nil {
-		err = cmp.Or(context.Cause(running), err)
-		s.metrics.failedJobs.Inc()
-		log.Error("background load failed", "error", err)
+// Add keeps a value until remove is called.
+func (r *Registry[K, V]) Add(key K, value V) (remove func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.items == nil {
+		r.items = map[K]V{}
 	}
-	return err
+	r.items[key] = value
+	return func() { r.Remove(key) }
 }
 
-// LogSink takes the notices of work that nobody watches.
-type LogSink struct {
-	exec.Discard
-	Log *slog.Logger
+// Remove drops a value, if it is there.
+func (r *Registry[K, V]) Remove(key K) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.items, key)
 }
 
-// Notice logs a notice.
-func (l LogSink) Notice(text string) { l.Log.Info("notice", "text", text) }
+// Get looks a value up.
+func (r *Registry[K, V]) Get(key K) (V, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	value, found := r.items[key]
+	return value, found
+}
+
+func (r *Registry[K, V]) keys() []K {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Keys(r.items))
+}

@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
@@ -26,7 +30,7 @@ type Session struct {
 }
 
 // Enter starts a session, which must be closed.
-func (s *Service) Enter(ctx context.Context, user auth.User, host, database string) (*Session, error) {
+func (s *Service) Enter(ctx context.Context, user auth.User, address, database string) (*Session, error) {
 	inner, err := s.Engine.Enter(ctx, user, database)
 	if errors.Is(err, catalog.ErrNotFound) {
 		return nil, fmt.Errorf("%w; the first database is %s", err, catalog.Admin)
@@ -34,7 +38,7 @@ func (s *Service) Enter(ctx context.Context, user auth.User, host, database stri
 	if err != nil {
 		return nil, err
 	}
-	inner.Host = host
+	inner.Host, _, _ = net.SplitHostPort(address)
 	limit := properties.ServerSessions.Of(s.Settings())
 	if auth.IsAdministrator(ctx, user) {
 		// Somebody has to be able to get in and raise the limit.
@@ -62,12 +66,7 @@ func (s *Session) Close() {
 
 // Within returns a context that also ends when the server ends the session.
 func (s *Session) Within(ctx context.Context) (_ context.Context, release func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.alive, func() { cancel(context.Cause(s.alive)) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
+	return within(ctx, s.alive)
 }
 
 // Ended says why the server has ended the session, or is nil.
@@ -78,30 +77,28 @@ func (s *Session) AwaitFetch() (done func()) {
 	return s.service.awaitClient(s.Host, func() { s.End(errStalled) })
 }
 
-func (s *Session) work(ctx context.Context, work func(context.Context) error) error {
+// inSession runs work that the session's end and the server's drain both cancel.
+func inSession[T any](ctx context.Context, s *Session, work func(context.Context) (T, error)) (result T, _ error) {
 	if err := s.Ended(); err != nil {
-		return err
+		return result, err
 	}
 	ctx, release := s.Within(ctx)
 	defer release()
-	return s.service.Work(ctx, work)
+	err := s.service.work(ctx, func(ctx context.Context) (err error) {
+		result, err = work(ctx)
+		return err
+	})
+	return result, err
 }
 
 // Submit queues a statement that loads rows, and returns its execution ID.
-func (s *Session) Submit(ctx context.Context, text string) (id string, err error) {
-	err = s.work(ctx, func(ctx context.Context) error {
-		id, err = s.Session.Submit(ctx, text)
-		return err
-	})
-	return id, err
+func (s *Session) Submit(ctx context.Context, text string) (string, error) {
+	return inSession(ctx, s, func(ctx context.Context) (string, error) { return s.Session.Submit(ctx, text) })
 }
 
 // Execute parses and runs a statement.
-func (s *Session) Execute(ctx context.Context, raw syntax.Raw, sink exec.Sink) (outcome exec.Outcome, err error) {
-	err = s.work(ctx, func(ctx context.Context) error {
-		outcome, err = s.Session.Execute(ctx, raw, sink)
-		return err
-	})
+func (s *Session) Execute(ctx context.Context, raw syntax.Raw, sink exec.Sink) (exec.Outcome, error) {
+	outcome, err := inSession(ctx, s, func(ctx context.Context) (exec.Outcome, error) { return s.Session.Execute(ctx, raw, sink) })
 	s.service.metrics.countStatement(err)
 	// The text may hold anything that a user typed, so it stays out of the log.
 	s.service.Log.Debug("statement", "user", s.User().Name(), "command", outcome.Command, "rows", outcome.Rows, "sqlstate", Code(err))
@@ -109,20 +106,73 @@ func (s *Session) Execute(ctx context.Context, raw syntax.Raw, sink exec.Sink) (
 }
 
 // Describe returns the columns that a statement would yield.
-func (s *Session) Describe(ctx context.Context, statement syntax.Statement) (columns column.Schema, err error) {
-	err = s.work(ctx, func(ctx context.Context) error {
-		columns, err = s.Session.Describe(ctx, statement)
-		return err
-	})
-	return columns, err
+func (s *Session) Describe(ctx context.Context, statement syntax.Statement) (column.Schema, error) {
+	return inSession(ctx, s, func(ctx context.Context) (column.Schema, error) { return s.Session.Describe(ctx, statement) })
 }
 
 // Transfer runs a load as the command line describes it.
-func (s *Session) Transfer(ctx context.Context, transfer exec.Transfer, sink exec.Sink) (load history.Record, err error) {
-	err = s.work(ctx, func(ctx context.Context) error {
-		load, err = s.Session.Transfer(ctx, transfer, sink)
-		return err
-	})
+func (s *Session) Transfer(ctx context.Context, transfer exec.Transfer, sink exec.Sink) (history.Record, error) {
+	load, err := inSession(ctx, s, func(ctx context.Context) (history.Record, error) { return s.Session.Transfer(ctx, transfer, sink) })
 	s.service.metrics.countStatement(err)
 	return load, err
+}
+
+// semaphore serves its waiters in order. Its size is a property, so it may change at any time.
+type semaphore struct {
+	size func() int
+
+	mu      sync.Mutex
+	taken   int
+	waiters []chan struct{}
+}
+
+func (s *semaphore) acquire(ctx context.Context, waiting func()) (release func(), err error) {
+	turn := make(chan struct{})
+	s.change(func() { s.waiters = append(s.waiters, turn) })
+	release = func() {
+		s.change(func() {
+			if at := slices.Index(s.waiters, turn); at >= 0 {
+				s.waiters = slices.Delete(s.waiters, at, at+1)
+			} else {
+				s.taken--
+			}
+		})
+	}
+	select {
+	case <-turn:
+		return release, nil
+	default:
+		waiting()
+	}
+	for {
+		select {
+		case <-turn:
+			return release, nil
+		case <-ctx.Done():
+			release()
+			return nil, context.Cause(ctx)
+		case <-time.After(time.Second):
+			// The size may have been raised, also by another process.
+			s.change(func() {})
+		}
+	}
+}
+
+func (s *semaphore) hasWaiters() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.waiters) > 0
+}
+
+// change alters the state, and then lets in whoever fits.
+func (s *semaphore) change(alter func()) {
+	size := s.size()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	alter()
+	for s.taken < size && len(s.waiters) > 0 {
+		s.taken++
+		close(s.waiters[0])
+		s.waiters = s.waiters[1:]
+	}
 }

@@ -1,8 +1,10 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"net"
 	"slices"
@@ -11,6 +13,8 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
+	"github.com/vqload/vqload/vql/exec"
+	"github.com/vqload/vqload/vql/jobs"
 )
 
 const (
@@ -38,29 +42,77 @@ type login struct {
 	end   context.CancelCauseFunc
 }
 
-// Supervise ends the sessions that must not go on, until ctx ends. It polls,
-// since another process may change a password or a property.
-func (s *Service) Supervise(ctx context.Context) {
+// RunBackground runs the queue and the clean-up until the drain, and until ctx ends it cuts off the sessions that must not go on.
+// It polls, since another process may change a password or a property.
+func (s *Service) RunBackground(ctx context.Context) {
 	var parts sync.WaitGroup
 	defer parts.Wait()
-	// The users' file may be locked for a while, which must not hold up the deadlines.
-	parts.Go(func() { repeat(ctx, s.cutOffStalls) })
+	parts.Go(s.runQueue)
+	var cleaned time.Time
+	parts.Go(func() { repeat(s.accepting, time.Second, func() { cleaned = s.cleanUp(cleaned) }) })
+	// The stored state may be locked for a while, which must not hold up the deadlines.
+	parts.Go(func() { repeat(ctx, supervisionPeriod, s.cutOffStalls) })
 	var passwords map[int64]string
-	repeat(ctx, func() { passwords = s.endStaleLogins(ctx, passwords) })
+	repeat(ctx, supervisionPeriod, func() { passwords = s.endStaleLogins(ctx, passwords) })
 }
 
-func repeat(ctx context.Context, check func()) {
-	ticker := time.NewTicker(supervisionPeriod)
-	defer ticker.Stop()
+func repeat(ctx context.Context, period time.Duration, check func()) {
 	for {
+		check()
 		select {
-		case <-ticker.C:
-			check()
+		case <-time.After(period):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
+
+func (s *Service) runQueue() {
+	runner := jobs.Runner{Store: s.Engine.Jobs, Log: s.Log, Execute: s.runJob, Limits: func() (int, int) {
+		settings := s.Settings()
+		return properties.ServerBackgroundLoads.Of(settings), properties.ServerQueueLength.Of(settings)
+	}}
+	_ = s.work(context.Background(), func(ctx context.Context) error {
+		runner.Run(ctx, s.accepting.Done())
+		return nil
+	})
+}
+
+func (s *Service) runJob(ctx context.Context, job jobs.Job) error {
+	log := s.Log.With("execution_id", job.ID, "user", job.User)
+	running, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer s.logins.Add(&login{func(ctx context.Context) error { return s.Engine.CheckJob(ctx, job) }, end}, true)()
+	err := s.Guard(func() error { return s.Engine.RunJob(running, job, logSink{log: log}) })
+	if err != nil && ctx.Err() == nil {
+		err = cmp.Or(context.Cause(running), err)
+		s.metrics.failedJobs.Inc()
+		log.Error("background load failed", "error", err)
+	}
+	return err
+}
+
+// cleanUp does nothing until a period has passed since the last time, and returns the time of the latest clean-up.
+func (s *Service) cleanUp(last time.Time) time.Time {
+	if time.Since(last) < properties.ServerMaintenancePeriod.Of(s.Settings()) {
+		return last
+	}
+	err := s.work(context.Background(), func(ctx context.Context) error {
+		return errors.Join(s.Engine.MaintainCaches(ctx, logSink{log: s.Log}), s.Engine.Jobs.Prune(ctx))
+	})
+	if err != nil && !errors.Is(err, ErrStopping) {
+		s.Log.Error("the clean-up failed", "error", err)
+	}
+	return time.Now()
+}
+
+// logSink takes the notices of work that nobody watches.
+type logSink struct {
+	exec.Discard
+	log *slog.Logger
+}
+
+func (l logSink) Notice(text string) { l.log.Info("notice", "text", text) }
 
 // endStaleLogins checks each login if the passwords differ from those that are
 // known, and returns the ones that it has dealt with.
