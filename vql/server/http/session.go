@@ -269,12 +269,9 @@ func (e *eventWriter) finish(result api.Result) {
 	e.err = io.ErrClosedPipe
 }
 
-// The methods below need the lock.
+func (e *eventWriter) writeEvent(event api.Event) { e.writePart("application/json", toJSON(event)) }
 
-func (e *eventWriter) writeEvent(event api.Event) {
-	e.writePart("application/json", toJSON(event))
-}
-
+// writePart and flush need the lock.
 func (e *eventWriter) writePart(mediaType string, body []byte) {
 	if e.err != nil {
 		return

@@ -17,12 +17,8 @@ import (
 	"github.com/vqload/vqload/vql/syntax"
 )
 
-const (
-	// maxMessage leaves room for a statement and its framing.
-	maxMessage = syntax.MaxStatementSize + 1<<16
-	// flushAt is how much output is held back for one write.
-	flushAt = 64 << 10
-)
+// maxMessage leaves room for a statement and its framing.
+const maxMessage = syntax.MaxStatementSize + 1<<16
 
 // connection is one client.
 type connection struct {
@@ -41,9 +37,8 @@ type connection struct {
 	portals    map[string]*portal
 
 	// mu guards the output, since notices come from any goroutine.
-	mu       sync.Mutex
-	out      []byte
-	writeErr error
+	mu  sync.Mutex
+	out *bufio.Writer
 }
 
 // message is a client's message. If it is invalid, its body may be nil.
@@ -67,7 +62,7 @@ var messageTypes = map[byte]func() pgproto3.FrontendMessage{
 
 func newConnection(server *Server, conn net.Conn) *connection {
 	return &connection{
-		server: server, conn: conn, in: bufio.NewReader(conn),
+		server: server, conn: conn, in: bufio.NewReader(conn), out: bufio.NewWriter(conn),
 		parameters: fixedParameters(), statements: map[string]*prepared{}, portals: map[string]*portal{},
 	}
 }
@@ -148,38 +143,29 @@ func (c *connection) next(ctx context.Context) (message, error) {
 	}
 }
 
-// write appends to the output. A failure shows here or at the next flush.
-func (c *connection) write(appendTo func([]byte) ([]byte, error)) error {
+// Write takes whole messages.
+func (c *connection) Write(messages []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.writeErr == nil {
-		c.out, c.writeErr = appendTo(c.out)
-	}
-	if c.writeErr == nil && len(c.out) >= flushAt {
-		_, c.writeErr = c.conn.Write(c.out)
-		c.out = c.out[:0]
-	}
-	return c.writeErr
+	return c.out.Write(messages)
 }
 
+// send leaves a failure to write to the next flush.
 func (c *connection) send(messages ...pgproto3.BackendMessage) {
 	for _, m := range messages {
-		_ = c.write(m.Encode)
+		encoded, err := m.Encode(nil)
+		if err != nil {
+			// The client would be out of step without the message.
+			_ = c.conn.Close()
+		}
+		_, _ = c.Write(encoded)
 	}
 }
 
 func (c *connection) flush() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.writeErr == nil && len(c.out) > 0 {
-		_, c.writeErr = c.conn.Write(c.out)
-	}
-	// An idle session keeps no large buffer.
-	c.out = c.out[:0]
-	if cap(c.out) > flushAt/4 {
-		c.out = nil
-	}
-	return c.writeErr
+	return c.out.Flush()
 }
 
 func (c *connection) ready() error {

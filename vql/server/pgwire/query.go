@@ -195,31 +195,26 @@ func fixedParameters() map[string]string {
 	}
 }
 
+// fixedSettings has the spellings of the one value that each setting can have. SQL_ASCII asks for no conversion.
+var fixedSettings = map[string][]string{
+	"client_encoding":             {"utf8", "unicode", "sqlascii"},
+	"datestyle":                   {"iso", "iso,mdy", "iso,dmy", "iso,ymd"},
+	"timezone":                    {"utc", "gmt", "etc/utc"},
+	"standard_conforming_strings": {"on"},
+	"statement_timeout":           {"0"},
+}
+
 // setParameter is PostgreSQL's SET, which drivers send on their own. It takes
 // what changes nothing here, and refuses what it would have to ignore.
 func (c *connection) setParameter(name, value string) error {
 	plain := strings.NewReplacer("-", "", "_", "", " ", "", "'", "").Replace(strings.ToLower(value))
-	var accepted []string
-	switch name {
-	case "application_name", "extra_float_digits", "client_min_messages", "intervalstyle":
+	switch {
+	case slices.Contains([]string{"application_name", "extra_float_digits", "client_min_messages", "intervalstyle"}, name):
 		c.parameters[name] = cString(value)
-		return nil
-	case "client_encoding":
-		// SQL_ASCII asks for no conversion.
-		accepted = []string{"utf8", "unicode", "sqlascii"}
-	case "datestyle":
-		accepted = []string{"iso", "iso,mdy", "iso,dmy", "iso,ymd"}
-	case "timezone":
-		accepted = []string{"utc", "gmt", "etc/utc"}
-	case "standard_conforming_strings":
-		accepted = []string{"on"}
-	case "statement_timeout":
-		accepted = []string{"0"}
-	default:
+	case fixedSettings[name] == nil:
 		return sessions.Errorf(sessions.Unsupported, "there is no setting %s; a property's key goes in single quotes", name)
-	}
-	if !slices.Contains(accepted, plain) {
-		return sessions.Errorf(sessions.Unsupported, "%s is always %s in vqload", name, strings.ToUpper(accepted[0]))
+	case !slices.Contains(fixedSettings[name], plain):
+		return sessions.Errorf(sessions.Unsupported, "%s is always %s in vqload", name, strings.ToUpper(fixedSettings[name][0]))
 	}
 	return nil
 }

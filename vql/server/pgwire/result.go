@@ -86,27 +86,22 @@ func (r *result) Printing() (pipeline.Format, io.Writer) {
 	return output.ByRow(r.appendRow), r
 }
 
-// Write takes whole messages.
-func (r *result) Write(messages []byte) (int, error) {
-	return len(messages), r.write(func(to []byte) ([]byte, error) { return append(to, messages...), nil })
-}
-
+// Rows is for a client that fetches a few rows at a time, and for SHOW.
 func (r *result) Rows(batch *column.Batch) error {
-	for row := 0; row < batch.Rows; {
+	var messages []byte
+	for row := range batch.Rows {
 		if r.isFull() {
 			if err := r.suspend(); err != nil {
 				return err
 			}
 		}
-		err := r.write(func(to []byte) ([]byte, error) {
-			for ; row < batch.Rows && len(to) < flushAt && !r.isFull(); row++ {
-				to = r.appendRow(to, batch, row)
-				r.fetched++
+		messages = r.appendRow(messages, batch, row)
+		r.fetched++
+		if r.isFull() || row == batch.Rows-1 || len(messages) >= 64<<10 {
+			if _, err := r.Write(messages); err != nil {
+				return err
 			}
-			return to, nil
-		})
-		if err != nil {
-			return err
+			messages = messages[:0]
 		}
 	}
 	return nil

@@ -171,6 +171,7 @@ func (c *connection) readStartup() (*pgproto3.StartupMessage, error) {
 			// The reset drops what was sent ahead in the clear.
 			c.conn = tls.Server(c.conn, c.server.TLS)
 			c.in.Reset(c.conn)
+			c.out.Reset(c.conn)
 		case code == tlsCode, code == gssCode:
 			_, err = c.conn.Write([]byte{'N'})
 		case c.server.TLS != nil && !isEncrypted:
