@@ -162,11 +162,18 @@ func TestOwnersRestrictionsAndInputsAreKept(t *testing.T) {
 	_, stderr = h.run(t, "run", "-e", "DROP USER analyst")
 	require.Contains(t, stderr, "what the user owned is closed: view admin.northern")
 
-	// The record has a checksum, so it knows the file by its contents.
-	later := time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
-	require.NoError(t, os.Chtimes(filepath.Join(h.path, "orders.csv"), later, later))
-	_, stderr = h.run(t, "load", "orders.csv", "--mode", "append", "--execution-id", "finished")
-	require.Contains(t, stderr, "finished was already done")
+	rerun := func(rows string) (string, error) {
+		command := h.command("load", "-", "--table", "orders", "--mode", "append", "--execution-id", "finished")
+		command.Stdin = strings.NewReader("id,customer\n" + rows)
+		output, err := command.CombinedOutput()
+		return string(output), err
+	}
+	output, err := rerun("1,north\n2,south\n")
+	require.NoError(t, err, output)
+	require.Contains(t, output, "finished was already done")
+	output, err = rerun("3,east\n")
+	require.Error(t, err)
+	require.Contains(t, output, "with other bytes")
 	require.Equal(t, "n\n2\n", h.query(t, "SELECT COUNT(*) AS n FROM orders"))
 }
 

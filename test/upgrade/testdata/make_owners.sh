@@ -9,8 +9,8 @@ mkdir -m 700 $VQLOAD_HOME
 trap 'rm -rf $VQLOAD_HOME' EXIT
 cd $VQLOAD_HOME
 
-printf 'id,customer\n1,north\n2,south\n' >orders.csv
-"$vqload" load orders.csv --mode append --execution-id finished
+# The checksum of a pipe, unlike a file's, does not depend on where the folder is.
+printf 'id,customer\n1,north\n2,south\n' | "$vqload" load - --table orders --mode append --execution-id finished
 "$vqload" run -e "
 CREATE USER analyst 'dummy-password' GRANT CONNECT, WRITE ON admin GRANT READ ON admin.orders;
 CREATE USER clerk 'dummy-password' GRANT CONNECT, READ ON admin;
