@@ -67,9 +67,7 @@ func main() {
 }
 
 func newParser(c *cli) *kong.Kong {
-	variables := kong.Vars{
-		"extensions": formats.All.TargetExtensions(), "folderFormat": formats.Folder.Name,
-	}
+	variables := kong.Vars{"extensions": formats.All.TargetExtensions(), "folderFormat": formats.Folder.Name}
 	return kong.Must(c, kong.Name("vqload"), kong.Description("Bulk-loads files and databases, from the command line or from VQL."),
 		variables, kong.Vars{"version": "vqload " + versionText()}, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 }
