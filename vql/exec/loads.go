@@ -180,25 +180,20 @@ func latestLoads(ctx context.Context, e *Engine, most int) (map[string]history.R
 	return loads, errors.Join(errQueue, errHistory)
 }
 
-func findLoad(ctx context.Context, e *Engine, id string) (history.Record, error) {
-	job, isJob, err := e.Jobs.Get(ctx, id)
-	if err != nil {
-		return history.Record{}, err
-	}
-	load, err := e.Runtime.Describe(id)
-	if isJob && (err == nil || errors.Is(err, history.ErrNoLoad)) {
-		return withJob(load, job), nil
-	}
-	return load, err
-}
-
 // Load returns one of the loads that the user may see.
 func (s *Session) Load(ctx context.Context, id string) (history.Record, error) {
 	visible, err := loadFilter(ctx, s.user)
 	if err != nil {
 		return history.Record{}, err
 	}
-	load, err := findLoad(ctx, s.Engine, id)
+	job, isJob, err := s.Jobs.Get(ctx, id)
+	if err != nil {
+		return history.Record{}, err
+	}
+	load, err := s.Runtime.Describe(id)
+	if isJob && (err == nil || errors.Is(err, history.ErrNoLoad)) {
+		load, err = withJob(load, job), nil
+	}
 	if err == nil && !visible(&load) {
 		return history.Record{}, fmt.Errorf("%w: load %s is another user's", auth.ErrDenied, id)
 	}

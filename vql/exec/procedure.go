@@ -23,7 +23,9 @@ type procedure struct {
 	// column.ParseSchema reads them.
 	inputs  []string
 	outputs string
-	anyUser bool
+	// required are the inputs that need a value, and flags those that take true or false.
+	required, flags []string
+	anyUser         bool
 	// changes says that it does more than read, so that no view may call it.
 	changes bool
 	run     func(ctx context.Context, r *request, in arguments, out *listing) error
@@ -34,10 +36,12 @@ var procedures []procedure
 // The list is set in init, since a procedure may run a query, which looks up procedures.
 func init() {
 	procedures = []procedure{{
-		name: "GET_PARAMETER", run: getParameter,
+		name: "GET_PARAMETER", run: getParameter, required: []string{"input_property_name"},
 		inputs: []string{"input_property_name"}, outputs: "property_name text, property_value text, level text",
 	}, {
 		name: "CREATE_REMOTE_TABLE", run: runCreateRemoteTable, changes: true,
+		required: []string{"remote_table_name", "query", "datasource_name"},
+		flags:    []string{"replace_remote_table_if_exist", "replace_base_view_if_exist"},
 		inputs: []string{
 			"remote_table_name", "replace_remote_table_if_exist", "query", "datasource_database_name", "datasource_name",
 			"datasource_catalog", "datasource_schema", "base_view_database_name", "base_view_name", "base_view_folder",
@@ -47,6 +51,7 @@ func init() {
 			`inserted_rows long, "stored procedure result" text`,
 	}, {
 		name: "DROP_REMOTE_TABLE", run: runDropRemoteTable, changes: true,
+		required: []string{"base_view_name"}, flags: []string{"drop_base_view_on_cascade"},
 		inputs: []string{
 			"base_view_database_name", "base_view_name", "drop_base_view_on_cascade",
 		}, outputs: `"stored procedure result" text`,
@@ -114,6 +119,9 @@ func (p procedure) call(rd reader, values, where []syntax.Expr) (_ query.Input, 
 					in[names[at]] = *text
 				}
 			}
+			if err := p.check(in); err != nil {
+				return nil, err
+			}
 			// The options and the rows of a procedure's load are its own, but its bad rows count for the statement.
 			call := *rd.request
 			// Its loads must know the locks of the load that called it.
@@ -151,20 +159,20 @@ func (p procedure) bind(values, conditions []syntax.Expr) (names []string, _ []s
 // arguments are a call's values by parameter. NULLs are left out.
 type arguments map[string]string
 
-func (a arguments) required(name string) (string, error) {
-	if a[name] == "" {
-		return "", fmt.Errorf("the procedure needs a value for %s", name)
-	}
-	return a[name], nil
-}
+func (a arguments) isTrue(name string) bool { return strings.EqualFold(a[name], "true") }
 
-// flag is false unless it is given.
-func (a arguments) flag(name string) (bool, error) {
-	value := strings.ToLower(a[name])
-	if !slices.Contains([]string{"", "true", "false"}, value) {
-		return false, fmt.Errorf("%s takes true or false", name)
+func (p procedure) check(in arguments) error {
+	for _, name := range p.required {
+		if in[name] == "" {
+			return fmt.Errorf("the procedure needs a value for %s", name)
+		}
 	}
-	return value == "true", nil
+	for _, name := range p.flags {
+		if !slices.Contains([]string{"", "true", "false"}, strings.ToLower(in[name])) {
+			return fmt.Errorf("%s takes true or false", name)
+		}
+	}
+	return nil
 }
 
 // chosenViews reads the arguments that pick a database's views, or one of them.

@@ -75,10 +75,7 @@ func listProperties(_ context.Context, r *request, adapter string) (*listing, er
 }
 
 func getParameter(_ context.Context, r *request, in arguments, out *listing) error {
-	name, err := in.required("input_property_name")
-	if err != nil {
-		return err
-	}
+	name := in["input_property_name"]
 	value, found, err := r.Runtime.Properties.Get(name, r.Runtime.AdapterDefaults)
 	if found {
 		out.add(value.Key, value.Text, string(value.Level))
@@ -116,12 +113,49 @@ func (s *Session) SetProperty(ctx context.Context, key string, value *string) (n
 
 func listPropertyChanges(ctx context.Context, r *request, limit *syntax.Count) (*listing, error) {
 	changes, err := r.Users.Changes(ctx, int(*cmp.Or(limit, new(syntax.Count(-1)))))
-	if err != nil {
-		return nil, err
-	}
 	list := newListing("changed timestamptz, user_name text, key text, old_value text, new_value text")
 	for _, c := range changes {
 		list.rows = append(list.rows, []*string{new(formatTime(c.At)), &c.User, &c.Key, c.Old, c.New})
 	}
-	return list, nil
+	return list, err
+}
+
+// PropertySheet is the properties that can be set, as they hold for one
+// adapter or in general, and the latest changes.
+type PropertySheet struct {
+	Adapters   []string              `json:"adapters"`
+	Properties []Property            `json:"properties"`
+	Changes    []auth.PropertyChange `json:"changes"`
+}
+
+// Property is an effective value, with its declaration's help.
+type Property struct {
+	properties.Value
+	// SetWith is the key that changes it at the sheet's level.
+	SetWith string `json:"setWith"`
+	Values  string `json:"values"`
+	Help    string `json:"help"`
+}
+
+// PropertySheet is for administrators.
+func (s *Session) PropertySheet(ctx context.Context, adapter string) (PropertySheet, error) {
+	sheet := PropertySheet{Adapters: s.Runtime.AdapterNames()}
+	if err := auth.RequireAdministrator(ctx, s.user); err != nil {
+		return sheet, err
+	}
+	adapter = strings.ToLower(adapter)
+	settings, err := adapterSettings(s.Runtime, adapter)
+	if err != nil {
+		return sheet, err
+	}
+	values := settings.List()
+	for at, d := range properties.Declarations() {
+		// Some keys have no form for an adapter, and the server is the same one for all.
+		key, _ := s.Runtime.Properties.ParseKey(d.KeyFor(adapter))
+		if !d.PerLoad && (adapter == "" || key.Declaration == d && !strings.HasPrefix(d.Key, "vqload.server.")) {
+			sheet.Properties = append(sheet.Properties, Property{values[at], d.KeyFor(adapter), d.Values, d.Help})
+		}
+	}
+	sheet.Changes, err = s.Users.Changes(ctx, 20)
+	return sheet, err
 }

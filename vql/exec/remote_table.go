@@ -108,7 +108,8 @@ func putLoadedView(ctx context.Context, r *request, view catalog.View, replace b
 func hasOwnTable(view catalog.View) bool { return view.Class != catalog.Derived && view.Query != "" }
 
 func runCreateRemoteTable(ctx context.Context, r *request, in arguments, out *listing) error {
-	t, view, replaceView, err := readRemoteTable(ctx, r, in)
+	replaceView := in.isTrue("replace_base_view_if_exist")
+	t, view, err := readRemoteTable(ctx, r, in)
 	if err != nil {
 		return err
 	}
@@ -149,20 +150,11 @@ func runCreateRemoteTable(ctx context.Context, r *request, in arguments, out *li
 	return nil
 }
 
-func readRemoteTable(ctx context.Context, r *request, in arguments) (t remoteTable, view catalog.View, replaceView bool, err error) {
-	var failures [5]error
-	t.table = adapters.TableName{Catalog: in["datasource_catalog"], Schema: in["datasource_schema"]}
-	t.table.Name, failures[0] = in.required("remote_table_name")
-	_, failures[1] = in.required("query")
-	_, failures[2] = in.required("datasource_name")
-	t.replace, failures[3] = in.flag("replace_remote_table_if_exist")
-	replaceView, failures[4] = in.flag("replace_base_view_if_exist")
-	err = cmp.Or(failures[:]...)
-	if err != nil {
-		return t, view, false, err
-	}
+func readRemoteTable(ctx context.Context, r *request, in arguments) (t remoteTable, view catalog.View, _ error) {
+	t.table = adapters.TableName{Catalog: in["datasource_catalog"], Schema: in["datasource_schema"], Name: in["remote_table_name"]}
+	t.replace = in.isTrue("replace_remote_table_if_exist")
 	if in["create_table_template"] != "" || in["create_table_template_parameters"] != "" {
-		return t, view, false, errNoTemplates
+		return t, view, errNoTemplates
 	}
 	t.dataSource = nameArgument(ctx, r, catalog.KindDataSource, in["datasource_database_name"], in["datasource_name"])
 	view.Name = nameArgument(ctx, r, catalog.KindView, in["base_view_database_name"], cmp.Or(in["base_view_name"], t.table.Name))
@@ -173,10 +165,10 @@ func readRemoteTable(ctx context.Context, r *request, in arguments) (t remoteTab
 		key, value, _ := strings.Cut(option, "=")
 		options = append(options, syntax.Option{Key: strings.Trim(key, " '"), Value: strings.Trim(value, " '")})
 	}
-	return t, view, replaceView, addOptions(ctx, r, optionClauses{given: options})
+	return t, view, addOptions(ctx, r, optionClauses{given: options})
 }
 
-// nameArgument reads a name from text: as it is spelt if there is such an
+// nameArgument reads a name from text: as it is written if there is such an
 // element, and else as a bare name would be.
 func nameArgument(ctx context.Context, r *request, kind catalog.Kind, database, name string) catalog.Name {
 	database = cmp.Or(database, r.database)
@@ -193,11 +185,7 @@ func nameArgument(ctx context.Context, r *request, kind catalog.Kind, database, 
 }
 
 func runDropRemoteTable(ctx context.Context, r *request, in arguments, out *listing) error {
-	name, errName := in.required("base_view_name")
-	cascade, errFlag := in.flag("drop_base_view_on_cascade")
-	if err := cmp.Or(errName, errFlag); err != nil {
-		return err
-	}
+	name, cascade := in["base_view_name"], in.isTrue("drop_base_view_on_cascade")
 	view, err := r.Catalog.View(ctx, nameArgument(ctx, r, catalog.KindView, in["base_view_database_name"], name))
 	if err != nil {
 		return err

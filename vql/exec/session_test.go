@@ -159,10 +159,10 @@ func TestPrivileges(t *testing.T) {
 func TestReservedNameMustShowTheSameTable(t *testing.T) {
 	s := withTable(t, newEngine(t))
 	run(t, s, "CREATE VIEW taken AS SELECT * FROM t", "CREATE REMOTE TABLE fresh INTO embedded AS SELECT 7 AS n")
-	_, _, err := s.ReserveBaseView(t.Context(), adapters.TableName{Name: "Taken"})
+	_, err := s.ReserveBaseView(t.Context(), adapters.TableName{Name: "Taken"})
 	require.ErrorContains(t, err, "the name taken is taken")
 	for _, table := range []string{"t", "Fresh"} {
-		_, register, err := s.ReserveBaseView(t.Context(), adapters.TableName{Name: table})
+		register, err := s.ReserveBaseView(t.Context(), adapters.TableName{Name: table})
 		require.NoError(t, err)
 		require.NoError(t, register(t.Context()))
 	}

@@ -79,7 +79,7 @@ func (t *transfer) run(ctx context.Context) (history.Record, error) {
 	register := func(context.Context) error { return nil }
 	into := planned.Into
 	if into.Connection != nil && into.Connection.Name == load.EmbeddedName && !t.dryRun && !t.to.isView() {
-		_, register, err = t.ReserveBaseView(ctx, into.Table)
+		register, err = t.ReserveBaseView(ctx, into.Table)
 		if err != nil {
 			return history.Record{}, err
 		}

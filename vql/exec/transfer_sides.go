@@ -74,8 +74,7 @@ func (t *transfer) find(ctx context.Context, text string) (side, error) {
 			kind = "view"
 		}
 		return side{}, worker.Misuse("%s is both a %s and a file or folder here; "+
-			"write ./%[1]s for the latter, or %[3]s.%[1]s for the %[2]s",
-			text, kind, t.database)
+			"write ./%[1]s for the latter, or %[3]s.%[1]s for the %[2]s", text, kind, t.database)
 	}
 	return named, err
 }
@@ -132,9 +131,7 @@ func (t *transfer) absolute(text string) string {
 // ReserveBaseView checks that a table of the embedded database can have a base
 // view of its name. Register makes that view, once the table exists. The view
 // takes its columns from the table, so it follows later loads.
-func (s *Session) ReserveBaseView(ctx context.Context, table adapters.TableName) (
-	view string, register func(context.Context) error, err error,
-) {
+func (s *Session) ReserveBaseView(ctx context.Context, table adapters.TableName) (register func(context.Context) error, _ error) {
 	// VQL reads a bare name in lower case, and the database ignores case.
 	name := catalog.Name{Database: s.database, Name: strings.ToLower(table.Name)}
 	if syntax.Name(name.Name).Quoted() != name.Name {
@@ -153,15 +150,14 @@ func (s *Session) ReserveBaseView(ctx context.Context, table adapters.TableName)
 			syntax.Name(name.Name).Quoted())
 	}
 	if _, err := isFree(ctx); err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	return name.Name, func(ctx context.Context) error {
+	return func(ctx context.Context) error {
 		if free, err := isFree(ctx); !free {
 			return err
 		}
-		return s.Catalog.Put(ctx, catalog.View{
-			Header: catalog.Header{Name: name, Class: catalog.Base}, Origin: &catalog.Origin{DataSource: catalog.Embedded, Table: table},
-		}, false)
+		origin := &catalog.Origin{DataSource: catalog.Embedded, Table: table}
+		return s.Catalog.Put(ctx, catalog.View{Header: catalog.Header{Name: name, Class: catalog.Base}, Origin: origin}, false)
 	}, nil
 }
 

@@ -110,8 +110,8 @@ func noticeOrphans(ctx context.Context, r *request, dropped int64) error {
 		}
 	}
 	if len(names) > 0 {
-		r.sink.Notice("each run of the user's schedules fails until DROP SCHEDULE or CREATE OR REPLACE SCHEDULE: " + strings.Join(names,
-			", "))
+		r.sink.Notice("each run of the user's schedules fails until DROP SCHEDULE or CREATE OR REPLACE SCHEDULE: " +
+			strings.Join(names, ", "))
 	}
 	return errors.Join(err, errSchedules)
 }
@@ -143,9 +143,8 @@ func restrict(ctx context.Context, r *request, st *syntax.Restriction) error {
 	if err := r.Users.Restrict(context.WithoutCancel(ctx), restriction); err != nil {
 		return err
 	}
-	name := st.Name.Quoted()
-	return worker.Errorf(worker.CodeRefused, "vqload cannot enforce the %s %s, so it shuts out %s",
-		st.Kind, name, whoIsShutOut(restriction)).
+	name, shutOut := st.Name.Quoted(), whoIsShutOut(restriction)
+	return worker.Errorf(worker.CodeRefused, "vqload cannot enforce the %s %s, so it shuts out %s", st.Kind, name, shutOut).
 		WithHint("grant only views that hold what they may see, and then run WAIVE RESTRICTION %s", name)
 }
 
