@@ -12,6 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/adapters/embedded"
+	"github.com/vqload/vqload/adapters/oracle"
+	"github.com/vqload/vqload/adapters/sqlserver"
+	"github.com/vqload/vqload/adapters/trino"
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/exec"
 	"github.com/vqload/vqload/vql/syntax"
@@ -20,7 +24,8 @@ import (
 // withSources has the table t, a view of a text file, and a cached view and a summary of that.
 func withSources(t *testing.T) *exec.Session {
 	t.Helper()
-	s := withTable(t, newEngine(t))
+	// The other adapters only declare the properties that they follow. Nothing connects to them.
+	s := withTable(t, newEngineOn(t, embedded.Adapter(), oracle.Adapter(), sqlserver.Adapter(), trino.Adapter()))
 	withFile(t, s, "f.csv", "n\n1\n")
 	run(t, s, "CREATE DATASOURCE DF f ROUTE LOCAL 'f.csv' HEADER = TRUE", "CREATE TABLE f (n:int) FROM f",
 		"CREATE TABLE cached (n:int) FROM f CACHE FULL", "CREATE SUMMARY VIEW kept INTO embedded AS SELECT * FROM f")

@@ -26,12 +26,12 @@ import (
 
 func newEngine(t *testing.T) *exec.Engine { return newEngineOn(t, embedded.Adapter()) }
 
-func newEngineOn(t *testing.T, adapter adapters.Adapter) *exec.Engine {
+func newEngineOn(t *testing.T, all ...adapters.Adapter) *exec.Engine {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("loads tables")
 	}
-	return exec.Open(testhome.Open(t, t.TempDir(), adapter))
+	return exec.Open(testhome.Open(t, t.TempDir(), all...))
 }
 
 // newQuickEngine is for a test that is quick enough for -short.
