@@ -244,8 +244,8 @@ func (b *Binding) findKey(name TableName, table *Table, request pipeline.Request
 	return nil
 }
 
-// Load returns a plan with the columns, the key and the notices of the binding.
-func (b *Binding) Load() *pipeline.TargetPlan {
+// NewPlan returns a plan with the columns, the key and the notices of the binding.
+func (b *Binding) NewPlan() *pipeline.TargetPlan {
 	load := &pipeline.TargetPlan{Schema: b.Schema, Key: b.Key, Existing: b.Existing, Fixed: make([]bool, len(b.Schema))}
 	load.Notices = slices.Clone(b.Changes)
 	for i, col := range b.Schema {

@@ -46,5 +46,5 @@ func TestARefreshKeepsNoColumnForItsDefault(t *testing.T) {
 		"the column a of table t changes from int to text",
 		"table t gets the query's new column c",
 		"table t loses the column b, which the query does not have",
-	}, b.Load().Notices)
+	}, b.NewPlan().Notices)
 }

@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/vqload/vqload/adapters/hive/hivetest"
+	"github.com/vqload/vqload/adapters/hiveserver/hivetest"
 	"github.com/vqload/vqload/adapters/lake/laketest"
 	"github.com/vqload/vqload/test/engines"
 )

@@ -116,7 +116,7 @@ func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.
 	if err != nil {
 		return nil, err
 	}
-	plan := l.Load()
+	plan := l.NewPlan()
 	plan.Checks, plan.TakesInfinity = l.roundingChecks(), true
 	l.planNested(plan)
 	isChecked := len(plan.Checks) > 0 || len(plan.Casts) > 0
@@ -131,7 +131,7 @@ func (t *target) Plan(ctx context.Context, request pipeline.Request) (*pipeline.
 
 // planNested has the JSON for each list, struct or map column checked on its way.
 func (l *load) planNested(plan *pipeline.TargetPlan) {
-	plan.Casts, plan.Essences = map[int]column.Cast{}, map[int]pipeline.Essence{}
+	plan.Casts, plan.Normalizers = map[int]column.Cast{}, map[int]pipeline.Normalizer{}
 	for at, col := range l.Schema {
 		t, isNested := nestedTypeOf(col)
 		if !isNested {
@@ -140,7 +140,7 @@ func (l *load) planNested(plan *pipeline.TargetPlan) {
 		nested := newNestedColumn(t)
 		plan.Casts[at] = nested.cast
 		if !t.mayBeRewritten() || l.request.Schema[at].Native == col.Native {
-			plan.Essences[at] = nested.normalize
+			plan.Normalizers[at] = nested.normalize
 		}
 	}
 }

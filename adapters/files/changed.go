@@ -45,7 +45,7 @@ func (t *Target) asChange(err error) error {
 // recordNotPublished records that a publish certainly did nothing. Recover could not tell
 // so by itself after another load has written the same bytes.
 func recordNotPublished(run *pipeline.Run, failure error) error {
-	return errors.Join(failure, run.Amend(receipts.Encode(receipt{})))
+	return errors.Join(failure, run.UpdateReceipt(receipts.Encode(receipt{})))
 }
 
 // checkFolder fails unless the folder is still what the load planned with.

@@ -123,7 +123,7 @@ func (*pendingFile) Commit() error { return nil }
 func (p *pendingFile) publish(context.Context) error {
 	err := p.Writer.Commit()
 	if err == nil && p.Abort() == nil {
-		p.run.Gone(p.left)
+		p.run.ForgetTemporaries(p.left)
 	}
 	return err
 }

@@ -127,7 +127,7 @@ func bind(name string, writer *format.Writer, old format.Append, request pipelin
 	if err != nil {
 		return nil, nil, err
 	}
-	plan, newEncoding := binding.Load(), writer.NewEncoding
+	plan, newEncoding := binding.NewPlan(), writer.NewEncoding
 	if old.NewEncoding != nil {
 		newEncoding = old.NewEncoding
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/vqload/vqload/adapters/adaptertest"
 	"github.com/vqload/vqload/adapters/hive"
-	"github.com/vqload/vqload/adapters/hive/hivetest"
+	"github.com/vqload/vqload/adapters/hiveserver/hivetest"
 )
 
 func subject() adaptertest.Subject {

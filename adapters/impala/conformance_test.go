@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vqload/vqload/adapters/adaptertest"
-	"github.com/vqload/vqload/adapters/hive/hivetest"
+	"github.com/vqload/vqload/adapters/hiveserver/hivetest"
 	"github.com/vqload/vqload/adapters/impala"
 	"github.com/vqload/vqload/worker/pipeline"
 	"github.com/vqload/vqload/worker/workertest"

@@ -111,7 +111,7 @@ func (l *Load) Bind(table *Table, adapt func(column.Column) (column.Column, erro
 	if err != nil {
 		return err
 	}
-	l.Plan = l.Load()
+	l.Plan = l.NewPlan()
 	for _, name := range properties.PartitionBy.Of(l.Request.Settings) {
 		at := l.Schema.Index(name)
 		if at < 0 {

@@ -78,9 +78,9 @@ func (l *Load) commitBySwap() Commit {
 	l.Receipt.Swap = swap
 	// Names that are known to be free afterwards need no DROP TABLE.
 	forget := func(_ context.Context, run *pipeline.Run) error {
-		run.Gone(l.Work().String())
+		run.ForgetTemporaries(l.Work().String())
 		if !swap.Replaces {
-			run.Gone(Aside(swap.Table, swap.Tag).String())
+			run.ForgetTemporaries(Aside(swap.Table, swap.Tag).String())
 		}
 		return nil
 	}

@@ -228,7 +228,7 @@ func (w *workflow) changes(commit Commit) (steps []adapters.Step) {
 		toCome := len(commit.AddColumns) - 1 - i
 		record := func(_ context.Context, run *pipeline.Run) error {
 			w.Receipt.Added = &AddedColumns{Table: w.Target, Columns: names[:len(names)-toCome]}
-			return run.Amend(w.engine.EncodeReceipt())
+			return run.UpdateReceipt(w.engine.EncodeReceipt())
 		}
 		steps = append(steps, adapters.Step{SQL: statement}, adapters.Action(record))
 	}

@@ -70,10 +70,10 @@ func (d *database) Plan(ctx context.Context, name adapters.TableName, request pi
 			plan.Hints[at] = tinyIntHint
 		}
 	}
-	plan.KeyEssences = map[int]pipeline.Essence{}
+	plan.KeyNormalizers = map[int]pipeline.Normalizer{}
 	for _, at := range l.Key {
 		if c := l.columns[at]; c.comparesLoosely() {
-			plan.KeyEssences[at] = c.keyNormalizer()
+			plan.KeyNormalizers[at] = c.keyNormalizer()
 		}
 	}
 	if l.upsertsInline() {

@@ -208,7 +208,7 @@ func (c serverColumn) comparesLoosely() bool {
 
 // keyNormalizer approximates the column's collation: it drops the letter case,
 // accents and trailing spaces that the collation's name says are ignored.
-func (c serverColumn) keyNormalizer() pipeline.Essence {
+func (c serverColumn) keyNormalizer() pipeline.Normalizer {
 	ignoresPadding, ignoresCase := c.ignoresPadding(), strings.HasSuffix(c.collation, "_ci")
 	ignoresAccents := ignoresCase && !strings.Contains(c.collation, "_as_")
 	withoutAccent := func(r rune) rune {

@@ -187,7 +187,7 @@ func withinCalendar(least, most int64) column.Test {
 
 // normalizer lets a verification compare what a source's column gave with what a
 // column of this type gives back. It is nil when only the server could tell.
-func (t *sqlType) normalizer(from column.Column) pipeline.Essence {
+func (t *sqlType) normalizer(from column.Column) pipeline.Normalizer {
 	switch {
 	case t.form == array && t.keepsElementsOf(from):
 		return func(text []byte) []byte { return t.appendJSON(nil, text) }

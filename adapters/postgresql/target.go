@@ -79,19 +79,19 @@ func (p *plan) targetPlan(serverEncoding string) (*pipeline.TargetPlan, error) {
 		return nil, err
 	}
 	l := newLoad(p, format)
-	plan := p.Load()
+	plan := p.NewPlan()
 	plan.Delegated, plan.Statements, plan.Run = l.isDelegated, l.statements(), l.run
 	plan.TakesInfinity = true
 	plan.Notices = append(plan.Notices, p.notices...)
 	plan.Checks = append(p.checks(serverEncoding), format.checks...)
-	plan.Casts, plan.Essences = map[int]column.Cast{}, map[int]pipeline.Essence{}
+	plan.Casts, plan.Normalizers = map[int]column.Cast{}, map[int]pipeline.Normalizer{}
 	for at, from := range p.request.Schema {
 		t := &p.columns[at].sqlType
 		if t.form == array && from.Type.Kind == column.Text {
 			plan.Casts[at] = t.castToArray
 		}
 		if normalize := t.normalizer(from); normalize != nil {
-			plan.Essences[at] = normalize
+			plan.Normalizers[at] = normalize
 		}
 	}
 	return plan, nil

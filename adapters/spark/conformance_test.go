@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/vqload/vqload/adapters/adaptertest"
-	"github.com/vqload/vqload/adapters/hive/hivetest"
+	"github.com/vqload/vqload/adapters/hiveserver/hivetest"
 	"github.com/vqload/vqload/adapters/spark"
 )
 

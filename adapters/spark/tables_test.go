@@ -14,7 +14,7 @@ import (
 
 	"github.com/vqload/vqload/adapters"
 	"github.com/vqload/vqload/adapters/adaptertest"
-	"github.com/vqload/vqload/adapters/hive/hivetest"
+	"github.com/vqload/vqload/adapters/hiveserver/hivetest"
 	"github.com/vqload/vqload/adapters/lake"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker/pipeline"

@@ -42,7 +42,7 @@ func (l *Load) Plan(ctx context.Context, loader Loader) (*pipeline.TargetPlan, e
 	} else {
 		s.planNew()
 	}
-	plan := l.Load()
+	plan := l.NewPlan()
 	plan.Delegated, plan.Statements, plan.Run = l.Delegated, adapters.Statements(s.steps, s.publish), s.run
 	return plan, nil
 }
@@ -98,7 +98,7 @@ func (s *script) planNew() {
 	s.publish = explained(s.failure, adapters.Steps(rename...))
 	s.publish = append(s.publish, adapters.Action(func(_ context.Context, run *pipeline.Run) error {
 		// To look for them would take another connection.
-		run.Gone(s.fresh().String(), s.withdrawn().String())
+		run.ForgetTemporaries(s.fresh().String(), s.withdrawn().String())
 		return nil
 	}))
 }

@@ -45,7 +45,7 @@ func (p *planner) EncodeReceipt() string {
 func (p *planner) sendChange(ctx context.Context, run *pipeline.Run, statement string) (err error) {
 	p.reported, err = p.session.execWatched(ctx, statement, func(id string) error {
 		p.change.Query = id
-		return run.Amend(p.EncodeReceipt())
+		return run.UpdateReceipt(p.EncodeReceipt())
 	})
 	return err
 }

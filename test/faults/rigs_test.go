@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	_ "github.com/trinodb/trino-go-client/trino"
 
-	"github.com/vqload/vqload/adapters/hive/hivetest"
+	"github.com/vqload/vqload/adapters/hiveserver/hivetest"
 	"github.com/vqload/vqload/storage/storagetest"
 	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker/pipeline"

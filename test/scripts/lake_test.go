@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	_ "github.com/trinodb/trino-go-client/trino"
 
-	"github.com/vqload/vqload/adapters/hive/hivetest"
+	"github.com/vqload/vqload/adapters/hiveserver/hivetest"
 	"github.com/vqload/vqload/test/engines"
 )
 

@@ -209,7 +209,7 @@ func storedRows(ctx context.Context, source pipeline.Source) (pipeline.Source, e
 		// Left as it is, the source can still be delegated to its own database.
 		return source, nil
 	}
-	if err := pipeline.Settled(ctx, source); err != nil {
+	if err := pipeline.InferFromAllRows(ctx, source); err != nil {
 		return nil, errors.Join(err, source.Close())
 	}
 	stored := slices.Clone(source.Info().Schema)

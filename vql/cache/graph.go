@@ -131,7 +131,7 @@ type inputs struct {
 }
 
 func (m *Manager) dependencies(ctx context.Context) (*dependencies, error) {
-	views, err := m.Catalog.Kept(ctx)
+	views, err := m.Catalog.Materialized(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +209,7 @@ func (m *Manager) indirectReaders(ctx context.Context, table catalog.Origin) fun
 		return func(catalog.Origin) bool { return false }
 	}
 	connection.Catalog, connection.Schema = "", ""
-	return m.Indirectly(ctx, load.Destination{Connection: &connection, Table: table.Table})
+	return m.IndirectReaders(ctx, load.Destination{Connection: &connection, Table: table.Table})
 }
 
 // sourcesOf returns what a view reads when its own cache is bypassed.

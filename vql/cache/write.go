@@ -33,7 +33,7 @@ func (s *Statement) Write(ctx context.Context, scope Scope, write Write) (record
 		if write.Into.Connection != nil {
 			w.target = write.Into.Table.String()
 		}
-		isIndirect := s.Indirectly(ctx, write.Into)
+		isIndirect := s.IndirectReaders(ctx, write.Into)
 		isWritten := func(read catalog.Origin) bool { return s.MayRead(ctx, read, write.Into) || isIndirect(read) }
 		w.reaches = func(g *dependencies, n Node) bool { return slices.ContainsFunc(g.origins[n], isWritten) }
 		record, err = w.run(ctx, func() (history.Record, error) { return w.load(ctx, write) })

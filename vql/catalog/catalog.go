@@ -108,9 +108,9 @@ func (c *Catalog) List(ctx context.Context, kind Kind, database string) ([]Entry
 	return entries, err
 }
 
-// Kept returns the views whose rows are kept in a table of their own: the
+// Materialized returns the views whose rows are kept in a table of their own: the
 // summaries, and the views with a cache.
-func (c *Catalog) Kept(ctx context.Context) ([]View, error) {
+func (c *Catalog) Materialized(ctx context.Context) ([]View, error) {
 	definitions, err := c.storage.Materialized(ctx)
 	views := make([]View, len(definitions))
 	for i, definition := range definitions {

@@ -91,7 +91,7 @@ func emitQuery(ctx context.Context, r *request, q *syntax.Query) error {
 	if err != nil {
 		return err
 	}
-	open := func(ctx context.Context) (pipeline.Source, error) {
+	open := func(ctx context.Context, _ load.Scope) (pipeline.Source, error) {
 		return prepared.Open(ctx, resultEnvironment(rd))
 	}
 	source, rejected, err := r.Runtime.OpenShown(ctx, load.Spec{Open: open, Overrides: r.overrides, Ledger: rd.ledger, Observer: r.sink})

@@ -58,7 +58,7 @@ func inScript(ctx context.Context, r *request, statement syntax.Raw) (end func()
 	if ahead == nil || len(ahead.loads) == 0 || ahead.loads[0] != statement {
 		return func() {}
 	}
-	ahead.sharing.Foresee = func() (all []query.Needs) {
+	ahead.sharing.UpcomingNeeds = func() (all []query.Needs) {
 		ahead.mu.Lock()
 		defer ahead.mu.Unlock()
 		for _, raw := range ahead.loads[:min(len(ahead.loads), lookAhead)] {
@@ -114,7 +114,7 @@ func needsOfQuery(ctx context.Context, rd reader, q ownQuery) query.Needs {
 
 // sharingAmong lets the reloads of views share what they have in common.
 func sharingAmong(ctx context.Context, r *request, views []catalog.Name) *query.Sharing {
-	return &query.Sharing{Foresee: sync.OnceValue(func() (all []query.Needs) {
+	return &query.Sharing{UpcomingNeeds: sync.OnceValue(func() (all []query.Needs) {
 		for _, name := range views {
 			all = append(all, needsOfView(ctx, r.nested(Discard{}), name))
 		}

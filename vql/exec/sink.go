@@ -96,7 +96,7 @@ func (p *Printer) Printed() (Style, io.Writer) { return p.Style, p.Out }
 // emit sends a source's rows as the result, and closes the source.
 func emit(ctx context.Context, r *request, source pipeline.Source) error {
 	defer source.Close()
-	if err := pipeline.Settled(ctx, source); err != nil {
+	if err := pipeline.InferFromAllRows(ctx, source); err != nil {
 		return err
 	}
 	info := source.Info()

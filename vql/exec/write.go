@@ -35,8 +35,7 @@ func (p plannedLoad) specIn(r *request, scope cache.Scope) load.Spec {
 	if r.sharing != nil && !r.dryRun {
 		share = &query.Share{Sharing: r.sharing, Into: p.Into.Connection, AsOf: scope.NoteRead}
 	}
-	p.Open = func(ctx context.Context) (pipeline.Source, error) {
-		sources := r.Runtime.ScopeOf(ctx)
+	p.Open = func(ctx context.Context, sources load.Scope) (pipeline.Source, error) {
 		return p.open(ctx, readScopes{sources, scope, share})
 	}
 	return p.Spec

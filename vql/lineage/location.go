@@ -82,11 +82,6 @@ func relationOf(origin catalog.Origin) adapters.Relation {
 	return adapters.Relation{Table: origin.Table, SQL: origin.SQL}
 }
 
-// Open is OpenRows in the scope of the context.
-func (f *Finder) Open(ctx context.Context, at Location, overrides map[string]string) (pipeline.Source, error) {
-	return f.OpenRows(ctx, f.Runtime.ScopeOf(ctx), at, overrides)
-}
-
 // OpenRows reads a view's rows where they are stored. Overrides are the statement's
 // property values.
 func (f *Finder) OpenRows(ctx context.Context, scope load.Scope, at Location, overrides map[string]string) (pipeline.Source, error) {

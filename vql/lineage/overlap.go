@@ -157,10 +157,10 @@ func (f *Finder) MayRead(ctx context.Context, origin catalog.Origin, into load.D
 	return serverRelation{from.Identity(), relation}.reaches(written, addressesOf)
 }
 
-// Indirectly returns a test for the origins that read what a load writes through
+// IndirectReaders returns a test for the origins that read what a load writes through
 // their database's own views or partitions. It asks each data source once, and
 // is not safe for concurrent use.
-func (f *Finder) Indirectly(ctx context.Context, into load.Destination) func(catalog.Origin) bool {
+func (f *Finder) IndirectReaders(ctx context.Context, into load.Destination) func(catalog.Origin) bool {
 	type answer struct {
 		dependents []adapters.TableName
 		err        error

@@ -92,7 +92,7 @@ func (x *execution) placeInputs(ctx context.Context, r *relation) (map[string]co
 		}
 		source, err := x.openInput(ctx, leaf)
 		if err == nil {
-			err = pipeline.Settled(ctx, source)
+			err = pipeline.InferFromAllRows(ctx, source)
 		}
 		if err != nil {
 			return nil, err

@@ -92,7 +92,7 @@ func (q *Query) finalizeSchema(ctx context.Context, in Input) {
 		return
 	}
 	defer source.Close()
-	if pipeline.Settled(ctx, source) == nil {
+	if pipeline.InferFromAllRows(ctx, source) == nil {
 		q.finalSchemas[in.Name] = source.Info().Schema
 	}
 }

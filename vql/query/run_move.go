@@ -57,7 +57,9 @@ func (x *execution) loadScratch(ctx context.Context, source pipeline.Source, r *
 	err = x.Load(ctx, load.Spec{
 		Operation: moveOperation, From: r.label(), Mode: pipeline.Create,
 		Into: load.Destination{Connection: &to.Connection, Table: name, Label: r.label() + ", moved"},
-		Open: func(context.Context) (pipeline.Source, error) { return keepDelegable(borrowed(source), source), nil },
+		Open: func(context.Context, load.Scope) (pipeline.Source, error) {
+			return keepDelegable(borrowed(source), source), nil
+		},
 	})
 	if err != nil {
 		return name, fmt.Errorf("moving %s to data source %s: %w", r.label(), to.Name, err)

@@ -18,8 +18,8 @@ import (
 // Sharing keeps the results that the loads of one run have in common. It is
 // safe for concurrent use.
 type Sharing struct {
-	// Foresee gives the needs of the run's loads that have not ended.
-	Foresee func() []Needs
+	// UpcomingNeeds gives the needs of the run's loads that have not ended.
+	UpcomingNeeds func() []Needs
 
 	mu      sync.Mutex
 	results map[fingerprint]*sharedResult
@@ -102,7 +102,7 @@ func (x sharer) share(ctx context.Context) error {
 
 // shareIn shares the topmost parts of some relations that enough loads need.
 func (x sharer) shareIn(ctx context.Context, relations []*relation, enough int64) (err error) {
-	upcoming := x.Share.Foresee()
+	upcoming := x.Share.UpcomingNeeds()
 	for _, top := range relations {
 		eachShareable(top, func(r *relation) bool {
 			d := demand{key: fingerprintOf(r), columns: usage(r)}

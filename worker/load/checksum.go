@@ -60,8 +60,8 @@ func (s Scope) announceInput(ctx context.Context, f Files, from *format.Input) e
 
 func hexOf(sum xxh3.Uint128) string { return fmt.Sprintf("%x", sum.Bytes()) }
 
-// piece is one file or pipe of an input.
-type piece struct {
+// hashedStream is one file or pipe of an input.
+type hashedStream struct {
 	// folder counts as content, since one such as day=2026-01-29 gives a column.
 	folder string
 	// mu is for a pipe that is still being read when a LIMIT has been reached.
@@ -72,16 +72,16 @@ type piece struct {
 	open func(context.Context) (io.ReadCloser, error)
 }
 
-func (p *piece) Write(bytes []byte) (int, error) {
+func (p *hashedStream) Write(bytes []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.size += int64(len(bytes))
 	return p.hash.Write(bytes)
 }
 
-// pieces lists what is hashed for the load with an ID. A load whose ID was generated is rerun
+// streams lists what is hashed for the load with an ID. A load whose ID was generated is rerun
 // only after a crash. Its files are not read twice: their sizes, times and versions are hashed instead.
-func (in input) pieces(id string) (pieces []*piece) {
+func (in input) streams(id string) (streams []*hashedStream) {
 	isUnnamed := generatedID().MatchString(id)
 	for _, file := range in.from.Files {
 		open := func(ctx context.Context) (io.ReadCloser, error) {
@@ -90,23 +90,23 @@ func (in input) pieces(id string) (pieces []*piece) {
 			}
 			return file.Open(ctx)
 		}
-		pieces = append(pieces, &piece{folder: path.Dir(file.Path), hash: xxh3.New(), open: open})
+		streams = append(streams, &hashedStream{folder: path.Dir(file.Path), hash: xxh3.New(), open: open})
 	}
 	if stdin := in.from.Stdin; stdin != nil {
 		open := func(context.Context) (io.ReadCloser, error) { return io.NopCloser(stdin), nil }
-		pieces = append(pieces, &piece{hash: xxh3.New(), open: open})
+		streams = append(streams, &hashedStream{hash: xxh3.New(), open: open})
 	}
-	return pieces
+	return streams
 }
 
 // tap hashes the input's pipes on their way to the load, since they can be read only once.
-func (in input) tap(pieces []*piece) {
+func (in input) tap(streams []*hashedStream) {
 	for at, file := range in.from.Files {
 		if file.Entry.IsStream {
-			in.from.Files[at].Store, pieces[at].open = tappedStore{file.Store, pieces[at]}, nil
+			in.from.Files[at].Store, streams[at].open = tappedStore{file.Store, streams[at]}, nil
 		}
 	}
-	if last := pieces[len(pieces)-1]; in.from.Stdin != nil {
+	if last := streams[len(streams)-1]; in.from.Stdin != nil {
 		in.from.Stdin, last.open = io.TeeReader(in.from.Stdin, last), nil
 	}
 }
@@ -131,14 +131,14 @@ type tappedReader struct {
 
 func (r tappedReader) Read(into []byte) (int, error) { return r.tee.Read(into) }
 
-// hashAll reads the pieces that are not tapped. It does not wait for a silent pipe once ctx has ended.
-func hashAll(ctx context.Context, pieces []*piece) error {
+// hashAll reads the streams that are not tapped. It does not wait for a silent pipe once ctx has ended.
+func hashAll(ctx context.Context, streams []*hashedStream) error {
 	const atOnce = 4
 	done := make(chan error, 1)
 	go func() {
 		reads, ctx := errgroup.WithContext(ctx)
 		reads.SetLimit(atOnce)
-		for _, p := range pieces {
+		for _, p := range streams {
 			reads.Go(func() error { return worker.Safely(func() error { return p.read(ctx) }) })
 		}
 		done <- reads.Wait()
@@ -151,7 +151,7 @@ func hashAll(ctx context.Context, pieces []*piece) error {
 	}
 }
 
-func (p *piece) read(ctx context.Context) error {
+func (p *hashedStream) read(ctx context.Context) error {
 	if p.open == nil {
 		return nil
 	}
@@ -170,9 +170,9 @@ func (p *piece) read(ctx context.Context) error {
 	return errors.Join(err, context.Cause(ctx))
 }
 
-func contentOf(pieces []*piece) string {
+func contentOf(streams []*hashedStream) string {
 	all := xxh3.New()
-	for _, p := range pieces {
+	for _, p := range streams {
 		p.mu.Lock()
 		fmt.Fprintf(all, "%q %s", p.folder, hexOf(p.hash.Sum128()))
 		p.mu.Unlock()
@@ -180,44 +180,44 @@ func contentOf(pieces []*piece) string {
 	return hexOf(all.Sum128())
 }
 
-// inputNotes hashes the inputs of a load that may be rerun, while the load reads them.
-type inputNotes struct {
+// inputChecksums hashes the inputs of a load that may be rerun, while the load reads them.
+type inputChecksums struct {
 	// load outlives the step that opens an input. The hashing stops when it ends.
 	load    context.Context //nolint:containedctx // As above.
 	id      string
 	hashing errgroup.Group
 
 	mu     sync.Mutex
-	inputs map[string]notedInput
+	inputs map[string]hashedInput
 }
 
-type notedInput struct {
+type hashedInput struct {
 	options string
-	pieces  []*piece
+	streams []*hashedStream
 }
 
 // wait returns the checksums, once the load has read all that it will.
-func (n *inputNotes) wait() (map[string]history.Input, error) {
+func (n *inputChecksums) wait() (map[string]history.Input, error) {
 	if err := n.hashing.Wait(); err != nil {
 		return nil, fmt.Errorf("take the checksum by which a rerun knows its source: %w", err)
 	}
 	found := map[string]history.Input{}
 	for name, noted := range n.inputs {
-		found[name] = history.Input{Content: contentOf(noted.pieces), Options: noted.options}
+		found[name] = history.Input{Content: contentOf(noted.streams), Options: noted.options}
 	}
 	return found, nil
 }
 
-func (n *inputNotes) opening(_ context.Context, in input) error {
+func (n *inputChecksums) opening(_ context.Context, in input) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	// A query may open an input once for its columns, and again for its rows.
 	if _, isNoted := n.inputs[in.name]; isNoted {
 		return nil
 	}
-	pieces := in.pieces(n.id)
-	in.tap(pieces)
-	n.inputs[in.name] = notedInput{in.options, pieces}
-	n.hashing.Go(func() error { return hashAll(n.load, pieces) })
+	streams := in.streams(n.id)
+	in.tap(streams)
+	n.inputs[in.name] = hashedInput{in.options, streams}
+	n.hashing.Go(func() error { return hashAll(n.load, streams) })
 	return nil
 }

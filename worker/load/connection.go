@@ -105,8 +105,8 @@ func (r *Runtime) ConnectEarly(ctx context.Context, c Connection) {
 	}
 }
 
-// blame names the data source in an error.
-func (c Connection) blame(err error) error {
+// nameInError names the data source in an error.
+func (c Connection) nameInError(err error) error {
 	if c.Name == "" {
 		return err
 	}
@@ -117,7 +117,7 @@ func (c Connection) blame(err error) error {
 func (r *Runtime) ConnectionSettings(c Connection, overrides map[string]string) (*properties.Settings, error) {
 	adapter, err := r.AdapterOf(c)
 	if err != nil {
-		return nil, c.blame(err)
+		return nil, c.nameInError(err)
 	}
 	return r.Settings(adapter.Name, c.Properties, overrides)
 }

@@ -141,27 +141,27 @@ func (idleReader) Close() error                                              { r
 
 // reserveConnections takes the connections of a load whose source has been opened.
 // When it gets fewer than the load would use, it lowers the load's concurrency.
-func (j *job) reserveConnections(ctx context.Context) error {
-	c, concurrency := *j.Into.Connection, properties.Concurrency.Of(j.execution.Request.Settings)
+func (l *loader) reserveConnections(ctx context.Context) error {
+	c, concurrency := *l.Into.Connection, properties.Concurrency.Of(l.plan.Request.Settings)
 	// One connection holds the load's transaction or lock, beside those that write.
 	others, streams := 1, concurrency
-	if j.adapter.StagesFiles {
+	if l.adapter.StagesFiles {
 		streams = 1
 	}
-	if j.reservation.coversSource.Load() {
+	if l.reservation.coversSource.Load() {
 		others += leastForScan
 	}
-	granted, release, err := j.reservation.gate.reserve(ctx, nil, others+1, others+streams)
+	granted, release, err := l.reservation.gate.reserve(ctx, nil, others+1, others+streams)
 	if err != nil {
 		return err
 	}
-	j.releases = append(j.releases, release)
-	j.reservation.isHeld.Store(true)
+	l.releases = append(l.releases, release)
+	l.reservation.isHeld.Store(true)
 	if granted < others+streams {
 		overrides := map[string]string{}
-		maps.Copy(overrides, j.Overrides)
+		maps.Copy(overrides, l.Overrides)
 		overrides[properties.Concurrency.Key] = strconv.Itoa(granted - others)
-		j.execution.Request.Settings, err = j.runtime.ConnectionSettings(c, overrides)
+		l.plan.Request.Settings, err = l.runtime.ConnectionSettings(c, overrides)
 	}
 	return err
 }

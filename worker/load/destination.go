@@ -16,68 +16,68 @@ import (
 const standardOutput = files.StandardOutput
 
 // resolve finds the target, and the settings that the load keeps to its end.
-func (j *job) resolve(ctx context.Context) error {
-	j.execution.Request = pipeline.Request{Mode: j.Mode, Key: j.Key}
-	if j.Into.Connection != nil {
-		return j.resolveTable(ctx, *j.Into.Connection)
+func (l *loader) resolve(ctx context.Context) error {
+	l.plan.Request = pipeline.Request{Mode: l.Mode, Key: l.Key}
+	if l.Into.Connection != nil {
+		return l.resolveTable(ctx, *l.Into.Connection)
 	}
-	settings, err := j.runtime.Settings("", nil, j.Overrides)
+	settings, err := l.runtime.Settings("", nil, l.Overrides)
 	if err != nil {
 		return err
 	}
-	j.use(settings, j.Into.Hadoop)
-	if j.Into.Out != nil {
-		j.execution.Target = files.Printer(j.Into.Out)
+	l.setSettings(settings, l.Into.Hadoop)
+	if l.Into.Out != nil {
+		l.plan.Target = files.Printer(l.Into.Out)
 		return nil
 	}
-	target, err := files.Locate(ctx, j.execution.Request.Storage, j.Into.URI)
+	target, err := files.Locate(ctx, l.plan.Request.Storage, l.Into.URI)
 	if err != nil {
 		return err
 	}
-	j.execution.Target, j.execution.ReadBack = target, target.ReadBack
+	l.plan.Target, l.plan.ReadBack = target, target.ReadBack
 	return nil
 }
 
-func (j *job) use(settings *properties.Settings, hadoop map[string]string) {
-	j.execution.Request.Settings, j.execution.Request.Storage = settings, j.runtime.resolver(hadoop, settings)
+func (l *loader) setSettings(settings *properties.Settings, hadoop map[string]string) {
+	l.plan.Request.Settings, l.plan.Request.Storage = settings, l.runtime.resolver(hadoop, settings)
 }
 
-func (j *job) resolveTable(ctx context.Context, c Connection) error {
-	settings, err := j.runtime.ConnectionSettings(c, j.Overrides)
+func (l *loader) resolveTable(ctx context.Context, c Connection) error {
+	settings, err := l.runtime.ConnectionSettings(c, l.Overrides)
 	if err != nil {
 		return err
 	}
-	j.use(settings, c.Hadoop)
-	j.adapter, err = j.runtime.AdapterOf(c)
+	l.setSettings(settings, c.Hadoop)
+	l.adapter, err = l.runtime.AdapterOf(c)
 	if err != nil {
 		return err
 	}
-	if !j.adapter.Partitions {
+	if !l.adapter.Partitions {
 		if err := adapters.RefusePartitions(settings.Adapter(), settings); err != nil {
 			return err
 		}
 	}
-	j.database, err = j.runtime.Connect(ctx, c)
+	l.database, err = l.runtime.Connect(ctx, c)
 	if err != nil {
 		return err
 	}
-	if p, isPool := j.database.(pooledDatabase); isPool {
+	if p, isPool := l.database.(pooledDatabase); isPool {
 		live, release, err := p.hold(ctx)
 		if err != nil {
 			return err
 		}
-		j.releases = append(j.releases, release)
-		j.reservation.gate = live.gate
-		j.database = pooledDatabase{live, &j.reservation}
+		l.releases = append(l.releases, release)
+		l.reservation.gate = live.gate
+		l.database = pooledDatabase{live, &l.reservation}
 	}
-	if early, can := j.database.(adapters.EarlyConnector); can {
+	if early, can := l.database.(adapters.EarlyConnector); can {
 		early.ConnectEarly()
 	}
-	table := c.Qualify(j.Into.Table)
-	j.execution.Target, j.execution.Request.Stage = j.database.Table(table), c.Stage
-	j.execution.ReadBack = func(ctx context.Context) (pipeline.Source, error) {
+	table := c.Qualify(l.Into.Table)
+	l.plan.Target, l.plan.Request.Stage = l.database.Table(table), c.Stage
+	l.plan.ReadBack = func(ctx context.Context) (pipeline.Source, error) {
 		// The load's own settings, such as a split column, are about its source.
-		source, err := j.database.Read(ctx, adapters.Relation{Table: table}, nil)
+		source, err := l.database.Read(ctx, adapters.Relation{Table: table}, nil)
 		if errors.Is(err, adapters.ErrNoTable) {
 			return nil, nil
 		}

@@ -15,39 +15,39 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-func (j *job) execute(ctx context.Context) error {
-	j.execution.Progress, j.execution.Notify = &pipeline.Progress{}, j.Observer.Notice
-	ctx, forget := j.runtime.watch(ctx, j.record.ID, j.execution.Progress)
+func (l *loader) execute(ctx context.Context) error {
+	l.plan.Progress, l.plan.Notify = &pipeline.Progress{}, l.Observer.Notice
+	ctx, forget := l.runtime.watch(ctx, l.record.ID, l.plan.Progress)
 	defer forget()
-	j.Observer.Started(j.record.ID, j.execution.Progress)
+	l.Observer.Started(l.record.ID, l.plan.Progress)
 
-	err := worker.Safely(func() error { return j.transfer(ctx) })
-	r := &j.record
+	err := worker.Safely(func() error { return l.transfer(ctx) })
+	r := &l.record
 	r.Ended, r.Status = time.Now(), statusOf(ctx, err)
 	if err != nil {
-		r.Error = j.word(err)
+		r.Error = l.message(err)
 	}
-	if j.Sign != nil {
-		j.Sign(r)
+	if l.Sign != nil {
+		l.Sign(r)
 	}
 	return err
 }
 
-// word returns an error's message, with hints in the terms of the load's interface.
-func (j *job) word(err error) string {
-	if j.ByFlags {
+// message returns an error's message, with hints in the terms of the load's interface.
+func (l *loader) message(err error) string {
+	if l.ByFlags {
 		return err.Error()
 	}
 	return worker.InVQL(err).Error()
 }
 
-func (j *job) transfer(ctx context.Context) error {
-	j.execution.Ledger, j.execution.Feeds, j.execution.UnusedOptions = j.Ledger, j.Feeds, formats.UnusedOptions
-	closeLedger := j.openLedger()
+func (l *loader) transfer(ctx context.Context) error {
+	l.plan.Ledger, l.plan.Feeds, l.plan.UnusedOptions = l.Ledger, l.Feeds, formats.UnusedOptions
+	closeLedger := l.openLedger()
 	defer closeLedger()
-	source, err := j.openSource(ctx)
+	source, err := l.openSource(ctx)
 	if worker.HasCode(err, worker.CodeTooFewRows) {
-		source, err = j.noRows(ctx, err)
+		source, err = l.noRows(ctx, err)
 	}
 	if err != nil {
 		// A driver does not know why its context ended.
@@ -55,51 +55,51 @@ func (j *job) transfer(ctx context.Context) error {
 	}
 	defer source.Close()
 	info := source.Info()
-	if err := j.place(ctx, info.Name); err != nil {
+	if err := l.placeFiles(ctx, info.Name); err != nil {
 		return err
 	}
-	if j.Ledger != nil {
-		info.Listings = slices.Concat(info.Listings, j.Ledger.Listings())
+	if l.Ledger != nil {
+		info.Listings = slices.Concat(info.Listings, l.Ledger.Listings())
 	}
-	if err := refuseOwnSource(j.execution, info); err != nil {
+	if err := refuseOwnSource(l.plan, info); err != nil {
 		return err
 	}
-	if j.Into.Out != nil || j.Feeds {
+	if l.Into.Out != nil || l.Feeds {
 		// What has been printed, or entered in the ledger, cannot be taken back for a second attempt.
-		if err := pipeline.Settled(ctx, source); err != nil {
+		if err := pipeline.InferFromAllRows(ctx, source); err != nil {
 			return err
 		}
 	}
-	j.execution.Source, j.record.Fingerprint = source, source.Info().Fingerprint
-	result, err := pipeline.Execute(ctx, j.execution)
-	r := &j.record
+	l.plan.Source, l.record.Fingerprint = source, source.Info().Fingerprint
+	result, err := pipeline.Execute(ctx, l.plan)
+	r := &l.record
 	r.Snapshot, r.Schema, r.Statements, r.Trace = result.Snapshot, result.Schema, result.Statements, result.Trace
-	addsRows := j.Mode == pipeline.Append || j.Mode == pipeline.Upsert
-	if err == nil && addsRows && !result.Existed && j.Operation == "LOAD" && j.database != nil {
+	addsRows := l.Mode == pipeline.Append || l.Mode == pipeline.Upsert
+	if err == nil && addsRows && !result.Existed && l.Operation == "LOAD" && l.database != nil {
 		// The name may be misspelt.
-		j.Observer.Notice(fmt.Sprintf("there was no table %s to %s to, so the load creates it", r.Target, j.Mode))
+		l.Observer.Notice(fmt.Sprintf("there was no table %s to %s to, so the load creates it", r.Target, l.Mode))
 	}
 	for _, bad := range result.Rejects {
-		r.Rejects = append(r.Rejects, j.word(bad))
+		r.Rejects = append(r.Rejects, l.message(bad))
 	}
 	return err
 }
 
 // openSource reserves the target's connections only afterwards, since a query
 // may need them to open its source.
-func (j *job) openSource(ctx context.Context) (pipeline.Source, error) {
-	if j.unreachable != nil {
-		return nil, j.unreachable
+func (l *loader) openSource(ctx context.Context) (pipeline.Source, error) {
+	if l.unreachable != nil {
+		return nil, l.unreachable
 	}
-	scope := Scope{runtime: j.runtime, reservation: &j.reservation}
-	if j.checksums != nil {
-		scope.inputs = j.checksums
+	scope := Scope{runtime: l.runtime, reservation: &l.reservation}
+	if l.checksums != nil {
+		scope.inputs = l.checksums
 	}
-	source, err := j.Open(context.WithValue(ctx, scopeKey{}, scope))
-	if err != nil || j.reservation.gate == nil {
+	source, err := l.Open(ctx, scope)
+	if err != nil || l.reservation.gate == nil {
 		return source, err
 	}
-	if err := j.reserveConnections(ctx); err != nil {
+	if err := l.reserveConnections(ctx); err != nil {
 		return nil, errors.Join(err, source.Close())
 	}
 	return source, nil
@@ -107,36 +107,36 @@ func (j *job) openSource(ctx context.Context) (pipeline.Source, error) {
 
 // noRows returns a source that has the target's columns and no rows, in place of a
 // file of no bytes, which cannot name its columns. Empty is why that could not be opened.
-func (j *job) noRows(ctx context.Context, empty error) (pipeline.Source, error) {
-	if j.execution.ReadBack == nil || j.Mode == pipeline.Create || j.Ledger != nil {
+func (l *loader) noRows(ctx context.Context, empty error) (pipeline.Source, error) {
+	if l.plan.ReadBack == nil || l.Mode == pipeline.Create || l.Ledger != nil {
 		return nil, empty
 	}
-	existing, err := j.execution.ReadBack(ctx)
+	existing, err := l.plan.ReadBack(ctx)
 	if existing == nil || err != nil {
 		return nil, empty
 	}
 	defer existing.Close()
-	if !properties.AllowEmpty.Of(j.execution.Request.Settings) {
+	if !properties.AllowEmpty.Of(l.plan.Request.Settings) {
 		allow := worker.Option(properties.AllowEmpty.Declaration, "true")
 		return nil, worker.Advise(empty, worker.Hintf("if it is meant to be empty, give %s", allow))
 	}
-	return pipeline.NewValues(j.From, existing.Info().Schema, nil), nil
+	return pipeline.NewValues(l.From, existing.Info().Schema, nil), nil
 }
 
-// place says where the load's temporary files and its rejects go.
-func (j *job) place(ctx context.Context, source string) error {
-	request, workDir := &j.execution.Request, ""
-	if j.Into.Connection != nil {
-		workDir = j.Into.Connection.WorkDir
+// placeFiles says where the load's temporary files and its rejects go.
+func (l *loader) placeFiles(ctx context.Context, source string) error {
+	request, workDir := &l.plan.Request, ""
+	if l.Into.Connection != nil {
+		workDir = l.Into.Connection.WorkDir
 	}
-	base, err := request.Storage.Locate(ctx, cmp.Or(request.Stage, workDir, j.runtime.workFolder()))
+	base, err := request.Storage.Locate(ctx, cmp.Or(request.Stage, workDir, l.runtime.workFolder()))
 	if err != nil {
 		return fmt.Errorf("the staging location: %w", err)
 	}
-	request.Tag, request.FileTag = pipeline.NewTag(), j.record.Trace.Tag
+	request.Tag, request.FileTag = pipeline.NewTag(), l.record.Trace.Tag
 	request.Folder = base.Join(request.FileTag)
-	if !j.Feeds {
-		j.execution.RejectFile, err = j.runtime.rejectFile(ctx, *request, j.record.ID, source)
+	if !l.Feeds {
+		l.plan.RejectFile, err = l.runtime.rejectFile(ctx, *request, l.record.ID, source)
 	}
 	return err
 }

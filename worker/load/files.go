@@ -71,7 +71,7 @@ func (s Scope) OpenFiles(ctx context.Context, f Files, overrides map[string]stri
 	listed := &listedSource{listing: listing}
 	detected, err := formats.Detect(ctx, input.Files[0])
 	if err != nil {
-		return nil, listed.blameWriter(ctx, err)
+		return nil, listed.explainFailure(ctx, err)
 	}
 	if f.CheckFormat != nil {
 		if err := f.CheckFormat(detected); err != nil {
@@ -81,7 +81,7 @@ func (s Scope) OpenFiles(ctx context.Context, f Files, overrides map[string]stri
 	listed.sequential = detected.Sequential
 	listed.Source, err = detected.Open(ctx, input)
 	if err != nil {
-		return nil, listed.blameWriter(ctx, err)
+		return nil, listed.explainFailure(ctx, err)
 	}
 	return listed.asSource(), nil
 }

@@ -13,17 +13,17 @@ import (
 // identify notes which table the load writes to, and as whom. If the server
 // cannot say, the load fails when it would open its source. Until then it can
 // still be recorded, or turn out to be done already.
-func (j *job) identify(ctx context.Context) {
-	if j.database == nil {
+func (l *loader) identify(ctx context.Context) {
+	if l.database == nil {
 		return
 	}
-	name, err := j.database.Resolve(ctx, j.Into.Connection.Qualify(j.Into.Table))
+	name, err := l.database.Resolve(ctx, l.Into.Connection.Qualify(l.Into.Table))
 	if err != nil {
-		j.unreachable = err
+		l.unreachable = err
 		return
 	}
-	identity := j.database.Identity()
-	j.record.Table, j.record.Login = &adapters.TableID{Server: identity.Server, Name: name}, identity.Login
+	identity := l.database.Identity()
+	l.record.Table, l.record.Login = &adapters.TableID{Server: identity.Server, Name: name}, identity.Login
 }
 
 // lockName is the lock that a load holds for as long as it lives. There is one

@@ -32,7 +32,9 @@ func (w world) into(c load.Connection, table, id, value string) load.Spec {
 // copying is a load of a table or a query of a database.
 func (w world) copying(from load.Connection, relation adapters.Relation, to load.Connection, table string) load.Spec {
 	spec := w.into(to, table, "", "")
-	spec.Open = func(ctx context.Context) (pipeline.Source, error) { return w.ScopeOf(ctx).OpenRelation(ctx, from, relation, nil) }
+	spec.Open = func(ctx context.Context, scope load.Scope) (pipeline.Source, error) {
+		return scope.OpenRelation(ctx, from, relation, nil)
+	}
 	return spec
 }
 

@@ -65,9 +65,9 @@ func awaitWritersOf(ctx context.Context, files []storage.File) error {
 	return nil
 }
 
-// blameWriter reports a file that is being written, rather than the half header
+// explainFailure reports a file that is being written, rather than the half header
 // or the missing footer that came of it.
-func (s *listedSource) blameWriter(ctx context.Context, err error) error {
+func (s *listedSource) explainFailure(ctx context.Context, err error) error {
 	changed := cmp.Or(s.awaitWriters(ctx), explainFiles(s.listing.Check(ctx)))
 	if worker.HasCode(changed, worker.CodeSourceChanged) {
 		return changed
@@ -139,8 +139,8 @@ func (s listedInferrer) Confirm(ctx context.Context) error {
 	return explainFiles(s.Inferrer.Confirm(ctx))
 }
 
-func (s listedInferrer) Settle(ctx context.Context) error {
-	return explainFiles(s.Inferrer.Settle(ctx))
+func (s listedInferrer) InferFromAll(ctx context.Context) error {
+	return explainFiles(s.Inferrer.InferFromAll(ctx))
 }
 
 func (s listedInferrer) AcceptHeader() {

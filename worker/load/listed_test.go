@@ -18,8 +18,8 @@ import (
 // copyFiles replaces the target, and calls afterLastRow when two rows have been read.
 func (w world) copyFiles(source, target string, afterLastRow func() error) error {
 	spec := load.Spec{Operation: "LOAD", From: source, Into: load.Destination{URI: target}, Mode: pipeline.Replace}
-	spec.Open = func(ctx context.Context) (pipeline.Source, error) {
-		opened, err := w.ScopeOf(ctx).OpenFiles(ctx, load.Files{URI: source}, nil)
+	spec.Open = func(ctx context.Context, scope load.Scope) (pipeline.Source, error) {
+		opened, err := scope.OpenFiles(ctx, load.Files{URI: source}, nil)
 		if err != nil || afterLastRow == nil {
 			return opened, err
 		}

@@ -12,20 +12,20 @@ import (
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
-// job runs one Spec. It builds the pipeline's plan, and keeps the load's record.
-type job struct {
+// loader runs one Spec. It builds the pipeline's plan, and keeps the load's record.
+type loader struct {
 	Spec
 	runtime *Runtime
 	// adapter and database are those of the target, unless that is a file.
-	adapter   adapters.Adapter
-	database  adapters.Database
-	execution pipeline.Plan
-	record    history.Record
+	adapter  adapters.Adapter
+	database adapters.Database
+	plan     pipeline.Plan
+	record   history.Record
 	// unreachable is why the database could not name the target, if it could not.
 	unreachable error
 	reservation reservation
 	// checksums is nil for a load that cannot be rerun.
-	checksums *inputNotes
+	checksums *inputChecksums
 	// releases are called when the load has ended.
 	releases []func()
 }
@@ -36,114 +36,114 @@ func (r *Runtime) Run(ctx context.Context, load Spec) (history.Record, error) {
 	if load.Observer == nil {
 		load.Observer = unobserved{}
 	}
-	j := &job{Spec: load, runtime: r}
+	l := &loader{Spec: load, runtime: r}
 	defer func() {
-		for _, release := range j.releases {
+		for _, release := range l.releases {
 			release()
 		}
 	}()
-	err := j.run(ctx)
-	return j.record, err
+	err := l.run(ctx)
+	return l.record, err
 }
 
-func (j *job) run(ctx context.Context) error {
-	if err := j.resolve(ctx); err != nil {
+func (l *loader) run(ctx context.Context) error {
+	if err := l.resolve(ctx); err != nil {
 		return err
 	}
-	if err := j.newRecord(); err != nil {
+	if err := l.newRecord(); err != nil {
 		return err
 	}
-	settings := j.execution.Request.Settings
+	settings := l.plan.Request.Settings
 	ctx, cancel := pipeline.WithTimeout(ctx, settings)
 	defer cancel()
 	if properties.DryRun.Of(settings) {
-		err := j.execute(ctx)
-		j.record.Status = history.DryRun
+		err := l.execute(ctx)
+		l.record.Status = history.DryRun
 		return err
 	}
-	unlock, err := j.lockTarget(ctx)
+	unlock, err := l.lockTarget(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	recovery := recovery{Runtime: j.runtime, own: &j.record, plan: &j.execution, notify: j.Observer.Notice}
+	recovery := recovery{Runtime: l.runtime, own: &l.record, plan: &l.plan, notify: l.Observer.Notice}
 	if err := recovery.sweep(ctx); err != nil {
 		return err
 	}
-	if j.database != nil {
-		j.runtime.sweepScratch(ctx, j.database)
+	if l.database != nil {
+		l.runtime.sweepScratch(ctx, l.database)
 	}
-	if err := j.begin(ctx); err != nil || j.record.Earlier {
+	if err := l.begin(ctx); err != nil || l.record.Earlier {
 		return err
 	}
-	return j.executeAndRecord(ctx)
+	return l.executeAndRecord(ctx)
 }
 
-func (j *job) newRecord() error {
-	target := j.execution.Target
-	j.record = history.Record{
-		Operation: j.Operation, User: j.User, Trigger: j.Trigger, Source: j.From,
-		Place: target.Place(), Target: target.Name(), Label: j.Into.Label, Mode: j.Mode, Key: j.Key,
-		Status: history.Running, Started: time.Now(), Settings: j.execution.Request.Settings.Given(),
+func (l *loader) newRecord() error {
+	target := l.plan.Target
+	l.record = history.Record{
+		Operation: l.Operation, User: l.User, Trigger: l.Trigger, Source: l.From,
+		Place: target.Place(), Target: target.Name(), Label: l.Into.Label, Mode: l.Mode, Key: l.Key,
+		Status: history.Running, Started: time.Now(), Settings: l.plan.Request.Settings.Given(),
 		Trace: pipeline.Trace{Tag: pipeline.NewTag()},
 	}
-	if j.Sign != nil {
-		j.Sign(&j.record)
+	if l.Sign != nil {
+		l.Sign(&l.record)
 	}
-	return j.name()
+	return l.assignID()
 }
 
 // lockTarget waits until no other load writes to the target.
-func (j *job) lockTarget(ctx context.Context) (unlock func(), err error) {
+func (l *loader) lockTarget(ctx context.Context) (unlock func(), err error) {
 	// The history is opened first, since the embedded database is opening meanwhile.
-	if err := j.runtime.History.Open(); err != nil {
+	if err := l.runtime.History.Open(); err != nil {
 		return nil, err
 	}
-	j.identify(ctx)
-	return j.runtime.Locks.Wait(ctx, lockName(&j.record), func() {
-		j.Observer.Notice(fmt.Sprintf("waiting for another load into %s to end", j.record.Target))
+	l.identify(ctx)
+	return l.runtime.Locks.Wait(ctx, lockName(&l.record), func() {
+		l.Observer.Notice(fmt.Sprintf("waiting for another load into %s to end", l.record.Target))
 	})
 }
 
 // executeAndRecord runs a load that is in the history, and stores how it ended.
-func (j *job) executeAndRecord(ctx context.Context) error {
-	j.execution.Journal = j
-	if watch := j.runtime.Watch; watch != nil {
-		watch(j.record)
-		defer func() { watch(j.record) }()
+func (l *loader) executeAndRecord(ctx context.Context) error {
+	l.plan.Journal = l
+	if watch := l.runtime.Watch; watch != nil {
+		watch(l.record)
+		defer func() { watch(l.record) }()
 	}
-	if j.isRerunnable() {
-		j.checksums = &inputNotes{load: ctx, id: j.record.ID, inputs: map[string]notedInput{}}
+	if l.isRerunnable() {
+		l.checksums = &inputChecksums{load: ctx, id: l.record.ID, inputs: map[string]hashedInput{}}
 	}
-	failure := j.execute(ctx)
-	if err := j.runtime.History.Save(&j.record); err != nil {
-		j.Observer.Notice(fmt.Sprintf("the next load will complete the history: %v", err))
-	} else if err := j.prune(); err != nil {
-		j.Observer.Notice(err.Error())
+	failure := l.execute(ctx)
+	if err := l.runtime.History.Save(&l.record); err != nil {
+		l.Observer.Notice(fmt.Sprintf("the next load will complete the history: %v", err))
+	} else if err := l.prune(); err != nil {
+		l.Observer.Notice(err.Error())
 	}
 	return failure
 }
 
 // prune applies the history's retention, which no statement or data source can change.
-func (j *job) prune() error {
-	settings, err := j.runtime.Settings("", nil, nil)
+func (l *loader) prune() error {
+	settings, err := l.runtime.Settings("", nil, nil)
 	if err != nil {
 		return err
 	}
-	return j.runtime.History.Prune(time.Now().AddDate(0, 0, -properties.HistoryDays.Of(settings)))
+	return l.runtime.History.Prune(time.Now().AddDate(0, 0, -properties.HistoryDays.Of(settings)))
 }
 
 // Save implements pipeline.Journal.
-func (j *job) Save(trace pipeline.Trace) (err error) {
+func (l *loader) Save(trace pipeline.Trace) (err error) {
 	// The checksums are stored before the rows can be published.
-	if trace.Receipt != "" && j.checksums != nil && j.record.Inputs == nil {
-		j.record.Inputs, err = j.checksums.wait()
+	if trace.Receipt != "" && l.checksums != nil && l.record.Inputs == nil {
+		l.record.Inputs, err = l.checksums.wait()
 		if err != nil {
 			return err
 		}
 	}
-	j.record.Trace = trace
-	return j.runtime.History.Save(&j.record)
+	l.record.Trace = trace
+	return l.runtime.History.Save(&l.record)
 }
 
 // Spec describes a load.
@@ -156,7 +156,7 @@ type Spec struct {
 	// rerun under the same execution ID must say the same.
 	From string
 	// Open opens the source, once the target is this load's alone. The load closes it.
-	Open func(ctx context.Context) (pipeline.Source, error)
+	Open func(ctx context.Context, scope Scope) (pipeline.Source, error)
 	Into Destination
 	Mode pipeline.Mode
 	// Supersedes says that the new table will take the place of another, as a cache's does.

@@ -45,7 +45,7 @@ func (w world) process(home string) world {
 
 func (w world) appending(id string, value string) load.Spec {
 	spec := load.Spec{Operation: "LOAD", From: "one row", Into: load.Destination{URI: w.file}, Mode: pipeline.Append}
-	spec.Open = func(context.Context) (pipeline.Source, error) {
+	spec.Open = func(context.Context, load.Scope) (pipeline.Source, error) {
 		return workertest.Source(w, "n long", workertest.Rows{{value}}), nil
 	}
 	if id != "" {
@@ -72,8 +72,8 @@ func (w world) holds(text string) {
 func (w world) paused(spec load.Spec) (resume func() error) {
 	reached, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	open := spec.Open
-	spec.Open = func(ctx context.Context) (pipeline.Source, error) {
-		source, err := open(ctx)
+	spec.Open = func(ctx context.Context, scope load.Scope) (pipeline.Source, error) {
+		source, err := open(ctx, scope)
 		return adaptertest.Interrupt(source, 1, sync.OnceValue(func() error {
 			close(reached)
 			<-release
@@ -234,7 +234,7 @@ func TestATimeoutWhileTheSourceOpensNamesTheLimit(t *testing.T) {
 	w := newWorld(t)
 	spec := w.appending("", "1")
 	spec.Overrides = map[string]string{"timeout": "20ms"}
-	spec.Open = func(ctx context.Context) (pipeline.Source, error) {
+	spec.Open = func(ctx context.Context, scope load.Scope) (pipeline.Source, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
@@ -292,8 +292,8 @@ func TestOnlyANamedLoadKnowsItsSourceByItsBytes(t *testing.T) {
 			require.NoError(t, errors.Join(os.WriteFile(path, []byte(text), 0o600), os.Chtimes(path, written, written)))
 		}
 		spec := w.appending(id, "")
-		spec.Open = func(ctx context.Context) (pipeline.Source, error) {
-			return w.ScopeOf(ctx).OpenFiles(ctx, load.Files{URI: path}, nil)
+		spec.Open = func(ctx context.Context, scope load.Scope) (pipeline.Source, error) {
+			return scope.OpenFiles(ctx, load.Files{URI: path}, nil)
 		}
 		write("n\n1\n", 1)
 		w.load(spec)

@@ -30,7 +30,7 @@ type pool struct {
 func (r *Runtime) Connect(ctx context.Context, c Connection) (adapters.Database, error) {
 	adapter, err := r.AdapterOf(c)
 	if err != nil {
-		return nil, c.blame(err)
+		return nil, c.nameInError(err)
 	}
 	key := fmt.Sprintf("%s %q", adapter.Name, c.Config)
 	var settings *properties.Settings
@@ -52,7 +52,7 @@ func (r *Runtime) Connect(ctx context.Context, c Connection) (adapters.Database,
 	// Opening may take long, so others are not kept waiting for it.
 	opened, err := adapter.Open(ctx, c.Config)
 	if err != nil {
-		return nil, c.blame(err)
+		return nil, c.nameInError(err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

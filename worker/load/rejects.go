@@ -15,16 +15,16 @@ import (
 )
 
 // openLedger readies the ledger for the feeders that opening the source may start.
-func (j *job) openLedger() (closeLedger func()) {
-	if j.Ledger == nil || j.Feeds {
+func (l *loader) openLedger() (closeLedger func()) {
+	if l.Ledger == nil || l.Feeds {
 		return func() {}
 	}
-	mode := j.Mode
-	if j.Supersedes {
+	mode := l.Mode
+	if l.Supersedes {
 		mode = pipeline.Replace
 	}
-	j.Ledger.Open(j.execution.Request.Settings, mode, j.runtime.workFolder())
-	return j.Ledger.Close
+	l.Ledger.Open(l.plan.Request.Settings, mode, l.runtime.workFolder())
+	return l.Ledger.Close
 }
 
 // rejectFile says where a statement's bad rows go. A dry run keeps them only
@@ -49,7 +49,7 @@ func (r *Runtime) OpenShown(ctx context.Context, query Spec) (_ pipeline.Source,
 	}
 	query.Ledger.Open(settings, pipeline.Create, r.workFolder())
 	defer query.Ledger.Close()
-	source, err := query.Open(ctx)
+	source, err := query.Open(ctx, r.Unscoped())
 	rejected, first := query.Ledger.Rejected()
 	if err != nil || rejected == 0 {
 		return source, 0, err

@@ -21,18 +21,18 @@ import (
 )
 
 // begin enters the load in the history, or takes over from its earlier run.
-func (j *job) begin(ctx context.Context) error {
+func (l *loader) begin(ctx context.Context) error {
 	for {
-		if added, err := j.runtime.History.Add(&j.record); err != nil || added {
+		if added, err := l.runtime.History.Add(&l.record); err != nil || added {
 			return err
 		}
-		if j.isRerunnable() {
-			return j.rerun(ctx)
+		if l.isRerunnable() {
+			return l.rerun(ctx)
 		}
-		if !strings.Contains(j.idTemplate(), "{time}") {
-			return fmt.Errorf("an earlier process had the execution ID %s too; add {time} to it", j.record.ID)
+		if !strings.Contains(l.idTemplate(), "{time}") {
+			return fmt.Errorf("an earlier process had the execution ID %s too; add {time} to it", l.record.ID)
 		}
-		if err := j.name(); err != nil {
+		if err := l.assignID(); err != nil {
 			return err
 		}
 	}
@@ -53,45 +53,45 @@ func anotherLoad(old *history.Record) error {
 		WithHint("give this one its own")
 }
 
-func (j *job) rerun(ctx context.Context) error {
-	old, err := j.runtime.History.Get(j.record.ID)
+func (l *loader) rerun(ctx context.Context) error {
+	old, err := l.runtime.History.Get(l.record.ID)
 	if err != nil {
 		return err
 	}
 	// An ID is free again if its load published nothing and left nothing behind.
 	free := !old.Trace.Published && old.Trace.IsClean() && old.Status != history.Running && old.Status != history.Unknown
 	switch {
-	case !isSameLoad(&old, &j.record) && !free:
+	case !isSameLoad(&old, &l.record) && !free:
 		return anotherLoad(&old)
 	case old.Status == history.Unknown:
-		j.record = old
+		l.record = old
 		return fmt.Errorf("load %s: %w, under a new execution ID", old.ID, pipeline.ErrOutcomeUnknown)
 	case old.Trace.Published:
-		j.record, j.record.Earlier = old, true
+		l.record, l.record.Earlier = old, true
 		if old.Status == history.Unverified {
 			return errors.New(old.Error)
 		}
-		return j.checkUnchanged(ctx)
+		return l.checkUnchanged(ctx)
 	case len(old.Trace.Temporaries) > 0 || old.Trace.RejectFile != "":
 		return fmt.Errorf("what the earlier run of %s left could not be removed; try again", old.ID)
 	case old.Trace.Folder != "":
-		j.record.Trace, j.execution.Resume = old.Trace, old.Trace
+		l.record.Trace, l.plan.Resume = old.Trace, old.Trace
 	}
-	return j.runtime.History.Save(&j.record)
+	return l.runtime.History.Save(&l.record)
 }
 
-func (j *job) idTemplate() string {
-	settings := j.execution.Request.Settings
+func (l *loader) idTemplate() string {
+	settings := l.plan.Request.Settings
 	return cmp.Or(properties.ExecutionID.Of(settings), properties.ExecutionIDTemplate.Of(settings))
 }
 
 // isRerunnable reports whether the ID is one that a user could give again.
-func (j *job) isRerunnable() bool { return !history.IsTemplate(j.idTemplate()) }
+func (l *loader) isRerunnable() bool { return !history.IsTemplate(l.idTemplate()) }
 
-// name gives the load its execution ID, which is also part of file names.
-func (j *job) name() error {
+// assignID gives the load its execution ID, which is also part of file names.
+func (l *loader) assignID() error {
 	now := strings.Replace(time.Now().UTC().Format("20060102-150405.000000"), ".", "-", 1)
-	id := strings.NewReplacer("{operation}", j.Operation, "{time}", now, "{pid}", strconv.Itoa(os.Getpid())).Replace(j.idTemplate())
+	id := strings.NewReplacer("{operation}", l.Operation, "{time}", now, "{pid}", strconv.Itoa(os.Getpid())).Replace(l.idTemplate())
 	unfit := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.:+@", r)
 	}
@@ -99,7 +99,7 @@ func (j *job) name() error {
 		return worker.Misuse("%q is not an execution ID; "+
 			"use up to 200 letters, digits and _-.:+@, with {operation}, {time} or {pid} if you like", id)
 	}
-	j.record.ID = id
+	l.record.ID = id
 	return nil
 }
 

@@ -52,16 +52,16 @@ func (c *inputCheck) opening(ctx context.Context, in input) error {
 	if !isPending {
 		return nil
 	}
-	pieces := in.pieces(c.done.ID)
-	if err := hashAll(ctx, pieces); err != nil {
+	streams := in.streams(c.done.ID)
+	if err := hashAll(ctx, streams); err != nil {
 		return err
 	}
 	delete(c.pending, in.name)
-	isEmpty := !slices.ContainsFunc(pieces, func(p *piece) bool { return p.size > 0 })
+	isEmpty := !slices.ContainsFunc(streams, func(p *hashedStream) bool { return p.size > 0 })
 	switch {
 	case isEmpty:
 		// It has no row that could be lost.
-	case contentOf(pieces) != before.Content:
+	case contentOf(streams) != before.Content:
 		c.difference = fmt.Errorf("with other bytes than %s has now", in.name)
 	case in.options != before.Options:
 		c.difference = fmt.Errorf("with other options for reading %s", in.name)
@@ -74,25 +74,25 @@ func (c *inputCheck) opening(ctx context.Context, in input) error {
 
 // CheckUnchanged fails if a load's source now has other files than a finished load read.
 func (r *Runtime) CheckUnchanged(ctx context.Context, done history.Record, load Spec) (err error) {
-	j := &job{Spec: load, runtime: r, record: done}
-	j.execution.Request.Settings, err = r.Settings("", nil, load.Overrides)
+	l := &loader{Spec: load, runtime: r, record: done}
+	l.plan.Request.Settings, err = r.Settings("", nil, load.Overrides)
 	if err != nil {
 		return err
 	}
-	return j.checkUnchanged(ctx)
+	return l.checkUnchanged(ctx)
 }
 
 // checkUnchanged refuses a rerun whose files or pipes differ from those of the finished
 // load, since their new rows would not be loaded. Databases are expected to change, and are not compared.
-func (j *job) checkUnchanged(ctx context.Context) error {
-	done := &j.record
+func (l *loader) checkUnchanged(ctx context.Context) error {
+	done := &l.record
 	if done.Inputs == nil && done.Fingerprint == "" {
 		return nil
 	}
-	closeLedger := j.openLedger()
+	closeLedger := l.openLedger()
 	defer closeLedger()
 	check := newInputCheck(done)
-	source, err := j.Open(context.WithValue(ctx, scopeKey{}, Scope{runtime: j.runtime, inputs: check}))
+	source, err := l.Open(ctx, Scope{runtime: l.runtime, inputs: check})
 	if err == nil {
 		defer source.Close()
 	}

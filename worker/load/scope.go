@@ -22,15 +22,6 @@ type Scope struct {
 // Unscoped opens sources that no load reads, such as one that is only described.
 func (r *Runtime) Unscoped() Scope { return Scope{runtime: r} }
 
-type scopeKey struct{}
-
-// ScopeOf returns the scope of the load that a context belongs to.
-func (r *Runtime) ScopeOf(ctx context.Context) Scope {
-	scope, _ := ctx.Value(scopeKey{}).(Scope)
-	scope.runtime = r
-	return scope
-}
-
 // connect is Runtime.Connect for a database whose uses count towards this scope's load.
 func (s Scope) connect(ctx context.Context, c Connection) (adapters.Database, error) {
 	database, err := s.runtime.Connect(ctx, c)
@@ -55,7 +46,7 @@ func (s Scope) OpenRelation(
 	}
 	source, err := database.Read(ctx, from, settings)
 	if err != nil {
-		return nil, c.blame(err)
+		return nil, c.nameInError(err)
 	}
 	return source, nil
 }

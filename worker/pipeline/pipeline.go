@@ -81,7 +81,7 @@ func Execute(ctx context.Context, plan Plan) (Result, error) {
 	if inferrer, ok := plan.Source.(Inferrer); ok && errors.Is(err, ErrSampleMisled) {
 		plan.Notify(err.Error() + "; the load starts again with types from every row")
 		run.progress.enter(Inferring)
-		err = inferrer.Settle(ctx)
+		err = inferrer.InferFromAll(ctx)
 		if err == nil {
 			err = run.attempt(ctx)
 		}

@@ -20,7 +20,7 @@ const (
 )
 
 // Each passes a source's rows to visit, in order, on the calling goroutine.
-// The first bad row is a *RowError. An inferred source must be Settled first.
+// The first bad row is a *RowError. An inferred source needs InferFromAllRows first.
 func Each(ctx context.Context, source Source, visit func(*column.Batch) error) error {
 	return eachAtOnce(ctx, source, 1, func() (func(*column.Batch) error, error) { return visit, nil })
 }
@@ -96,14 +96,14 @@ func eachPart(ctx context.Context, scan Scan, read func(reader Reader, part int)
 	}
 }
 
-// Settled makes an inferred source's types final, for a use that cannot start
+// InferFromAllRows makes an inferred source's types final, for a use that cannot start
 // again, such as showing rows. Other sources are final already.
-func Settled(ctx context.Context, source Source) error {
+func InferFromAllRows(ctx context.Context, source Source) error {
 	inferrer, ok := source.(Inferrer)
 	if !ok {
 		return nil
 	}
-	if err := inferrer.Settle(ctx); err != nil {
+	if err := inferrer.InferFromAll(ctx); err != nil {
 		return err
 	}
 	return inferrer.Confirm(ctx)
@@ -118,7 +118,7 @@ func (inSmallParts) PartBytes() int64 { return shownPartBytes }
 
 // Show writes a source's rows as they are, in order, and encodes them on so many
 // goroutines. None of a load's controls applies. The first bad row is a
-// *RowError. An inferred source must be Settled first.
+// *RowError. An inferred source needs InferFromAllRows first.
 func Show(ctx context.Context, source Source, format Format, w io.Writer, concurrency int) (rows int64, _ error) {
 	settings, err := properties.Of("", map[string]string{properties.Concurrency.Key: strconv.Itoa(concurrency)})
 	if err != nil {

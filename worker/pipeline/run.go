@@ -85,8 +85,8 @@ func (r *Run) Temporary(name string) error {
 	return r.record(func(t *Trace) { t.Temporaries = append(t.Temporaries, name) })
 }
 
-// Gone says that temporaries are known not to exist, which spares their Discard.
-func (r *Run) Gone(names ...string) {
+// ForgetTemporaries says that temporaries are known not to exist, which spares their Discard.
+func (r *Run) ForgetTemporaries(names ...string) {
 	r.traceMu.Lock()
 	defer r.traceMu.Unlock()
 	r.trace.Temporaries = slices.DeleteFunc(slices.Clone(r.trace.Temporaries),
@@ -115,7 +115,7 @@ func (r *Run) Publish(ctx context.Context, loaded int64, receipt string, commit 
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	if err := r.Amend(receipt); err != nil {
+	if err := r.UpdateReceipt(receipt); err != nil {
 		r.trace.Receipt = ""
 		return err
 	}
@@ -126,8 +126,8 @@ func (r *Run) Publish(ctx context.Context, loaded int64, receipt string, commit 
 	return nil
 }
 
-// Amend replaces the receipt, for a commit that learns more as it goes.
-func (r *Run) Amend(receipt string) error {
+// UpdateReceipt replaces the receipt, for a commit that learns more as it goes.
+func (r *Run) UpdateReceipt(receipt string) error {
 	return r.record(func(t *Trace) { t.Receipt, t.Counts = receipt, r.progress.counts() })
 }
 

@@ -110,11 +110,11 @@ func (s *inferredSelection) Confirm(ctx context.Context) error {
 	return s.inferrer.Confirm(ctx)
 }
 
-func (s *inferredSelection) Settle(ctx context.Context) error {
+func (s *inferredSelection) InferFromAll(ctx context.Context) error {
 	if err := s.ignoreUnpicked(); err != nil {
 		return err
 	}
-	return s.inferrer.Settle(ctx)
+	return s.inferrer.InferFromAll(ctx)
 }
 
 func (s *inferredSelection) ignoreUnpicked() error {

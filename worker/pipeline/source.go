@@ -97,7 +97,7 @@ type Reader interface {
 func IsEnd(err error) bool { return err == io.EOF } //nolint:errorlint // Unwrapping is the mistake to avoid.
 
 // ErrSampleMisled is what an Inferrer's reader returns for a row that does not
-// fit what was inferred. The load is undone, settled and started again.
+// fit what was inferred. The load is undone, and starts again after InferFromAll.
 var ErrSampleMisled = errors.New("a later row does not fit the sample")
 
 // Inferrer is a Source whose types come from a sample.
@@ -110,9 +110,9 @@ type Inferrer interface {
 	// settle, such as the order of day and month. It may read the whole source
 	// to find out, and may change Info. It is called before rows are used.
 	Confirm(ctx context.Context) error
-	// Settle infers from every row, after which no reader returns
+	// InferFromAll infers from every row, after which no reader returns
 	// ErrSampleMisled. It may change Info.
-	Settle(ctx context.Context) error
+	InferFromAll(ctx context.Context) error
 }
 
 // HeaderGuesser is an Inferrer whose names may be a first row of data. Confirm

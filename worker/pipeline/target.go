@@ -115,10 +115,10 @@ type TargetPlan struct {
 	Casts map[int]column.Cast
 	// Hints say what to do about a bad value of some columns, by position.
 	Hints map[int]worker.Hint
-	// Essences let a verification compare columns whose text the database reformats.
-	Essences map[int]Essence
-	// KeyEssences tell a verification which spellings of an upsert's key are one key to the database.
-	KeyEssences map[int]Essence
+	// Normalizers let a verification compare columns whose text the database reformats.
+	Normalizers map[int]Normalizer
+	// KeyNormalizers tell a verification which spellings of an upsert's key are one key to the database.
+	KeyNormalizers map[int]Normalizer
 	// TakesInfinity lets infinite dates and timestamps through.
 	TakesInfinity bool
 	// Delegated says that Run uses Request.Query and moves no rows. Take the
@@ -132,8 +132,8 @@ type TargetPlan struct {
 	Run func(ctx context.Context, run *Run) error
 }
 
-// Essence gives the same bytes for each way to write one value. Many goroutines call it at once.
-type Essence func(text []byte) []byte
+// Normalizer gives the same bytes for each way to write one value. Many goroutines call it at once.
+type Normalizer func(text []byte) []byte
 
 // OrdinalColumn names the column that WithOrdinal adds.
 const OrdinalColumn = "vqload_ordinal"

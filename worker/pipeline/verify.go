@@ -24,9 +24,9 @@ import (
 type verifier struct {
 	schema column.Schema
 	// normalizers has one for each column that is not compared as it is written.
-	normalizers []Essence
+	normalizers []Normalizer
 	// keyNormalizers take their place in telling which rows have the same key.
-	keyNormalizers map[int]Essence
+	keyNormalizers map[int]Normalizer
 	key            []int
 	readers        int
 	expected       checksums
@@ -50,11 +50,11 @@ func newVerifier(ctx context.Context, plan Plan, load *TargetPlan, readers int) 
 	if plan.ReadBack == nil {
 		return nil, fmt.Errorf("%s cannot be read back, so the load cannot be verified", plan.Target.Name())
 	}
-	v := &verifier{schema: load.Schema, key: load.Key, keyNormalizers: load.KeyEssences, readers: readers}
+	v := &verifier{schema: load.Schema, key: load.Key, keyNormalizers: load.KeyNormalizers, readers: readers}
 	v.expected.columns = make([]atomic.Uint64, len(load.Schema))
 	for at, from := range plan.Source.Info().Schema {
 		col := load.Schema[at]
-		normalize, known := load.Essences[at]
+		normalize, known := load.Normalizers[at]
 		if !known {
 			normalize, known = normalizerOf(from, col)
 		}
@@ -187,7 +187,7 @@ func (v *verifier) add(c *checksums, batch *column.Batch) {
 
 func (v *verifier) hashRows(batch *column.Batch) (keys, rows []uint64) {
 	var buffer hashBuffer
-	combine := func(into []uint64, at int, normalize Essence) {
+	combine := func(into []uint64, at int, normalize Normalizer) {
 		for row, hash := range buffer.of(normalize, batch.Columns[at]) {
 			if hash != 0 {
 				into[row] += mix(hash + uint64(at))
@@ -212,7 +212,7 @@ func (v *verifier) hashRows(batch *column.Batch) (keys, rows []uint64) {
 type hashBuffer []uint64
 
 // of returns a hash for each value, equal numbers alike, and 0 for a NULL.
-func (h *hashBuffer) of(normalize Essence, v *column.Vector) []uint64 {
+func (h *hashBuffer) of(normalize Normalizer, v *column.Vector) []uint64 {
 	if v == nil {
 		return nil
 	}
@@ -255,7 +255,7 @@ func (h *hashBuffer) of(normalize Essence, v *column.Vector) []uint64 {
 // normalizerOf is nil for a column that gives a value back as it got it. A
 // database reformats its own types that pass as text, such as JSON, UUIDs and
 // padded characters, unless they come from a column of the same type.
-func normalizerOf(from, to column.Column) (_ Essence, known bool) {
+func normalizerOf(from, to column.Column) (_ Normalizer, known bool) {
 	switch {
 	case to.Type.Kind == column.Decimal:
 		return withoutLastZeros, true

@@ -44,7 +44,7 @@ func Source(t testing.TB, schema string, rows Rows) pipeline.Source {
 
 // Read returns all rows of a source, or its first error.
 func Read(ctx context.Context, source pipeline.Source) (Rows, error) {
-	if err := pipeline.Settled(ctx, source); err != nil {
+	if err := pipeline.InferFromAllRows(ctx, source); err != nil {
 		return nil, err
 	}
 	var rows Rows

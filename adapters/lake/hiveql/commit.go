@@ -67,7 +67,7 @@ func (p *planner) sendChange(ctx context.Context, run *pipeline.Run, statement s
 	if p.IsRepeatable {
 		p.statement.Repeat = statement
 	}
-	if err := run.Amend(p.EncodeReceipt()); err != nil {
+	if err := run.UpdateReceipt(p.EncodeReceipt()); err != nil {
 		return err
 	}
 	err := p.Session.Exec(ctx, statement)
@@ -75,7 +75,7 @@ func (p *planner) sendChange(ctx context.Context, run *pipeline.Run, statement s
 	// Nobody repeats a statement that the user stopped.
 	if failed || err != nil && ctx.Err() != nil {
 		p.statement = receipt{Untouched: failed}
-		return errors.Join(err, run.Amend(p.EncodeReceipt()))
+		return errors.Join(err, run.UpdateReceipt(p.EncodeReceipt()))
 	}
 	return err
 }

@@ -31,17 +31,17 @@ func (r Reader) FileSource(s *syntax.CreateFileSource) (d catalog.DataSource, er
 		return d, err
 	}
 	for _, option := range s.Properties {
-		keep(&d, placeOf(&d, option.Key, &d.Hadoop), option.Key, option)
+		setOption(&d, mapFor(&d, option.Key, &d.Hadoop), option.Key, option)
 	}
 	for _, option := range s.Authentication {
 		key, known := hadoopKeyOf(option.Key)
 		if !known {
 			return d, syntax.Lacks("%s in AUTHENTICATION; give Hadoop's properties in CUSTOM_PROPERTIES", option.Key)
 		}
-		keep(&d, &d.Hadoop, key, option)
+		setOption(&d, &d.Hadoop, key, option)
 	}
 	for _, option := range s.Context.Options {
-		keep(&d, &d.Properties, option.Key, option)
+		setOption(&d, &d.Properties, option.Key, option)
 	}
 	if err := errors.Join(r.checkReadOptions(&d), r.checkHadoop(d.Hadoop)); err != nil {
 		return d, err

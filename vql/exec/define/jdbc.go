@@ -36,10 +36,10 @@ func (r Reader) JDBCSource(s *syntax.CreateJDBCSource) (catalog.DataSource, erro
 		d.Undecipherable = append(d.Undecipherable, "USERPASSWORD")
 	}
 	for _, option := range s.Context.Options {
-		keep(&d, &d.Properties, option.Key, option)
+		setOption(&d, &d.Properties, option.Key, option)
 	}
 	for _, option := range s.Properties {
-		keep(&d, placeOf(&d, option.Key, &d.Driver), option.Key, option)
+		setOption(&d, mapFor(&d, option.Key, &d.Driver), option.Key, option)
 	}
 	if err := errors.Join(r.readBulk(&d, s.Load.Bulk), r.checkJDBC(&d), r.checkHadoop(d.Hadoop)); err != nil {
 		return d, err
@@ -129,8 +129,8 @@ func (r Reader) AlterJDBCSource(d *catalog.DataSource, s *syntax.AlterJDBCSource
 	return r.checkJDBC(d)
 }
 
-// keep puts an option's value into one of a data source's maps.
-func keep(d *catalog.DataSource, values *map[string]string, key string, option syntax.Option) {
+// setOption puts an option's value into one of a data source's maps.
+func setOption(d *catalog.DataSource, values *map[string]string, key string, option syntax.Option) {
 	if *values == nil {
 		*values = map[string]string{}
 	}
@@ -140,8 +140,8 @@ func keep(d *catalog.DataSource, values *map[string]string, key string, option s
 	}
 }
 
-// placeOf returns the map that an option belongs in. Our own properties and Hadoop's may stand in any list.
-func placeOf(d *catalog.DataSource, key string, otherwise *map[string]string) *map[string]string {
+// mapFor returns the map that an option belongs in. Our own properties and Hadoop's may stand in any list.
+func mapFor(d *catalog.DataSource, key string, otherwise *map[string]string) *map[string]string {
 	key = strings.ToLower(key)
 	switch {
 	case strings.HasPrefix(key, "vqload."), strings.Contains(key, "insertworker."):
@@ -165,19 +165,19 @@ func (r Reader) readBulk(d *catalog.DataSource, options syntax.Options) (err err
 	for _, option := range options {
 		key := strings.ToUpper(option.Key)
 		hadoop, isHadoop := hadoopKeyOf(key)
-		into := placeOf(d, key, &d.Bulk)
+		into := mapFor(d, key, &d.Bulk)
 		switch {
 		case key == hadoopKey:
 			for _, nested := range option.Nested {
-				keep(d, placeOf(d, nested.Key, &d.Hadoop), nested.Key, nested)
+				setOption(d, mapFor(d, nested.Key, &d.Hadoop), nested.Key, nested)
 			}
 		case option.Nested != nil:
 			return fmt.Errorf("vqload does not know the list %s in BULK_LOAD_CONFIGURATION; Hadoop's properties go in %s", key, hadoopKey)
 		case option.Value == "" && into == &d.Bulk:
 		case isHadoop:
-			keep(d, &d.Hadoop, hadoop, option)
+			setOption(d, &d.Hadoop, hadoop, option)
 		case into != &d.Bulk:
-			keep(d, into, option.Key, option)
+			setOption(d, into, option.Key, option)
 		case syntax.IdleBulk.Has(key):
 		case key != catalog.StageKey && key != catalog.WorkDirKey && key != catalog.SQLLoaderKey:
 			return fmt.Errorf("vqload does not know %s in BULK_LOAD_CONFIGURATION; it takes %s, %s, %s, %s and the keys of AWS",
@@ -189,7 +189,7 @@ func (r Reader) readBulk(d *catalog.DataSource, options syntax.Options) (err err
 					return err
 				}
 			}
-			keep(d, into, key, option)
+			setOption(d, into, key, option)
 		}
 	}
 	return nil

@@ -78,7 +78,7 @@ func must[T any](value T, err error) T {
 // requireOldRows checks for the rows in testdata.
 func requireOldRows(t *testing.T, store state.Store) {
 	ctx, elements := t.Context(), catalog.New(store.Catalog(), store.Key())
-	require.Len(t, must(elements.Kept(ctx)), 2)
+	require.Len(t, must(elements.Materialized(ctx)), 2)
 	owned := must(elements.OwnedBy(ctx, 4))
 	require.Len(t, owned, 1)
 	require.Equal(t, "cached", must(elements.Uses(ctx, owned[0]))[0].Name.Name)

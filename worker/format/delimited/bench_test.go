@@ -87,7 +87,7 @@ func BenchmarkRead(b *testing.B) {
 func BenchmarkSettle(b *testing.B) {
 	onEachShape(b, func(b *testing.B, input Input) {
 		for b.Loop() {
-			require.NoError(b, pipeline.Settled(b.Context(), opened(b, input)))
+			require.NoError(b, pipeline.InferFromAllRows(b.Context(), opened(b, input)))
 		}
 	})
 }

@@ -88,7 +88,7 @@ func TestALateRowWidensTheColumn(t *testing.T) {
 		require.ErrorIs(t, err, pipeline.ErrSampleMisled, c)
 		require.ErrorContains(t, err, "in.csv, line 274: column v")
 
-		require.NoError(t, pipeline.Settled(t.Context(), source))
+		require.NoError(t, pipeline.InferFromAllRows(t.Context(), source))
 		require.Equal(t, c.want, source.Info().Schema[0].Type.String())
 		got, err := scanned(t.Context(), source, twoReaders)
 		require.NoError(t, err)

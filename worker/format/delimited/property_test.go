@@ -200,7 +200,7 @@ func FuzzRead(f *testing.F) {
 
 		// Whatever is sniffed, settled types fit every row.
 		source, err := Open(t.Context(), inputOf(t, text, "", nil))
-		if err != nil || pipeline.Settled(t.Context(), source) != nil {
+		if err != nil || pipeline.InferFromAllRows(t.Context(), source) != nil {
 			return
 		}
 		got, err := scanned(t.Context(), source, options)

@@ -93,9 +93,9 @@ var (
 	_ pipeline.HeaderGuesser = inferredSource{}
 )
 
-func (s inferredSource) Adopt(types []column.Type) error   { return s.types.Adopt(types) }
-func (s inferredSource) Confirm(ctx context.Context) error { return s.confirm(ctx) }
-func (s inferredSource) Settle(ctx context.Context) error  { return s.types.Settle(ctx) }
+func (s inferredSource) Adopt(types []column.Type) error        { return s.types.Adopt(types) }
+func (s inferredSource) Confirm(ctx context.Context) error      { return s.confirm(ctx) }
+func (s inferredSource) InferFromAll(ctx context.Context) error { return s.types.InferFromAll(ctx) }
 
 // AcceptHeader ends any doubt about the header, whose names the target has.
 func (s inferredSource) AcceptHeader() { s.table.doubt = nil }

@@ -179,8 +179,8 @@ func (t *Table) Confirm(ctx context.Context) error {
 	return t.checkEpoch()
 }
 
-// Settle is as in pipeline.Inferrer.
-func (t *Table) Settle(ctx context.Context) error {
+// InferFromAll is as in pipeline.Inferrer.
+func (t *Table) InferFromAll(ctx context.Context) error {
 	inDoubt := func(c *tableColumn) bool {
 		return c.fixed == nil && !c.inferred.complete && (c.misfit.Load() || c.unproven || c.inferred.values == 0)
 	}

@@ -60,7 +60,7 @@ func (c oneColumn) read(t *testing.T, settings map[string]string) (result string
 	}
 	err = scan()
 	if errors.Is(err, pipeline.ErrSampleMisled) {
-		require.NoError(t, table.Settle(t.Context()))
+		require.NoError(t, table.InferFromAll(t.Context()))
 		err = scan()
 	}
 	return result, err
