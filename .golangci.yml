@@ -96,6 +96,7 @@ linters:
             - github.com/vqload/vqload/adapters/sqlop
             - github.com/vqload/vqload/adapters/sqlbase
             - github.com/vqload/vqload/adapters/lake
+            - github.com/vqload/vqload/adapters/hiveserver
           deny:
             - { pkg: github.com/vqload/vqload/adapters, desc: shared code names no adapter }
         load:

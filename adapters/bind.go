@@ -69,10 +69,10 @@ func bind(name TableName, table *Table, request pipeline.Request, adapt func(col
 	if err := properties.CheckBulk(request.Settings); err != nil {
 		return Binding{}, worker.Misuse("%w", err)
 	}
+	if request.Mode == pipeline.Refresh && table != nil && table.HasDependents {
+		return bindRefresh(name, table, request.Schema, adapt)
+	}
 	if request.Mode == pipeline.Refresh {
-		if table != nil && table.HasDependents {
-			return bindRefresh(name, table, request.Schema, adapt)
-		}
 		request.Mode = pipeline.Recreate
 	}
 	b := Binding{Mode: request.Mode, Existing: table != nil && request.Mode != pipeline.Recreate}

@@ -144,7 +144,7 @@ func (c *conn) Exec(ctx context.Context, statement string) error {
 }
 
 func (c *conn) Rows(ctx context.Context, query string) ([][]string, error) {
-	rows, err := lake.Texts(c.Conn.QueryContext(ctx, query))
+	rows, err := lake.Texts(c.Conn.QueryContext(ctx, query)) //nolint:rowserrcheck // Texts checks it.
 	return rows, explain(ctx, err)
 }
 

@@ -141,7 +141,7 @@ func (s session) execWatched(ctx context.Context, statement string, notify accep
 
 func (s session) Rows(ctx context.Context, query string) (all [][]string, err error) {
 	err = s.watch(ctx, nil, func(ctx context.Context) (err error) {
-		all, err = lake.Texts(s.pool.QueryContext(ctx, query, s.arguments()...))
+		all, err = lake.Texts(s.pool.QueryContext(ctx, query, s.arguments()...)) //nolint:rowserrcheck // Texts checks it.
 		return err
 	})
 	return all, err

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }()
 	program = filepath.Join(folder, "vqload")
 	output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "../../cmd/vqload").CombinedOutput()
 	if err != nil {

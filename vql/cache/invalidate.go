@@ -181,7 +181,7 @@ func (c *viewCache) isSweptByServer(e Entry) bool {
 	state := c.stateOf(e, time.Now())
 	// An expired full cache stays. The next increment builds on it, and a read that
 	// replaces it knows to reload the views above.
-	return state == Invalid || state == Expired && !(e.IsWhole() && c.isFull())
+	return state == Invalid || state == Expired && (!e.IsWhole() || !c.isFull())
 }
 
 // cleaner drops the tables that are no longer needed.

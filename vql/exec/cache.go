@@ -28,7 +28,7 @@ func (r *request) caches() *cache.Statement {
 
 func (s *Session) cacheManager() *cache.Manager { return s.Caches.WithFinder(s.finder()) }
 
-func (rd reader) cached(ctx context.Context, name catalog.Name, conditions []syntax.Expr) (*lineage.Location, error) {
+func cached(ctx context.Context, rd reader, name catalog.Name, conditions []syntax.Expr) (*lineage.Location, error) {
 	return rd.request.caches().Lookup(ctx, rd.caches, name, conditions)
 }
 

@@ -23,7 +23,7 @@ type reader struct {
 	request *request
 	rights  rights
 	// findCache returns where a view's rows are cached, or nil.
-	findCache func(reader, context.Context, catalog.Name, []syntax.Expr) (*lineage.Location, error)
+	findCache func(context.Context, reader, catalog.Name, []syntax.Expr) (*lineage.Location, error)
 	readScopes
 	// ledger accounts for the bad rows of the inputs that a query moves. It is nil until rows are read.
 	ledger *pipeline.Ledger
@@ -45,7 +45,7 @@ func (r *request) outsideLoad(caches cache.Scope) readScopes {
 
 // reader reads with the rights of the session's user.
 func (r *request) reader() reader {
-	return reader{request: r, rights: callerRights{}, findCache: reader.cached, readScopes: r.outsideLoad(r.scope)}
+	return reader{request: r, rights: callerRights{}, findCache: cached, readScopes: r.outsideLoad(r.scope)}
 }
 
 func (rd reader) in(scopes readScopes) reader {

@@ -62,7 +62,7 @@ func (rd reader) resolve(ctx context.Context, name catalog.Name, conditions []sy
 			return query.Input{}, err
 		}
 	}
-	cached, err := rd.findCache(rd, ctx, name, conditions)
+	cached, err := rd.findCache(ctx, rd, name, conditions)
 	switch {
 	case err != nil:
 		return query.Input{}, err

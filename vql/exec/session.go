@@ -51,7 +51,7 @@ func (e *Engine) Enter(ctx context.Context, user auth.User, database string) (*S
 	if err := s.CheckLogins(ctx); err != nil {
 		return nil, err
 	}
-	return s, s.login.check(ctx, e.Catalog)
+	return s, s.check(ctx, e.Catalog)
 }
 
 // User is who runs the session.

@@ -184,8 +184,8 @@ func adoptQueryText(ctx context.Context, r *request, view *catalog.View, text st
 
 // cachedIfReachable is reader.findCache for a definition. That can do without a
 // cache, whose data source may still lack its password.
-func cachedIfReachable(rd reader, ctx context.Context, name catalog.Name, conditions []syntax.Expr) (*lineage.Location, error) {
-	at, _ := rd.cached(ctx, name, conditions)
+func cachedIfReachable(ctx context.Context, rd reader, name catalog.Name, conditions []syntax.Expr) (*lineage.Location, error) {
+	at, _ := cached(ctx, rd, name, conditions)
 	return at, nil
 }
 

@@ -13,14 +13,13 @@ import (
 // This file guards the operations that can fail on a value, so that the error names the
 // user's expression and the value. A database's own error would speak of generated names.
 
-// errorMode is what an expression does with a value that it fails on.
+// errorMode is what an expression does with a value that it fails on. In the
+// zero mode, it fails with the user's expression and the value.
 type errorMode uint8
 
 const (
-	// describeError fails with the user's expression and the value.
-	describeError errorMode = iota
 	// nativeError leaves the error to the database. It is for where a guard will fail first.
-	nativeError
+	nativeError errorMode = iota + 1
 	// giveNull makes NULL of a failed conversion.
 	giveNull
 )

@@ -39,6 +39,7 @@ func NewCast(from, to Type) (Cast, error) {
 	return nil, fmt.Errorf("a %s cannot be loaded as a %s", from, to)
 }
 
+// IsNumber is true of the numeric types, and of booleans.
 func (t Type) IsNumber() bool { return Int <= t.Kind && t.Kind <= Boolean }
 
 // isScaled is true of the types whose values are integers times a power of ten.
@@ -46,6 +47,7 @@ func (t Type) isScaled() bool {
 	return t.IsNumber() && (t.Layout() == InInts || t.Layout() == InWides)
 }
 
+// IsMoment is true of dates and timestamps.
 func (t Type) IsMoment() bool { return t.Kind == Date || t.Kind == Timestamp || t.Kind == TimestampTZ }
 
 // eachValue makes a Cast of a function that converts one value, or gives a reason.

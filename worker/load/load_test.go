@@ -234,7 +234,7 @@ func TestATimeoutWhileTheSourceOpensNamesTheLimit(t *testing.T) {
 	w := newWorld(t)
 	spec := w.appending("", "1")
 	spec.Overrides = map[string]string{"timeout": "20ms"}
-	spec.Open = func(ctx context.Context, scope load.Scope) (pipeline.Source, error) {
+	spec.Open = func(ctx context.Context, _ load.Scope) (pipeline.Source, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}

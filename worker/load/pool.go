@@ -150,14 +150,14 @@ func (p pooledDatabase) use(ctx context.Context, step func(live *pool) error) er
 }
 
 func (p pooledDatabase) Exec(ctx context.Context, sql string) error {
-	return p.use(ctx, func(live *pool) error { return live.Database.Exec(ctx, sql) })
+	return p.use(ctx, func(live *pool) error { return live.Exec(ctx, sql) })
 }
 
 func (p pooledDatabase) Read(
 	ctx context.Context, from adapters.Relation, settings *properties.Settings,
 ) (gated pipeline.Source, err error) {
 	err = p.use(ctx, func(live *pool) error {
-		source, err := live.Database.Read(ctx, from, settings)
+		source, err := live.Read(ctx, from, settings)
 		if err != nil {
 			return err
 		}
@@ -176,7 +176,7 @@ func (p pooledDatabase) Read(
 
 func (p pooledDatabase) Resolve(ctx context.Context, name adapters.TableName) (resolved adapters.TableName, err error) {
 	err = p.use(ctx, func(live *pool) (err error) {
-		resolved, err = live.Database.Resolve(ctx, name)
+		resolved, err = live.Resolve(ctx, name)
 		return err
 	})
 	return resolved, err
