@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -143,7 +144,17 @@ const schema = `
 // migrate brings state.db to the current format. The caller holds its file
 // lock, since switching to WAL does not wait for other processes.
 func migrate(pool *sql.DB, home string) error {
-	if err := createFile(filepath.Join(home, databaseName), initialMode(home)); err != nil {
+	path := filepath.Join(home, databaseName)
+	stubs, inUse, err := surveyOldFiles(home)
+	if err != nil {
+		return err
+	}
+	// To start afresh here would load again what was loaded already.
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && stubs != nil && inUse == nil {
+		return fmt.Errorf("it is missing, though this home folder had it; restore it from a backup, or remove the empty %s to start afresh",
+			strings.Join(stubs, ", "))
+	}
+	if err := createFile(path, initialMode(home)); err != nil {
 		return err
 	}
 	var version int
@@ -153,12 +164,16 @@ func migrate(pool *sql.DB, home string) error {
 	if version > format {
 		return fmt.Errorf("a newer vqload wrote it (format %d; this one reads up to %d); upgrade vqload", version, format)
 	}
+	if version > 0 && inUse != nil {
+		return fmt.Errorf("an older vqload's state is in this folder too, in %s; "+
+			"move those files away to keep this state, or %s to upgrade that one", strings.Join(inUse, ", "), databaseName)
+	}
 	if version == 0 {
 		if err := initialize(home); err != nil {
 			return err
 		}
 	}
 	// This comes last, since in WAL mode a transaction over several files is not atomic.
-	_, err := pool.Exec("PRAGMA journal_mode = WAL")
+	_, err = pool.Exec("PRAGMA journal_mode = WAL")
 	return err
 }

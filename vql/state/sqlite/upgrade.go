@@ -3,6 +3,7 @@ package sqlite
 import (
 	"cmp"
 	"database/sql"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,6 +26,30 @@ var renamedTables = map[string]string{"entries": "cache_entries", "dues": "pendi
 // indexViews fills the columns that the old catalog lacked.
 const indexViews = `UPDATE main.elements SET owner = CAST(definition AS TEXT) ->> '$.owner.id',
 	materialized = class = 'summary' OR CAST(definition AS TEXT) ->> '$.cache.mode' IS NOT NULL WHERE kind = 'view'`
+
+// surveyOldFiles tells the stubs among the old files from those that hold an older vqload's state.
+// It reads only the header, since every start of vqload does this.
+func surveyOldFiles(home string) (stubs, inUse []string, _ error) {
+	const userVersionOffset = 60
+	for _, name := range oldFiles {
+		file, err := os.Open(filepath.Join(home, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		var version [4]byte
+		n, _ := file.ReadAt(version[:], userVersionOffset)
+		_ = file.Close()
+		if binary.BigEndian.Uint32(version[:]) == stubFormat {
+			stubs = append(stubs, name)
+		} else if n > 0 {
+			inUse = append(inUse, name)
+		}
+	}
+	return stubs, inUse, nil
+}
 
 // initialize makes the tables of state.db, moves the rows of the old files into
 // them, and turns those files into stubs. SQLite commits all six files as one,
@@ -74,7 +99,7 @@ func attachOldFiles(db *sql.DB, home string) (used []string, _ error) {
 			return nil, fmt.Errorf("an older vqload is still using %s; stop it, and this one will upgrade the home folder", name)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", path, err)
+			return nil, fmt.Errorf("read %s: %w; restore it from a backup, or move it away to go on without its contents", path, err)
 		}
 		info, err := os.Stat(path)
 		if err != nil {

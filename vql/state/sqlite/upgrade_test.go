@@ -16,6 +16,7 @@ import (
 	"github.com/vqload/vqload/vql/cache/cachestate"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/state"
+	"github.com/vqload/vqload/vql/state/sqlite"
 )
 
 var oldFiles = []string{"catalog.db", "history.db", "users.db", "jobs.db", "cache.db"}
@@ -154,11 +155,40 @@ func TestNothingMovesWhileAnOldFileIsOpen(t *testing.T) {
 	requireOldRows(t, store)
 }
 
-func TestAHomeFolderStartsAfreshWithoutItsDatabase(t *testing.T) {
+func upgradedHome(t *testing.T) string {
 	home := oldHome(t)
-	store := testhome.State(t, home)
+	store := must(sqlite.Open(home))
 	require.NoError(t, store.History().Open())
 	require.NoError(t, store.Close())
+	return home
+}
+
+func TestABackupOfOnlyTheStubsIsRefused(t *testing.T) {
+	home := upgradedHome(t)
 	require.NoError(t, os.Remove(filepath.Join(home, "state.db")))
-	require.Empty(t, must(testhome.State(t, home).History().Latest(1)))
+	store := testhome.State(t, home)
+	require.ErrorContains(t, store.History().Open(), "it is missing")
+	require.ErrorContains(t, store.History().Open(), "it is missing")
+
+	for _, name := range oldFiles {
+		require.NoError(t, os.Remove(filepath.Join(home, name)))
+	}
+	require.NoError(t, store.History().Open())
+	require.Empty(t, must(store.History().Latest(1)))
+}
+
+func TestAnOldBackupThatIsRestoredOverAnUpgradeIsNotIgnored(t *testing.T) {
+	home := upgradedHome(t)
+	for _, name := range oldFiles {
+		require.NoError(t, os.Remove(filepath.Join(home, name)))
+	}
+	backup := oldHome(t)
+	for _, path := range must(filepath.Glob(filepath.Join(backup, "*"))) {
+		require.NoError(t, os.Rename(path, filepath.Join(home, filepath.Base(path))))
+	}
+	store := testhome.State(t, home)
+	require.ErrorContains(t, store.History().Open(), "an older vqload's state is in this folder too")
+
+	require.NoError(t, os.Remove(filepath.Join(home, "state.db")))
+	requireOldRows(t, store)
 }
