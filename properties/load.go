@@ -126,15 +126,15 @@ func idTemplate() valueKind[string] {
 	}}
 }
 
-// BitSpelling is how a source spells the values of a bit column.
-type BitSpelling string
+// BitNotation is how a source writes the values of a bit column.
+type BitNotation string
 
-// The spellings.
+// The notations.
 const (
 	// AutoBits refuses the values that can be read both ways.
-	AutoBits    BitSpelling = "auto"
-	BinaryBits  BitSpelling = "binary"
-	DecimalBits BitSpelling = "decimal"
+	AutoBits    BitNotation = "auto"
+	BinaryBits  BitNotation = "binary"
+	DecimalBits BitNotation = "decimal"
 )
 
 // BitFormat settles whether 10 is two or ten in a column of bits.

@@ -182,7 +182,7 @@ func TestAnySeparatorSurvivesTheFile(t *testing.T) {
 		for _, piece := range rapid.SliceOfN(pieces, 1, 4).Draw(r, "pieces") {
 			separator += piece
 		}
-		set(t, store, properties.FieldSeparator.Key, properties.SpellSeparator(separator))
+		set(t, store, properties.FieldSeparator.Key, properties.FormatSeparator(separator))
 		require.Equal(r, separator, properties.FieldSeparator.Of(resolve(t, store, properties.Scope{})))
 	})
 }

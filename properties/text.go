@@ -92,23 +92,23 @@ func ParseSeparator(text string) (string, error) {
 	return text, failure
 }
 
-// SpellSeparator writes a separator so that it can be seen, and typed again.
-func SpellSeparator(separator string) string {
+// FormatSeparator writes a separator so that it can be seen, and typed again.
+func FormatSeparator(separator string) string {
 	if hexBytes().MatchString(separator) {
 		return `\u0030` + separator[1:]
 	}
-	var spelt strings.Builder
+	var escaped strings.Builder
 	for _, r := range separator {
 		switch at := strings.IndexRune("\t\n\r\\", r); {
 		case at >= 0:
-			spelt.WriteString(`\` + `tnr\`[at:at+1])
+			escaped.WriteString(`\` + `tnr\`[at:at+1])
 		case unicode.IsControl(r):
-			fmt.Fprintf(&spelt, `\u%04X`, r)
+			fmt.Fprintf(&escaped, `\u%04X`, r)
 		default:
-			spelt.WriteRune(r)
+			escaped.WriteRune(r)
 		}
 	}
-	return spelt.String()
+	return escaped.String()
 }
 
 func separator() valueKind[string] { return valueKind[string]{"text", ParseSeparator} }

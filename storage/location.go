@@ -16,7 +16,7 @@ type Location struct {
 	Path string
 }
 
-// URI spells the location as a Resolver reads it back. The path is not escaped.
+// URI writes the location as a Resolver reads it back. The path is not escaped.
 func (l Location) URI() string { return l.Root + l.Path }
 
 // IsLocal reports whether Path names a file on this machine.
@@ -53,7 +53,7 @@ func (f File) Open(ctx context.Context) (Reader, error) {
 	return f.Store.Open(ctx, f.Path)
 }
 
-// Canonical spells a URI or a Location.Root in one way for all the schemes that
+// Canonical writes a URI or a Location.Root in one way for all the schemes that
 // reach the same store. It is for comparing, and asks no store.
 func Canonical(uri string) string {
 	scheme, rest, _ := strings.Cut(uri, "://")

@@ -6,7 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Count spells a number of things, such as "1,200 rows".
+// Count formats a number of things, such as "1,200 rows".
 func Count[N int | int64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"

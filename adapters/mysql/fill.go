@@ -33,7 +33,7 @@ func dialectOf(settings *properties.Settings) (delimited.Dialect, error) {
 	}
 	refuse := func(p properties.Property[string], why string) error {
 		return fmt.Errorf("MySQL cannot load with '%s', which %s; set '%s' to another value",
-			properties.SpellSeparator(p.Of(settings)), why, p.KeyFor(settings.Adapter()))
+			properties.FormatSeparator(p.Of(settings)), why, p.KeyFor(settings.Adapter()))
 	}
 	for _, p := range []properties.Property[string]{properties.FieldSeparator, properties.RowSeparator, properties.QuoteCharacter} {
 		if strings.ContainsFunc(p.Of(settings), func(r rune) bool { return r > unicode.MaxASCII }) {

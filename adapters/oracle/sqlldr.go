@@ -79,7 +79,7 @@ func dialectOf(settings *properties.Settings) (delimited.Dialect, error) {
 	}
 	refuse := func(p properties.Property[string], why string) error {
 		return fmt.Errorf("sqlldr cannot load with '%s', %s; set '%s' to another value",
-			properties.SpellSeparator(p.Of(settings)), why, p.KeyFor("oracle"))
+			properties.FormatSeparator(p.Of(settings)), why, p.KeyFor("oracle"))
 	}
 	for _, p := range []properties.Property[string]{properties.FieldSeparator, properties.QuoteCharacter} {
 		if first, _ := utf8.DecodeRuneInString(p.Of(settings)); unicode.IsSpace(first) {

@@ -250,7 +250,7 @@ func stagedDialect(settings *properties.Settings) (delimited.Dialect, error) {
 	d, err := delimited.DialectOf(settings)
 	refuse := func(what, value string, property properties.Property[string], allowed string) (delimited.Dialect, error) {
 		return d, fmt.Errorf("PostgreSQL's COPY cannot take the %s '%s'; set '%s' to %s",
-			what, properties.SpellSeparator(value), property.KeyFor(adapterName), allowed)
+			what, properties.FormatSeparator(value), property.KeyFor(adapterName), allowed)
 	}
 	// A backslash and a full stop could meet as COPY's end of data.
 	const oneByte = `one ASCII character other than a line end, \ and .`

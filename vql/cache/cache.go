@@ -65,7 +65,7 @@ type Statement struct {
 // that it is given, and without checking the user's privileges on them.
 type Loader interface {
 	// Load fills a cache table.
-	Load(ctx context.Context, job Job) (history.Record, error)
+	Load(ctx context.Context, request TableLoad) (history.Record, error)
 	// Refresh loads the table of a summary again, as an implicit load.
 	Refresh(ctx context.Context, scope Scope, summary catalog.Name, trigger string) (rows int64, err error)
 	// Query opens a query that takes none of the statement's options, and fails on any bad row.
@@ -75,8 +75,8 @@ type Loader interface {
 	Share(ctx context.Context, views []catalog.Name) (shared Loader, end func() error)
 }
 
-// Job describes the load of a cache table.
-type Job struct {
+// TableLoad describes the load of a cache table.
+type TableLoad struct {
 	Scope Scope
 	// Trigger is as in Statement. An implicit load takes none of the statement's options.
 	Trigger string

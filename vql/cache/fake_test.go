@@ -155,9 +155,9 @@ func (f *fake) store(view catalog.Name, table string, value int) (err error) {
 	return err
 }
 
-func (f *fake) Load(ctx context.Context, job Job) (history.Record, error) {
-	view, _ := onlyView(job.Database, job.Query)
-	value, err := f.value(ctx, f.statement(nil).implicit(job.Trigger), job.Scope, view)
+func (f *fake) Load(ctx context.Context, request TableLoad) (history.Record, error) {
+	view, _ := onlyView(request.Database, request.Query)
+	value, err := f.value(ctx, f.statement(nil).implicit(request.Trigger), request.Scope, view)
 	if err != nil {
 		return history.Record{}, err
 	}
@@ -167,12 +167,12 @@ func (f *fake) Load(ctx context.Context, job Job) (history.Record, error) {
 		afterRead()
 	}
 	columns := column.Schema{{Name: "n", Type: column.Type{Kind: column.Long}}}
-	if _, err := job.Convert(ctx, pipeline.NewValues("rows", columns, nil)); err != nil {
+	if _, err := request.Convert(ctx, pipeline.NewValues("rows", columns, nil)); err != nil {
 		return history.Record{}, err
 	}
 	var record history.Record
 	record.Written = 1
-	return record, f.store(view, job.Into.Table.Name, value)
+	return record, f.store(view, request.Into.Table.Name, value)
 }
 
 func (f *fake) Refresh(ctx context.Context, scope Scope, summary catalog.Name, trigger string) (int64, error) {

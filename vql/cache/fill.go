@@ -59,9 +59,9 @@ func (f filler) fill(ctx context.Context, plan fillPlan) (_ Entry, err error) {
 		View: c.view.Name, Conditions: plan.pattern, Definition: c.definition,
 		DataSource: c.dataSource, Place: c.place, Table: c.connection.Qualify(table),
 	}
-	job := Job{Query: plan.query, Database: cmp.Or(plan.database, c.view.Name.Database), Mode: pipeline.Create}
+	request := TableLoad{Query: plan.query, Database: cmp.Or(plan.database, c.view.Name.Database), Mode: pipeline.Create}
 	if f.DryRun {
-		_, err := f.load(ctx, job, &entry)
+		_, err := f.load(ctx, request, &entry)
 		return entry, err
 	}
 	unpin, err := f.entries.add(ctx, entry)
@@ -71,7 +71,7 @@ func (f filler) fill(ctx context.Context, plan fillPlan) (_ Entry, err error) {
 	defer unpin()
 	f.scope.activity.update(func() { f.scope.activity.needsCleanup = true })
 	_, err = f.asWrite(ctx, plan.reloadsAbove, func() (history.Record, error) {
-		record, err := f.load(ctx, job, &entry)
+		record, err := f.load(ctx, request, &entry)
 		if err == nil {
 			entry.Rows = record.Written
 			err = f.publish(ctx, plan, &entry)
@@ -84,20 +84,20 @@ func (f filler) fill(ctx context.Context, plan fillPlan) (_ Entry, err error) {
 	return entry, err
 }
 
-// load runs a job into an entry's table, and sets the entry's columns and times.
-func (f filler) load(ctx context.Context, job Job, entry *Entry) (history.Record, error) {
+// load loads an entry's table, and sets the entry's columns and times.
+func (f filler) load(ctx context.Context, request TableLoad, entry *Entry) (history.Record, error) {
 	asOf := time.Now()
-	job.Scope = f.scope.holding(f.cache.node)
-	job.Scope.asOf = &asOf
-	job.Trigger = f.Trigger
-	job.Into = load.Destination{Connection: &f.cache.connection, Table: entry.Table, Label: f.cache.node.String()}
+	request.Scope = f.scope.holding(f.cache.node)
+	request.Scope.asOf = &asOf
+	request.Trigger = f.Trigger
+	request.Into = load.Destination{Connection: &f.cache.connection, Table: entry.Table, Label: f.cache.node.String()}
 	var rows pipeline.Source
-	job.Convert = func(ctx context.Context, source pipeline.Source) (pipeline.Source, error) {
+	request.Convert = func(ctx context.Context, source pipeline.Source) (pipeline.Source, error) {
 		rows = source
 		return storedRows(ctx, source)
 	}
-	record, err := f.Loader.Load(ctx, job)
-	if err == nil && job.Mode == pipeline.Create && rows != nil {
+	record, err := f.Loader.Load(ctx, request)
+	if err == nil && request.Mode == pipeline.Create && rows != nil {
 		// Inferred types are final only now.
 		entry.Columns = rows.Info().Schema
 	}

@@ -90,15 +90,15 @@ func (m merger) rewrite(ctx context.Context, query *syntax.Query) error {
 // upsert changes the whole entry's table in place, in one transaction.
 func (m merger) upsert(ctx context.Context) error {
 	entry := *m.whole
-	job := Job{Query: m.Select(m.where), Database: m.database, Mode: pipeline.Upsert}
+	request := TableLoad{Query: m.Select(m.where), Database: m.database, Mode: pipeline.Upsert}
 	for _, name := range m.upsertKey {
 		at := entry.Columns.Index(name)
 		if at < 0 {
 			return fmt.Errorf("view %s has no column %s, which its primary key names", entry.View, name)
 		}
-		job.Key = append(job.Key, storedNames(entry.Columns)[at])
+		request.Key = append(request.Key, storedNames(entry.Columns)[at])
 	}
-	load := func() (history.Record, error) { return m.load(ctx, job, &entry) }
+	load := func() (history.Record, error) { return m.load(ctx, request, &entry) }
 	if m.DryRun {
 		_, err := load()
 		return err

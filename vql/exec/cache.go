@@ -121,7 +121,7 @@ func (c cacheClient) NoticeStale(ctx context.Context, n cache.Node, failure erro
 	c.request.guard.NoticeInstead(oldRows + stale + " is stale: its reload has failed")
 }
 
-func (c cacheClient) Load(ctx context.Context, job cache.Job) (history.Record, error) {
+func (c cacheClient) Load(ctx context.Context, job cache.TableLoad) (history.Record, error) {
 	r := c.request
 	if job.Trigger != "" {
 		r = c.implicit(job.Scope, job.Trigger)

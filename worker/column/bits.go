@@ -61,7 +61,7 @@ func NewColumnCast(from, to Column) (Cast, error) {
 }
 
 // NewBitCast reads digits, spelt in a format, into a bit column.
-func NewBitCast(format properties.BitSpelling, to Column) Cast {
+func NewBitCast(format properties.BitNotation, to Column) Cast {
 	return bitReading{format, to.FixedBits(), to.Type.Kind == Text}.cast
 }
 
@@ -92,7 +92,7 @@ func (c Column) FixedBits() int {
 
 // bitReading reads digits for a bit column, which takes a text of bits or their number.
 type bitReading struct {
-	format    properties.BitSpelling
+	format    properties.BitNotation
 	width     int
 	keepsText bool
 }

@@ -104,7 +104,7 @@ const (
 // may be marked too.
 func notDigits(word uint64) uint64 { return (word + 0x76*everyByte | word) & (0x80 * everyByte) }
 
-// eightDigits returns the number that a word of digits spells.
+// eightDigits returns the number that a word of digits stands for.
 func eightDigits(word uint64) uint64 {
 	word = word * (10<<8 + 1) >> 8 & 0x00FF00FF00FF00FF
 	word = word * (100<<16 + 1) >> 16 & 0x0000FFFF0000FFFF

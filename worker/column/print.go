@@ -147,7 +147,7 @@ func AppendTimestamp(to []byte, micros int64, zone string) []byte {
 // AppendTime appends 15:04:05.999999.
 func AppendTime(to []byte, micros int64) []byte {
 	seconds, fraction := uint64(micros)/MicrosPerSecond, uint64(micros)%MicrosPerSecond
-	// The gaps are spelt as zeros, and then turned into colons.
+	// The gaps are written as zeros, and then turned into colons.
 	const pattern = zeros | ':'<<16 | ':'<<40
 	to = binary.LittleEndian.AppendUint64(to, formatEightDigits(seconds/3600*1_000_000+seconds/60%60*1000+seconds%60)|pattern)
 	if fraction == 0 {
@@ -158,7 +158,7 @@ func AppendTime(to []byte, micros int64) []byte {
 	return binary.LittleEndian.AppendUint64(to, word|zeros&^0xFF|'.')[:size]
 }
 
-// usualDays spells the days from 1970 to 2059.
+// usualDays has the text of the days from 1970 to 2059.
 var usualDays = sync.OnceValue(func() *[1 << 15][dayBytes]byte {
 	var texts [1 << 15][dayBytes]byte
 	for days := range texts {

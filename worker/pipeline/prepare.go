@@ -105,7 +105,7 @@ func (p *TargetPlan) typeToAdopt(at int, inferred column.Type, numerals map[int]
 }
 
 // planBits gives a cast to each bit column whose source does not say how it is to be read.
-func (p *TargetPlan) planBits(source column.Schema, format properties.BitSpelling, numerals map[int]bool) {
+func (p *TargetPlan) planBits(source column.Schema, format properties.BitNotation, numerals map[int]bool) {
 	for at, from := range source {
 		to := p.Schema[at]
 		if from.IsBits() || !to.TakesBits() {

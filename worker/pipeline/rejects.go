@@ -160,17 +160,17 @@ func (r *rejects) write(ctx context.Context, batch *column.Batch, faults []colum
 	if r.run.plan.RejectFile.Store == nil && !r.run.plan.Feeds {
 		return nil
 	}
-	spelling, ok := batch.Origin.(Verbatim)
+	verbatim, ok := batch.Origin.(Verbatim)
 	if !ok {
-		spelling = csvRejects{batch.Origin, r.run.source.Schema, batch, faults}
+		verbatim = csvRejects{batch.Origin, r.run.source.Schema, batch, faults}
 	}
 	if err := r.open(ctx); err != nil {
 		return err
 	}
 	if !r.hasHeader {
-		r.writeHeader(spelling.AppendRejectHeader(nil))
+		r.writeHeader(verbatim.AppendRejectHeader(nil))
 	}
-	r.buffer = spelling.AppendReject(r.buffer, faults[0].Row, reason)
+	r.buffer = verbatim.AppendReject(r.buffer, faults[0].Row, reason)
 	if len(r.buffer) < 64<<10 {
 		return nil
 	}
@@ -244,13 +244,13 @@ func (r *rejects) abort() {
 	}
 }
 
-// AsCSV spells the bad rows of a batch that is not text, with the values that
+// AsCSV writes the bad rows of a batch that is not text, with the values that
 // its Faults have kept.
 func AsCSV(schema column.Schema, batch *column.Batch) Verbatim {
 	return csvRejects{batch.Origin, schema, batch, batch.Faults}
 }
 
-// csvRejects spells bad rows of a source that is not text.
+// csvRejects writes the bad rows of a source that is not text.
 type csvRejects struct {
 	column.Origin
 	schema column.Schema

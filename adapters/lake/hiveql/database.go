@@ -75,7 +75,7 @@ type session struct {
 	*Engine
 }
 
-// access is what a job does in its session.
+// access is what some work does in its session.
 type access uint8
 
 const (
@@ -84,8 +84,8 @@ const (
 	anyRows
 )
 
-// inSession runs a job in a session with the parameters of these settings alone.
-func (d *database) inSession(ctx context.Context, settings *properties.Settings, use access, job func(session) error) (err error) {
+// inSession does some work in a session with the parameters of these settings alone.
+func (d *database) inSession(ctx context.Context, settings *properties.Settings, use access, work func(session) error) (err error) {
 	parameters := d.Parameters.For(settings)
 	conn := d.spare.take(parameters)
 	if conn == nil {
@@ -94,12 +94,12 @@ func (d *database) inSession(ctx context.Context, settings *properties.Settings,
 			return err
 		}
 	}
-	err = job(session{conn, d.Engine})
+	err = work(session{conn, d.Engine})
 	if err == nil && use == catalogOnly {
 		d.spare.keep(conn, parameters)
 		return nil
 	}
-	// The job's outcome stands, however its session ends.
+	// The work's outcome stands, however its session ends.
 	_ = conn.Close()
 	return err
 }

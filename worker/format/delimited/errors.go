@@ -36,7 +36,7 @@ func withQuote(quote string) worker.Hint {
 }
 
 func withDelimiter(delimiter string) worker.Hint {
-	return worker.Option(properties.ReadDelimiter.Declaration, properties.SpellSeparator(delimiter))
+	return worker.Option(properties.ReadDelimiter.Declaration, properties.FormatSeparator(delimiter))
 }
 
 func withSkipRows(lines int64) worker.Hint {

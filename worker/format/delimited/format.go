@@ -86,9 +86,9 @@ func encodingOf(dialect Dialect) func(column.Schema, *properties.Settings) (form
 func readBackDAT(ctx context.Context, input format.Input) (pipeline.Source, error) {
 	return openWith(ctx, input, map[string]string{
 		properties.Encoding.Key:       properties.Encoding.Of(input.Settings).Name,
-		properties.FieldSeparator.Key: properties.SpellSeparator(properties.FieldSeparator.Of(input.Settings)),
-		properties.RowSeparator.Key:   properties.SpellSeparator(properties.RowSeparator.Of(input.Settings)),
-		properties.QuoteCharacter.Key: properties.SpellSeparator(properties.QuoteCharacter.Of(input.Settings)),
+		properties.FieldSeparator.Key: properties.FormatSeparator(properties.FieldSeparator.Of(input.Settings)),
+		properties.RowSeparator.Key:   properties.FormatSeparator(properties.RowSeparator.Of(input.Settings)),
+		properties.QuoteCharacter.Key: properties.FormatSeparator(properties.QuoteCharacter.Of(input.Settings)),
 	})
 }
 

@@ -86,7 +86,7 @@ type symbol struct {
 	option worker.Hint
 }
 
-func (m symbol) String() string { return "'" + properties.SpellSeparator(m.text) + "'" }
+func (m symbol) String() string { return "'" + properties.FormatSeparator(m.text) + "'" }
 
 // checkSymbols refuses separators that cannot be told apart, or from the quote or escape.
 func checkSymbols(field, row symbol, characters ...symbol) error {
