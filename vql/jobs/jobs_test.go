@@ -58,3 +58,11 @@ func TestAJobThatKeepsKillingTheServerIsGivenUp(t *testing.T) {
 		require.Empty(t, job.Sealed)
 	}
 }
+
+func TestANewIntervalMustBeMoreThanZero(t *testing.T) {
+	store := jobs.NewStore(open(t))
+	for _, cron := range []string{"@every 0s", "@every -5m", "TZ=UTC @every 0 "} {
+		require.ErrorContains(t, store.PutSchedule(t.Context(), jobs.Schedule{Name: "s", Cron: cron}, nil), "more than zero", cron)
+	}
+	require.NoError(t, store.PutSchedule(t.Context(), jobs.Schedule{Name: "s", Cron: "TZ=UTC @every 500ms "}, nil))
+}

@@ -28,6 +28,12 @@ func (s *Store) PutSchedule(ctx context.Context, schedule Schedule, mayReplace f
 	if err := schedule.advance(time.Now()); err != nil {
 		return err
 	}
+	// Only a new schedule is refused for this. A stored one runs every second.
+	_, text, isInterval := strings.Cut(schedule.Cron, "@every ")
+	interval, _ := time.ParseDuration(strings.TrimSpace(text))
+	if isInterval && interval <= 0 {
+		return fmt.Errorf("the interval of '%s' must be more than zero, as in '@every 15m'", schedule.Cron)
+	}
 	return s.storage.Transact(ctx, func(tx Storage) error {
 		old, exists, err := tx.Schedule(ctx, schedule.Name)
 		if exists {
@@ -145,7 +151,14 @@ func parseCron(expression string) (*cron.DefaultSchedule, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parser.Parse(normalize(expression))
+	expression = normalize(expression)
+	times, err := parser.Parse(expression)
+	// The library takes Quartz's forms, but numbers their weekdays differently, so they would run on the wrong day.
+	withoutNames := strings.NewReplacer("JUL", "", "WED", "").Replace(strings.ToUpper(expression))
+	if err == nil && !strings.HasPrefix(expression, "@") && strings.ContainsAny(withoutNames, "LW#") {
+		return nil, errors.New("vqload does not take Quartz's L, W and #")
+	}
+	return times, err
 }
 
 // normalize rewrites the forms that stored schedules may have, and that the library refuses or reads otherwise.

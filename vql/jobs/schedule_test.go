@@ -33,17 +33,22 @@ func TestATimeOfDayComesOnceWhenTheClocksChange(t *testing.T) {
 func TestStoredExpressionsKeepTheirTimes(t *testing.T) {
 	friday := time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 	for expression, want := range map[string]string{
-		"0 0 20 * MON":     "01-05 00:00:00",
-		"0 0 20 * */1":     "01-20 00:00:00",
-		"0 0 */1 * MON":    "01-05 00:00:00",
-		"0 0 */10 * SAT":   "01-03 00:00:00",
-		"0 0 * * 1/2":      "01-05 00:00:00",
-		"*/60 * * * *":     "01-02 13:00:00",
-		"5 ? ? * * ?":      "01-02 12:00:05",
-		"@every 500ms":     "01-02 12:00:01",
-		"@every 2500ms":    "01-02 12:00:02",
-		"@monthly":         "02-01 00:00:00",
-		"30 2 * * MON-FRI": "01-05 02:30:00",
+		"0 0 20 * MON":      "01-05 00:00:00",
+		"0 0 20 * */1":      "01-20 00:00:00",
+		"0 0 */1 * MON":     "01-05 00:00:00",
+		"0 0 */10 * SAT":    "01-03 00:00:00",
+		"0 0 * * 1/2":       "01-05 00:00:00",
+		"*/60 * * * *":      "01-02 13:00:00",
+		"5 ? ? * * ?":       "01-02 12:00:05",
+		"@every 500ms":      "01-02 12:00:01",
+		"@every 2500ms":     "01-02 12:00:02",
+		"@every 0s":         "01-02 12:00:01",
+		"@every -5m":        "01-02 12:00:01",
+		"@weekly":           "01-04 00:00:00",
+		"0 0 * JUL WED":     "07-01 00:00:00",
+		"0 0 * jul wed-fri": "07-01 00:00:00",
+		"@monthly":          "02-01 00:00:00",
+		"30 2 * * MON-FRI":  "01-05 02:30:00",
 	} {
 		s := Schedule{Cron: "CRON_TZ=UTC " + expression}
 		require.NoError(t, s.advance(friday), expression)
@@ -58,4 +63,11 @@ func TestBadExpressionsAreRefused(t *testing.T) {
 	}
 	s := Schedule{Cron: "0 0 30 2 *"}
 	require.ErrorContains(t, s.advance(time.Now()), "never comes")
+}
+
+func TestQuartzFormsAreRefused(t *testing.T) {
+	for _, days := range []string{"L * *", "15W * *", "LW * *", "L-3 * *", "1,L JUL *", "* * L", "* * 5L", "* * WEDL", "* * 1#2"} {
+		s := Schedule{Cron: "0 0 " + days}
+		require.ErrorContains(t, s.advance(time.Now()), "Quartz's L, W and #", days)
+	}
 }
