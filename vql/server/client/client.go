@@ -157,8 +157,8 @@ func (c *Client) explain(err error) error {
 		return withCause{last.Error, ErrLost}
 	}
 	c.Close()
-	return fmt.Errorf("%w before it answered (%w); in a new session, LIST LOADS shows what became of a load; "+
-		"a server also hangs up on output that is not read within 'vqload.server.clientTimeout'", ErrLost, err)
+	return fmt.Errorf("%w before it answered; in a new session, LIST LOADS shows what became of a load; "+
+		"a server also hangs up on output that is not read within 'vqload.server.clientTimeout'", ErrLost)
 }
 
 // cancel falls back on hanging up, which cancels too.

@@ -1,9 +1,11 @@
 package client
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -43,7 +45,7 @@ func TestAServerOfAnEarlierReleaseIsNamed(t *testing.T) {
 			}
 		}()
 		_, err := Dial(Config{Address: listener.Addr().String(), SkipTLS: skipTLS})
-		require.ErrorContains(t, err, "another version of vqload")
+		require.ErrorContains(t, err, ": it is another version of vqload, or not vqload serve; use")
 	}
 }
 
@@ -72,9 +74,48 @@ func TestParseConfig(t *testing.T) {
 	config, err := ParseConfig("ann:secret@127.0.0.1/west", "")
 	require.NoError(t, err)
 	require.NotEmpty(t, config.Folder)
-	require.Equal(t, Config{Address: "127.0.0.1:9996", User: "ann", Password: "secret", Database: "west", Folder: config.Folder}, config)
+	want := Config{Address: "127.0.0.1:9996", User: "ann", Password: "secret", Database: "west", Folder: config.Folder}
+	want.passwordInAddress = true
+	require.Equal(t, want, config)
 
 	_, err = ParseConfig("ann:secret@:port", "")
 	require.True(t, worker.HasCode(err, worker.CodeUsage))
 	require.NotContains(t, err.Error(), "secret")
+}
+
+func TestOffLoopbackOnlyTheHomeFoldersServerGetsTheFolder(t *testing.T) {
+	for want, environment := range map[string][]string{"/data": {"A=1"}, "": nil} {
+		// A pipe's address is not loopback. This server answers with the folder as the token.
+		c := &Client{dial: func(context.Context, string, string) (net.Conn, error) {
+			client, server := net.Pipe()
+			go func() {
+				defer server.Close()
+				request, err := http.ReadRequest(bufio.NewReader(server))
+				if err == nil {
+					request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+					_, _ = io.WriteString(server, "HTTP/1.1 200 OK\r\n\r\n"+`{"token":"`+request.FormValue("folder")+`"}`)
+				}
+			}()
+			return client, nil
+		}}
+		require.NoError(t, c.open(Config{Address: "127.0.0.1:9996", SkipTLS: true, Folder: "/data", Environment: environment}))
+		require.Equal(t, "Bearer "+want, c.authorization)
+		c.Close()
+	}
+}
+
+func TestALateCancelOrInputKeepsTheSession(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/api/session" {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		_, _ = io.WriteString(w, `{"error":{"code":"42P01"}}`)
+	}))
+	defer server.Close()
+	c, err := Dial(Config{Address: server.Listener.Addr().String(), SkipTLS: true})
+	require.NoError(t, err)
+	defer c.Close()
+	c.cancel("/ended")
+	require.NoError(t, c.alive.Err())
+	require.NoError(t, c.postAside(c.alive, "/ended/input", strings.NewReader("id\n")))
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/vqload/vqload/vql/auth"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/server/api"
+	"github.com/vqload/vqload/vql/server/sessions"
 	"github.com/vqload/vqload/worker"
 )
 
@@ -28,6 +29,11 @@ import (
 const timeout = 30 * time.Second
 
 var errNoTLS = errors.New("it does not offer TLS, so the password is not sent; start it with --tls-cert and --tls-key")
+
+var errOtherProgram = errors.New("it is another version of vqload, or not vqload serve; use the same version on both sides")
+
+// errStatus comes with the status of an answer that is not vqload's, such as a proxy's.
+var errStatus = errors.New("it answers")
 
 // Config says how to reach a server.
 type Config struct {
@@ -41,6 +47,8 @@ type Config struct {
 	Folder string
 	// Environment is a list of NAME=VALUE, which only the owner of the home folder may give.
 	Environment []string
+
+	passwordInAddress bool
 }
 
 // Dial logs in, and starts a session that must be closed.
@@ -53,17 +61,22 @@ func Dial(config Config) (*Client, error) {
 	network, _ := errors.AsType[*net.OpError](err)
 	isUnreachable := c.alive.Err() != nil || network != nil && network.Op == "dial"
 	c.Close()
-	_, isRefusal := errors.AsType[*api.Error](err)
+	refusal, isRefusal := errors.AsType[*api.Error](err)
 	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
+	case isRefusal && refusal.Code == sessions.BadPassword && config.passwordInAddress:
+		const advice = "in --server a colon starts the password, so write one within a user's name as %3A"
+		return nil, fmt.Errorf("log in to the server at %s: %w; %s", config.Address, err, advice)
 	case isRefusal:
 		return nil, fmt.Errorf("log in to the server at %s: %w", config.Address, err)
 	case isUntrusted:
 		err = fmt.Errorf("%w; name the certificate to trust with --server-ca", err)
 	case isUnreachable:
 		err = fmt.Errorf("%w; check that vqload serve runs, and the address of its --listen", err)
+	case errors.Is(err, errStatus):
+		err = fmt.Errorf("%w, so %w", err, errOtherProgram)
 	case !errors.Is(err, errNoTLS) && !errors.Is(err, api.ErrOtherCertificate):
-		err = fmt.Errorf("it is another version of vqload, or not vqload serve (%w); use the same version on both sides", err)
+		err = errOtherProgram
 	}
 	return nil, fmt.Errorf("connect to the server at %s: %w", config.Address, err)
 }
@@ -145,7 +158,7 @@ func ParseConfig(server, certificateFile string) (Config, error) {
 		User:     cmp.Or(address.User.Username(), auth.Admin),
 		Database: strings.Trim(address.Path, "/"),
 	}
-	config.Password, _ = address.User.Password()
+	config.Password, config.passwordInAddress = address.User.Password()
 	config.Folder, err = os.Getwd()
 	if err != nil || certificateFile == "" {
 		return config, err
@@ -196,7 +209,7 @@ func (c *Client) post(conn *connection, path string, body io.Reader) (*http.Resp
 	defer answer.Body.Close()
 	var refusal api.Session
 	if json.NewDecoder(answer.Body).Decode(&refusal) != nil || refusal.Error == nil {
-		return nil, errors.New(answer.Status)
+		return nil, fmt.Errorf("%w %s", errStatus, answer.Status)
 	}
 	return nil, refusal.Error
 }
@@ -208,6 +221,11 @@ func (c *Client) postAside(ctx context.Context, path string, body io.Reader) err
 		return err
 	}
 	answer, err := c.post(conn, path, body)
+	refusal, isRefusal := errors.AsType[*api.Error](err)
+	if isRefusal && refusal.Code == sessions.NotFound {
+		// The statement has just ended, and its result says how.
+		return nil
+	}
 	if err != nil {
 		return err
 	}

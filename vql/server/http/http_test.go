@@ -2,6 +2,7 @@ package http_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"log"
@@ -250,6 +251,7 @@ func TestACancelEndsTheStatementAndAHangUpTheSession(t *testing.T) {
 
 	_, err = session.Execute(t.Context(), waiting, &watcher{onNotice: s.CloseClientConnections})
 	require.ErrorIs(t, err, client.ErrLost)
+	require.ErrorContains(t, err, "was lost before it answered; in a new session")
 	s.Client().CloseIdleConnections()
 	s.awaitNoSessions()
 }
@@ -281,4 +283,55 @@ func TestACertificateIsVerified(t *testing.T) {
 	require.NoError(t, err)
 	defer session.Close()
 	require.Equal(t, "a\n1\n", mustRun(t, session, "SELECT 1 AS a"))
+}
+
+// hold opens a session, and returns a function that posts to it.
+func (s *site) hold() func(path, body string) (int, string) {
+	post := func(path, body string, authorize func(*http.Request)) *http.Response {
+		request, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.URL+"/api/session"+path, strings.NewReader(body))
+		require.NoError(s.t, err)
+		authorize(request)
+		answer, err := s.Client().Do(request)
+		require.NoError(s.t, err)
+		return answer
+	}
+	held := post("", "", func(r *http.Request) { r.SetBasicAuth("ann", ownerToken) }) //nolint:bodyclose // The test's end closes it.
+	var session api.Session
+	require.NoError(s.t, json.NewDecoder(held.Body).Decode(&session))
+	return func(path, body string) (int, string) {
+		answer := post(path, body, func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+session.Token) })
+		defer answer.Body.Close()
+		text, err := io.ReadAll(answer.Body)
+		require.NoError(s.t, err)
+		return answer.StatusCode, string(text)
+	}
+}
+
+func TestAStatementThatIsNotRunningIsNotFound(t *testing.T) {
+	post := serve(t, "").hold()
+	for _, path := range []string{"/running/other/cancel", "/running/other/input"} {
+		status, answer := post(path, "")
+		require.Equal(t, http.StatusNotFound, status)
+		require.Contains(t, answer, "no such statement")
+	}
+}
+
+func TestARefusedLoadHasNoRecord(t *testing.T) {
+	_, answer := serve(t, "").hold()("/load", "source=-&target=-&key=id")
+	require.Contains(t, answer, `"error":`)
+	require.NotContains(t, answer, `"load":`)
+}
+
+func TestAUsersNameMayHaveAColon(t *testing.T) {
+	address := serve(t, `CREATE USER "a:b" 'secret' GRANT CONNECT ON admin`).Listener.Addr().String()
+	config, err := client.ParseConfig("a%3Ab:secret@"+address, "")
+	require.NoError(t, err)
+	session, err := client.Dial(config)
+	require.NoError(t, err)
+	session.Close()
+
+	config, err = client.ParseConfig("a:b@"+address, "")
+	require.NoError(t, err)
+	_, err = client.Dial(config)
+	require.ErrorContains(t, err, "name as %3A")
 }

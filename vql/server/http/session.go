@@ -136,15 +136,21 @@ func (h *heldSession) load(w http.ResponseWriter, r *http.Request) error {
 	h.stream(w, r, func(ctx context.Context, events *eventWriter) (api.Result, error) {
 		transfer.In, transfer.Out = events, events
 		record, err := h.Transfer(ctx, transfer, events)
+		if record.Status == "" {
+			// The load was refused before it began.
+			return api.Result{}, err
+		}
 		return api.Result{Load: api.NewLoad(record)}, err
 	})
 	return nil
 }
 
+var errNotRunning = sessions.Errorf(sessions.NotFound, "no such statement is running in this session")
+
 func (h *heldSession) receiveInput(w http.ResponseWriter, r *http.Request) error {
 	load, found := h.running.Get(r.PathValue("id"))
 	if !found {
-		return sessions.Errorf(sessions.WrongState, "the load has ended")
+		return errNotRunning
 	}
 	// A pipe may stay open for longer than other bodies may take.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
@@ -157,9 +163,11 @@ func (h *heldSession) receiveInput(w http.ResponseWriter, r *http.Request) error
 }
 
 func (h *heldSession) cancel(_ http.ResponseWriter, r *http.Request) error {
-	if statement, found := h.running.Get(r.PathValue("id")); found {
-		statement.cancel(sessions.ErrClientCancelled)
+	statement, found := h.running.Get(r.PathValue("id"))
+	if !found {
+		return errNotRunning
 	}
+	statement.cancel(sessions.ErrClientCancelled)
 	return nil
 }
 
