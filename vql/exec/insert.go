@@ -10,6 +10,7 @@ import (
 
 	"github.com/vqload/vqload/properties"
 	"github.com/vqload/vqload/vql/auth"
+	"github.com/vqload/vqload/vql/cache"
 	"github.com/vqload/vqload/vql/catalog"
 	"github.com/vqload/vqload/vql/exec/privacy"
 	"github.com/vqload/vqload/vql/syntax"
@@ -118,7 +119,12 @@ func checkInsertable(ctx context.Context, r *request, st *syntax.Insert) error {
 	case err != nil:
 		return err
 	case st.Query == nil:
-		return planned.check(ctx, r)
+		// Opening the values also matches them to the table's columns.
+		source, err := planned.open(ctx, r.outsideLoad(cache.Scope{}))
+		if err != nil {
+			return err
+		}
+		return source.Close()
 	}
 	return checkColumnsFit(ctx, r, st, columns)
 }
