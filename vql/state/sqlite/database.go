@@ -52,9 +52,8 @@ func (d *database) open() (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The pool hands out the connection that was used last. So a command that does one thing
-	// at a time keeps one connection and its page cache, and no reader waits for a writer.
-	const connections = 4
+	// There is one writer at a time, so the second connection is always there for readers.
+	const connections = 2
 	pool.SetMaxOpenConns(connections)
 	pool.SetMaxIdleConns(connections)
 	if err := withFileLock(path, func() error { return migrate(pool, d.home) }); err != nil {
