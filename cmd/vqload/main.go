@@ -59,10 +59,7 @@ type exitStatus int
 func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
 func main() {
-	// Go's default of 100 slows a load down, and more than this makes a long one grow.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
-	}
+	tuneCollector()
 	os.Exit(execute(os.Args[1:]))
 }
 
