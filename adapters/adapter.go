@@ -80,12 +80,6 @@ type Database interface {
 	Close() error
 }
 
-// EarlyConnector is a Database that is slow to open, and can do so while its caller does other work.
-type EarlyConnector interface {
-	// ConnectEarly returns at once. A failure is left to the first use.
-	ConnectEarly()
-}
-
 // Relation is a table, or a query when SQL is set.
 type Relation struct {
 	Table TableName

@@ -372,6 +372,7 @@ func TestFailedLoginSaysWhatToCheck(t *testing.T) {
 	} {
 		db, err := open(t.Context(), adapters.Config{URI: "mysql://" + uri})
 		require.NoError(t, err)
+		db.(adapters.EarlyConnector).ConnectEarly()
 		require.ErrorContains(t, db.Exec(t.Context(), "DO 1"), want)
 		require.NoError(t, db.Close())
 	}

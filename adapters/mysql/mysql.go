@@ -36,6 +36,9 @@ type database struct {
 	options
 }
 
+// ConnectEarly implements adapters.EarlyConnector.
+func (d *database) ConnectEarly() { d.LogInEarly() }
+
 func open(_ context.Context, config adapters.Config) (adapters.Database, error) {
 	options, err := readURI(config)
 	if err != nil {

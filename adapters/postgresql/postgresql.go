@@ -31,6 +31,7 @@ type database struct {
 	pool     *pgxpool.Pool
 	place    string
 	identity adapters.Identity
+	early    adapters.EarlyLogin
 }
 
 func open(ctx context.Context, config adapters.Config) (adapters.Database, error) {

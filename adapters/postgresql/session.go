@@ -40,8 +40,24 @@ type session struct {
 	pooled *pgxpool.Conn
 }
 
+// ConnectEarly implements adapters.EarlyConnector.
+func (db *database) ConnectEarly() {
+	if db.pool.Stat().TotalConns() == 0 {
+		db.early.Start(func(ctx context.Context) error {
+			return db.pool.AcquireFunc(ctx, func(*pgxpool.Conn) error { return nil })
+		})
+	}
+}
+
+func (db *database) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	if err := db.early.Wait(ctx); err != nil {
+		return nil, err
+	}
+	return db.pool.Acquire(ctx)
+}
+
 func (db *database) connect(ctx context.Context) (*session, error) {
-	pooled, err := db.pool.Acquire(ctx)
+	pooled, err := db.acquire(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", db.place, explainConnect(ctx, err))
 	}

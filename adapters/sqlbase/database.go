@@ -59,15 +59,49 @@ type CommitsDefinitions interface {
 type Database struct {
 	Catalog
 	family   Family
-	pool     *sql.DB
+	pool     *pool
 	place    string
 	identity adapters.Identity
 }
 
 // New returns the database behind a connector. It does not connect yet.
 func New(family Family, connector driver.Connector, place string, identity adapters.Identity) *Database {
-	pool := sql.OpenDB(advisingConnector{connector, family})
+	pool := &pool{DB: sql.OpenDB(advisingConnector{connector, family})}
 	return &Database{Catalog: Catalog{pool, place + ": "}, family: family, pool: pool, place: place, identity: identity}
+}
+
+// pool takes over the connection of an early login, in place of opening a second one.
+type pool struct {
+	*sql.DB
+	early adapters.EarlyLogin
+}
+
+func (p *pool) Conn(ctx context.Context) (*sql.Conn, error) {
+	if err := p.early.Wait(ctx); err != nil {
+		return nil, err
+	}
+	return p.DB.Conn(ctx)
+}
+
+func (p *pool) QueryContext(ctx context.Context, query string, arguments ...any) (*sql.Rows, error) {
+	if err := p.early.Wait(ctx); err != nil {
+		return nil, err
+	}
+	return p.DB.QueryContext(ctx, query, arguments...)
+}
+
+func (p *pool) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+	if err := p.early.Wait(ctx); err != nil {
+		return nil, err
+	}
+	return p.DB.PrepareContext(ctx, query)
+}
+
+// LogInEarly is for a family that is an adapters.EarlyConnector.
+func (d *Database) LogInEarly() {
+	if d.pool.Stats().OpenConnections == 0 {
+		d.pool.early.Start(d.pool.PingContext)
+	}
 }
 
 // advisingConnector adds advice to the error of a connection that fails.

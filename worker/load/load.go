@@ -95,7 +95,7 @@ func (l *loader) newRecord() error {
 
 // lockTarget waits until no other load writes to the target.
 func (l *loader) lockTarget(ctx context.Context) (unlock func(), err error) {
-	// The history is opened first, since the embedded database is opening meanwhile.
+	// The history is opened first, since the login to the target goes on meanwhile.
 	if err := l.runtime.History.Open(); err != nil {
 		return nil, err
 	}

@@ -181,3 +181,10 @@ func (p pooledDatabase) Resolve(ctx context.Context, name adapters.TableName) (r
 	})
 	return resolved, err
 }
+
+// ConnectEarly implements adapters.EarlyConnector.
+func (p *pool) ConnectEarly() {
+	if early, can := p.Database.(adapters.EarlyConnector); can {
+		early.ConnectEarly()
+	}
+}
