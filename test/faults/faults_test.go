@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vqload/vqload/test/engines"
 	"github.com/vqload/vqload/worker/pipeline"
 )
 
@@ -105,6 +106,7 @@ func newKit(t *testing.T) kit {
 }
 
 func TestEveryFaultLeavesAllOldRowsOrAllNewOnes(t *testing.T) {
+	engines.SkipIfShort(t)
 	k := newKit(t)
 	for _, scene := range scenes {
 		t.Run(scene.name, func(t *testing.T) {
