@@ -251,7 +251,8 @@ func TestACancelEndsTheStatementAndAHangUpTheSession(t *testing.T) {
 
 	_, err = session.Execute(t.Context(), waiting, &watcher{onNotice: s.CloseClientConnections})
 	require.ErrorIs(t, err, client.ErrLost)
-	require.ErrorContains(t, err, "was lost before it answered; in a new session")
+	// If the connection that holds the session is closed first, the statement may still get its answer.
+	require.Regexp(t, "was lost before it answered; in a new session|^the client has gone$", err.Error())
 	s.Client().CloseIdleConnections()
 	s.awaitNoSessions()
 }
