@@ -42,15 +42,20 @@ type site struct {
 	service     *sessions.Service
 	folder      string
 	connections atomic.Int64
+	// latest is the connection of the last request.
+	latest atomic.Pointer[net.Conn]
 }
 
 func serve(t *testing.T, script string) *site {
 	t.Parallel()
 	s := &site{t: t, service: servertest.New(t, script), folder: t.TempDir()}
 	s.Server = httptest.NewUnstartedServer(httpapi.New(s.service, ownerToken).All())
-	s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+	s.Config.ConnState = func(conn net.Conn, state http.ConnState) {
 		if state == http.StateNew {
 			s.connections.Add(1)
+		}
+		if state == http.StateActive {
+			s.latest.Store(&conn)
 		}
 	}
 	s.Start()
@@ -249,10 +254,10 @@ func TestACancelEndsTheStatementAndAHangUpTheSession(t *testing.T) {
 	require.ErrorIs(t, err, interrupted)
 	mustRun(t, session, "HELP")
 
-	_, err = session.Execute(t.Context(), waiting, &watcher{onNotice: s.CloseClientConnections})
+	hangUp := func() { require.NoError(t, (*s.latest.Load()).Close()) }
+	_, err = session.Execute(t.Context(), waiting, &watcher{onNotice: hangUp})
 	require.ErrorIs(t, err, client.ErrLost)
-	// If the connection that holds the session is closed first, the statement may still get its answer.
-	require.Regexp(t, "was lost before it answered; in a new session|^the client has gone$", err.Error())
+	require.ErrorContains(t, err, "was lost before it answered; in a new session")
 	s.Client().CloseIdleConnections()
 	s.awaitNoSessions()
 }
